@@ -1,0 +1,47 @@
+"""Train GANs on your own pictures. The names exported here are the public API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ganloom.api import check, import_model, load, resume, train
+    from ganloom.config.settings import Section, Settings
+    from ganloom.engine.model import Model
+    from ganloom.engine.recipe import Batch, Data, Phase, Progress, Recipe, Stage
+    from ganloom.errors import InputError, RunFailed
+    from ganloom.media import save
+
+__all__ = [
+    "Batch",
+    "Data",
+    "InputError",
+    "Model",
+    "Phase",
+    "Progress",
+    "Recipe",
+    "RunFailed",
+    "Section",
+    "Settings",
+    "Stage",
+    "check",
+    "import_model",
+    "load",
+    "resume",
+    "save",
+    "train",
+]
+
+_HOMES = ("errors", "config.settings", "engine.model", "engine.recipe", "media", "api")
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `ganloom --help` does not wait for torch.
+    if name in __all__:
+        for home in _HOMES:
+            if found := getattr(import_module(f"ganloom.{home}"), name, None):
+                return found
+    raise AttributeError(f"module 'ganloom' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,0 +1,261 @@
+"""The commands as Python functions. Each checks all of its input before it writes anything."""
+
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+from ganloom.config.resolve import flatten, resolve, validate
+from ganloom.config.settings import Settings
+from ganloom.engine import launch
+from ganloom.engine.archive import Archive, DamagedFile
+from ganloom.engine.devices import choose_device
+from ganloom.engine.distributed import World, connected
+from ganloom.engine.folder import RunFolder
+from ganloom.engine.model import Model, load_whole
+from ganloom.engine.plan import make_plan
+from ganloom.engine.recipe import Data, Recipe
+from ganloom.engine.record import Record
+from ganloom.errors import InputError
+from ganloom.files import require_new
+from ganloom.randomness import preserved_random_state
+from ganloom.recipes import BUILT_IN, RecipeLike, file_of, find_recipe, name_of, recipe_for_stored
+from ganloom.report.terminal import Terminal
+from ganloom.report.trackers import require_trackers
+
+
+def train(
+    recipe: RecipeLike, data: str | Path, out: str | Path, *, config: str | Path | None = None, **options: Any
+) -> Model:
+    """Train into the new folder `out` and return the model.
+
+    `options` are the command's flags, with sections as dicts: `minutes=3, train={"batch": 2}`.
+    """
+    started = time.monotonic()
+    kind, data, folder, terminal = find_recipe(recipe), Path(data), RunFolder(Path(out)), Terminal()
+    if World.from_environment().rank:
+        return _follow(kind, data)
+    settings = _share_batch(_resolve(kind, options, config), terminal)
+    require_trackers(settings.log)
+    folder.require_unused()
+    found = _read_data(kind, data, settings)
+    _describe(data, found, terminal)
+    built = launch.build(kind, settings, found)
+    if settings.init_from:
+        _init_from(built, Path(settings.init_from), terminal)
+    record = Record(
+        settings=settings.model_dump(mode="json", exclude_none=True),
+        recipe=name_of(kind),
+        data=str(data.absolute()),
+        data_fingerprint=found.fingerprint,
+        stages=make_plan(built.stages(), settings),
+    )
+    source = _importable_name(kind, settings)
+    with folder.locked():
+        folder.require_unused()  # again: another command may have come first
+        record.write(folder.config)
+        folder.keep_copy(data)
+        terminal.keep_log(folder.log)
+        launch.lead(built, source, record, data, None, folder, terminal, started)
+    return built.model.eval()
+
+
+def resume(
+    run: str | Path,
+    *,
+    steps: int | None = None,
+    from_step: int | None = None,
+    data: str | Path | None = None,
+    recipe: "RecipeLike | None" = None,
+    device: str | None = None,
+    processes: int | None = None,
+) -> Model:
+    """Continue a run from its newest whole checkpoint, or from the one at `from_step`.
+
+    `steps` is a new total, reached by extending the last stage at its final learning rate.
+    """
+    started = time.monotonic()
+    folder, terminal = RunFolder(Path(run)), Terminal()
+    if World.from_environment().rank:
+        return _follow(find_recipe(recipe) if recipe else None, Path(data) if data else None)
+    folder.require_run()
+    with folder.locked():
+        record = Record.read(folder.config)
+        kind = recipe_for_stored(record.recipe, recipe, folder.path)
+        if processes is None and World.from_environment().size > 1:
+            processes = 1
+        changes = {name: value for name, value in (("device", device), ("processes", processes)) if value is not None}
+        origins = dict.fromkeys(flatten(record.settings).keys() - changes.keys(), folder.config)
+        settings = validate(kind.settings_type, record.settings | changes, origins)
+        _require_even_shares(settings)
+        require_trackers(settings.log)
+        if steps is not None:
+            _extend(record, steps, folder)
+        path = Path(data) if data else folder.find_data(record.data)
+        built = launch.build(kind, settings, launch.read_same_data(kind, path, settings, record))
+        checkpoint = _choose_checkpoint(folder, from_step, terminal)
+        if checkpoint is None and settings.init_from:
+            _init_from(built, Path(settings.init_from), terminal)
+        source = _importable_name(kind, settings)
+
+        if data:
+            record.data = str(path.absolute())
+        record.write(folder.config)
+        terminal.keep_log(folder.log)
+        terminal.say(f"Resuming {folder.path} from step {checkpoint.config['step'] if checkpoint else 0}.")
+        launch.lead(built, source, record, path, checkpoint, folder, terminal, started)
+    return built.model.eval()
+
+
+def load(model: str | Path, *, device: str = "auto", recipe: "RecipeLike | None" = None) -> Model:
+    """Open a run folder, a checkpoint or a model file. A user's own recipe must be named again."""
+    chosen, path = choose_device(device), Path(model)
+    archive = _read_model(path, prefer_checkpoint=False)
+    return _build_model(recipe_for_stored(archive.config["recipe"], recipe, path), archive, path).to(chosen)
+
+
+def check(recipe: RecipeLike, data: str | Path, *, config: str | Path | None = None, **options: Any) -> dict[str, Any]:
+    """What training with these options would find in `data`: "summary", "skipped" and "warnings"."""
+    kind = find_recipe(recipe)
+    found = _read_data(kind, Path(data), _resolve(kind, options, config))
+    return {"summary": found.summary, "skipped": found.skipped, "warnings": found.warnings}
+
+
+def import_model(recipe: RecipeLike, path: str | Path, out: str | Path, **options: Any) -> Model:
+    """Convert weights from the method's original repository to the file, or into the folder, `out`."""
+    kind, out = find_recipe(recipe), Path(out)
+    file = out if out.suffix == ".safetensors" else RunFolder(out).model
+    require_new([file])
+    with preserved_random_state(choose_device("cpu")):
+        model = kind.import_model(Path(path), **options).eval()
+    Archive.of_model(model, name_of(kind)).write(file)
+    return model
+
+
+def _follow(kind: type[Recipe] | None, data: Path | None) -> Model:
+    world = World.from_environment()
+    with connected(world):
+        return launch.follow(world, lambda name: kind or find_recipe(name), data).model.eval()
+
+
+def _resolve(kind: type[Recipe], options: dict[str, Any], config: str | Path | None) -> Settings:
+    file = Path(config) if config else None
+    settings = resolve(kind.settings_type, options, file, default_preset="cpu")
+    if choose_device(settings.device).type != "cpu" and "gpu" in kind.settings_type.presets:
+        return resolve(kind.settings_type, options, file, default_preset="gpu")
+    return settings
+
+
+def _share_batch(settings: Settings, terminal: Terminal) -> Settings:
+    """Fix the microbatch for good, and give every process at least one."""
+    processes, batch = launch.process_count(settings), settings.train.batch
+    microbatch = settings.train.microbatch or max(1, batch // processes)
+    if batch < microbatch * processes:
+        terminal.warn(f"train.batch is raised from {batch} to {microbatch * processes}, to give every process work.")
+        batch = microbatch * processes
+    training = settings.train.model_copy(update={"batch": batch, "microbatch": microbatch})
+    settings = settings.model_copy(update={"train": training})
+    _require_even_shares(settings)
+    return settings
+
+
+def _require_even_shares(settings: Settings) -> None:
+    processes, batch = launch.process_count(settings), settings.train.batch
+    microbatch = settings.train.microbatch or batch
+    if batch % (microbatch * processes):
+        raise InputError(
+            f"train.batch {batch} cannot be shared among {processes} processes in microbatches of {microbatch}. "
+            "Change --processes, or train with a batch that is a multiple of both."
+        )
+
+
+def _importable_name(kind: type[Recipe], settings: Settings) -> str:
+    """How the processes that --processes starts will find the recipe."""
+    name, file = name_of(kind), file_of(kind)
+    if name in BUILT_IN or settings.processes == 1:
+        return name
+    if file is None:
+        raise InputError(f"processes above 1 needs {kind.__name__} to be defined in a file. Move it to one.")
+    return f"{file}:{kind.__name__}"
+
+
+def _read_data(kind: type[Recipe], path: Path, settings: Settings) -> Data:
+    data = kind.read_data(path, settings)
+    if settings.strict and data.skipped:
+        files = "".join(f"\n  {file}: {cause}" for file, cause in data.skipped.items())
+        raise InputError(f"--strict refuses these files. Repair or remove them, or drop --strict.{files}")
+    return data
+
+
+def _describe(path: Path, data: Data, terminal: Terminal) -> None:
+    terminal.say(f"Data: {path}: {data.summary}")
+    for warning in (*(f"Skipped {file}: {cause}" for file, cause in data.skipped.items()), *data.warnings):
+        terminal.warn(warning)
+
+
+def _extend(record: Record, steps: int, folder: RunFolder) -> None:
+    planned = sum(stage.steps for stage in record.stages)
+    if steps < max(1, planned):
+        raise InputError(
+            f"steps is {steps}, but {folder.path} is planned for {planned}. "
+            "--steps is the run's new total and can only extend it."
+        )
+    record.extended_to = steps
+
+
+def _choose_checkpoint(folder: RunFolder, step: int | None, terminal: Terminal) -> Archive | None:
+    if step is None:
+        return folder.newest_checkpoint(terminal.warn)
+    if step == 0:
+        return None  # the seed rebuilds it
+    if step not in folder.checkpoint_steps():
+        kept = ", ".join(map(str, sorted({0, *folder.checkpoint_steps()})))
+        raise InputError(f"{folder.path} has no checkpoint at step {step}. Choose --from among: {kept}.")
+    return Archive.read(folder.checkpoint(step))
+
+
+def _read_model(path: Path, prefer_checkpoint: bool) -> Archive:
+    if not path.is_dir():
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Give a run folder, a checkpoint or a model.safetensors.")
+        try:
+            return Archive.read(path)
+        except DamagedFile as error:
+            raise InputError(
+                f"{error} Use another copy or checkpoint; for other programs' weights, see `ganloom import`."
+            ) from None
+    folder = RunFolder(path)
+    has_checkpoints = bool(folder.checkpoint_steps())
+    if folder.model.exists() and not (prefer_checkpoint and has_checkpoints):
+        try:
+            return Archive.read(folder.model)
+        except DamagedFile as error:
+            if not has_checkpoints:
+                raise InputError(f"{error} Use another copy.") from None
+            warnings.warn(f"{error} Using the newest checkpoint instead.", stacklevel=1)
+    if checkpoint := folder.newest_checkpoint(warnings.warn):
+        return checkpoint
+    folder.require_run()
+    raise InputError(f"{path} has saved no model yet. Continue it with `ganloom resume`.")
+
+
+def _build_model(kind: type[Recipe], archive: Archive, path: Path) -> Model:
+    try:
+        with preserved_random_state(choose_device("cpu")):
+            model = kind.model_type(kind.model_type.spec_type(**archive.config["spec"]))
+        load_whole(model, archive.model_state)
+    except ValueError as error:
+        raise InputError(f"{path} does not fit {name_of(kind)}: {error}. Use the code that made it.") from None
+    return model.eval().requires_grad_(False)
+
+
+def _init_from(recipe: Recipe, path: Path, terminal: Terminal) -> None:
+    archive = _read_model(path, prefer_checkpoint=True)
+    model = _build_model(recipe_for_stored(archive.config["recipe"], type(recipe), path), archive, path)
+    try:
+        recipe.init_from(model, archive.recipe_state)
+    except InputError as error:
+        preset = archive.config.get("settings", {}).get("preset")
+        hint = f" (its preset was {preset})" if preset else ""
+        raise InputError(f"Cannot start from {path}: {error}. Train with the settings that made it{hint}.") from None
+    terminal.say(f"Starting from the {'generator and critics' if archive.recipe_state else 'generator'} of {path}.")

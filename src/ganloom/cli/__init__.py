@@ -1,0 +1,51 @@
+"""The `ganloom` command. Nothing imports torch until a command runs, so `--help` is instant."""
+
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+
+from ganloom.cli import demo, models, singan, training
+from ganloom.cli.parsing import Parser, dashed
+from ganloom.errors import InputError, Interrupted, RunFailed
+from ganloom.version import VERSION
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Returns the exit status: 2 for bad input, 1 for a failed run, 128 plus the number of a signal."""
+    words = [dashed(word) for word in (sys.argv[1:] if arguments is None else arguments)]
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+            options = vars(build_parser(words).parse_args(words))
+            options.pop("handler")(**options)
+    except InputError as error:
+        return _fail(str(error), 2)
+    except RunFailed as error:
+        return _fail(str(error), 1)
+    except (PermissionError, NotADirectoryError, IsADirectoryError) as error:
+        return _fail(f"{error.filename}: {error.strerror}. Choose another path.", 2)
+    except OSError as error:
+        return _fail(f"{error}. Files that were saved before are whole.", 1)
+    except Interrupted as stop:
+        return 128 + stop.signal_number
+    except KeyboardInterrupt:
+        return _fail("interrupted.", 128 + signal.SIGINT)
+    return 0
+
+
+def build_parser(words: Sequence[str]) -> Parser:
+    """`words` tell which recipe's options to offer."""
+    parser = Parser(prog="ganloom", description="Train GANs on your own pictures. Start with: ganloom demo")
+    parser.add_argument("--version", action="version", version=f"ganloom {VERSION}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    demo.add_commands(commands)
+    training.add_commands(commands, words)
+    models.add_commands(commands)
+    singan.add_commands(commands)
+    return parser
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"ganloom: {message}", file=sys.stderr)
+    return status

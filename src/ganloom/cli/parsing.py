@@ -1,0 +1,96 @@
+"""Shared pieces of argument parsing."""
+
+import argparse
+import inspect
+import json
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NoReturn, TypeAlias, get_args, get_origin
+
+from ganloom.config.resolve import options_of
+from ganloom.config.settings import Settings
+from ganloom.errors import InputError, suggest
+
+Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
+
+
+class Parser(argparse.ArgumentParser):
+    """Flags that were not given stay absent, so the Python functions' defaults are the only ones."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **options)
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        parsed, unknown = super().parse_known_args(args, namespace)
+        if unknown:
+            flag = next((word for word in unknown if word.startswith("-")), unknown[0]).partition("=")[0]
+            if flag.startswith("-"):
+                self.error(f"Unknown option {flag}.{suggest(flag, self._option_string_actions)}")
+            self.error(f"Unexpected argument {flag}")
+        return parsed, unknown
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}{'' if message[-1] in '.?' else '.'} See `{self.prog} --help`.")
+
+
+def dashed(word: str) -> str:
+    """Flags may be spelled with underscores, as in config files."""
+    flag, equals, value = word.partition("=")
+    return flag.replace("_", "-") + equals + value if word.startswith("--") else word
+
+
+def add_command(commands: Commands, name: str, handler: Callable[..., None], summary: str) -> Parser:
+    parser = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+    parser.set_defaults(handler=handler)
+    return parser
+
+
+def add_model(parser: Parser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a run folder, a checkpoint or a model.safetensors")
+    parser.add_argument("--device", metavar="D", help="auto, cpu, cuda, cuda:N or mps")
+    parser.add_argument("--seed", type=int, metavar="S", help="the same seed gives the same result (default: 0)")
+
+
+def add_recipe_again(parser: Parser) -> None:
+    parser.add_argument("--recipe", metavar="FILE.py:Class", help="needed if it was trained with your own recipe")
+
+
+def add_settings(parser: Parser, kind: type[Settings]) -> None:
+    """A flag for every setting. Values stay text here; the settings convert and check them."""
+    groups: dict[str, Any] = {}
+    for name, field in options_of(kind):
+        section = name.rpartition(".")[0]
+        if section not in groups:
+            groups[section] = parser.add_argument_group(section or "run")
+        choices = kind.presets if name == "preset" else get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+        has_default = field.default is not None and field.annotation is not bool and name != "preset"
+        text = (field.description or "") + (f" ({field.default} unless a preset says otherwise)" if has_default else "")
+        form: dict[str, Any] = {"metavar": "|".join(map(str, choices)) or "VALUE", "type": _value}
+        if field.annotation is bool:
+            form = {"nargs": "?", "const": True, "metavar": "true|false"} if section else {"action": "store_true"}
+        groups[section].add_argument(dashed(f"--{name}"), dest=name, help=text.replace("%", "%%"), **form)
+
+
+def _value(text: str) -> Any:
+    if text.startswith("["):
+        return json.loads(text)
+    return None if text == "none" else text
+
+
+def pick(options: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Move the named options, where given, out of `options`."""
+    return {name: options.pop(name) for name in names if name in options}
+
+
+def require_accepted(function: Callable[..., Any], options: Mapping[str, Any], owner: object) -> None:
+    """Refuse flags that belong to another method's models."""
+    for name in options.keys() - inspect.signature(function).parameters.keys():
+        raise InputError(f"{dashed('--' + name)} does not apply to a {type(owner).__name__} model. Leave it out.")
+
+
+def print_result(result: Mapping[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(result))
+        return
+    width = max(map(len, result))
+    for name, value in result.items():
+        print(f"{name.replace('_', ' '):{width}}  {format(value, '.4g') if isinstance(value, float) else value}")

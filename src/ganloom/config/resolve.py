@@ -1,0 +1,103 @@
+"""From a preset, a TOML file and flags to validated settings. Later layers win."""
+
+import tomllib
+from collections.abc import Iterator, Mapping
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic.fields import FieldInfo
+
+from ganloom.config.settings import LENGTH_OPTIONS, Section, Settings
+from ganloom.errors import InputError, suggest
+
+SettingsT = TypeVar("SettingsT", bound=Settings)
+
+# What a run's config.toml holds beside its settings; ignored so that it can serve as --config.
+RECORD_KEYS = ("format_version", "run")
+
+
+def options_of(section: type[Section], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Every option under its dotted name."""
+    for name, field in section.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            yield from options_of(field.annotation, f"{prefix}{name}.")
+        else:
+            yield prefix + name, field
+
+
+def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in nested.items():
+        name = prefix + key.replace("-", "_")
+        if isinstance(value, Mapping):
+            flat.update(flatten(value, f"{name}."))
+        else:
+            flat[name] = fspath(value) if isinstance(value, PathLike) else value
+    return flat
+
+
+def _nest(flat: Mapping[str, Any]) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for name, value in flat.items():
+        *sections, option = name.split(".")
+        table = nested
+        for section in sections:
+            table = table.setdefault(section, {})
+        table[option] = value
+    return nested
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        content = path.read_bytes()
+        is_utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))  # as Windows tools save text
+        return tomllib.loads(content.decode("utf-16" if is_utf16 else "utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        raise InputError(f"{path} is not valid UTF-8 TOML: {error}. Correct the file.") from None
+
+
+def without_record(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in table.items() if key not in RECORD_KEYS}
+
+
+def resolve(
+    kind: type[SettingsT], options: Mapping[str, Any], config: Path | None, default_preset: str
+) -> SettingsT:
+    given = flatten(options)
+    from_file = flatten(without_record(read_toml(config))) if config else {}
+    values = flatten(kind().model_dump())
+    for layer, origin in ((from_file, f" in {config}"), (given, "")):
+        for name in layer:
+            if name not in values:
+                hint = suggest(name, values) or " `ganloom train RECIPE --help` lists the options."
+                raise InputError(f"Unknown option {name}{origin}.{hint}")
+
+    preset = given.pop("preset", None) or from_file.pop("preset", None) or default_preset
+    if not isinstance(preset, str) or preset not in kind.presets:
+        raise InputError(f"Unknown preset {preset}. Choose one of: {', '.join(kind.presets)}.")
+    for layer in (flatten(kind.presets[preset]), from_file, given):
+        if any(layer.get(name) is not None for name in LENGTH_OPTIONS):
+            values.update(dict.fromkeys(LENGTH_OPTIONS))  # --minutes replaces a file's steps
+        values.update(layer)
+    values["preset"] = preset
+    return validate(kind, _nest(values), dict.fromkeys(from_file.keys() - given.keys(), config))
+
+
+def validate(kind: type[SettingsT], values: Mapping[str, Any], origins: Mapping[str, Any]) -> SettingsT:
+    """`origins` gives the file that each option came from, for the message."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            name = ".".join(map(str, problem["loc"]))
+            if problem["type"] == "value_error":
+                problems.append(f"Impossible settings: {problem['ctx']['error']}.")
+            else:
+                origin = f" in {origins[name]}" if name in origins else ""
+                problems.append(f"Option {name}{origin} cannot be {problem['input']!r}. {problem['msg']}.")
+        raise InputError("\n".join(problems)) from None

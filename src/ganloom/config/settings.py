@@ -1,0 +1,83 @@
+"""The settings that every recipe shares. A field's docstring is its line in `--help`."""
+
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+LENGTH_OPTIONS = ("steps", "epochs", "minutes")
+
+
+class Section(BaseModel):
+    """A group of options. An optional one must default to None, which TOML stores by leaving it out."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
+
+
+class Training(Section):
+    batch: PositiveInt = 1
+    """Examples per step, over all processes."""
+    microbatch: PositiveInt | None = None
+    """Examples per forward pass; gradients accumulate up to the batch. Default: a process's whole share."""
+    clip: PositiveFloat | None = None
+    """Scale each phase's gradient down to this norm."""
+    keep_last: PositiveInt = 3
+    """How many of the newest checkpoints to keep."""
+
+    @model_validator(mode="after")
+    def _microbatch_divides_batch(self) -> Self:
+        if self.microbatch and self.batch % self.microbatch:
+            raise ValueError(f"train.microbatch ({self.microbatch}) must divide train.batch ({self.batch})")
+        return self
+
+
+class Logging(Section):
+    every: PositiveInt = 25
+    """Steps per line of metrics.jsonl."""
+    preview_every: PositiveInt | None = None
+    """Steps between previews. Default: by the clock. Each stage also ends with one."""
+    tensorboard: bool = False
+    """Also log to RUN/tensorboard."""
+    wandb: Literal["off", "offline", "online"] = "off"
+    """Also log to Weights & Biases."""
+
+
+class Settings(Section):
+    """A recipe extends this with its own sections and fills in `presets`."""
+
+    presets: ClassVar[dict[str, dict[str, Any]]] = {"cpu": {}, "gpu": {}}
+
+    preset: str = "cpu"
+    """The named settings to start from. Default: gpu with a GPU, otherwise cpu."""
+    size: PositiveInt | None = None
+    """The longer side of the training pictures, in pixels."""
+    steps: PositiveInt | None = None
+    """Train for this many steps, all stages together."""
+    epochs: PositiveFloat | None = None
+    """Train each stage for this many passes over its data."""
+    minutes: PositiveFloat | None = None
+    """Fit the whole schedule into this time."""
+    seed: NonNegativeInt = 0
+    """Decides every random draw of the run."""
+    device: str = "auto"
+    """auto, cpu, cuda, cuda:N or mps."""
+    precision: Literal["float32", "bfloat16", "float16"] = "float32"
+    """The number format of forward passes. Weights are always float32."""
+    processes: PositiveInt = 1
+    """Processes on this machine, one per GPU if there are GPUs."""
+    checkpoint_every: PositiveInt | None = None
+    """Steps between checkpoints. Default: by the clock. Each stage also ends with one."""
+    keep_every: PositiveInt | None = None
+    """Keep a checkpoint for good at every multiple of this step."""
+    init_from: str | None = None
+    """Start from the weights of this model, checkpoint or run."""
+    strict: bool = False
+    """Refuse data with an unreadable file, instead of skipping the file."""
+    train: Training = Training()
+    log: Logging = Logging()
+
+    @model_validator(mode="after")
+    def _one_length(self) -> Self:
+        given = [name for name in LENGTH_OPTIONS if getattr(self, name) is not None]
+        if len(given) > 1:
+            raise ValueError(f"{' and '.join(given)} each set the run's length; give only one")
+        return self

@@ -1,0 +1,1 @@
+"""Runs any recipe: backward passes, precision, processes, checkpoints and logs."""

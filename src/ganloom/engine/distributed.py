@@ -1,0 +1,143 @@
+"""The processes of a run and what they exchange. Modules are never wrapped, and nothing is pickled."""
+
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from ganloom.errors import RunFailed
+
+
+@dataclass(frozen=True)
+class World:
+    """This process's place among the others. With one process every exchange is free."""
+
+    rank: int = 0
+    size: int = 1
+    local_rank: int = 0
+
+    @classmethod
+    def from_environment(cls) -> "World":
+        """As torchrun describes it."""
+        if "RANK" not in os.environ or "WORLD_SIZE" not in os.environ:
+            return cls()
+        return cls(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]), int(os.getenv("LOCAL_RANK", "0")))
+
+    def average(self, tensors: Sequence[Tensor]) -> None:
+        """Replace float tensors by their mean over processes, in one flat exchange."""
+        if self.size == 1 or not tensors:
+            return
+        flat = torch.cat([tensor.flatten() for tensor in tensors])
+        with _peer_failures():
+            dist.all_reduce(flat)
+        flat /= self.size
+        for tensor, part in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
+            tensor.copy_(part.view(tensor.shape))
+
+    def concatenate(self, rows: Tensor) -> Tensor:
+        if self.size == 1:
+            return rows
+        parts = [torch.empty_like(rows.contiguous()) for _ in range(self.size)]
+        with _peer_failures():
+            dist.all_gather(parts, rows.contiguous())
+        return torch.cat(parts)
+
+    def maximum(self, *values: int) -> list[int]:
+        """Each value's largest over processes. It travels on the CPU, so it never stalls a GPU."""
+        if self.size == 1:
+            return list(values)
+        shared = torch.tensor(values)
+        with _peer_failures():
+            dist.all_reduce(shared, dist.ReduceOp.MAX)
+        return shared.tolist()
+
+    def broadcast(self, content: bytes = b"") -> bytes:
+        """Rank 0's `content`, in every process."""
+        if self.size == 1:
+            return content
+        (length,) = self.maximum(len(content))
+        buffer = bytearray(content or length)
+        if length:
+            with _peer_failures():
+                dist.broadcast(torch.frombuffer(buffer, dtype=torch.uint8), src=0)
+        return bytes(buffer)
+
+
+@contextmanager
+def _peer_failures() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise RunFailed(f"Lost contact with another process of this run: {error}") from None
+
+
+@contextmanager
+def connected(world: World, store: dist.Store | None = None) -> Iterator[None]:
+    """Join the other processes, through `store` or else through torchrun's variables."""
+    if world.size == 1:
+        yield
+        return
+    has_nccl = torch.cuda.is_available() and dist.is_nccl_available()
+    backend = "cpu:gloo,cuda:nccl" if has_nccl else "gloo"
+    dist.init_process_group(backend, store=store, rank=world.rank, world_size=world.size)
+    try:
+        yield
+    finally:
+        dist.destroy_process_group()
+
+
+@contextmanager
+def with_local_followers(count: int, module: str) -> Iterator[World]:
+    """Make this process rank 0 of `count`; the others run `python -m module` and call `follow_leader`."""
+    all_threads = torch.get_num_threads()
+    threads = max(1, all_threads // count)
+    listener = socket.create_server(("127.0.0.1", 0))  # the store would otherwise listen on every interface
+    port = listener.getsockname()[1]
+    store = dist.TCPStore(
+        "127.0.0.1", port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach()
+    )
+    followers = [
+        subprocess.Popen(
+            [sys.executable, "-m", module, str(port), str(rank), str(count)],
+            env=os.environ | {"OMP_NUM_THREADS": str(threads)},
+            stdin=subprocess.PIPE,
+            start_new_session=True,  # Ctrl-C reaches the leader alone, which stops everyone in step
+        )
+        for rank in range(1, count)
+    ]
+    torch.set_num_threads(threads)
+    try:
+        while store.add("arrived", 0) < len(followers):
+            if any(follower.poll() is not None for follower in followers):
+                raise RunFailed("A worker process failed to start; its message is above.")
+            time.sleep(0.05)
+        world = World(0, count, 0)
+        with connected(world, store):
+            yield world
+    finally:
+        torch.set_num_threads(all_threads)
+        for follower in followers:
+            follower.communicate()  # closes its input, which ends it
+
+
+@contextmanager
+def follow_leader(port: int, rank: int, count: int) -> Iterator[World]:
+    def exit_with_leader() -> None:
+        os.read(sys.stdin.fileno(), 1)  # returns when the leader closes the pipe or dies
+        os._exit(0)
+
+    threading.Thread(target=exit_with_leader, daemon=True).start()
+    store = dist.TCPStore("127.0.0.1", port)
+    store.add("arrived", 1)
+    world = World(rank, count, rank)
+    with connected(world, store):
+        yield world

@@ -1,0 +1,144 @@
+"""Everything a run shows and saves while it trains: terminal, metrics, previews, checkpoints, report."""
+
+import json
+import math
+import shlex
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from statistics import fmean
+
+import torch
+
+from ganloom import media
+from ganloom.config.resolve import flatten
+from ganloom.engine.archive import Archive
+from ganloom.engine.folder import RunFolder
+from ganloom.engine.recipe import Recipe
+from ganloom.engine.record import Record
+from ganloom.errors import Interrupted
+from ganloom.files import write_atomically
+from ganloom.report.page import Page
+from ganloom.report.terminal import Terminal
+from ganloom.report.trackers import open_trackers
+
+SECONDS_BETWEEN_PREVIEWS = 30
+SECONDS_BETWEEN_CHECKPOINTS = 60
+
+
+class Journal:
+    def __init__(self, folder: RunFolder, record: Record, recipe: Recipe, terminal: Terminal) -> None:
+        self.folder, self.record, self.recipe, self.terminal = folder, record, recipe, terminal
+        self.settings = recipe.settings
+        self.page = Page(f"{record.recipe}: {folder.path.resolve().name}", recipe.data.preview)
+        self.rows = folder.read_metrics()
+        self.trackers = open_trackers(self.settings.log, folder.path, record.settings)
+        self.last_preview = self.last_checkpoint = time.monotonic()
+        self.step = self.saved_step = 0
+
+    @contextmanager
+    def kept(self, step: int) -> Iterator[None]:
+        """Show the run as training from `step` on, and afterwards say how it ended."""
+        self.step = self.saved_step = step
+        self._write_report("training")
+        status = "failed"
+        try:
+            with self.terminal.progress_bar():
+                yield
+            status = "finished"
+        except Interrupted:
+            status = "stopped"
+            command = f"ganloom resume {shlex.quote(str(self.folder.path))}"
+            self.terminal.say(f"Stopped and saved at step {self.saved_step}. Continue with: {command}")
+            raise
+        except Exception as error:
+            self.terminal.note_failure(error)
+            raise
+        finally:
+            self._write_report(status)
+            for tracker in self.trackers:
+                tracker.close()
+
+    def log(self, step: int, stage: int, seconds: float, values: Mapping[str, list[float]]) -> None:
+        """Append the means of `values`, leaving out the overflows that float16 training skips."""
+        finite = {name: list(filter(math.isfinite, numbers)) for name, numbers in values.items()}
+        means = {name: fmean(numbers) for name, numbers in finite.items() if numbers}
+        self.rows.append({"step": step, "stage": self.record.stages[stage].name, "seconds": seconds, **means})
+        with self.folder.metrics.open("a") as file:
+            file.write(json.dumps(self.rows[-1]) + "\n")
+        for tracker in self.trackers:
+            tracker.scalars(step, means)
+
+    def show_progress(self, step: int, stage: int, seconds: float) -> None:
+        self.step = step
+        stages = self.record.stages
+        label = stages[stage].name + (f" ({stage + 1}/{len(stages)})" if len(stages) > 1 else "")
+        if self.settings.minutes and not stages[-1].settled:
+            self.terminal.advance_by_time(label, step, seconds, 60 * self.settings.minutes)
+        else:
+            total = max(sum(plan.steps for plan in stages), self.record.extended_to)
+            self.terminal.advance_by_steps(label, step, total)
+
+    def preview_is_due(self, step: int) -> bool:
+        every = self.settings.log.preview_every
+        return step % every == 0 if every else time.monotonic() > self.last_preview + SECONDS_BETWEEN_PREVIEWS
+
+    def checkpoint_is_due(self, step: int) -> bool:
+        every, keep = self.settings.checkpoint_every, self.settings.keep_every
+        if keep and step % keep == 0:
+            return True
+        return step % every == 0 if every else time.monotonic() > self.last_checkpoint + SECONDS_BETWEEN_CHECKPOINTS
+
+    def preview(self, step: int) -> None:
+        with self._inference():
+            previews = self.recipe.model.preview()
+        for name, preview in previews.items():
+            suffix = media.suffix_for(preview)
+            path = self.folder.preview(step, name, suffix)
+            write_atomically(path, media.encode(preview, suffix))
+            for tracker in self.trackers:
+                tracker.preview(step, name, preview, path)
+        self._write_report("training")
+        self.last_preview = time.monotonic()
+
+    def save(self, step: int, checkpoint: Archive, model: Archive) -> None:
+        checkpoint.write(self.folder.checkpoint(step))
+        model.write(self.folder.model)
+        self.folder.prune(self.settings.train.keep_last, self.settings.keep_every)
+        self.saved_step, self.last_checkpoint = step, time.monotonic()
+
+    def finish(self, step: int, model: Archive) -> None:
+        model.write(self.folder.model)  # a kill may have come between the last checkpoint and its model
+        with self._inference():
+            scores = self.recipe.scores()
+        if scores and self.rows:
+            self.rows[-1] |= {f"score/{name}": value for name, value in scores.items()}
+            write_atomically(self.folder.metrics, "".join(json.dumps(row) + "\n" for row in self.rows).encode())
+            for tracker in self.trackers:
+                tracker.scalars(step, {f"score/{name}": value for name, value in scores.items()})
+            self.terminal.say("Scores: " + ", ".join(f"{name} {value:.3g}" for name, value in scores.items()))
+        self.terminal.say(f"Finished at step {step}. Model: {self.folder.model}  Report: {self.folder.report}")
+
+    @contextmanager
+    def _inference(self) -> Iterator[None]:
+        """The model as a user will load it, with its training modes restored afterwards."""
+        modes = [(module, module.training) for module in self.recipe.model.modules()]
+        self.recipe.model.eval()
+        try:
+            with torch.no_grad():
+                yield
+        finally:
+            for module, mode in modes:
+                module.training = mode
+
+    def _write_report(self, status: str) -> None:
+        html = self.page.render(
+            status=status,
+            step=self.step,
+            data_summary=self.recipe.data.summary,
+            warnings=self.terminal.warnings,
+            previews=self.folder.previews(),
+            rows=self.rows,
+            settings=flatten(self.record.settings | {"version": self.record.versions}),
+        )
+        write_atomically(self.folder.report, html.encode(errors="replace"))

@@ -1,0 +1,178 @@
+"""The training loop. Every process runs it; only the one with a journal writes anything."""
+
+import math
+import signal
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+
+import torch
+from torch import Tensor
+
+from ganloom.engine.archive import Archive
+from ganloom.engine.distributed import World
+from ganloom.engine.journal import Journal
+from ganloom.engine.model import load_whole, under
+from ganloom.engine.plan import StageTimer
+from ganloom.engine.recipe import Progress, Recipe
+from ganloom.engine.record import Record
+from ganloom.engine.step import StageRunner
+from ganloom.errors import InputError, Interrupted, RunFailed
+from ganloom.randomness import reseed
+
+
+@dataclass
+class Position:
+    step: int = 0
+    stage: int = 0
+    stage_step: int = 0
+    seconds: float = 0.0  # on the run's clock, which stands still between a stop and a resume
+    stage_began: float = 0.0
+
+
+class Trainer:
+    def __init__(self, recipe: Recipe, record: Record, world: World, device: torch.device) -> None:
+        self.recipe, self.record, self.world, self.device = recipe.to(device), record, world, device
+        self.settings = recipe.settings
+        self.at = Position()
+        self.unlogged: dict[str, list[Tensor | float]] = defaultdict(list)
+        self.runner: StageRunner | None = None
+        self.journal: Journal | None = None
+        self.signal_number = 0
+
+    def run(self, journal: Journal | None, started: float) -> None:
+        """Train to the end of the plan. `started` is when the command began, by `time.monotonic`."""
+        self.journal = journal
+        self.clock_origin = started - self.at.seconds
+        with self._deferred_signals():
+            if self.at.step == 0:
+                self._save()
+            while True:
+                self._run_stage()
+                if self.at.stage == len(self.record.stages) - 1:
+                    break
+                self.at = Position(self.at.step, self.at.stage + 1, 0, self._now(), self._now())
+            if journal:
+                journal.finish(self.at.step, self.model_archive())
+
+    def _run_stage(self) -> None:
+        at, plan = self.at, self.record.stages[self.at.stage]
+        if at.stage_step == 0:
+            reseed(self.device, self.settings.seed, "begin", at.stage)
+            with torch.no_grad():
+                self.recipe.begin_stage(at.stage)
+            self.runner = StageRunner(self.recipe, at.stage, self.world, self.device)
+        assert self.runner is not None
+        timer = StageTimer(plan, at.stage_began, self._stage_deadline())
+        while not self._stage_is_over():
+            progress = Progress(at.stage, at.stage_step, plan.steps_at(at.stage_step))
+            for name, value in self.runner.step(progress).items():
+                self.unlogged[name].append(value)
+            at.step += 1
+            at.stage_step += 1
+            # All processes act on rank 0's clock, and on a signal to any of them.
+            estimate = timer.estimate(at.stage_step, self._now()) if self.journal else 0
+            estimate, signal_number = self.world.maximum(estimate, self.signal_number)
+            if estimate:
+                plan.estimates.append((at.stage_step, estimate))
+            is_over = self._stage_is_over()
+            if estimate or (is_over and not plan.settled):
+                plan.settled = is_over
+                if self.journal:
+                    self.record.write(self.journal.folder.config)
+            self._keep_journal(is_over, is_stopping=signal_number > 0)
+            if signal_number:
+                raise Interrupted(signal_number)
+
+    def _stage_is_over(self) -> bool:
+        steps = self.record.stages[self.at.stage].steps_at(self.at.stage_step)
+        is_extended = self.at.stage == len(self.record.stages) - 1 and self.at.step < self.record.extended_to
+        return steps is not None and self.at.stage_step >= steps and not is_extended
+
+    def _stage_deadline(self) -> float:
+        if not self.settings.minutes:
+            return math.inf
+        weights = [stage.steps for stage in self.recipe.stages()[self.at.stage :]]
+        seconds_left = 60 * self.settings.minutes - self.at.stage_began
+        return self.at.stage_began + seconds_left * weights[0] / sum(weights)
+
+    def _now(self) -> float:
+        return time.monotonic() - self.clock_origin
+
+    def _keep_journal(self, stage_is_over: bool, is_stopping: bool) -> None:
+        step, journal = self.at.step, self.journal
+        if stage_is_over or step % self.settings.log.every == 0:
+            if journal:
+                journal.log(step, self.at.stage, self._now(), self._unlogged_values())
+            self.unlogged.clear()
+        if not journal:
+            return
+        journal.show_progress(step, self.at.stage, self._now())
+        # The preview comes first: a kill after the checkpoint would lose it for good.
+        if stage_is_over or journal.preview_is_due(step):
+            self._require_finite_weights()
+            journal.preview(step)
+        if stage_is_over or is_stopping or journal.checkpoint_is_due(step):
+            self._save()
+
+    def _unlogged_values(self) -> dict[str, list[float]]:
+        return {name: [float(value) for value in values] for name, values in self.unlogged.items()}
+
+    def _require_finite_weights(self) -> None:
+        for name, tensor in self.recipe.state_dict().items():
+            if not tensor.isfinite().all():
+                raise RunFailed(
+                    f"Training diverged: {name} is not finite at step {self.at.step}. The saved model is from "
+                    "before that. Train again with a lower learning rate or with --train.clip."
+                )
+
+    def _save(self) -> None:
+        if self.journal:
+            self._require_finite_weights()
+            self.at.seconds = self._now()
+            self.journal.save(self.at.step, self.checkpoint(), self.model_archive())
+
+    def model_archive(self) -> Archive:
+        return Archive.of_model(
+            self.recipe.model, self.record.recipe, settings=self.record.settings, step=self.at.step
+        )
+
+    def checkpoint(self) -> Archive:
+        optimizers, scalers = self.runner.state() if self.runner else ({}, {})
+        tensors = {f"recipe.{name}": value for name, value in self.recipe.state_dict().items()}
+        tensors |= {f"optimizer.{name}": value for name, value in optimizers.items()}
+        training = {"position": asdict(self.at), "scalers": scalers, "unlogged": self._unlogged_values()}
+        return Archive(self.model_archive().config | {"training": training}, tensors)
+
+    def restore(self, checkpoint: Archive) -> None:
+        training = checkpoint.config["training"]
+        try:
+            load_whole(self.recipe, under("recipe.", checkpoint.tensors))
+        except InputError as error:
+            raise InputError(f"The checkpoint does not fit config.toml: {error}. Undo edits to that file.") from None
+        self.at = Position(**training["position"])
+        self.unlogged = defaultdict(list, training["unlogged"])
+        if self.at.stage_step:
+            self.runner = StageRunner(self.recipe, self.at.stage, self.world, self.device)
+            self.runner.restore(under("optimizer.", checkpoint.tensors), training["scalers"])
+
+    @contextmanager
+    def _deferred_signals(self) -> Iterator[None]:
+        """Hold Ctrl-C and SIGTERM until the step is complete. A second Ctrl-C stops at once."""
+
+        def remember(number: int, frame: object) -> None:
+            if self.signal_number == number == signal.SIGINT and self.world.size == 1:
+                raise KeyboardInterrupt
+            self.signal_number = number
+
+        may_handle = threading.current_thread() is threading.main_thread()
+        numbers = (signal.SIGINT, signal.SIGTERM) if may_handle else ()
+        previous = {number: signal.signal(number, remember) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)

@@ -1,0 +1,72 @@
+"""The part of a recipe that inference needs."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from ganloom.config.settings import Section
+from ganloom.errors import InputError, require_range
+from ganloom.media.pictures import contact_sheet, to_pil
+from ganloom.randomness import generator_for
+
+
+class Model(nn.Module):
+    """A generator that can be rebuilt from its `spec`, which model files keep as JSON."""
+
+    spec_type: ClassVar[type[Section]] = Section
+
+    def __init__(self, spec: Any) -> None:
+        super().__init__()
+        self.spec = spec
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def draw(self, random: torch.Generator) -> Tensor:
+        """One picture (channels, height, width) in −1..1, decided by the CPU generator `random`.
+
+        A subclass may add keyword options, which `sample` and `generate` pass on.
+        """
+        raise NotImplementedError
+
+    @torch.no_grad()
+    def stream(self, count: int = 1, seed: int = 0, **options: Any) -> Iterator[Tensor]:
+        """Samples one at a time. Asking for more leaves the earlier ones as they were."""
+        require_range("count", count, 1)
+        for index in range(count):
+            yield self.draw(generator_for(seed, "sample", index), **options).clamp(-1, 1).cpu()
+
+    def generate(self, count: int = 1, seed: int = 0, **options: Any) -> Tensor:
+        """Samples as one tensor (count, channels, height, width) in −1..1."""
+        return torch.stack(list(self.stream(count, seed, **options)))
+
+    def sample(self, count: int = 1, seed: int = 0, **options: Any) -> list[Image.Image]:
+        return [to_pil(picture) for picture in self.stream(count, seed, **options)]
+
+    def preview(self) -> dict[str, Tensor]:
+        """Fixed-noise pictures (channels, height, width) or clips (frames, channels, height, width)."""
+        return {"samples": contact_sheet(self.generate(9))}
+
+    def evaluate(self, data: str | Path | None = None) -> dict[str, Any]:
+        """Scores, each with what computed it. A subclass may add keyword options."""
+        raise InputError(f"{type(self).__name__} defines no evaluate(). Add one to its recipe's file.")
+
+
+def load_whole(module: nn.Module, weights: Mapping[str, Tensor]) -> None:
+    """Load all of `weights` or, if any name or shape differs, none."""
+    wanted = module.state_dict()
+    for name in sorted(wanted.keys() | weights.keys()):
+        found, needed = (tuple(side[name].shape) if name in side else "absent" for side in (weights, wanted))
+        if found != needed:
+            raise InputError(f"its tensor {name} is {found}, where this network's is {needed}")
+    module.load_state_dict(weights)
+
+
+def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The tensors whose names start with `prefix`, without it."""
+    return {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}

@@ -1,0 +1,85 @@
+"""How many steps each stage gets."""
+
+import math
+from collections.abc import Sequence
+
+from pydantic import BaseModel
+
+from ganloom.config.settings import Settings
+from ganloom.engine.recipe import Stage
+from ganloom.errors import InputError
+
+# Under --minutes, a stage's length is estimated again when these shares of its time have gone.
+TIMING_MARKS = (0.05, 0.25, 0.5, 0.75, 0.9)
+
+
+class StagePlan(BaseModel):
+    """A stage's length. Every estimate is recorded, so a resumed run replays the same schedule."""
+
+    name: str
+    estimates: list[tuple[int, int]] = []
+    """Pairs (from this step of the stage on, its length was taken to be this)."""
+    settled: bool = False
+
+    def steps_at(self, step: int) -> int | None:
+        return next((steps for start, steps in reversed(self.estimates) if start <= step), None)
+
+    @property
+    def steps(self) -> int:
+        """The latest estimate; 0 before the first."""
+        return self.estimates[-1][1] if self.estimates else 0
+
+
+def make_plan(stages: Sequence[Stage], settings: Settings) -> list[StagePlan]:
+    if settings.minutes:
+        return [StagePlan(name=stage.name) for stage in stages]
+    if settings.steps:
+        lengths = _share_steps(settings.steps, [stage.steps for stage in stages])
+    elif settings.epochs:
+        # A stage without examples sees all that it has in every step.
+        epoch_steps = [1 if s.examples is None else len(s.examples) / settings.train.batch for s in stages]
+        lengths = [math.ceil(settings.epochs * steps) for steps in epoch_steps]
+    else:
+        lengths = [stage.steps for stage in stages]
+    return [
+        StagePlan(name=stage.name, estimates=[(0, length)], settled=True)
+        for stage, length in zip(stages, lengths, strict=True)
+    ]
+
+
+def _share_steps(total: int, weights: list[int]) -> list[int]:
+    """In proportion to the weights, at least one each, and adding up to exactly `total`."""
+    if total < len(weights):
+        raise InputError(f"steps is {total}, but this run has {len(weights)} stages. Give each one step or more.")
+    lengths = []
+    for index, weight in enumerate(weights):
+        later_stages = len(weights) - index - 1
+        lengths.append(min(max(1, round(total * weight / sum(weights[index:]))), total - later_stages))
+        total -= lengths[-1]
+    return lengths
+
+
+class StageTimer:
+    """Turns a stage's time into steps. Times are seconds on the run's clock."""
+
+    def __init__(self, plan: StagePlan, began: float, deadline: float) -> None:
+        self.plan, self.began, self.deadline = plan, began, deadline
+        self.reference: tuple[int, float] | None = None  # the step and time that speed is measured from
+
+    def estimate(self, step: int, now: float) -> int:
+        """A new length for the stage if one is due after `step` steps, otherwise 0."""
+        made = len(self.plan.estimates)
+        is_replay = made > 0 and step <= self.plan.estimates[-1][0]
+        if self.plan.settled or is_replay or made == len(TIMING_MARKS):
+            return 0
+        if now >= self.deadline:
+            return step
+        if self.reference is None:  # the first step and the set-up before it are slow, so they are left out
+            self.began = self.began if made else now
+            self.reference = (step, now)
+            return 0
+        if now < self.began + TIMING_MARKS[made] * (self.deadline - self.began):
+            return 0
+        steps_per_second = (step - self.reference[0]) / max(now - self.reference[1], 1e-9)
+        self.reference = (step, now)
+        return step + int((self.deadline - now) * steps_per_second)

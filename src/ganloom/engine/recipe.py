@@ -1,0 +1,172 @@
+"""What a method supplies to the engine, and what the engine hands back to it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+import torch
+from torch import Tensor, nn
+
+from ganloom.config.settings import Settings
+from ganloom.engine.model import Model, load_whole
+from ganloom.errors import InputError
+
+
+@dataclass(kw_only=True)
+class Data:
+    """What was found at a path. A recipe subclasses this to hold the content."""
+
+    summary: str
+    """One line for people, such as "1 colour picture, 640×426"."""
+    fingerprint: str
+    """Changes when the content does, and not when it moves."""
+    preview: Tensor | None = None
+    """A picture (channels, height, width) in −1..1 that shows the data in the report."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Each file that could not be used, with the reason."""
+    warnings: list[str] = field(default_factory=list)
+
+
+class Examples(Protocol):
+    """A stage's training examples: tensors, or tuples or dicts of them. A plain tensor will do.
+
+    torch's global generator is seeded for each item, so `__getitem__` may crop or flip at random.
+    """
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: int, /) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    steps: int
+    """Its length by default, and its weight when --steps or --minutes is shared out."""
+    examples: Examples | None = None
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: int
+    step: int
+    """Steps completed in this stage."""
+    steps: int | None
+    """The stage's planned length; None in the first moments of a stage that is being timed."""
+
+    @property
+    def fraction(self) -> float:
+        """From 0 to just under 1. Steps added by `resume --steps` stay at the last value."""
+        return 0.0 if self.steps is None else min(self.step, self.steps - 1) / self.steps
+
+
+@dataclass
+class Batch:
+    """One microbatch, as a loss function sees it. A loss is a mean over these examples."""
+
+    examples: Any
+    """The stage's examples, stacked and on the device; None if the stage has none."""
+    size: int
+    progress: Progress
+    _start: int  # of this microbatch within the global batch
+    _global_size: int
+    _generator: torch.Generator
+    _carried: dict[str, Tensor]
+    _reported: dict[str, Tensor] = field(default_factory=dict)
+    _gathered: dict[str, Tensor] = field(default_factory=dict)
+
+    def randn(self, *shape: int) -> Tensor:
+        """Normal noise (size, *shape). An example's draw is the same however the batch is divided."""
+        return self._draw(torch.randn, shape)
+
+    def rand(self, *shape: int) -> Tensor:
+        """Like `randn`, uniform in 0..1."""
+        return self._draw(torch.rand, shape)
+
+    def _draw(self, distribution: Callable[..., Tensor], shape: tuple[int, ...]) -> Tensor:
+        everyone = distribution(self._global_size, *shape, generator=self._generator, device=self._generator.device)
+        return everyone[self._start : self._start + self.size]
+
+    def leave(self, name: str, value: Tensor) -> None:
+        """Keep `value`, detached, for a later phase of this step on the same examples."""
+        self._carried[name] = value.detach()
+
+    def take(self, name: str, otherwise: Tensor | None = None) -> Tensor:
+        """What was left under `name` in this step. If nothing was, `otherwise` is left and returned."""
+        if otherwise is not None and name not in self._carried:
+            self.leave(name, otherwise)
+        return self._carried[name]
+
+    def report(self, name: str, value: Tensor) -> None:
+        """Log the mean of `value` over the global batch, and pass it to `after_step`."""
+        self._reported[name] = value.detach().float().mean()
+
+    def gather(self, name: str, rows: Tensor) -> None:
+        """Pass `rows` to `after_step`, joined with those of the rest of the global batch."""
+        self._gathered[name] = rows.detach()
+
+
+@dataclass(frozen=True)
+class Phase:
+    """One optimiser update. Only that optimiser's parameters get gradients from the loss."""
+
+    name: str
+    optimizer: torch.optim.Optimizer
+    loss: Callable[[Batch], Mapping[str, Tensor]]
+    """Returns named, already weighted terms. Their sum is minimised and each is logged."""
+    when: Callable[[Progress], bool] = lambda progress: True
+    repeats: int = 1
+    """Updates per step, each with fresh randomness."""
+    schedule: Callable[[Progress], float] = lambda progress: 1.0
+    """The factor on the optimiser's learning rate."""
+
+
+class Recipe(nn.Module):
+    """A training method. It holds every network, and all changing state as parameters or buffers.
+
+    `__init__` builds `self.model`, the part that is saved for inference, and whatever else trains it.
+    Loss functions change no state, batch-norm statistics aside; `after_step` does.
+    """
+
+    settings_type: ClassVar[type[Settings]] = Settings
+    model_type: ClassVar[type[Model]]
+    model: Model
+
+    def __init__(self, settings: Any, data: Any) -> None:
+        super().__init__()
+        self.settings = settings
+        self.data = data
+
+    @classmethod
+    def read_data(cls, path: Path, settings: Any) -> Data:
+        raise NotImplementedError
+
+    def stages(self) -> list[Stage]:
+        raise NotImplementedError
+
+    def begin_stage(self, stage: int) -> None:
+        """Change state once before a stage's first step. Not called again on resume."""
+
+    def phases(self, stage: int) -> list[Phase]:
+        """Build a stage's optimisers and caches. Called again on resume, so it changes no state."""
+        raise NotImplementedError
+
+    def after_step(self, progress: Progress, results: Mapping[str, Tensor]) -> None:
+        """Update averages and controllers. `results` has "phase/name" for all that was returned,
+        reported or gathered in this step, and is the same in every process."""
+
+    def scores(self) -> dict[str, float]:
+        """Quick measures of the finished model, for the report."""
+        return {}
+
+    def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:
+        """Take over weights for fine-tuning. `state` is the source's whole recipe, if it was a run."""
+        if state is None:
+            load_whole(self.model, model.state_dict())
+        else:
+            load_whole(self, state)
+
+    @classmethod
+    def import_model(cls, path: Path, **options: Any) -> Model:
+        """Convert weights from the method's original repository."""
+        raise InputError(f"{cls.__name__} has no original format to import. Train it instead.")

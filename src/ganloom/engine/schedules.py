@@ -1,0 +1,25 @@
+"""Learning-rate factors for `Phase.schedule`."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from ganloom.engine.recipe import Progress
+
+
+@dataclass(frozen=True)
+class Decay:
+    """Rises to 1 over `warmup_steps`, holds, and from the fraction `start` of the stage falls to `floor`."""
+
+    shape: Literal["constant", "step", "linear", "cosine"]
+    start: float = 0.0
+    floor: float = 0.0
+    warmup_steps: int = 0
+
+    def __call__(self, progress: Progress) -> float:
+        warmup = min(1.0, (progress.step + 1) / (self.warmup_steps + 1))
+        if progress.fraction < self.start:
+            return warmup
+        gone = (progress.fraction - self.start) / (1 - self.start)
+        height = {"constant": 1, "step": 0, "linear": 1 - gone, "cosine": (1 + math.cos(math.pi * gone)) / 2}
+        return warmup * (self.floor + (1 - self.floor) * height[self.shape])

@@ -1,0 +1,20 @@
+"""Gradients of a critic with respect to its input, for gradient penalties."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+
+def input_gradient(function: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+    """The gradient of the summed output at `inputs`, itself differentiable.
+
+    Under float16 this runs in float32. Loss scaling reaches only the outer backward pass, so the inner one
+    would underflow, and silently weaken the penalty.
+    """
+    kind = inputs.device.type
+    has_range = torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind) == torch.bfloat16
+    inputs = inputs.detach().float().requires_grad_()
+    with torch.autocast(kind, torch.bfloat16, enabled=has_range):
+        (gradient,) = torch.autograd.grad(function(inputs).sum(), inputs, create_graph=True)
+    return gradient

@@ -1,0 +1,130 @@
+"""Picture files to tensors (channels, height, width) in −1..1, and back."""
+
+import io
+import math
+import warnings
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from PIL import Image, ImageCms, ImageOps, PngImagePlugin
+from torch import Tensor
+
+from ganloom.errors import InputError
+from ganloom.media.marking import xmp_packet
+
+PictureLike: TypeAlias = str | Path | Image.Image | Tensor
+
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
+LUMA = (0.299, 0.587, 0.114)
+
+
+def read_picture(source: PictureLike) -> Tensor:
+    """A picture as a viewer shows it: upright and in sRGB.
+
+    It has 1 channel if grey or else 3, plus an alpha channel if any of it is transparent.
+    """
+    if isinstance(source, Tensor):
+        if source.ndim != 3 or len(source) > 4 or not source.is_floating_point():
+            raise InputError(
+                f"A picture tensor must be floats in -1..1, shaped (channels, height, width), "
+                f"not {source.dtype} {tuple(source.shape)}."
+            )
+        return source.detach().float().cpu()
+    if isinstance(source, Image.Image):
+        return from_pil(source)
+    path = Path(source)
+    if not path.is_file():
+        cause = "it is a folder" if path.is_dir() else "there is no such file"
+        raise InputError(f"Cannot read the picture {path}: {cause}. Give the path of one picture file.")
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+            return from_pil(image)
+    except Image.DecompressionBombError:
+        raise InputError(f"Cannot read the picture {path}: it has too many pixels. Scale it down.") from None
+    except Image.UnidentifiedImageError:
+        cause = "it is not in a known picture format" if path.stat().st_size else "the file is empty"
+    except (OSError, ValueError, SyntaxError, EOFError) as error:  # Pillow's decoders raise all of these
+        cause = str(error)
+    raise InputError(f"Cannot read the picture {path}: {cause}. Save it again as PNG or JPEG.")
+
+
+def from_pil(image: Image.Image) -> Tensor:
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):  # Pillow would clip these to 8 bits
+        values = np.nan_to_num(np.asarray(image, dtype=np.float32))
+        white = 65535 if image.mode != "F" else next((top for top in (1, 255) if values.max() <= top), 65535)
+        return torch.from_numpy(values / white).clamp(0, 1)[None] * 2 - 1
+    alpha = None
+    if image.has_transparency_data:
+        alpha = np.asarray(image.convert("RGBA"))[..., 3:]
+    pixels = np.asarray(_in_srgb(image))
+    if (pixels == pixels[..., :1]).all():
+        pixels = pixels[..., :1]
+    if alpha is not None and alpha.min() < 255:
+        pixels = np.concatenate([pixels, alpha], axis=-1)
+    return torch.from_numpy(pixels.transpose(2, 0, 1).astype(np.float32, order="C")).div_(127.5).sub_(1)
+
+
+def _in_srgb(image: Image.Image) -> Image.Image:
+    profile = image.info.get("icc_profile")
+    if image.mode != "CMYK":
+        image = image.convert("RGBA" if image.has_transparency_data else "RGB").convert("RGB")
+    if profile:
+        try:
+            source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+            return ImageCms.profileToProfile(image, source, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
+        except (OSError, ImageCms.PyCMSError):
+            pass  # viewers, too, ignore a profile that is broken or made for another mode
+    return image.convert("RGB")
+
+
+def split_alpha(picture: Tensor) -> tuple[Tensor, Tensor]:
+    """The colour channels, and the opacity (1, height, width) in 0..1."""
+    if len(picture) in (2, 4):
+        return picture[:-1], (picture[-1:] + 1) / 2
+    return picture, torch.ones_like(picture[:1])
+
+
+def opaque(picture: Tensor, channels: int | None = None) -> Tensor:
+    """The picture on white, with 1 or 3 channels if asked."""
+    if len(picture) in (2, 4):
+        colour, opacity = split_alpha(picture)
+        picture = colour * opacity + (1 - opacity)
+    if channels == 1 and len(picture) == 3:
+        return torch.einsum("chw,c->hw", picture, picture.new_tensor(LUMA))[None]
+    return picture.expand(channels or len(picture), -1, -1)
+
+
+def to_bytes(content: Tensor) -> Tensor:
+    """The same shape, in 0..255 on the CPU."""
+    return content.detach().float().add(1).mul_(127.5).round_().clamp_(0, 255).to("cpu", torch.uint8)
+
+
+def to_pil(picture: Tensor) -> Image.Image:
+    return Image.fromarray(to_bytes(picture).permute(1, 2, 0).squeeze(2).contiguous().numpy())
+
+
+def encode_picture(picture: Tensor, suffix: str, edited: bool = False) -> bytes:
+    file, xmp = io.BytesIO(), xmp_packet(edited)
+    if suffix == ".png":
+        chunks = PngImagePlugin.PngInfo()
+        chunks.add_itxt("XML:com.adobe.xmp", xmp)  # Pillow ignores xmp= for PNG
+        to_pil(picture).save(file, "PNG", pnginfo=chunks)
+    elif suffix == ".webp":
+        to_pil(picture).save(file, "WEBP", quality=95, xmp=xmp.encode())
+    else:
+        to_pil(opaque(picture)).save(file, "JPEG", quality=95, subsampling=0, xmp=xmp.encode())
+    return file.getvalue()
+
+
+def contact_sheet(pictures: Tensor, columns: int | None = None, gap: int = 2) -> Tensor:
+    """Pictures (count, channels, height, width) in rows on white, as near to a square as they fill."""
+    count, channels, height, width = pictures.shape
+    columns = columns or math.ceil(math.sqrt(count))
+    rows = math.ceil(count / columns)
+    cells = F.pad(pictures, (0, gap, 0, gap, 0, 0, 0, rows * columns - count), value=1)
+    sheet = cells.view(rows, columns, channels, height + gap, width + gap).permute(2, 0, 3, 1, 4)
+    return sheet.flatten(3).flatten(1, 2)[:, : rows * (height + gap) - gap, : columns * (width + gap) - gap]

@@ -1,0 +1,1 @@
+"""Measures of generated media. Each names what computed it."""

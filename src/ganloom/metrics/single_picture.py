@@ -1,0 +1,76 @@
+"""How samples compare with the one photo they came from. Pictures are (channels, height, width) in −1..1;
+results are on a pixel scale of 0..1."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ganloom.metrics.distances import frechet_distance
+from ganloom.nets.backbones import FeatureMaps
+
+PATCH = 7  # pixels
+PATCH_SAMPLES = 10
+PATCH_PAIRS = 2e8  # compared per sample and direction: all of them up to about 150×100 px
+
+
+def score_samples(photo: Tensor, samples: Sequence[Tensor], backbone: FeatureMaps | None) -> dict[str, float]:
+    pairs = [(nearest_patch(s, photo), nearest_patch(photo, s)) for s in samples[:PATCH_SAMPLES]]
+    to_photo, from_photo = (fmean(direction) for direction in zip(*pairs, strict=True))
+    return {
+        **({"feature_distance": feature_distance(photo, samples, backbone)} if backbone else {}),
+        "patch_distance": (to_photo + from_photo) / 2,
+        "patch_distance_sample_to_photo": to_photo,
+        "patch_distance_photo_to_sample": from_photo,
+        "diversity": diversity(photo, samples),
+    }
+
+
+def feature_distance(photo: Tensor, samples: Sequence[Tensor], backbone: FeatureMaps) -> float:
+    """The Fréchet distance over positions of the backbone's first stage; the mean over samples."""
+
+    def positions(picture: Tensor) -> Tensor:
+        return backbone(picture[None])[0][0].flatten(1).T
+
+    real = positions(photo)
+    return fmean(frechet_distance(real, positions(sample)) for sample in samples)
+
+
+def nearest_patch(picture: Tensor, other: Tensor, most_pairs: float = PATCH_PAIRS) -> float:
+    """The mean RMS difference from each patch of `picture` to the nearest in `other`.
+
+    Past `most_pairs`, the mean is over an even grid of patches; each is still compared with all of `other`.
+    """
+    pairs = picture[0].numel() * other[0].numel()
+    stride = min(math.ceil(math.sqrt(pairs / most_pairs)), math.ceil(math.sqrt(picture[0].numel() / 256)))
+    queries = F.unfold(picture[None], PATCH, stride=stride)[0].T
+    nearest = queries.new_full((len(queries),), math.inf)
+    rows = max(1, 2**24 // (max(len(queries), 256) * other.shape[2]))  # bounds the distance matrix to 64 MB
+    for top in range(0, other.shape[1] - PATCH + 1, rows):
+        keys = F.unfold(other[None, :, top : top + rows + PATCH - 1], PATCH)[0].T
+        nearest = torch.minimum(nearest, torch.cdist(queries, keys).amin(1))
+    return float(nearest.mean()) / math.sqrt(queries.shape[1]) / 2
+
+
+def diversity(photo: Tensor, samples: Sequence[Tensor]) -> float:
+    """Each pixel's deviation of intensity across samples, averaged, over the photo's own deviation."""
+    intensities = torch.stack([sample.mean(0) for sample in samples])
+    return float(intensities.std(0).mean() / photo.mean(0).std().clamp(min=1 / 255))
+
+
+def rmse(picture: Tensor, original: Tensor) -> float:
+    return float((picture - original).square().mean().sqrt()) / 2
+
+
+def psnr(picture: Tensor, original: Tensor) -> float:
+    """In decibels, over all channels, and capped at 100."""
+    return -20 * math.log10(max(rmse(picture, original), 1e-5))
+
+
+def perceptual_distance(picture: Tensor, original: Tensor, backbone: FeatureMaps) -> float:
+    """The squared difference of unit-length features, averaged over positions and the backbone's stages."""
+    maps = backbone(torch.stack([picture, original]))
+    return fmean(float(F.normalize(pair, dim=1).diff(dim=0).square().sum(1).mean()) for pair in maps)

@@ -1,0 +1,66 @@
+"""Pretrained networks from timm, by name from huggingface.co or with weights from a file."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from ganloom.engine.model import load_whole
+from ganloom.errors import InputError
+from ganloom.pickles import read_pickle, unwrapped
+from ganloom.randomness import preserved_random_state
+
+DEFAULT_MAPS = "timm/resnet18.a1_in1k"
+
+
+def pretrained(name: str, weights: str | Path | None = None) -> Any:
+    """The frozen timm model called `name`."""
+    import timm  # takes seconds
+
+    architecture = name.removeprefix("timm/")
+    if not re.fullmatch(r"[\w.-]+", architecture) or not timm.is_model(architecture):
+        raise InputError(f"The backbone {name} is not a timm model. Name one, such as {DEFAULT_MAPS}.")
+    try:
+        with preserved_random_state(torch.device("cpu")):
+            model = timm.create_model(architecture, pretrained=weights is None)
+    except Exception as error:  # the hub's client has many error types, and they change between versions
+        raise InputError(
+            f"Cannot fetch the backbone {name} from huggingface.co ({str(error).splitlines()[0]}). "
+            "Connect once to download it, or give its file with --backbone-weights."
+        ) from None
+    if weights is not None:
+        state = read_weights(Path(weights))
+        try:
+            load_whole(model, state)
+        except InputError as error:
+            raise InputError(f"{weights} does not fit {name}: {error}. Name its model with --backbone.") from None
+    return model.eval().requires_grad_(False)
+
+
+def read_weights(path: Path) -> dict[str, Tensor]:
+    try:
+        state = safetensors.torch.load_file(path) if path.suffix == ".safetensors" else read_pickle(path)
+        return unwrapped(state)
+    except (OSError, safetensors.SafetensorError, AttributeError) as error:
+        raise InputError(f"Cannot read weights from {path}: {error}. Give a state dict's file.") from None
+
+
+class FeatureMaps(nn.Module):
+    """Pictures in −1..1, unresized, to the outputs of a convolutional backbone's first stages."""
+
+    def __init__(self, name: str = DEFAULT_MAPS, weights: str | Path | None = None, stages: int = 1) -> None:
+        super().__init__()
+        self.network = pretrained(name, weights)
+        if not hasattr(self.network, "forward_intermediates") or hasattr(self.network, "pos_embed"):
+            raise InputError(f"The backbone {name} gives no maps at any size. Use one like {DEFAULT_MAPS}.")
+        self.indices = list(range(1, stages + 1))  # 0 is the stem
+
+    def forward(self, pictures: Tensor) -> list[Tensor]:
+        pictures = pictures.to(next(self.parameters()).device).expand(-1, 3, -1, -1)
+        standardised = ((pictures + 1) / 2 - 0.45) / 0.225
+        return self.network.forward_intermediates(
+            standardised, indices=self.indices, stop_early=True, intermediates_only=True
+        )

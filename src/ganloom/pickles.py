@@ -1,0 +1,165 @@
+"""Reads other programs' PyTorch files without running them.
+
+A pickle can only act through the names it imports. Here each name leads to a function of this
+module, or to an inert record, or to a refusal; the named module itself is never imported.
+"""
+
+import io
+import pickle
+import zipfile
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ganloom.errors import InputError
+
+_LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
+_STORAGE_TYPES = {
+    "torch.FloatStorage": torch.float32,
+    "torch.DoubleStorage": torch.float64,
+    "torch.HalfStorage": torch.float16,
+    "torch.BFloat16Storage": torch.bfloat16,
+    "torch.LongStorage": torch.int64,
+    "torch.IntStorage": torch.int32,
+    "torch.ByteStorage": torch.uint8,
+    "torch.BoolStorage": torch.bool,
+}
+_ALWAYS_INERT = ("argparse.Namespace", "torch.device", "torch.Size", "builtins.set", "__builtin__.set")
+
+
+class Inert:
+    """Stands in for an object: it keeps the constructor's arguments and the state, and does nothing."""
+
+    arguments: tuple[Any, ...] = ()
+    state: Any = None
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+
+class _Refused(pickle.UnpicklingError):
+    pass
+
+
+@dataclass
+class _Storage:
+    values: Tensor  # flat; in the legacy format it is filled after the tensors that view it are made
+
+
+def read_pickle(path: Path, inert: Collection[str] = ()) -> Any:
+    """The content of a `torch.save` file or a plain pickle. Classes named in `inert` become `Inert`."""
+    try:
+        with path.open("rb") as file:
+            return _read(file, inert)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from None
+    except _Refused as error:
+        raise InputError(
+            f"{path} needs {error}, which ganloom will not run. Save its weights as a plain state dict."
+        ) from None
+    except Exception as error:  # a broken pickle can fail in any way
+        raise InputError(f"{path} is damaged or is not a PyTorch file ({error}). Fetch it again.") from None
+
+
+def module_weights(state: Mapping[str, Any], prefix: str = "") -> dict[str, Tensor]:
+    """The state dict of a pickled module, from its `Inert.state`."""
+    own = {**state["_parameters"], **state["_buffers"]}
+    weights = {prefix + name: value for name, value in own.items() if value is not None}
+    for name, child in state["_modules"].items():
+        if child is not None:
+            weights |= module_weights(child.state or child.arguments[0]["state"], f"{prefix}{name}.")
+    return weights
+
+
+def unwrapped(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Without the name parts that DataParallel and torch.compile add."""
+    return {
+        ".".join(part for part in name.split(".") if part not in ("module", "_orig_mod")): value
+        for name, value in weights.items()
+    }
+
+
+def _read(file: IO[bytes], inert: Collection[str]) -> Any:
+    is_zip = file.read(4) == b"PK\x03\x04"
+    file_size = file.seek(0, io.SEEK_END)
+    file.seek(0)
+    if is_zip:
+        with zipfile.ZipFile(file) as archive:
+            if sum(member.file_size for member in archive.infolist()) > 20 * file_size:
+                raise ValueError("it expands far more than weights do")
+            index = next(name for name in archive.namelist() if name.endswith("data.pkl"))
+
+            def stored(key: str, dtype: torch.dtype, count: int) -> Tensor:
+                content = bytearray(archive.read(f"{index.removesuffix('.pkl')}/{key}"))
+                return torch.frombuffer(content, dtype=dtype) if content else torch.empty(0, dtype=dtype)
+
+            return _Unpickler(io.BytesIO(archive.read(index)), inert, stored).load()
+
+    def unfilled(key: str, dtype: torch.dtype, count: int) -> Tensor:
+        if count * dtype.itemsize > file_size:
+            raise ValueError("a tensor is larger than the file")
+        return torch.zeros(count, dtype=dtype)
+
+    def next_pickle() -> tuple[Any, dict[str, _Storage]]:
+        unpickler = _Unpickler(file, inert, unfilled)
+        return unpickler.load(), unpickler.storages
+
+    first, _ = next_pickle()
+    if not (isinstance(first, int) and first == _LEGACY_MAGIC):
+        return first
+    # Before PyTorch 1.6: a version, the machine's type sizes, the object, its storages' keys, their bytes.
+    _, _, (content, storages), (keys, _) = (next_pickle() for _ in range(4))
+    for key in keys:
+        target = storages[key].values.view(torch.uint8).numpy()
+        file.read(8)  # the element count again
+        target[:] = np.frombuffer(file.read(len(target)), np.uint8, count=len(target))
+    return content
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(
+        self, file: IO[bytes], inert: Collection[str], read: Callable[[str, torch.dtype, int], Tensor]
+    ) -> None:
+        super().__init__(file, encoding="latin1")
+        self.inert, self.read = inert, read
+        self.storages: dict[str, _Storage] = {}
+
+    def find_class(self, module: str, name: str) -> Any:
+        # Functions and classes are made anew for each request, so a pickle that alters one alters nothing else.
+        qualified = f"{module}.{name}".replace("numpy._core", "numpy.core")
+        if qualified in _STORAGE_TYPES:
+            return qualified
+        if qualified in self.inert or qualified in (*_ALWAYS_INERT, "numpy.dtype"):
+            return type(name, (Inert,), {})
+        if qualified in ("collections.OrderedDict", "dnnlib.util.EasyDict"):
+            return type(name, (dict,), {})
+        functions: dict[str, Callable[..., Any]] = {
+            "torch._utils._rebuild_tensor_v2": lambda storage, offset, size, stride, *_: (
+                storage.values.as_strided(size, stride, offset)  # checks its bounds
+            ),
+            "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
+            "torch.storage._load_from_bytes": lambda content: _read(io.BytesIO(content), ()),
+            "_codecs.encode": lambda text, _: str.encode(text, "latin1"),
+            "numpy.core.multiarray.scalar": lambda dtype, content: (
+                np.frombuffer(content, str(dtype.arguments[0])).item()
+            ),
+        }
+        if qualified not in functions:
+            raise _Refused(qualified)
+        return functions[qualified]
+
+    def persistent_load(self, identity: Any) -> Any:
+        if identity[0] == "module":  # the legacy format keeps a class's source beside it; it is ignored
+            return identity[1]
+        _, storage_type, key, _, count = identity[:5]
+        if key not in self.storages:
+            self.storages[key] = _Storage(self.read(key, _STORAGE_TYPES[storage_type], count))
+        return self.storages[key]

@@ -1,0 +1,77 @@
+"""New layouts for the coarsest level's noise.
+
+The coarsest generator is convolutional and turns the fixed noise z* into the photo, so moving a region of z*
+moves what grows from it. A layout says, for each cell of a new noise map, which cell of z* to take.
+This is NumPy, because its many small operations take several times longer in torch.
+"""
+
+import os
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ganloom.recipes.singan.pyramid import Size
+
+MOST_SWAPS = int(os.getenv("MOVES", 8))  # at variety 1, for a canvas of the training size
+CANDIDATES = int(os.getenv("CAND", 48))  # considered for each swap
+RADII = (0.27, 0.72)  # of a swapped ellipse, as shares of the shorter side
+BLOCK = 0.6  # of the shorter side: the pieces that keep their scale when the canvas has another size
+SEAM_FLOOR = float(os.getenv("FLOOR", 0.05))  # of the photo's variance; without it, swapping sky for sky would always win
+
+# A candidate is judged at a few points (y, x) of the unit disc: around its rim, then on a spiral inside it.
+_RIM_POINTS = 40
+_turns = np.arange(_RIM_POINTS)
+_probes = np.concatenate(
+    [np.exp(2j * np.pi * _turns / _RIM_POINTS), np.sqrt(_turns / _RIM_POINTS) * np.exp(2.4j * _turns)]
+)
+_PROBES = np.stack([_probes.imag, _probes.real])[:, None]  # (2, 1, points)
+
+
+def draw_layout(photo: NDArray, size: Size, variety: float, random: np.random.Generator) -> NDArray:
+    """Flat indices (height, width) into the coarsest level. `photo` is that level, (channels, h, w)."""
+    height, width = photo.shape[-2:]
+    block = max(1, round(BLOCK * min(height, width)))
+    layout = _stretch(height, size[0], block, random)[:, None] * width + _stretch(width, size[1], block, random)
+    swaps = MOST_SWAPS * variety * max(1, layout.size / (height * width))
+    for _ in range(int(swaps + random.random())):
+        _swap_regions(layout, photo, random)
+    return layout
+
+
+def _stretch(available: int, length: int, block: int, random: np.random.Generator) -> NDArray:
+    """`length` indices that run from 0 to `available` in unscaled pieces, which repeat or skip some."""
+    cells = np.arange(length)
+    if length == available:
+        return cells
+    pieces = max(2, -(-length // block))
+    piece = ((cells + random.uniform(-block / 4, block / 4)) * pieces // length).astype(int).clip(0, pieces - 1)
+    return (cells + piece * (available - length) // (pieces - 1)).clip(0, available - 1)
+
+
+def _swap_regions(layout: NDArray, photo: NDArray, random: np.random.Generator) -> None:
+    """Exchange two ellipses, chosen to differ inside and agree along their rims: whole objects, not halves."""
+    shape = (2, CANDIDATES, 1)  # y and x of each candidate
+    canvas, original = np.reshape(layout.shape, (2, 1, 1)), np.reshape(photo.shape[1:], (2, 1, 1))
+    radii = random.uniform(*RADII, shape) * original.min()
+    centres = random.random(shape) * canvas
+    shifts = (random.random(shape) * canvas - centres) * np.minimum(1, original / canvas)
+    shifts[0] *= random.random(shape[1:])  # long vertical moves are rarely plausible
+    shifts = shifts.astype(int)
+    lowest, highest = np.maximum(0, -shifts), canvas - 1 - np.maximum(0, shifts)  # keeps both on the canvas
+
+    probes = (centres + radii * _PROBES).astype(int).clip(lowest, highest)  # (2, candidates, points)
+    colours = photo.reshape(len(photo), -1)
+    here, there = (colours.take(layout[y, x], axis=1) for y, x in (probes, probes + shifts))
+    difference = np.square(here - there).mean(0)
+    seam, inside = difference[:, :_RIM_POINTS].mean(1), difference[:, _RIM_POINTS:].mean(1)
+    change = inside * (np.ptp(probes, axis=2) + 1).prod(0)
+    best = np.argmax(np.sqrt(change) / (seam + SEAM_FLOOR * colours.var() + 1e-8))
+
+    (top, left), (bottom, right) = probes[:, best].min(1), probes[:, best].max(1)
+    box = np.mgrid[top : bottom + 1, left : right + 1].reshape(2, -1)
+    region = box[:, np.square((box - centres[:, best]) / radii[:, best]).sum(0) < 1]
+    first, second = tuple(region), tuple(region + shifts[:, best])
+    if os.getenv("COPY"):
+        layout[first] = layout[second]
+        return
+    layout[first], layout[second] = layout[second], layout[first]

@@ -1,0 +1,98 @@
+"""One level's generator and critic."""
+
+from itertools import pairwise
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ganloom.recipes.singan.settings import Design
+
+BORDER = 5  # pixels that five unpadded 3×3 convolutions take from each side
+TILE = 256  # pixels; its activations take about 35 MB per layer at 128 channels
+CRITIC_FIELD = 12  # pixels that a critic needs for one score
+
+
+def pad(pictures: Tensor) -> Tensor:
+    return F.pad(pictures, (BORDER,) * 4)
+
+
+def unpad(pictures: Tensor) -> Tensor:
+    return pictures[..., BORDER:-BORDER, BORDER:-BORDER]
+
+
+def width_at(level: int, first: int, design: Design) -> int:
+    """The published networks double their channels every four levels; the official ones only twice."""
+    return first * 2 ** {"fast": 0, "official": min(level // 4, 2), "reference": level // 4}[design]
+
+
+class Generator(nn.Sequential):
+    """T_n: a padded picture with noise to the detail that is added to it."""
+
+    def __init__(self, channels: int, width: int, design: Design) -> None:
+        super().__init__()
+        for before, after in pairwise((channels, width, width, width, width)):
+            self.append(_block(nn.Conv2d(before, after, 3), has_norm=design != "fast"))
+        # A tanh that saturates never recovers at the fast design's learning rate.
+        self.append(nn.Sequential(nn.Conv2d(width, channels, 3), nn.Identity() if design == "fast" else nn.Tanh()))
+        _initialise(self, design)
+        if design == "fast":
+            self.quieten(0.4)
+
+    def quieten(self, factor: float) -> None:
+        for parameter in self[-1].parameters():
+            parameter.detach().mul_(factor)
+
+    def in_tiles(self, padded: Tensor) -> Tensor:
+        """The same result as a plain call in eval mode, in memory that does not grow with the picture."""
+        result = unpad(padded).new_empty(unpad(padded).shape)
+        height, width = result.shape[-2:]
+        group = max(1, TILE**2 // (height * width))
+        span = TILE + 2 * BORDER
+        for first in range(0, len(padded), group):
+            for top in range(0, height, TILE):
+                for left in range(0, width, TILE):
+                    tile = padded[first : first + group, :, top : top + span, left : left + span]
+                    result[first : first + group, :, top : top + TILE, left : left + TILE] = self(tile)
+        return result
+
+
+class Critic(nn.Module):
+    """D_n: a picture to a map of scores, one per patch."""
+
+    def __init__(self, channels: int, width: int, design: Design) -> None:
+        super().__init__()
+        padding = int(design == "reference")
+        if design == "fast":  # a stride of 2 quarters the arithmetic for the same patch size
+            layers = [nn.Conv2d(channels, width, 4, stride=2), nn.Conv2d(width, width, 3), nn.Conv2d(width, width, 3)]
+        else:
+            layers = [nn.Conv2d(before, width, 3, padding=padding) for before in (channels, width, width, width)]
+        first_norm = {"official": 0, "reference": 1, "fast": len(layers)}[design]
+        self.trunk = nn.Sequential(*(_block(layer, index >= first_norm) for index, layer in enumerate(layers)))
+        self.score = nn.Conv2d(width, 1, 1 if design == "fast" else 3, padding=padding)
+        _initialise(self, design)
+
+    def features(self, pictures: Tensor) -> Tensor:
+        missing_rows, missing_columns = (max(0, CRITIC_FIELD - side) for side in pictures.shape[-2:])
+        if missing_rows or missing_columns:
+            pictures = F.pad(pictures, (0, missing_columns, 0, missing_rows))
+        return self.trunk(pictures)
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        return self.score(self.features(pictures))
+
+
+def _block(convolution: nn.Conv2d, has_norm: bool) -> nn.Sequential:
+    norm = nn.BatchNorm2d(convolution.out_channels) if has_norm else nn.Identity()
+    return nn.Sequential(convolution, norm, nn.LeakyReLU(0.2, inplace=True))
+
+
+def _initialise(network: nn.Module, design: Design) -> None:
+    """The reference trainer keeps PyTorch's defaults."""
+    for layer in network.modules():
+        if design == "official" and isinstance(layer, nn.BatchNorm2d):
+            nn.init.normal_(layer.weight, 1, 0.02)
+        elif design == "official" and isinstance(layer, nn.Conv2d):
+            nn.init.normal_(layer.weight, 0, 0.02)
+        elif design == "fast" and isinstance(layer, nn.Conv2d) and layer.bias is not None:
+            nn.init.normal_(layer.weight, 0, layer.weight[0].numel() ** -0.5)
+            nn.init.zeros_(layer.bias)

@@ -1,0 +1,154 @@
+"""SinGAN as a recipe: one stage per level, coarsest first."""
+
+import copy
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ganloom.engine.model import Model, load_whole, under
+from ganloom.engine.recipe import Data, Phase, Progress, Recipe, Stage
+from ganloom.errors import InputError
+from ganloom.media.pictures import opaque, read_picture, to_bytes
+from ganloom.media.resize import resize, size_of
+from ganloom.metrics.single_picture import PATCH, diversity, rmse
+from ganloom.nets.ema import update_average
+from ganloom.recipes.singan.importing import import_singan
+from ganloom.recipes.singan.level import LevelTraining
+from ganloom.recipes.singan.model import SinGAN
+from ganloom.recipes.singan.networks import Critic, width_at
+from ganloom.recipes.singan.pyramid import Levels
+from ganloom.recipes.singan.settings import SinGANSettings
+from ganloom.recipes.singan.stack import Spec
+
+
+@dataclass(kw_only=True)
+class Photo(Data):
+    picture: Tensor  # (channels, height, width), at the finest level's size
+    levels: Levels
+
+
+class SinGANRecipe(Recipe):
+    """`generators` are trained; the model's own generators are their running averages, always in eval mode."""
+
+    settings_type = SinGANSettings
+    model_type = SinGAN
+    settings: SinGANSettings
+    model: SinGAN
+    inherited: Tensor  # per level: whether --init-from supplied (its generator, its critic)
+
+    @classmethod
+    def read_data(cls, path: Path, settings: SinGANSettings) -> Photo:
+        original = opaque(read_picture(path))
+        channels, height, width = original.shape
+        levels = Levels.plan((height, width), settings)
+        rows, columns = levels.sizes[-1]
+        if min(rows, columns) < PATCH:
+            raise InputError(
+                f"{path} is {width}×{height} and would train at {columns}×{rows}, but SinGAN needs {PATCH} "
+                "pixels each way. Use a larger picture or a larger --size."
+            )
+        warnings = []
+        if max(rows, columns) > max(height, width):
+            warnings.append(f"{path.name} is smaller than the training size, so results will be soft.")
+        if len(levels.sizes) == 1:
+            warnings.append("The picture is so small that there is one level, and nothing to harmonize or paint with.")
+        picture = resize(original, (rows, columns)).clamp(-1, 1)
+        return Photo(
+            summary=f"1 {'grey' if channels == 1 else 'colour'} picture, {width}×{height}, "
+            f"trained at {columns}×{rows} in {len(levels.sizes)} levels",
+            fingerprint=hashlib.sha256(to_bytes(original).contiguous().numpy().data).hexdigest(),
+            preview=picture,
+            warnings=warnings,
+            picture=picture,
+            levels=levels,
+        )
+
+    def __init__(self, settings: SinGANSettings, data: Photo) -> None:
+        super().__init__(settings, data)
+        options, channels, count = settings.model, len(data.picture), len(data.levels.sizes)
+        spec = Spec(
+            levels=data.levels,
+            channels=channels,
+            width=options.width,
+            variety=options.variety,
+            noisy_border=options.noisy_border,
+        )
+        self.model = SinGAN(spec).eval()
+        self.model.stack.photo.copy_(data.picture)
+        self.generators = copy.deepcopy(self.model.stack.generators).train()
+        critic_width = options.critic_width or options.width * (3 if options.design == "fast" else 2) // 2
+        self.critics = nn.ModuleList(
+            Critic(channels, width_at(level, critic_width, options.design), options.design) for level in range(count)
+        )
+        self.register_buffer("inherited", torch.zeros(count, 2, dtype=torch.bool))
+
+    def stages(self) -> list[Stage]:
+        optim = self.settings.optim
+        first_steps = max(1, round(optim.first_level * optim.level_steps))
+        return [Stage(f"level {n}", optim.level_steps if n else first_steps) for n in range(len(self.critics))]
+
+    def begin_stage(self, stage: int) -> None:
+        stack = self.model.stack
+        if stage == 0:
+            return
+        has_generator, has_critic = self.inherited[stage].tolist()
+        design, width = self.settings.model.design, self.settings.model.width
+        if width_at(stage, width, design) == width_at(stage - 1, width, design):
+            if not has_generator:
+                load_whole(stack.generator(stage), stack.generator(stage - 1).state_dict())
+                if stage == 1 and design == "fast":  # level 0 draws a whole picture, level 1 only detail
+                    stack.generator(stage).quieten(0.1)
+                load_whole(self.generators[stage], stack.generator(stage).state_dict())
+            if not has_critic:
+                load_whole(self.critics[stage], self.critics[stage - 1].state_dict())
+        error = F.mse_loss(stack.input_to(stage, stack.reconstruction_noise), stack.levels.shrink(stack.photo, stage))
+        stack.noise_scales[stage] = self.settings.model.noise * error.sqrt()
+        stack.levels_begun.clamp_(min=stage + 1)
+
+    def phases(self, stage: int) -> list[Phase]:
+        critic = self.critics[stage]
+        assert isinstance(critic, Critic)
+        return LevelTraining(self.model.stack, stage, self.generators[stage], critic, self.settings).phases()
+
+    def after_step(self, progress: Progress, results: Mapping[str, Tensor]) -> None:
+        stack, level = self.model.stack, progress.stage
+        decay = min(self.settings.optim.ema, progress.step / (progress.step + 9))  # a short memory at first
+        update_average(stack.generator(level), self.generators[level], decay)
+        if "generator/noise_scale" in results:
+            stack.noise_scales[level] = results["generator/noise_scale"]
+
+    def scores(self) -> dict[str, float]:
+        photo = self.data.picture
+        count = 16 if photo[0].numel() <= 300**2 else 3  # keeps this to a few seconds
+        return {
+            "reconstruction_rmse": rmse(self.model.reconstruction(), photo),
+            "diversity": diversity(photo, list(self.model.stream(count))),
+        }
+
+    def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:
+        """Levels are matched from the coarsest, so the photo and its size may be new."""
+        assert isinstance(model, SinGAN)
+        source, stack = model.stack, self.model.stack
+        if source.levels.design != stack.levels.design:
+            raise InputError(f"its model.design is {source.levels.design}, not {stack.levels.design}")
+        shared = min(int(source.levels_begun), len(stack.sizes))
+        for level in range(shared):
+            for generator in (stack.generator(level), self.generators[level]):
+                load_whole(generator, source.generator(level).state_dict())
+            if state is not None:
+                load_whole(self.critics[level], under(f"critics.{level}.", state))
+        self.inherited[:shared] = torch.tensor([True, state is not None])
+        stack.noise_scales[:shared] = source.noise_scales[:shared]
+        stack.levels_begun.fill_(shared)
+        if source.fixed_noise.shape == stack.fixed_noise.shape:
+            stack.fixed_noise.copy_(stack.bordered(source.fixed_noise))
+
+    @classmethod
+    def import_model(cls, path: Path, **options: Any) -> SinGAN:
+        return import_singan(path, **options)

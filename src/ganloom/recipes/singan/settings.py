@@ -1,0 +1,108 @@
+"""SinGAN's options and presets."""
+
+from typing import Annotated, Any, ClassVar, Literal, TypeAlias
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from ganloom.config.settings import Section, Settings
+
+Design: TypeAlias = Literal["fast", "official", "reference"]
+LossKind: TypeAlias = Literal["logistic", "official", "zerogp", "wgangp", "lsgan"]
+Decay: TypeAlias = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Pyramid(Section):
+    min_side: Annotated[int, Field(ge=8)] = 25
+    """The shorter side of the coarsest level. Larger keeps more of the photo's layout."""
+    max_size: PositiveInt = 250
+    """Without --size, a larger photo is shrunk to this longer side."""
+    ratio: Annotated[float, Field(ge=0.25, le=0.95)] = 0.75
+    """The nominal size of each level over the next."""
+
+
+class Networks(Section):
+    design: Design = "fast"
+    """Whose layers, resizing and order of updates to use."""
+    width: PositiveInt = 32
+    """Channels of the coarsest generator."""
+    critic_width: PositiveInt | None = None
+    """Channels of the coarsest critic. Default: the generator's, and half as many again if fast."""
+    variety: Annotated[float, Field(ge=0, le=1)] = 0.5
+    """0 repeats the photo, 0.5 rearranges it, 1 invents a layout from pure noise as the paper does."""
+    noise: NonNegativeFloat = 0.1
+    """The noise added at each finer level, over that level's reconstruction error."""
+    noisy_border: bool = False
+    """Fill the generators' padding with noise too, which frees the picture's edges."""
+
+
+class Losses(Section):
+    kind: LossKind = "logistic"
+    """The adversarial loss, with its gradient penalty."""
+    reconstruction: NonNegativeFloat | None = None
+    """The weight of the reconstruction's mean squared error. Default: the usual one for the kind."""
+    penalty: NonNegativeFloat | None = None
+    """The weight of the gradient penalty. Default: the usual one for the kind."""
+    penalty_every: PositiveInt = 3
+    """Apply the penalty once in this many steps, that many times as strongly."""
+    feature_matching: NonNegativeFloat = 1.0
+    """The weight that pulls the critic's mean features of a sample to the photo's."""
+
+
+class Optimisation(Section):
+    level_steps: PositiveInt = 2000
+    """Steps per level, when no length is given."""
+    first_level: PositiveFloat = 2.0
+    """How many times longer the coarsest level trains."""
+    updates: PositiveInt = 1
+    """Updates of each network per step."""
+    rate: PositiveFloat = 2e-3
+    """Adam's learning rate."""
+    beta1: Decay = 0.5
+    """Adam's momentum."""
+    beta2: Decay = 0.99
+    """Adam's decay of squared gradients."""
+    schedule: Literal["linear", "step", "constant"] = "linear"
+    """linear: warm up, then decay over a level's second half. step: a tenth for its last fifth."""
+    ema: Decay = 0.97
+    """The decay of the weight average that becomes the model. 0 keeps the last weights."""
+    crop: NonNegativeInt = 40
+    """Train on crops with the area of a square of this side. 0 trains on whole pictures."""
+    bank: NonNegativeInt = 128
+    """Draw up to this many coarser samples once per level and reuse them. 0 draws anew each time."""
+
+
+_PUBLISHED: dict[str, Any] = {
+    "model.variety": 1,
+    "loss": {"penalty_every": 1, "feature_matching": 0},
+    "optim": {
+        "first_level": 1,
+        "updates": 3,
+        "rate": 5e-4,
+        "beta2": 0.999,
+        "schedule": "step",
+        "ema": 0,
+        "crop": 0,
+        "bank": 0,
+    },
+}
+
+
+class SinGANSettings(Settings):
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "tiny": {
+            "pyramid": {"min_side": 16, "max_size": 40, "ratio": 0.7},
+            "model.width": 8,
+            "optim": {"level_steps": 10, "bank": 8},
+            "train": {"batch": 2, "microbatch": 1},
+            "log.every": 1,
+        },
+        "cpu": {},
+        "gpu": {"model.width": 64, "optim": {"crop": 96, "rate": 1e-3}, "train.batch": 4},
+        "paper": _PUBLISHED | {"model.design": "official", "loss.kind": "official"},
+        "reference": _PUBLISHED | {"model.design": "reference", "model.noise": 1, "loss.kind": "zerogp"},
+    }
+
+    pyramid: Pyramid = Pyramid()
+    model: Networks = Networks()
+    loss: Losses = Losses()
+    optim: Optimisation = Optimisation()

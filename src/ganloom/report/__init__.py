@@ -1,0 +1,1 @@
+"""What the user sees of a run: the terminal, the report page and experiment trackers."""

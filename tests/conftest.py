@@ -1,0 +1,38 @@
+import os
+
+import pytest
+import torch
+
+import ganloom
+from tests.support import draw_photo
+
+# One thread here and in every child: results then match bit for bit, and a busy machine slows tests far less.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+            item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+
+
+@pytest.fixture(autouse=True)
+def _cpu_unless_marked(request, monkeypatch):
+    if not request.node.get_closest_marker("gpu") and torch.cuda.is_available():
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+
+
+@pytest.fixture(scope="session")
+def photo(tmp_path_factory):
+    return draw_photo(tmp_path_factory.mktemp("data") / "photo.png")
+
+
+@pytest.fixture(scope="session")
+def tiny_run(photo, tmp_path_factory):
+    """A finished SinGAN run of 12 steps with a checkpoint at 4, 8 and 12. Copy it before changing it."""
+    run = tmp_path_factory.mktemp("runs") / "tiny"
+    ganloom.train("singan", photo, run, preset="tiny", steps=12, keep_every=4, device="cpu")
+    return run

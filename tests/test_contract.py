@@ -1,0 +1,190 @@
+"""What every recipe promises. A new recipe joins by adding its data to DATA."""
+
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import torch
+
+import ganloom
+from ganloom.engine.archive import Archive
+from ganloom.engine.step import StageRunner
+from ganloom.media.pictures import read_picture, to_bytes
+from ganloom.recipes import BUILT_IN, find_settings
+from tests.support import TOY, assert_same_state, draw_photo, final_state, metrics, run_python
+
+DATA = {
+    "singan": lambda folder: draw_photo(folder / "photo.png"),
+    TOY: lambda folder: draw_photo(folder / "photo.png"),
+}
+
+
+@dataclass
+class Case:
+    recipe: str
+    data: Path
+    finished: Path  # 12 uninterrupted steps
+
+    def train(self, out, **options):
+        return ganloom.train(self.recipe, self.data, out, **{"preset": "tiny", "steps": 12, "device": "cpu"} | options)
+
+    def command(self, out, *flags):
+        return ["train", self.recipe, self.data, "--out", out, "--preset", "tiny", "--steps", 12, *flags]
+
+    def resume(self, run, **options):
+        return ganloom.resume(run, recipe=self.recipe, **options)
+
+    def load(self, path, device="cpu"):
+        return ganloom.load(path, recipe=self.recipe, device=device)
+
+
+@pytest.fixture(scope="module", params=DATA, ids=lambda name: name.rpartition(":")[2])
+def case(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("contract")
+    case = Case(request.param, DATA[request.param](folder), folder / "finished")
+    case.train(case.finished, keep_every=1)
+    return case
+
+
+def test_every_built_in_recipe_is_covered():
+    assert BUILT_IN.keys() <= DATA.keys()
+
+
+def test_training_leaves_the_documented_files(case):
+    names = {path.name for path in case.finished.iterdir()}
+    assert {"config.toml", "metrics.jsonl", "log.txt", "checkpoints", "samples", "model.safetensors", "report.html"} <= names
+    assert [row["step"] for row in metrics(case.finished)] == list(range(1, 13))
+    assert all(tensor.isfinite().all() for tensor in final_state(case.finished).values())
+
+
+def test_every_phase_changes_its_own_parameters_and_no_others(case, tmp_path, monkeypatch):
+    update, seen = StageRunner._update, set()
+
+    def checked(runner, phase, *arguments):
+        before = {parameter: parameter.clone() for parameter in runner.recipe.parameters()}
+        norm = update(runner, phase, *arguments)
+        changed = {parameter for parameter, old in before.items() if not torch.equal(parameter, old)}
+        assert changed
+        assert changed <= {parameter for group in phase.optimizer.param_groups for parameter in group["params"]}
+        assert all(parameter.grad is None for parameter in before)
+        seen.add(phase.name)
+        return norm
+
+    monkeypatch.setattr(StageRunner, "_update", checked)
+    case.train(tmp_path / "run")
+    assert len(seen) >= 2
+
+
+@pytest.mark.parametrize(("moment", "step"), [("mid-stage", 11), ("stage-boundary", 0), ("during-save", 4)])
+def test_a_killed_run_resumes_bit_for_bit(case, tmp_path, moment, step):
+    command = case.command(tmp_path / "run", "--checkpoint-every", 2, "--device", "cpu")
+    result = run_python("tests/interrupt.py", "SIGKILL", moment, step, *command)
+    assert result.returncode == -signal.SIGKILL, result.stderr
+    moved = (tmp_path / "run").rename(tmp_path / "moved")
+    case.resume(moved)
+    assert_same_state(moved, case.finished)
+    assert metrics(moved) == metrics(case.finished)
+    assert not list(moved.rglob("*.partial"))
+
+
+@pytest.mark.parametrize("step", range(12))
+def test_resuming_from_any_step_ends_the_same(case, tmp_path, step):
+    run = shutil.copytree(case.finished, tmp_path / "run")
+    case.resume(run, from_step=step)
+    assert_same_state(run, case.finished)
+
+
+def test_accumulation_matches_a_larger_batch(case, tmp_path):
+    microbatch = find_settings(case.recipe).presets["tiny"]["train"]["microbatch"]
+    for name, size in (("accumulated", microbatch), ("whole", 2 * microbatch)):
+        case.train(tmp_path / name, train={"batch": 2 * microbatch, "microbatch": size})
+    assert_same_state(tmp_path / "accumulated", tmp_path / "whole", tolerance=1e-3)
+    # Adam hides a wrong gradient scale, so compare the norms as well.
+    assert metrics(tmp_path / "accumulated")[0] == pytest.approx(metrics(tmp_path / "whole")[0], rel=1e-3, abs=1e-6)
+
+
+@pytest.mark.slow
+def test_two_processes_match_one(case, tmp_path):
+    case.train(tmp_path / "run", processes=2, keep_every=5)
+    assert "2 processes" in (tmp_path / "run" / "log.txt").read_text()
+    assert_same_state(tmp_path / "run", case.finished, tolerance=1e-3)
+    assert metrics(tmp_path / "run")[0] == pytest.approx(metrics(case.finished)[0], rel=1e-3, abs=1e-6)
+    case.resume(tmp_path / "run", from_step=5, processes=1)
+    assert_same_state(tmp_path / "run", case.finished, tolerance=1e-3)
+
+
+@pytest.mark.slow
+def test_two_torchrun_nodes_match_one_process(case, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    command = ["-m", "ganloom", *map(str, case.command(tmp_path / "run", "--device", "cpu"))]
+    nodes = [subprocess.Popen([*launcher, f"--node-rank={rank}", *command]) for rank in range(2)]
+    try:
+        assert [node.wait(timeout=180) for node in nodes] == [0, 0]
+    finally:
+        for node in nodes:
+            node.terminate()
+    assert_same_state(tmp_path / "run", case.finished, tolerance=1e-3)
+    assert len(metrics(tmp_path / "run")) == 12
+
+
+@pytest.mark.parametrize("source", [".", "model.safetensors", "checkpoints/step-00000012.safetensors"])
+def test_a_reloaded_model_gives_the_previews_picture(case, source):
+    with torch.no_grad():
+        picture = case.load(case.finished / source).preview()["samples"]
+    saved = read_picture(case.finished / "samples" / "step-00000012-samples.png")
+    assert torch.equal(to_bytes(picture), to_bytes(saved))
+
+
+def test_the_same_seed_gives_the_same_samples(case):
+    model = case.load(case.finished)
+    first = model.generate(3, seed=1)
+    assert torch.equal(first[:2], case.load(case.finished).generate(2, seed=1))
+    assert not torch.equal(first, model.generate(3, seed=2))
+    assert not torch.equal(first[0], first[1])
+
+
+def test_the_seed_decides_training(case, tmp_path):
+    other = case.train(tmp_path / "run", seed=1)
+    assert not torch.equal(other.generate(), case.load(case.finished).generate())
+
+
+@pytest.mark.parametrize("steps", [13, 14, 17, 31])
+def test_any_number_of_steps_works(case, tmp_path, steps):
+    case.train(tmp_path / "run", steps=steps)
+    assert metrics(tmp_path / "run")[-1]["step"] == steps
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
+def test_each_precision_follows_float32_and_resumes(case, tmp_path, precision, device):
+    for name, dtype in (("full", "float32"), ("run", precision)):
+        case.train(tmp_path / name, precision=dtype, device=device, keep_every=5)
+    run, full = metrics(tmp_path / "run"), metrics(tmp_path / "full")
+    assert run[0] == pytest.approx(full[0], rel=0.1, abs=0.01)
+    assert precision == "float32" or run[0] != full[0]
+    before = shutil.copytree(tmp_path / "run", tmp_path / "before")
+    case.resume(tmp_path / "run", from_step=5)
+    assert_same_state(tmp_path / "run", before, tolerance=0 if device == "cpu" else 2e-2)
+
+
+@pytest.mark.gpu
+def test_a_gpu_draws_the_same_samples(case):
+    on_cpu, on_gpu = (case.load(case.finished, device).generate(2) for device in ("cpu", "cuda"))
+    torch.testing.assert_close(on_gpu, on_cpu, atol=0.02, rtol=0)
+
+
+@pytest.mark.parametrize(("source", "has_critics"), [(".", True), ("model.safetensors", False)])
+def test_init_from_takes_the_weights(case, tmp_path, source, has_critics):
+    case.train(tmp_path / "run", init_from=case.finished / source, keep_every=1, seed=5)
+    start = tmp_path / "run" / "checkpoints" / "step-00000000.safetensors"
+    assert torch.equal(case.load(start).generate(), case.load(case.finished).generate())
+    ours, theirs = Archive.read(start).tensors, final_state(case.finished)
+    critic_weights = [name for name in ours if name.startswith("recipe.critic") and name.endswith("weight")]
+    assert {torch.equal(ours[name], theirs[name]) for name in critic_weights} == {has_critics}
