@@ -31,7 +31,9 @@ class Case:
     finished: Path  # 12 uninterrupted steps
 
     def train(self, out, **options):
-        return ganloom.train(self.recipe, self.data, out, **{"preset": "tiny", "steps": 12, "device": "cpu"} | options)
+        return ganloom.train(
+            self.recipe, self.data, out, **{"preset": "tiny", "steps": 12, "device": "cpu"} | options
+        )
 
     def command(self, out, *flags):
         return ["train", self.recipe, self.data, "--out", out, "--preset", "tiny", "--steps", 12, *flags]
@@ -51,13 +53,25 @@ def case(request, tmp_path_factory):
     return case
 
 
+def first_step(run):
+    return {name: value for name, value in metrics(run)[0].items() if "/" in name}
+
+
 def test_every_built_in_recipe_is_covered():
     assert BUILT_IN.keys() <= DATA.keys()
 
 
 def test_training_leaves_the_documented_files(case):
     names = {path.name for path in case.finished.iterdir()}
-    assert {"config.toml", "metrics.jsonl", "log.txt", "checkpoints", "samples", "model.safetensors", "report.html"} <= names
+    assert {
+        "config.toml",
+        "metrics.jsonl",
+        "log.txt",
+        "checkpoints",
+        "samples",
+        "model.safetensors",
+        "report.html",
+    } <= names
     assert [row["step"] for row in metrics(case.finished)] == list(range(1, 13))
     assert all(tensor.isfinite().all() for tensor in final_state(case.finished).values())
 
@@ -70,7 +84,9 @@ def test_every_phase_changes_its_own_parameters_and_no_others(case, tmp_path, mo
         norm = update(runner, phase, *arguments)
         changed = {parameter for parameter, old in before.items() if not torch.equal(parameter, old)}
         assert changed
-        assert changed <= {parameter for group in phase.optimizer.param_groups for parameter in group["params"]}
+        assert changed <= {
+            parameter for group in phase.optimizer.param_groups for parameter in group["params"]
+        }
         assert all(parameter.grad is None for parameter in before)
         seen.add(phase.name)
         return norm
@@ -105,7 +121,9 @@ def test_accumulation_matches_a_larger_batch(case, tmp_path):
         case.train(tmp_path / name, train={"batch": 2 * microbatch, "microbatch": size})
     assert_same_state(tmp_path / "accumulated", tmp_path / "whole", tolerance=1e-3)
     # Adam hides a wrong gradient scale, so compare the norms as well.
-    assert metrics(tmp_path / "accumulated")[0] == pytest.approx(metrics(tmp_path / "whole")[0], rel=1e-3, abs=1e-6)
+    assert first_step(tmp_path / "accumulated") == pytest.approx(
+        first_step(tmp_path / "whole"), rel=1e-3, abs=1e-6
+    )
 
 
 @pytest.mark.slow
@@ -113,7 +131,7 @@ def test_two_processes_match_one(case, tmp_path):
     case.train(tmp_path / "run", processes=2, keep_every=5)
     assert "2 processes" in (tmp_path / "run" / "log.txt").read_text()
     assert_same_state(tmp_path / "run", case.finished, tolerance=1e-3)
-    assert metrics(tmp_path / "run")[0] == pytest.approx(metrics(case.finished)[0], rel=1e-3, abs=1e-6)
+    assert first_step(tmp_path / "run") == pytest.approx(first_step(case.finished), rel=1e-3, abs=1e-6)
     case.resume(tmp_path / "run", from_step=5, processes=1)
     assert_same_state(tmp_path / "run", case.finished, tolerance=1e-3)
 
@@ -122,7 +140,14 @@ def test_two_processes_match_one(case, tmp_path):
 def test_two_torchrun_nodes_match_one_process(case, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    launcher = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nnodes=2",
+        "--master-addr=127.0.0.1",
+        f"--master-port={port}",
+    ]
     command = ["-m", "ganloom", *map(str, case.command(tmp_path / "run", "--device", "cpu"))]
     nodes = [subprocess.Popen([*launcher, f"--node-rank={rank}", *command]) for rank in range(2)]
     try:
@@ -166,9 +191,9 @@ def test_any_number_of_steps_works(case, tmp_path, steps):
 def test_each_precision_follows_float32_and_resumes(case, tmp_path, precision, device):
     for name, dtype in (("full", "float32"), ("run", precision)):
         case.train(tmp_path / name, precision=dtype, device=device, keep_every=5)
-    run, full = metrics(tmp_path / "run"), metrics(tmp_path / "full")
-    assert run[0] == pytest.approx(full[0], rel=0.1, abs=0.01)
-    assert precision == "float32" or run[0] != full[0]
+    run, full = first_step(tmp_path / "run"), first_step(tmp_path / "full")
+    assert run == pytest.approx(full, rel=0.1, abs=0.01)
+    assert precision == "float32" or run != full
     before = shutil.copytree(tmp_path / "run", tmp_path / "before")
     case.resume(tmp_path / "run", from_step=5)
     assert_same_state(tmp_path / "run", before, tolerance=0 if device == "cpu" else 2e-2)

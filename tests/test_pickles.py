@@ -30,8 +30,16 @@ def written(request, tmp_path):
 
 def test_tensors_views_and_plain_values_are_read(written):
     grid = torch.arange(12.0).view(3, 4)
-    tensors = {"grid": grid, "view": grid.T[1:], "half": grid.half(), "count": torch.tensor(3), "empty": grid[:0]}
-    read = read_pickle(written({"tensors": tensors, "args": argparse.Namespace(size=8), "rate": np.float64(0.5)}))
+    tensors = {
+        "grid": grid,
+        "view": grid.T[1:],
+        "half": grid.half(),
+        "count": torch.tensor(3),
+        "empty": grid[:0],
+    }
+    read = read_pickle(
+        written({"tensors": tensors, "args": argparse.Namespace(size=8), "rate": np.float64(0.5)})
+    )
     torch.testing.assert_close(read["tensors"], tensors)
     assert (read["args"].state, read["rate"]) == ({"size": 8}, 0.5)
 
@@ -39,7 +47,9 @@ def test_tensors_views_and_plain_values_are_read(written):
 def test_a_pickled_module_gives_its_weights_through_stand_ins(written):
     module = torch.nn.Sequential(torch.nn.BatchNorm1d(2))
     names = ["torch.nn.modules.container.Sequential", "torch.nn.modules.batchnorm.BatchNorm1d"]
-    torch.testing.assert_close(module_weights(read_pickle(written(module), names).state), dict(module.state_dict()))
+    torch.testing.assert_close(
+        module_weights(read_pickle(written(module), names).state), dict(module.state_dict())
+    )
 
 
 def test_an_unknown_callable_is_refused_without_running(written, tmp_path):

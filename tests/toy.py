@@ -38,7 +38,9 @@ class Tiles(ganloom.Data):
 class ToyModel(ganloom.Model):
     def __init__(self, spec):
         super().__init__(spec)
-        self.network = nn.Sequential(nn.Linear(4, 16), nn.Tanh(), nn.Linear(16, 192), nn.Unflatten(1, (3, 8, 8)))
+        self.network = nn.Sequential(
+            nn.Linear(4, 16), nn.Tanh(), nn.Linear(16, 192), nn.Unflatten(1, (3, 8, 8))
+        )
 
     def draw(self, random):
         return self.network(torch.randn(1, 4, generator=random).to(self.device))[0]
@@ -63,7 +65,9 @@ class Toy(ganloom.Recipe):
         super().__init__(settings, data)
         self.model = ToyModel(ganloom.Section())
         norm = nn.BatchNorm1d(16) if settings.toy.norm else nn.Identity()
-        self.critic = nn.Sequential(nn.Flatten(), nn.Linear(192, 16, bias=False), norm, nn.Tanh(), nn.Linear(16, 1))
+        self.critic = nn.Sequential(
+            nn.Flatten(), nn.Linear(192, 16, bias=False), norm, nn.Tanh(), nn.Linear(16, 1)
+        )
         self.rare = nn.Linear(1, 1)
         self.register_buffer("mean_score", torch.zeros(()))
         self.register_buffer("queue", torch.zeros(settings.train.batch, 1))
@@ -76,7 +80,9 @@ class Toy(ganloom.Recipe):
         generator = torch.optim.Adam(self.model.parameters(), rate)
         critic = torch.optim.Adam([*self.critic.parameters(), *self.rare.parameters()], rate)
         return [
-            ganloom.Phase("generator", generator, self.generator_loss, schedule=lambda at: 1 - at.fraction / 2),
+            ganloom.Phase(
+                "generator", generator, self.generator_loss, schedule=lambda at: 1 - at.fraction / 2
+            ),
             ganloom.Phase("critic", critic, self.critic_loss),
             ganloom.Phase("penalty", critic, self.penalty, when=lambda at: at.step % 4 == 0),
         ]
@@ -92,7 +98,9 @@ class Toy(ganloom.Recipe):
         batch.gather("scores", real)
         chosen = real[batch.rand() < 0.3]
         rare = self.rare(chosen).square().sum() / batch.size if len(chosen) else 0
-        return {"adversarial": softplus(-real).mean() + softplus(self.critic(batch.take("fake"))).mean() + rare}
+        return {
+            "adversarial": softplus(-real).mean() + softplus(self.critic(batch.take("fake"))).mean() + rare
+        }
 
     def penalty(self, batch):
         return {"r1": input_gradient(self.critic, batch.examples).square().sum() / batch.size}

@@ -84,7 +84,9 @@ def resume(
         kind = recipe_for_stored(record.recipe, recipe, folder.path)
         if processes is None and World.from_environment().size > 1:
             processes = 1
-        changes = {name: value for name, value in (("device", device), ("processes", processes)) if value is not None}
+        changes = {
+            name: value for name, value in (("device", device), ("processes", processes)) if value is not None
+        }
         origins = dict.fromkeys(flatten(record.settings).keys() - changes.keys(), folder.config)
         settings = validate(kind.settings_type, record.settings | changes, origins)
         _require_even_shares(settings)
@@ -114,7 +116,9 @@ def load(model: str | Path, *, device: str = "auto", recipe: "RecipeLike | None"
     return _build_model(recipe_for_stored(archive.config["recipe"], recipe, path), archive, path).to(chosen)
 
 
-def check(recipe: RecipeLike, data: str | Path, *, config: str | Path | None = None, **options: Any) -> dict[str, Any]:
+def check(
+    recipe: RecipeLike, data: str | Path, *, config: str | Path | None = None, **options: Any
+) -> dict[str, Any]:
     """What training with these options would find in `data`: "summary", "skipped" and "warnings"."""
     kind = find_recipe(recipe)
     found = _read_data(kind, Path(data), _resolve(kind, options, config))
@@ -151,7 +155,9 @@ def _share_batch(settings: Settings, terminal: Terminal) -> Settings:
     processes, batch = launch.process_count(settings), settings.train.batch
     microbatch = settings.train.microbatch or max(1, batch // processes)
     if batch < microbatch * processes:
-        terminal.warn(f"train.batch is raised from {batch} to {microbatch * processes}, to give every process work.")
+        terminal.warn(
+            f"train.batch is raised from {batch} to {microbatch * processes}, to give every process work."
+        )
         batch = microbatch * processes
     training = settings.train.model_copy(update={"batch": batch, "microbatch": microbatch})
     settings = settings.model_copy(update={"train": training})
@@ -164,7 +170,7 @@ def _require_even_shares(settings: Settings) -> None:
     microbatch = settings.train.microbatch or batch
     if batch % (microbatch * processes):
         raise InputError(
-            f"train.batch {batch} cannot be shared among {processes} processes in microbatches of {microbatch}. "
+            f"train.batch {batch} cannot feed {processes} processes in microbatches of {microbatch}. "
             "Change --processes, or train with a batch that is a multiple of both."
         )
 
@@ -217,7 +223,9 @@ def _choose_checkpoint(folder: RunFolder, step: int | None, terminal: Terminal) 
 def _read_model(path: Path, prefer_checkpoint: bool) -> Archive:
     if not path.is_dir():
         if not path.exists():
-            raise InputError(f"{path} does not exist. Give a run folder, a checkpoint or a model.safetensors.")
+            raise InputError(
+                f"{path} does not exist. Give a run folder, a checkpoint or a model.safetensors."
+            )
         try:
             return Archive.read(path)
         except DamagedFile as error:
@@ -245,7 +253,9 @@ def _build_model(kind: type[Recipe], archive: Archive, path: Path) -> Model:
             model = kind.model_type(kind.model_type.spec_type(**archive.config["spec"]))
         load_whole(model, archive.model_state)
     except ValueError as error:
-        raise InputError(f"{path} does not fit {name_of(kind)}: {error}. Use the code that made it.") from None
+        raise InputError(
+            f"{path} does not fit {name_of(kind)}: {error}. Use the code that made it."
+        ) from None
     return model.eval().requires_grad_(False)
 
 
@@ -257,5 +267,9 @@ def _init_from(recipe: Recipe, path: Path, terminal: Terminal) -> None:
     except InputError as error:
         preset = archive.config.get("settings", {}).get("preset")
         hint = f" (its preset was {preset})" if preset else ""
-        raise InputError(f"Cannot start from {path}: {error}. Train with the settings that made it{hint}.") from None
-    terminal.say(f"Starting from the {'generator and critics' if archive.recipe_state else 'generator'} of {path}.")
+        raise InputError(
+            f"Cannot start from {path}: {error}. Train with the settings that made it{hint}."
+        ) from None
+    terminal.say(
+        f"Starting from the {'generator and critics' if archive.recipe_state else 'generator'} of {path}."
+    )

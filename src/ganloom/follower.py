@@ -1,4 +1,4 @@
-"""The program of the extra processes that `--processes` starts: `python -m ganloom.follower PORT RANK COUNT`."""
+"""The extra processes that `--processes` starts: `python -m ganloom.follower PORT RANK COUNT`."""
 
 import sys
 

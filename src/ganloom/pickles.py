@@ -133,7 +133,7 @@ class _Unpickler(pickle.Unpickler):
         self.storages: dict[str, _Storage] = {}
 
     def find_class(self, module: str, name: str) -> Any:
-        # Functions and classes are made anew for each request, so a pickle that alters one alters nothing else.
+        # Each function and class is made anew, so a pickle that alters one alters nothing else.
         qualified = f"{module}.{name}".replace("numpy._core", "numpy.core")
         if qualified in _STORAGE_TYPES:
             return qualified
@@ -148,9 +148,9 @@ class _Unpickler(pickle.Unpickler):
             "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
             "torch.storage._load_from_bytes": lambda content: _read(io.BytesIO(content), ()),
             "_codecs.encode": lambda text, _: str.encode(text, "latin1"),
-            "numpy.core.multiarray.scalar": lambda dtype, content: (
-                np.frombuffer(content, str(dtype.arguments[0])).item()
-            ),
+            "numpy.core.multiarray.scalar": lambda dtype, content: np.frombuffer(
+                content, str(dtype.arguments[0])
+            ).item(),
         }
         if qualified not in functions:
             raise _Refused(qualified)

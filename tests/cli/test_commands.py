@@ -56,6 +56,11 @@ def test_help_does_not_import_torch(words):
         ("sample RUN --out new --size 999999", "limit"),
         ("sample RUN --out text.png", "text.png"),
         ("evaluate RUN --backbone nonsense", "nonsense"),
+        ("singan harmonize RUN PHOTO --out new", "--mask"),
+        ("singan edit RUN PHOTO --mask text.png --out new", "text.png"),
+        ("singan paint RUN PHOTO --level 0 --out new", "level"),
+        ("singan upscale RUN --factor 0.5 --out new", "factor"),
+        ("singan animate RUN --out new.avi", ".gif"),
         ("import singan . --out new", "Zs.pth"),
         ("import singan text.png --out new", "text.png"),
     ],
@@ -81,6 +86,34 @@ def test_sample_makes_a_grid_in_another_format(ganloom, tmp_path):
         assert (grid.format, grid.size) == ("JPEG", (102, 42))
 
 
+def test_sample_gives_the_reconstruction(ganloom, tmp_path, tiny_run):
+    ganloom("sample RUN --out . --reconstruction")
+    (written,) = tmp_path.iterdir()
+    assert written.read_bytes() == (tiny_run / "samples" / "step-00000012-reconstruction.png").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "size"),
+    [
+        ("harmonize RUN PHOTO --mask PHOTO --out .", "harmonize.png", (40, 32)),
+        ("edit RUN PHOTO --no-blend --level 2 --out a.jpg", "a.jpg", (40, 32)),
+        ("paint RUN PHOTO --colours 3 --grain 0 --out a.png", "a.png", (40, 32)),
+        ("upscale RUN --factor 2.5 --detail 1 --out new", "new/upscale.png", (100, 80)),
+        ("animate RUN --frames 4 --fps 5 --out a.gif", "a.gif", (40, 32)),
+    ],
+)
+def test_applications_write_a_marked_file_once(ganloom, tmp_path, line, name, size):
+    assert ganloom(f"singan {line}")[0] == 0
+    assert Image.open(tmp_path / name).size == size
+    assert b"rainedAlgorithmicMedia" in (tmp_path / name).read_bytes()
+    assert "exists already" in ganloom(f"singan {line}")[1]
+
+
+def test_upscale_scores_itself_beside_bicubic(ganloom):
+    scores = json.loads(ganloom("singan upscale RUN --out a.png --original PHOTO --backbone none --json")[1])
+    assert scores["bicubic_psnr"] > scores["psnr"] > 10  # this original is itself a bicubic enlargement
+
+
 def test_check_and_evaluate_print_only_json(ganloom):
     assert "40×32" in json.loads(ganloom("check singan PHOTO --json")[1])["summary"]
     scores = json.loads(ganloom("evaluate RUN --backbone none --count 3 --json")[1])
@@ -89,7 +122,10 @@ def test_check_and_evaluate_print_only_json(ganloom):
 
 
 def test_a_users_recipe_gets_flags_for_its_settings(ganloom, tmp_path):
-    assert ganloom("train TOY PHOTO --out '[red]run' --preset tiny --epochs 2 --toy.rate=0.5 --keep_every 1")[0] == 0
+    assert (
+        ganloom("train TOY PHOTO --out '[red]run' --preset tiny --epochs 2 --toy.rate=0.5 --keep_every 1")[0]
+        == 0
+    )
     rows = metrics(tmp_path / "[red]run")
     assert (len(rows), rows[0]["critic/rate"]) == (8, 0.5)
     assert "[red]run" in ganloom("resume '[red]run' --recipe TOY")[1]
@@ -101,5 +137,7 @@ def test_the_demo_leaves_pictures_and_its_suggestions_work(ganloom, tmp_path):
     status, said = ganloom("demo --steps 12")
     assert status == 0
     assert (tmp_path / "ganloom-demo" / "results" / "grid-0.png").exists()
-    suggestions = [line.removeprefix("  ganloom ") for line in said.splitlines() if line.startswith("  ganloom ")]
+    suggestions = [
+        line.removeprefix("  ganloom ") for line in said.splitlines() if line.startswith("  ganloom ")
+    ]
     assert [ganloom(line)[0] for line in suggestions[:2]] == [0, 0]

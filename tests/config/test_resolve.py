@@ -20,7 +20,9 @@ def test_flags_beat_the_file_which_beats_the_preset(tmp_path, encoding):
 
 
 def test_a_runs_own_config_can_start_another(tiny_run):
-    assert settings({}, tiny_run / "config.toml") == settings({"preset": "tiny", "steps": 12, "keep_every": 4, "device": "cpu"})
+    assert settings({}, tiny_run / "config.toml") == settings(
+        {"preset": "tiny", "steps": 12, "keep_every": 4, "device": "cpu"}
+    )
 
 
 @pytest.mark.parametrize("preset", SinGANSettings.presets)

@@ -31,7 +31,12 @@ def test_lengths_follow_the_weights_or_the_data():
 
 @pytest.mark.parametrize(
     "seconds_per_step",
-    [lambda now: 0.1, lambda now: 0.1 if now < 30 else 0.4, lambda now: 0.4 if now < 30 else 0.1, lambda now: 20 if now == 0 else 0.1],
+    [
+        lambda now: 0.1,
+        lambda now: 0.1 if now < 30 else 0.4,
+        lambda now: 0.4 if now < 30 else 0.1,
+        lambda now: 20 if now == 0 else 0.1,
+    ],
     ids=["steady", "slows", "speeds up", "slow start"],
 )
 def test_a_timed_stage_ends_on_time_when_the_speed_changes(seconds_per_step):

@@ -21,13 +21,36 @@ def run(tiny_run, tmp_path):
 
 
 def test_the_last_few_and_the_periodic_checkpoints_stay(photo, tmp_path):
-    ganloom.train(TOY, photo, tmp_path, preset="tiny", steps=17, checkpoint_every=2, keep_every=5, train={"keep_last": 2})
+    ganloom.train(
+        TOY,
+        photo,
+        tmp_path,
+        preset="tiny",
+        steps=17,
+        checkpoint_every=2,
+        keep_every=5,
+        train={"keep_last": 2},
+    )
     assert RunFolder(tmp_path).checkpoint_steps() == [0, 5, 10, 15, 16, 17]
 
 
-@pytest.mark.parametrize(("name", "processes"), [("SIGINT", 1), ("SIGTERM", 1), pytest.param("SIGTERM", 2, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("name", "processes"), [("SIGINT", 1), ("SIGTERM", 1), pytest.param("SIGTERM", 2, marks=pytest.mark.slow)]
+)
 def test_a_signal_saves_first(photo, tiny_run, tmp_path, name, processes):
-    command = ["train", "singan", photo, "--out", tmp_path, "--preset", "tiny", "--steps", 12, "--processes", processes]
+    command = [
+        "train",
+        "singan",
+        photo,
+        "--out",
+        tmp_path,
+        "--preset",
+        "tiny",
+        "--steps",
+        12,
+        "--processes",
+        processes,
+    ]
     result = run_python("tests/interrupt.py", name, "mid-stage", 2, *command)
     assert result.returncode == 128 + getattr(signal, name)
     assert "Traceback" not in result.stderr
@@ -36,7 +59,10 @@ def test_a_signal_saves_first(photo, tiny_run, tmp_path, name, processes):
     assert_same_state(tmp_path, tiny_run, tolerance=0 if processes == 1 else 1e-3)
 
 
-@pytest.mark.parametrize("harm", [damage, lambda path: path.write_bytes(path.read_bytes()[:999]), lambda path: path.write_bytes(b"")])
+@pytest.mark.parametrize(
+    "harm",
+    [damage, lambda path: path.write_bytes(path.read_bytes()[:999]), lambda path: path.write_bytes(b"")],
+)
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(run, tiny_run, capsys, harm):
     harm(RunFolder(run).checkpoint(12))
     ganloom.resume(run)
@@ -74,7 +100,9 @@ def test_a_run_with_only_its_config_resumes_from_step_0(tiny_run, tmp_path, caps
 def test_going_back_keeps_what_came_later(run, tiny_run):
     ganloom.resume(run, from_step=4)
     kept = run / "superseded" / "1"
-    assert (kept / "step-00000012.safetensors").read_bytes() == RunFolder(tiny_run).checkpoint(12).read_bytes()
+    assert (kept / "step-00000012.safetensors").read_bytes() == RunFolder(tiny_run).checkpoint(
+        12
+    ).read_bytes()
     assert metrics(run) == metrics(kept)
     with pytest.raises(InputError, match="among: 0, 4, 8, 9, 12"):
         ganloom.resume(run, from_step=5)

@@ -54,7 +54,9 @@ def test_a_float16_penalty_survives_a_slope_that_float16_cannot_hold():
 
 
 def test_loss_scaling_rescues_a_gradient_that_float16_would_lose():
-    change, _, _ = take_step(Descent(lambda layer: layer(torch.ones(4)).float().sum() * 1e-8, 0.0, precision="float16"))
+    change, _, _ = take_step(
+        Descent(lambda layer: layer(torch.ones(4)).float().sum() * 1e-8, 0.0, precision="float16")
+    )
     torch.testing.assert_close(change, torch.full((1, 4), 1e-8), rtol=0.01, atol=0)
 
 
@@ -100,6 +102,14 @@ def test_the_average_blends_weights_and_copies_buffers():
 @pytest.mark.slow
 def test_batch_norm_statistics_do_not_depend_on_the_process_count(photo, tmp_path):
     for processes in (1, 2):
-        ganloom.train(TOY, photo, tmp_path / str(processes), preset="tiny", steps=6, processes=processes, toy={"norm": True})
+        ganloom.train(
+            TOY,
+            photo,
+            tmp_path / str(processes),
+            preset="tiny",
+            steps=6,
+            processes=processes,
+            toy={"norm": True},
+        )
     assert_same_state(tmp_path / "1", tmp_path / "2", tolerance=1e-4)
     assert final_state(tmp_path / "2")["recipe.critic.2.running_mean"].any()

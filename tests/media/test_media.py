@@ -17,7 +17,9 @@ def test_exif_orientation_is_honoured(photo, tmp_path):
     assert torch.equal(read_picture(tmp_path / "turned.png"), read_picture(photo))
 
 
-@pytest.mark.parametrize(("mode", "name"), [("P", "a.gif"), ("RGBA", "a.png"), ("CMYK", "a.tiff"), ("RGB", "a.BMP")])
+@pytest.mark.parametrize(
+    ("mode", "name"), [("P", "a.gif"), ("RGBA", "a.png"), ("CMYK", "a.tiff"), ("RGB", "a.BMP")]
+)
 def test_the_same_content_reads_the_same_in_any_mode(photo, tmp_path, mode, name):
     Image.open(photo).convert(mode, palette=Image.Palette.ADAPTIVE).save(tmp_path / name)
     assert torch.equal(read_picture(tmp_path / name), read_picture(photo))
@@ -30,14 +32,20 @@ def test_grey_has_one_channel_and_16_bits_are_scaled(photo, tmp_path):
     torch.testing.assert_close(read_picture(tmp_path / "deep.png"), read_picture(grey))
 
 
-@pytest.mark.parametrize("profile", [b"broken", ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()])
+@pytest.mark.parametrize(
+    "profile", [b"broken", ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()]
+)
 def test_an_srgb_or_broken_profile_changes_nothing(photo, tmp_path, profile):
     Image.open(photo).save(tmp_path / "tagged.png", icc_profile=profile)
     assert torch.equal(read_picture(tmp_path / "tagged.png"), read_picture(photo))
 
 
 def test_transparency_lies_on_white():
-    assert to_bytes(opaque(read_picture(Image.new("RGBA", (1, 1), (255, 0, 0, 51))))).flatten().tolist() == [255, 204, 204]
+    assert to_bytes(opaque(read_picture(Image.new("RGBA", (1, 1), (255, 0, 0, 51))))).flatten().tolist() == [
+        255,
+        204,
+        204,
+    ]
 
 
 @pytest.mark.parametrize("suffix", [".png", ".jpg", ".webp", ".gif", ".mp4"])
@@ -61,7 +69,9 @@ def test_a_clip_with_odd_sides_plays_back(photo, tmp_path):
 def test_resizing_is_keys_cubic_away_from_the_border(size):
     pictures = torch.rand(2, 3, 32, 40, generator=torch.Generator().manual_seed(0))
     expected = F.interpolate(pictures, size, mode="bicubic", antialias=True)
-    torch.testing.assert_close(resize(pictures, size)[..., 3:-3, 3:-3], expected[..., 3:-3, 3:-3], atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        resize(pictures, size)[..., 3:-3, 3:-3], expected[..., 3:-3, 3:-3], atol=1e-4, rtol=0
+    )
 
 
 def test_resizing_mirrors_the_border():

@@ -12,9 +12,14 @@ from tests.support import pretrained_maps, shared
 
 
 def test_frechet_distance_of_a_scaled_and_shifted_set():
-    rows = torch.randn(500, 4, generator=torch.Generator().manual_seed(0)).double() @ torch.ones(4, 4).triu().double()
+    rows = (
+        torch.randn(500, 4, generator=torch.Generator().manual_seed(0)).double()
+        @ torch.ones(4, 4).triu().double()
+    )
     rows -= rows.mean(0)
-    assert frechet_distance(rows, 3 * rows + 2) == pytest.approx(4 * 2**2 + (3 - 1) ** 2 * rows.var(0).sum().item())
+    assert frechet_distance(rows, 3 * rows + 2) == pytest.approx(
+        4 * 2**2 + (3 - 1) ** 2 * rows.var(0).sum().item()
+    )
 
 
 def test_patch_distance_has_a_direction(photo):
@@ -33,14 +38,18 @@ def test_a_grid_of_patches_estimates_the_full_distance():
 def test_diversity_and_psnr(photo):
     picture = read_picture(photo)
     assert diversity(picture, [picture, picture]) == 0
-    assert diversity(picture, [picture - 0.1, picture, picture + 0.1]) == pytest.approx(0.1 / picture.mean(0).std().item())
+    assert diversity(picture, [picture - 0.1, picture, picture + 0.1]) == pytest.approx(
+        0.1 / picture.mean(0).std().item()
+    )
     assert psnr(picture + 0.2, picture) == pytest.approx(20)
 
 
 def test_backbone_weights_come_from_a_file_whole_or_not_at_all(photo, tmp_path):
     save_file(timm.create_model("resnet10t").state_dict(), tmp_path / "weights.safetensors")
     backbone, picture = FeatureMaps("resnet10t", tmp_path / "weights.safetensors"), read_picture(photo)
-    assert feature_distance(picture, [picture], backbone) < 1e-3 * feature_distance(picture, [-picture], backbone)
+    assert feature_distance(picture, [picture], backbone) < 1e-3 * feature_distance(
+        picture, [-picture], backbone
+    )
     with pytest.raises(InputError, match="does not fit resnet18"):
         FeatureMaps("resnet18", tmp_path / "weights.safetensors")
 

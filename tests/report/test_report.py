@@ -15,7 +15,9 @@ def test_the_page_is_offline_and_shows_previews_curves_and_settings(tiny_run):
     page = (tiny_run / "report.html").read_text()
     assert all(source.startswith("data:") for source in re.findall(r'(?:src|href)="([^"]*)', page))
     assert set(re.findall(r'data-step="(\d+)"', page)) == {"6", "9", "12"}
-    assert all(text in page for text in ("Finished", "<polyline", "critic/penalty", "optim.rate", "diversity"))
+    assert all(
+        text in page for text in ("Finished", "<polyline", "critic/penalty", "optim.rate", "diversity")
+    )
     assert "refresh" not in page
 
 
@@ -28,14 +30,18 @@ def test_the_page_is_current_during_the_run_and_keeps_text_as_text(photo, tmp_pa
 
     monkeypatch.setattr(Journal, "log", look)
     ganloom.train(TOY, photo, run, preset="tiny", steps=12, log={"preview_every": 2})
-    assert all(text in pages[5] for text in ("Training · step 4", "refresh", "<video", "&lt;b&gt;{{ 7 * 7 }}"))
+    assert all(
+        text in pages[5] for text in ("Training · step 4", "refresh", "<video", "&lt;b&gt;{{ 7 * 7 }}")
+    )
 
 
 def test_a_terminal_gets_a_bar_and_a_pipe_gets_plain_lines():
     shown = {}
     for is_terminal in (True, False):
         terminal, screen = Terminal(), io.StringIO()
-        terminal.console = Console(file=screen, force_terminal=is_terminal, width=120, _environ={"TERM": "xterm"})
+        terminal.console = Console(
+            file=screen, force_terminal=is_terminal, width=120, _environ={"TERM": "xterm"}
+        )
         with terminal.progress_bar():
             for step in (1, 2):
                 terminal.advance_by_steps("warm-up", step, 2)
@@ -51,7 +57,10 @@ def test_tensorboard_gets_scalars_pictures_and_video(photo, tmp_path):
     logged = events.EventAccumulator(str(tmp_path / "tensorboard")).Reload()
     expected = [row["critic/adversarial"] for row in metrics(tmp_path)]
     assert [event.value for event in logged.Scalars("critic/adversarial")] == pytest.approx(expected)
-    frames = {tag: Image.open(io.BytesIO(logged.Images(tag)[-1].encoded_image_string)).n_frames for tag in ("samples", "clip")}
+    frames = {
+        tag: Image.open(io.BytesIO(logged.Images(tag)[-1].encoded_image_string)).n_frames
+        for tag in ("samples", "clip")
+    }
     assert frames == {"samples": 1, "clip": 4}
 
 

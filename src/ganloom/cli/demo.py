@@ -11,12 +11,16 @@ from ganloom.config.settings import LENGTH_OPTIONS
 
 PHOTO = Path(__file__).parent.parent / "assets" / "mountain-meadow.jpg"
 CREDIT = 'Photo: "aitzgorri" by Aitzol Berasategi, CC BY 4.0.'
-MINUTES, SIZE, SAMPLES = 2.8, 160, 12
+MINUTES, SIZE, SAMPLES = 2.8, 150, 12
 
 
 def add_commands(commands: Commands) -> None:
-    parser = add_command(commands, "demo", demo, "train on a bundled photo and write new pictures, in 3 minutes")
-    parser.add_argument("--out", type=Path, metavar="RUN", help="a new or empty folder (default: ganloom-demo)")
+    parser = add_command(
+        commands, "demo", demo, "train on a bundled photo and write new pictures, in 3 minutes"
+    )
+    parser.add_argument(
+        "--out", type=Path, metavar="RUN", help="a new or empty folder (default: ganloom-demo)"
+    )
     parser.add_argument("--minutes", metavar="M", help="train for another time")
     parser.add_argument("--steps", metavar="N", help="train for a number of steps instead")
     parser.add_argument("--seed", metavar="S", help="decides every random draw of the run")

@@ -4,7 +4,16 @@ from pathlib import Path
 from typing import Any
 
 import ganloom
-from ganloom.cli.parsing import Commands, add_command, add_model, add_recipe_again, pick, print_result, require_accepted
+from ganloom.cli.parsing import (
+    Commands,
+    add_backbone,
+    add_command,
+    add_model,
+    add_recipe_again,
+    pick,
+    print_result,
+    require_accepted,
+)
 from ganloom.errors import require_range
 from ganloom.files import require_new
 from ganloom.recipes import BUILT_IN
@@ -21,11 +30,16 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--grid", action="store_true", help="write one contact sheet instead")
     parser.add_argument("--format", dest="suffix", choices=("png", "jpg", "webp"), help="(default: png)")
     group = parser.add_argument_group("singan")
-    group.add_argument("--size", type=int, metavar="PX", help="the canvas's longer side; more of the scene fits")
+    group.add_argument(
+        "--size", type=int, metavar="PX", help="the canvas's longer side; more of the scene fits"
+    )
     group.add_argument("--width", type=int, metavar="PX", help="the canvas's width")
     group.add_argument("--height", type=int, metavar="PX", help="the canvas's height")
+    group.add_argument("--reconstruction", action="store_true", help="the model's copy of its photo instead")
     group.add_argument("--variety", type=float, metavar="V", help=VARIETY_HELP)
-    group.add_argument("--start-level", type=int, metavar="N", help="keep the photo's own levels below this one")
+    group.add_argument(
+        "--start-level", type=int, metavar="N", help="keep the photo's own levels below this one"
+    )
 
     parser = add_command(commands, "evaluate", evaluate, "score a model against real data")
     add_model(parser)
@@ -33,27 +47,42 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--data", help="what to compare with (default: the training data)")
     parser.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
     parser.add_argument("--count", type=int, metavar="N", help="how many samples to score")
-    parser.add_argument("--backbone", metavar="NAME", help="the timm model that gives features, or none")
-    parser.add_argument("--backbone-weights", metavar="FILE", help="its weights, instead of downloading them")
+    add_backbone(parser)
     parser.add_argument_group("singan").add_argument("--variety", type=float, metavar="V", help=VARIETY_HELP)
 
-    parser = add_command(commands, "import", import_model, "convert weights from a method's original repository")
+    parser = add_command(
+        commands, "import", import_model, "convert weights from a method's original repository"
+    )
     parser.add_argument("recipe", metavar="RECIPE", help=", ".join(BUILT_IN))
     parser.add_argument("path", metavar="PATH", help="the original's folder or file")
-    parser.add_argument("--out", required=True, metavar="MODEL", help="a new FILE.safetensors, or a folder for it")
+    parser.add_argument(
+        "--out", required=True, metavar="MODEL", help="a new FILE.safetensors, or a folder for it"
+    )
     parser.add_argument("--data", help="singan: the photo, which the reference trainer's checkpoint lacks")
 
 
-def sample(out: Path, count: int = 16, seed: int = 0, grid: bool = False, suffix: str = "png", **options: Any) -> None:
+def sample(
+    out: Path,
+    count: int | None = None,
+    seed: int = 0,
+    grid: bool = False,
+    suffix: str = "png",
+    **options: Any,
+) -> None:
     from ganloom.media.pictures import contact_sheet
 
+    count = (1 if options.get("reconstruction") else 16) if count is None else count
     require_range("count", count, 1)
     model = ganloom.load(**pick(options, "model", "device", "recipe"))
     require_accepted(model.draw, options, model)
     names = [f"grid-{seed}"] if grid else [f"sample-{seed}-{index:04d}" for index in range(count)]
     paths = [out / f"{name}.{suffix}" for name in names]
     require_new(paths)
-    results = [contact_sheet(model.generate(count, seed, **options))] if grid else model.stream(count, seed, **options)
+    results = (
+        [contact_sheet(model.generate(count, seed, **options))]
+        if grid
+        else model.stream(count, seed, **options)
+    )
     for path, result in zip(paths, results, strict=True):
         ganloom.save(result, path)
     print(f"Wrote {paths[0]}" if len(paths) == 1 else f"Wrote {len(paths)} samples to {out}")

@@ -47,11 +47,20 @@ def add_command(commands: Commands, name: str, handler: Callable[..., None], sum
 def add_model(parser: Parser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a run folder, a checkpoint or a model.safetensors")
     parser.add_argument("--device", metavar="D", help="auto, cpu, cuda, cuda:N or mps")
-    parser.add_argument("--seed", type=int, metavar="S", help="the same seed gives the same result (default: 0)")
+    parser.add_argument(
+        "--seed", type=int, metavar="S", help="the same seed gives the same result (default: 0)"
+    )
 
 
 def add_recipe_again(parser: Parser) -> None:
-    parser.add_argument("--recipe", metavar="FILE.py:Class", help="needed if it was trained with your own recipe")
+    parser.add_argument(
+        "--recipe", metavar="FILE.py:Class", help="needed if it was trained with your own recipe"
+    )
+
+
+def add_backbone(parser: Parser) -> None:
+    parser.add_argument("--backbone", metavar="NAME", help="the timm model that gives features, or none")
+    parser.add_argument("--backbone-weights", metavar="FILE", help="its weights, instead of downloading them")
 
 
 def add_settings(parser: Parser, kind: type[Settings]) -> None:
@@ -61,12 +70,24 @@ def add_settings(parser: Parser, kind: type[Settings]) -> None:
         section = name.rpartition(".")[0]
         if section not in groups:
             groups[section] = parser.add_argument_group(section or "run")
-        choices = kind.presets if name == "preset" else get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+        choices = (
+            kind.presets
+            if name == "preset"
+            else get_args(field.annotation)
+            if get_origin(field.annotation) is Literal
+            else ()
+        )
         has_default = field.default is not None and field.annotation is not bool and name != "preset"
-        text = (field.description or "") + (f" ({field.default} unless a preset says otherwise)" if has_default else "")
+        text = (field.description or "") + (
+            f" ({field.default} unless a preset says otherwise)" if has_default else ""
+        )
         form: dict[str, Any] = {"metavar": "|".join(map(str, choices)) or "VALUE", "type": _value}
         if field.annotation is bool:
-            form = {"nargs": "?", "const": True, "metavar": "true|false"} if section else {"action": "store_true"}
+            form = (
+                {"nargs": "?", "const": True, "metavar": "true|false"}
+                if section
+                else {"action": "store_true"}
+            )
         groups[section].add_argument(dashed(f"--{name}"), dest=name, help=text.replace("%", "%%"), **form)
 
 
@@ -84,7 +105,9 @@ def pick(options: dict[str, Any], *names: str) -> dict[str, Any]:
 def require_accepted(function: Callable[..., Any], options: Mapping[str, Any], owner: object) -> None:
     """Refuse flags that belong to another method's models."""
     for name in options.keys() - inspect.signature(function).parameters.keys():
-        raise InputError(f"{dashed('--' + name)} does not apply to a {type(owner).__name__} model. Leave it out.")
+        raise InputError(
+            f"{dashed('--' + name)} does not apply to a {type(owner).__name__} model. Leave it out."
+        )
 
 
 def print_result(result: Mapping[str, Any], as_json: bool) -> None:
@@ -93,4 +116,6 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
         return
     width = max(map(len, result))
     for name, value in result.items():
-        print(f"{name.replace('_', ' '):{width}}  {format(value, '.4g') if isinstance(value, float) else value}")
+        print(
+            f"{name.replace('_', ' '):{width}}  {format(value, '.4g') if isinstance(value, float) else value}"
+        )

@@ -1,1 +1,123 @@
-def add_commands(commands): pass
+"""`ganloom singan ...`: the applications of a trained SinGAN."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import ganloom
+from ganloom.cli.parsing import Commands, Parser, add_backbone, add_command, add_model, pick, print_result
+from ganloom.errors import InputError, require_range
+from ganloom.files import require_new
+
+if TYPE_CHECKING:
+    from ganloom.recipes.singan.model import SinGAN
+
+
+def add_commands(commands: Commands) -> None:
+    group = commands.add_parser("singan", help="harmonize, edit, paint, upscale or animate with a SinGAN")
+    applications = group.add_subparsers(required=True, metavar="APPLICATION")
+
+    def add(name: str, handler: Any, summary: str) -> Parser:
+        parser = add_command(applications, name, handler, summary)
+        add_model(parser)
+        parser.add_argument(
+            "--out", required=True, type=Path, metavar="PATH", help="a new file, or a folder for it"
+        )
+        return parser
+
+    for name, summary, source in (
+        ("harmonize", "make a pasted object fit the photo", "the photo with the object pasted on it"),
+        ("edit", "heal a rough edit of the photo", "the edited photo"),
+        ("paint", "turn a rough painting into a picture like the photo", "the painting"),
+    ):
+        parser = add(name, partial(redraw, name), summary)
+        parser.add_argument("picture", metavar="PICTURE", help=source)
+        depth = parser.add_mutually_exclusive_group()
+        depth.add_argument("--strength", type=float, metavar="X", help="0 is a light touch, 1 redraws freely")
+        depth.add_argument("--level", type=int, metavar="N", help="the exact level to enter at, from 1")
+        if name == "paint":
+            parser.add_argument(
+                "--colours",
+                type=int,
+                metavar="N",
+                help="map it to N of the photo's colours first; 0 keeps its own (default: 12)",
+            )
+            parser.add_argument("--grain", type=float, metavar="X", help="roughen flat areas (default: 0.7)")
+        else:
+            parser.add_argument(
+                "--mask",
+                metavar="FILE",
+                help="white on the change (default: where it differs from the photo)",
+            )
+        if name == "edit":
+            parser.add_argument(
+                "--no-blend", dest="blend", action="store_false", help="keep the whole redrawn picture"
+            )
+
+    parser = add("upscale", upscale, "enlarge a picture with detail learned from the photo")
+    parser.add_argument("picture", nargs="?", metavar="PICTURE", help="(default: the photo, as trained on)")
+    parser.add_argument("--factor", type=float, metavar="X", help="(default: 4)")
+    parser.add_argument(
+        "--detail", type=float, metavar="X", help="0 only sharpens, 1 invents most (default: 0.5)"
+    )
+    parser.add_argument("--original", metavar="FILE", help="a held-out large version to score against")
+    parser.add_argument("--json", dest="as_json", action="store_true", help="print the scores as JSON")
+    add_backbone(parser)
+
+    parser = add("animate", animate, "make the photo stir, as an MP4 or a GIF")
+    parser.add_argument("--frames", type=int, metavar="N", help="(default: 100)")
+    parser.add_argument("--fps", type=float, metavar="X", help="frames per second (default: 10)")
+    parser.add_argument("--amount", type=float, metavar="X", help="how far things move (default: 1)")
+    parser.add_argument(
+        "--smoothness", type=float, metavar="X", help="0 flickers, 0.95 drifts (default: 0.9)"
+    )
+    parser.add_argument("--start-level", type=int, metavar="N", help="keep the levels below this one still")
+
+
+def redraw(application: str, out: Path, **options: Any) -> None:
+    path = _output(out, application, is_clip=False)
+    model = _load(options)
+    ganloom.save(getattr(model, application)(**options), path, edited=True)
+    print(f"Wrote {path}")
+
+
+def upscale(out: Path, original: str | None = None, as_json: bool = False, **options: Any) -> None:
+    path, scoring = _output(out, "upscale", is_clip=False), pick(options, "backbone", "backbone_weights")
+    if original is None and (scoring or as_json):
+        raise InputError(
+            "--json and --backbone are for scores, which need --original. Add it or leave them out."
+        )
+    model = _load(options)
+    result = model.upscale(**options)
+    scores = original and model.evaluate_upscale(result, original, options.get("picture"), **scoring)
+    ganloom.save(result, path, edited=True)
+    if not as_json:
+        print(f"Wrote {path} ({result.width}×{result.height})")
+    if scores:
+        print_result(scores, as_json)
+
+
+def animate(out: Path, fps: float = 10, **options: Any) -> None:
+    require_range("fps", fps, 0.1, 240)
+    path = _output(out, "animate", is_clip=True)
+    ganloom.save(_load(options).animate(**options), path, fps=fps)
+    print(f"Wrote {path}")
+
+
+def _load(options: dict[str, Any]) -> "SinGAN":
+    from ganloom.recipes.singan.model import SinGAN
+
+    path = options["model"]
+    model = ganloom.load(**pick(options, "model", "device"))
+    if not isinstance(model, SinGAN):
+        raise InputError(f"{path} is a {type(model).__name__} model. Train one with `ganloom train singan`.")
+    return model
+
+
+def _output(out: Path, name: str, is_clip: bool) -> Path:
+    from ganloom.media import require_suffix
+
+    path = out / (name + (".mp4" if is_clip else ".png")) if out.is_dir() or not out.suffix else out
+    require_suffix(path, is_clip)
+    require_new([path])
+    return path

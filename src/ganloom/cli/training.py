@@ -17,18 +17,28 @@ def add_commands(commands: Commands, words: Sequence[str]) -> None:
     for parser in (check_parser, train_parser):
         parser.usage = "%(prog)s RECIPE DATA" + " --out RUN" * (parser is train_parser) + " [options]"
         parser.epilog = f"`{parser.prog} RECIPE --help` includes that recipe's own options."
-        parser.add_argument("recipe", metavar="RECIPE", help=f"{', '.join(BUILT_IN)}, or your own as file.py:Class")
+        parser.add_argument(
+            "recipe", metavar="RECIPE", help=f"{', '.join(BUILT_IN)}, or your own as file.py:Class"
+        )
         parser.add_argument("data", metavar="DATA", help="the file or folder to learn from")
-        parser.add_argument("--config", metavar="FILE.toml", help="settings that beat the preset; flags beat both")
+        parser.add_argument(
+            "--config", metavar="FILE.toml", help="settings that beat the preset; flags beat both"
+        )
         add_settings(parser, _settings_named(words))
 
     parser = add_command(commands, "resume", resume, "continue a run exactly where it stopped")
     parser.add_argument("run", metavar="RUN", help="the run's folder")
-    parser.add_argument("--steps", type=int, metavar="N", help="extend the last stage until the run has N steps")
-    parser.add_argument("--from", dest="from_step", type=int, metavar="STEP", help="go back to a kept checkpoint")
+    parser.add_argument(
+        "--steps", type=int, metavar="N", help="extend the last stage until the run has N steps"
+    )
+    parser.add_argument(
+        "--from", dest="from_step", type=int, metavar="STEP", help="go back to a kept checkpoint"
+    )
     parser.add_argument("--data", help="where the data is now, if it has moved")
     parser.add_argument("--device", metavar="D", help="continue on another device")
-    parser.add_argument("--processes", type=int, metavar="N", help="continue with another number of processes")
+    parser.add_argument(
+        "--processes", type=int, metavar="N", help="continue with another number of processes"
+    )
     add_recipe_again(parser)
 
 

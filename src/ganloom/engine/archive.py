@@ -38,7 +38,9 @@ class Archive:
 
     @classmethod
     def of_model(cls, model: Model, recipe: str, **notes: Any) -> "Archive":
-        return cls({"recipe": recipe, "spec": model.spec.model_dump(mode="json"), **notes}, model.state_dict())
+        return cls(
+            {"recipe": recipe, "spec": model.spec.model_dump(mode="json"), **notes}, model.state_dict()
+        )
 
     @property
     def recipe_state(self) -> dict[str, Tensor] | None:
@@ -54,7 +56,11 @@ class Archive:
             name: value.detach().to("cpu", copy=True).contiguous() for name, value in self.tensors.items()
         }
         config = json.dumps(self.config)
-        header = {"format_version": str(FORMAT_VERSION), "config": config, "crc32": _checksum(config, tensors)}
+        header = {
+            "format_version": str(FORMAT_VERSION),
+            "config": config,
+            "crc32": _checksum(config, tensors),
+        }
         return safetensors.torch.save(tensors, header)
 
     def write(self, path: Path) -> None:

@@ -34,7 +34,7 @@ def prepare_for_training(device: torch.device) -> None:
     if device.type == "cuda":
         torch.cuda.set_device(device)
     elif platform.libc_ver()[0] == "glibc":
-        # By default glibc returns freed activations to the kernel, and every step pays to fault them in again.
+        # By default glibc returns freed activations to the kernel, and every step faults them in again.
         trim_threshold, mmap_threshold = -1, -3  # mallopt's parameter numbers
         libc = ctypes.CDLL(None)
         libc.mallopt(mmap_threshold, 32 << 20)

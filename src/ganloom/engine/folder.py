@@ -34,7 +34,7 @@ class RunFolder:
     def require_unused(self) -> None:
         if self.config.exists():
             raise InputError(
-                f"{self.path} holds a run already. Continue it with `ganloom resume`, or choose another --out."
+                f"{self.path} holds a run already. Use `ganloom resume`, or choose another --out."
             )
         if self.path.is_dir() and any(not entry.name.startswith(".") for entry in self.path.iterdir()):
             raise InputError(f"{self.path} is not empty. Choose a new or empty folder for --out.")

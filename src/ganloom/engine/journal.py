@@ -87,7 +87,11 @@ class Journal:
         every, keep = self.settings.checkpoint_every, self.settings.keep_every
         if keep and step % keep == 0:
             return True
-        return step % every == 0 if every else time.monotonic() > self.last_checkpoint + SECONDS_BETWEEN_CHECKPOINTS
+        return (
+            step % every == 0
+            if every
+            else time.monotonic() > self.last_checkpoint + SECONDS_BETWEEN_CHECKPOINTS
+        )
 
     def preview(self, step: int) -> None:
         with self._inference():
@@ -113,11 +117,15 @@ class Journal:
             scores = self.recipe.scores()
         if scores and self.rows:
             self.rows[-1] |= {f"score/{name}": value for name, value in scores.items()}
-            write_atomically(self.folder.metrics, "".join(json.dumps(row) + "\n" for row in self.rows).encode())
+            write_atomically(
+                self.folder.metrics, "".join(json.dumps(row) + "\n" for row in self.rows).encode()
+            )
             for tracker in self.trackers:
                 tracker.scalars(step, {f"score/{name}": value for name, value in scores.items()})
             self.terminal.say("Scores: " + ", ".join(f"{name} {value:.3g}" for name, value in scores.items()))
-        self.terminal.say(f"Finished at step {step}. Model: {self.folder.model}  Report: {self.folder.report}")
+        self.terminal.say(
+            f"Finished at step {step}. Model: {self.folder.model}  Report: {self.folder.report}"
+        )
 
     @contextmanager
     def _inference(self) -> Iterator[None]:

@@ -26,7 +26,10 @@ def process_count(settings: Settings) -> int:
     launched = World.from_environment().size
     if launched > 1 and settings.processes > 1:
         raise InputError("torchrun starts the processes itself. Use --processes 1, its default, under it.")
-    if choose_device(settings.device, settings.processes - 1).type == "mps" and settings.processes * launched > 1:
+    if (
+        choose_device(settings.device, settings.processes - 1).type == "mps"
+        and settings.processes * launched > 1
+    ):
         raise InputError("Several processes cannot share mps. Use --processes 1 or --device cpu.")
     return settings.processes * launched
 
@@ -69,12 +72,15 @@ def lead(
         step = trainer.at.step
         if superseded := folder.rewind(step):
             terminal.say(f"What came after step {step} is kept in {superseded}.")
-        sizes = (f"{name} {sum(p.numel() for p in part.parameters()):,}" for name, part in recipe.named_children())
+        sizes = (
+            f"{name} {sum(p.numel() for p in part.parameters()):,}" for name, part in recipe.named_children()
+        )
         terminal.say(f"Networks, in parameters: {'; '.join(sizes)}")
         terminal.say(
             f"Training {record.recipe} ({recipe.settings.preset}) on {describe_device(device)} in "
-            f"{recipe.settings.precision}, {world.size} process{'es' * (world.size > 1)}. Report: {folder.report}"
+            f"{recipe.settings.precision}, {world.size} process{'es' * (world.size > 1)}."
         )
+        terminal.say(f"Watch it in {folder.report}")
         journal = Journal(folder, record, recipe, terminal)
         with journal.kept(step):
             trainer.run(journal, started)

@@ -125,8 +125,8 @@ class Trainer:
         for name, tensor in self.recipe.state_dict().items():
             if not tensor.isfinite().all():
                 raise RunFailed(
-                    f"Training diverged: {name} is not finite at step {self.at.step}. The saved model is from "
-                    "before that. Train again with a lower learning rate or with --train.clip."
+                    f"Training diverged: {name} is not finite at step {self.at.step}. The saved model is "
+                    "from before that. Train again with a lower learning rate or with --train.clip."
                 )
 
     def _save(self) -> None:
@@ -152,7 +152,9 @@ class Trainer:
         try:
             load_whole(self.recipe, under("recipe.", checkpoint.tensors))
         except InputError as error:
-            raise InputError(f"The checkpoint does not fit config.toml: {error}. Undo edits to that file.") from None
+            raise InputError(
+                f"The checkpoint does not fit config.toml: {error}. Undo edits to that file."
+            ) from None
         self.at = Position(**training["position"])
         self.unlogged = defaultdict(list, training["unlogged"])
         if self.at.stage_step:

@@ -9,7 +9,7 @@ from ganloom.config.settings import Settings
 from ganloom.engine.recipe import Stage
 from ganloom.errors import InputError
 
-# Under --minutes, a stage's length is estimated again when these shares of its time have gone.
+# Under --minutes, a stage's length is estimated again when these shares of its time or steps have gone.
 TIMING_MARKS = (0.05, 0.25, 0.5, 0.75, 0.9)
 
 
@@ -50,7 +50,9 @@ def make_plan(stages: Sequence[Stage], settings: Settings) -> list[StagePlan]:
 def _share_steps(total: int, weights: list[int]) -> list[int]:
     """In proportion to the weights, at least one each, and adding up to exactly `total`."""
     if total < len(weights):
-        raise InputError(f"steps is {total}, but this run has {len(weights)} stages. Give each one step or more.")
+        raise InputError(
+            f"steps is {total}, but this run has {len(weights)} stages. Give each one step or more."
+        )
     lengths = []
     for index, weight in enumerate(weights):
         later_stages = len(weights) - index - 1
@@ -78,7 +80,9 @@ class StageTimer:
             self.began = self.began if made else now
             self.reference = (step, now)
             return 0
-        if now < self.began + TIMING_MARKS[made] * (self.deadline - self.began):
+        mark = TIMING_MARKS[made]
+        is_ahead = made > 0 and step >= mark * self.plan.steps  # and would end early if left alone
+        if now < self.began + mark * (self.deadline - self.began) and not is_ahead:
             return 0
         steps_per_second = (step - self.reference[0]) / max(now - self.reference[1], 1e-9)
         self.reference = (step, now)

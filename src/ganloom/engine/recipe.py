@@ -55,9 +55,14 @@ class Progress:
     """The stage's planned length; None in the first moments of a stage that is being timed."""
 
     @property
+    def planned_step(self) -> int:
+        """Like `step`, but steps added by `resume --steps` stay at the last planned one."""
+        return self.step if self.steps is None else min(self.step, self.steps - 1)
+
+    @property
     def fraction(self) -> float:
-        """From 0 to just under 1. Steps added by `resume --steps` stay at the last value."""
-        return 0.0 if self.steps is None else min(self.step, self.steps - 1) / self.steps
+        """`planned_step` from 0 to just under 1."""
+        return 0.0 if self.steps is None else self.planned_step / self.steps
 
 
 @dataclass
@@ -84,7 +89,9 @@ class Batch:
         return self._draw(torch.rand, shape)
 
     def _draw(self, distribution: Callable[..., Tensor], shape: tuple[int, ...]) -> Tensor:
-        everyone = distribution(self._global_size, *shape, generator=self._generator, device=self._generator.device)
+        everyone = distribution(
+            self._global_size, *shape, generator=self._generator, device=self._generator.device
+        )
         return everyone[self._start : self._start + self.size]
 
     def leave(self, name: str, value: Tensor) -> None:

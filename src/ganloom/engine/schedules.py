@@ -17,7 +17,7 @@ class Decay:
     warmup_steps: int = 0
 
     def __call__(self, progress: Progress) -> float:
-        warmup = min(1.0, (progress.step + 1) / (self.warmup_steps + 1))
+        warmup = min(1.0, (progress.planned_step + 1) / (self.warmup_steps + 1))
         if progress.fraction < self.start:
             return warmup
         gone = (progress.fraction - self.start) / (1 - self.start)

@@ -63,9 +63,9 @@ class StageRunner:
             for repeat in range(phase.repeats):
                 key = (self.seed, progress.stage, progress.step, phase.name, repeat)
                 batches = [
-                    Batch(part, self.microbatch, progress, start, self.batch, generator_for(*key, device=self.device), kept)
+                    Batch(part, self.microbatch, progress, start, self.batch, self._generator(key), kept)
                     for start, part, kept in zip(self.starts, examples, carried, strict=True)
-                ]  # fmt: skip
+                ]
                 scalars[f"{phase.name}/gradient_norm"].append(self._update(phase, batches, key))
                 for name in batches[0]._reported:
                     scalars[f"{phase.name}/{name}"] += [batch._reported[name] for batch in batches]
@@ -77,8 +77,13 @@ class StageRunner:
         self.world.average(list(means.values()))
         reseed(self.device, self.seed, progress.stage, progress.step, "after")
         with torch.no_grad():
-            self.recipe.after_step(progress, means | {name: torch.cat(rows) for name, rows in gathered.items()})
+            self.recipe.after_step(
+                progress, means | {name: torch.cat(rows) for name, rows in gathered.items()}
+            )
         return {**means, **rates}
+
+    def _generator(self, key: tuple[int | str, ...]) -> torch.Generator:
+        return generator_for(*key, device=self.device)
 
     def _update(self, phase: Phase, batches: list[Batch], key: tuple[int | str, ...]) -> Tensor:
         """One optimiser step on the global batch. Returns the gradient's norm before clipping."""
@@ -138,7 +143,9 @@ class StageRunner:
             for key, value in under(f"{name}/", tensors).items():
                 index, slot = key.split("/")
                 state[int(index)][slot] = value
-            optimizer.load_state_dict({"state": state, "param_groups": optimizer.state_dict()["param_groups"]})
+            optimizer.load_state_dict(
+                {"state": state, "param_groups": optimizer.state_dict()["param_groups"]}
+            )
         for name, scaler in self.scalers.items():
             if scalers.get(name):
                 scaler.load_state_dict(scalers[name])

@@ -30,7 +30,11 @@ def encode(content: Tensor, suffix: str, fps: float = 10, edited: bool = False) 
 
 
 def save(
-    content: Tensor | Image.Image | Sequence[Image.Image], path: str | Path, *, fps: float = 10, edited: bool = False
+    content: Tensor | Image.Image | Sequence[Image.Image],
+    path: str | Path,
+    *,
+    fps: float = 10,
+    edited: bool = False,
 ) -> None:
     """Write a picture or a clip to a new file, marked as generated in its metadata.
 

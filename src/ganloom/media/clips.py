@@ -16,7 +16,9 @@ def encode_clip(frames: Tensor, suffix: str, fps: float) -> bytes:
     file = io.BytesIO()
     if suffix == ".gif":
         first, *rest = (to_pil(opaque(frame)) for frame in frames)
-        first.save(file, "GIF", save_all=True, append_images=rest, duration=1000 / fps, loop=0, comment=source_type())
+        first.save(
+            file, "GIF", save_all=True, append_images=rest, duration=1000 / fps, loop=0, comment=source_type()
+        )
         return file.getvalue()
 
     import av  # slow to import, and most commands write no clip
@@ -24,7 +26,9 @@ def encode_clip(frames: Tensor, suffix: str, fps: float) -> bytes:
     height, width = frames.shape[-2:]
     with av.open(file, "w", format="mp4") as container:
         container.metadata["comment"] = source_type()
-        stream = container.add_stream("libx264", rate=Fraction(fps).limit_denominator(1001), options={"crf": "17"})
+        stream = container.add_stream(
+            "libx264", rate=Fraction(fps).limit_denominator(1001), options={"crf": "17"}
+        )
         assert isinstance(stream, av.VideoStream)
         # Browsers play 4:2:0 chroma, which needs even sides.
         stream.pix_fmt, stream.height, stream.width = "yuv420p", height + height % 2, width + width % 2

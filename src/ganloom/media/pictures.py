@@ -75,7 +75,10 @@ def _in_srgb(image: Image.Image) -> Image.Image:
     if profile:
         try:
             source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-            return ImageCms.profileToProfile(image, source, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
+            return (
+                ImageCms.profileToProfile(image, source, ImageCms.createProfile("sRGB"), outputMode="RGB")
+                or image
+            )
         except (OSError, ImageCms.PyCMSError):
             pass  # viewers, too, ignore a profile that is broken or made for another mode
     return image.convert("RGB")

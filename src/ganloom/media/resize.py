@@ -29,7 +29,9 @@ def size_of(pictures: Tensor) -> tuple[int, int]:
 def _resample(pictures: Tensor, axis: int, length: int, scale: float) -> Tensor:
     available, stretch = pictures.shape[axis], max(1, 1 / scale)
     centres = (torch.arange(length, dtype=torch.float64) + 0.5) / scale - 0.5
-    taps = (centres - 2 * stretch).floor() + 1 + torch.arange(math.ceil(4 * stretch))[:, None]  # (taps, length)
+    taps = (
+        (centres - 2 * stretch).floor() + 1 + torch.arange(math.ceil(4 * stretch))[:, None]
+    )  # (taps, length)
     x = (taps - centres).abs() / stretch
     weights = torch.where(x <= 1, (1.5 * x - 2.5) * x**2 + 1, ((-0.5 * x + 2.5) * x - 4) * x + 2) * (x < 2)
     weights = (weights / weights.sum(0)).to(pictures.dtype).to(pictures.device)

@@ -36,7 +36,9 @@ def pretrained(name: str, weights: str | Path | None = None) -> Any:
         try:
             load_whole(model, state)
         except InputError as error:
-            raise InputError(f"{weights} does not fit {name}: {error}. Name its model with --backbone.") from None
+            raise InputError(
+                f"{weights} does not fit {name}: {error}. Name its model with --backbone."
+            ) from None
     return model.eval().requires_grad_(False)
 
 

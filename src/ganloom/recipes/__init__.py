@@ -49,7 +49,9 @@ def _from_file(file: Path, name: str) -> "type[Recipe]":
     if not file.is_file():
         raise InputError(f"The recipe file {file} does not exist. Check the path.")
     # Named after its content, so that the file runs once but an edit to it takes effect.
-    module_name = "ganloom_recipe_" + hashlib.sha256(bytes(file.resolve()) + file.read_bytes()).hexdigest()[:16]
+    module_name = (
+        "ganloom_recipe_" + hashlib.sha256(bytes(file.resolve()) + file.read_bytes()).hexdigest()[:16]
+    )
     if module_name not in sys.modules:
         spec = spec_from_file_location(module_name, file.resolve())
         assert spec and spec.loader

@@ -21,7 +21,9 @@ LONGEST_SIDE = 1280
 
 class Page:
     def __init__(self, title: str, data_preview: Tensor | None) -> None:
-        environment = Environment(loader=PackageLoader("ganloom.report", "."), autoescape=True, undefined=StrictUndefined)
+        environment = Environment(
+            loader=PackageLoader("ganloom.report", "."), autoescape=True, undefined=StrictUndefined
+        )
         self.template = environment.get_template("report.html.jinja")
         self.title = title
         self.data_preview = None if data_preview is None else _embed_picture(to_pil(data_preview), xmp=b"")
@@ -43,7 +45,9 @@ class Page:
             series.setdefault(name, []).append((preview_step, path))
         series = {name: _spread(items) for name, items in series.items()}
         self.embedded = {
-            path: self.embedded.get(path) or _embed_file(path) for items in series.values() for _, path in items
+            path: self.embedded.get(path) or _embed_file(path)
+            for items in series.values()
+            for _, path in items
         }
         latest = rows[-1] if rows else {"seconds": 0}
         return self.template.render(
@@ -54,8 +58,14 @@ class Page:
             data_summary=data_summary,
             data_preview=self.data_preview,
             warnings=list(dict.fromkeys(warnings)),
-            previews={name: [(at, self.embedded[path]) for at, path in items] for name, items in series.items()},
-            scores={name.removeprefix("score/"): value for name, value in latest.items() if name.startswith("score/")},
+            previews={
+                name: [(at, self.embedded[path]) for at, path in items] for name, items in series.items()
+            },
+            scores={
+                name.removeprefix("score/"): value
+                for name, value in latest.items()
+                if name.startswith("score/")
+            },
             charts=make_charts(rows),
             chart_size=(WIDTH, HEIGHT),
             settings=settings,
@@ -63,7 +73,7 @@ class Page:
 
 
 def _spread(items: list[tuple[int, Path]]) -> list[tuple[int, Path]]:
-    """Every second, fourth, ... and the newest. A power of two keeps most choices from one update to the next."""
+    """Every second, fourth, ... and the newest. Powers of two keep the choice steady as the run grows."""
     stride = 1
     while len(items) > stride * MOST_PREVIEWS:
         stride *= 2

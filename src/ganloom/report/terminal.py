@@ -59,7 +59,9 @@ class Terminal:
             return
         text = (TextColumn(f"{{task.fields[{name}]}}", markup=False) for name in ("stage", "detail"))
         # Slow to refresh, since drawing competes with training for the processor.
-        self.bar = Progress(next(text), BarColumn(), next(text), console=self.console, transient=True, refresh_per_second=2)
+        self.bar = Progress(
+            next(text), BarColumn(), next(text), console=self.console, transient=True, refresh_per_second=2
+        )
         self.bar.add_task("", total=1, stage="starting", detail="")
         with self.bar:
             yield
@@ -69,7 +71,9 @@ class Terminal:
         self._show(stage, f"step {step}/{total}", step / total, speed, speed and (total - step) / speed)
 
     def advance_by_time(self, stage: str, step: int, seconds: float, budget: float) -> None:
-        self._show(stage, f"step {step}", seconds / budget, self._speed(stage, step), max(0, budget - seconds))
+        self._show(
+            stage, f"step {step}", seconds / budget, self._speed(stage, step), max(0, budget - seconds)
+        )
 
     def _speed(self, stage: str, step: int) -> float:
         """Steps per second of late in this stage; 0 until two steps have been seen."""

@@ -1,9 +1,10 @@
 """TensorBoard and Weights & Biases, both optional."""
 
+import os
 from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 from uuid import uuid4
 
 from torch import Tensor
@@ -51,14 +52,16 @@ class TensorBoard:
         encoded = media.encode(content, ".gif") if content.ndim == 4 else file.read_bytes()
         channels, height, width = content.shape[-3:]
         image = Summary.Image(height=height, width=width, colorspace=channels, encoded_image_string=encoded)
-        self.writer._get_file_writer().add_summary(Summary(value=[Summary.Value(tag=name, image=image)]), step)
+        self.writer._get_file_writer().add_summary(
+            Summary(value=[Summary.Value(tag=name, image=image)]), step
+        )
 
     def close(self) -> None:
         self.writer.close()
 
 
 class WeightsAndBiases:
-    def __init__(self, run: Path, mode: str, config: Mapping[str, Any]) -> None:
+    def __init__(self, run: Path, mode: Literal["offline", "online"], config: Mapping[str, Any]) -> None:
         import wandb
 
         identity = run / "wandb-id.txt"  # so that a resumed run continues the same charts
@@ -66,7 +69,7 @@ class WeightsAndBiases:
             identity.write_text(uuid4().hex)
         try:
             self.run = wandb.init(
-                project=wandb.env.get_project() or "ganloom",
+                project=os.getenv("WANDB_PROJECT", "ganloom"),
                 id=identity.read_text(),
                 resume="allow" if mode == "online" else None,
                 name=run.resolve().name,

@@ -42,7 +42,15 @@ def test_the_published_networks():
     assert Critic(3, 32, "reference")(torch.zeros(1, 3, 25, 30)).shape == (1, 1, 25, 30)
 
 
-@pytest.mark.parametrize(("kind", "expected"), [("official", (2 * 3**0.5 - 1) ** 2), ("wgangp", (2 * 48**0.5 - 1) ** 2), ("zerogp", 48 * (2 / 16) ** 2), ("logistic", 12)])
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [
+        ("official", (2 * 3**0.5 - 1) ** 2),
+        ("wgangp", (2 * 48**0.5 - 1) ** 2),
+        ("zerogp", 48 * (2 / 16) ** 2),
+        ("logistic", 12),
+    ],
+)
 def test_penalties_of_a_critic_with_slope_2(kind, expected):
     pictures = torch.ones(2, 3, 4, 4)
     slope = torch.tensor(2.0, requires_grad=True)
@@ -56,10 +64,14 @@ def test_a_level_trains_alone_and_resumes_exactly(photo, tmp_path, preset):
     model = ganloom.train("singan", photo, run, preset=preset, keep_every=1, **SMALL)
     last = len(model.stack.sizes) - 1
     boundary = max(row["step"] for row in metrics(run) if row["stage"] == f"level {last - 1}")
-    frozen, begun, end = (Archive.read(RunFolder(run).checkpoint(step)).tensors for step in (boundary, boundary + 1, 12))
+    frozen, begun, end = (
+        Archive.read(RunFolder(run).checkpoint(step)).tensors for step in (boundary, boundary + 1, 12)
+    )
     for network in ("recipe.model.stack.generators", "recipe.generators", "recipe.critics"):
         for level in range(last):
-            torch.testing.assert_close(under(f"{network}.{level}.", end), under(f"{network}.{level}.", frozen), rtol=0, atol=0)
+            torch.testing.assert_close(
+                under(f"{network}.{level}.", end), under(f"{network}.{level}.", frozen), rtol=0, atol=0
+            )
         before, after = under(f"{network}.{last}.", begun), under(f"{network}.{last}.", end)
         assert not any(torch.equal(before[name], after[name]) for name in before if name.endswith("weight"))
     assert torch.equal(frozen["recipe.model.stack.fixed_noise"], end["recipe.model.stack.fixed_noise"])
@@ -70,29 +82,51 @@ def test_a_level_trains_alone_and_resumes_exactly(photo, tmp_path, preset):
     assert_same_state(run, tmp_path / "whole")
 
 
-@pytest.mark.parametrize(("preset", "kind"), [("cpu", "logistic"), ("paper", "official"), *(("reference", kind) for kind in ("zerogp", "wgangp", "lsgan"))])
+@pytest.mark.parametrize(
+    ("preset", "kind"),
+    [
+        ("cpu", "logistic"),
+        ("paper", "official"),
+        *(("reference", kind) for kind in ("zerogp", "wgangp", "lsgan")),
+    ],
+)
 def test_the_adversarial_term_alone_reaches_the_generator(photo, tmp_path, preset, kind):
-    loss = {"kind": kind, "reconstruction": 0, "feature_matching": 0}
+    loss = {"kind": kind, "reconstruction": 0}
     ganloom.train("singan", photo, tmp_path, preset=preset, loss=loss, **SMALL)
-    assert all(row["generator/gradient_norm"] > 0 == row["generator/reconstruction"] for row in metrics(tmp_path))
+    assert all(
+        row["generator/gradient_norm"] > 0 == row["generator/reconstruction"] for row in metrics(tmp_path)
+    )
 
 
 @pytest.mark.parametrize("preset", ["tiny", "paper"])
 @pytest.mark.parametrize(("size", "mode"), [((23, 61), "L"), ((120, 9), "RGB"), ((8, 8), "RGB")])
 def test_any_shape_in_colour_or_grey(tmp_path, preset, size, mode):
     Image.open(draw_photo(tmp_path / "a.png", size)).convert(mode).save(tmp_path / "b.png")
-    model = ganloom.train("singan", tmp_path / "b.png", tmp_path / "run", preset=preset, size=max(size), **SMALL)
+    model = ganloom.train(
+        "singan", tmp_path / "b.png", tmp_path / "run", preset=preset, size=max(size), **SMALL
+    )
     (sample,) = model.sample()
     assert (sample.size, sample.mode) == (size, mode)
 
 
 def test_fine_tuning_takes_another_photo_of_another_size(tiny_run, tmp_path):
     other = draw_photo(tmp_path / "other.png", (64, 56), seed=3)
-    tuned = ganloom.train("singan", other, tmp_path / "run", preset="tiny", size=64, steps=12, init_from=tiny_run, optim={"rate": 1e-9})
+    tuned = ganloom.train(
+        "singan",
+        other,
+        tmp_path / "run",
+        preset="tiny",
+        size=64,
+        steps=12,
+        init_from=tiny_run,
+        optim={"rate": 1e-9},
+    )
     source = ganloom.load(tiny_run)
     assert len(tuned.stack.sizes) > len(source.stack.sizes)
     for level in range(len(source.stack.sizes)):
-        torch.testing.assert_close(tuned.stack.generator(level).state_dict(), source.stack.generator(level).state_dict())
+        torch.testing.assert_close(
+            tuned.stack.generator(level).state_dict(), source.stack.generator(level).state_dict()
+        )
 
 
 CHANGES = {
@@ -109,7 +143,6 @@ CHANGES = {
     "loss.reconstruction": 1,
     "loss.penalty": 9,
     "loss.penalty_every": 1,
-    "loss.feature_matching": 0,
     "optim.level_steps": 2,
     "optim.first_level": 1,
     "optim.updates": 2,
@@ -119,11 +152,14 @@ CHANGES = {
     "optim.schedule": "constant",
     "optim.ema": 0,
     "optim.crop": 16,
+    "optim.shifts": 0,
     "optim.bank": 0,
 }
 
 
-@pytest.mark.parametrize("option", sorted(dict(options_of(SinGANSettings)).keys() - dict(options_of(ganloom.Settings)).keys()))
+@pytest.mark.parametrize(
+    "option", sorted(dict(options_of(SinGANSettings)).keys() - dict(options_of(ganloom.Settings)).keys())
+)
 def test_every_option_takes_effect(photo, tiny_run, tmp_path, option):
     # Three steps per level are the twelve of the unchanged run.
     options = {"preset": "tiny", "optim.level_steps": 3, option: CHANGES[option]}

@@ -1,8 +1,10 @@
 """What one level trains on: matching crops of the photo, of coarser samples and of the reconstruction."""
 
+import math
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ganloom.engine.recipe import Batch
@@ -11,6 +13,7 @@ from ganloom.recipes.singan.settings import Optimisation
 from ganloom.recipes.singan.stack import Stack
 
 BANK_PIXELS = 1_500_000  # so that a bank's time and memory stay flat as the picture grows
+UNSHIFTED_SHARE = 0.25  # of the crops: those that train the true reconstruction
 EDGE_REACH = 0.25  # of a crop: how far it is aimed past an edge, since edges would otherwise be seen rarely
 
 
@@ -33,11 +36,32 @@ class CropSource:
         area = settings.crop**2 or height * width
         self.crop_height = min(height, max(settings.crop, area // width))
         self.crop_width = min(width, area // self.crop_height)
-        self.padded_real = pad(stack.levels.shrink(stack.photo, level))
-        self.reconstruction_coarse = pad(stack.input_to(level, stack.reconstruction_noise))
-        self.noise_mask = stack.bordered(torch.ones_like(self.padded_real[:, :1]))
+        pairs = [(stack.input_to(level, stack.reconstruction_noise), stack.levels.shrink(stack.photo, level))]
+        if level:
+            pairs += [
+                self._shifted_pair() for _ in range(min(settings.shifts, BANK_PIXELS // (height * width)))
+            ]
+        self.reconstruction_inputs = stack.padded(torch.cat([coarse for coarse, _ in pairs]))
+        self.reals = pad(torch.cat([real for _, real in pairs]))
+        self.noise_mask = stack.bordered(torch.ones_like(self.reals[:1, :1]))
         count = min(settings.bank, max(4, BANK_PIXELS // (height * width)))
         self.bank = self._draw(count) if count else None
+
+    def _shifted_pair(self) -> tuple[Tensor, Tensor]:
+        """u_n and x_n of the photo moved by a part of a coarser pixel.
+
+        Samples put the photo's content on other positions of the pixel grid. A level that has seen only one
+        position learns its detail by heart, and turns all others into clutter.
+        """
+        photo, levels = self.stack.photo, self.stack.levels
+        reach = math.ceil(photo.shape[-1] / levels.sizes[self.level - 1][1])
+        top, left = torch.randint(2 * reach + 1, (2,)).tolist()
+        moved = F.pad(photo, (left, 2 * reach - left, top, 2 * reach - top), "replicate")[
+            ..., reach:-reach, reach:-reach
+        ]
+        return levels.enlarge(levels.shrink(moved, self.level - 1), self.size), levels.shrink(
+            moved, self.level
+        )
 
     def _draw(self, count: int) -> Tensor:
         """What differs between samples and is costly: the layouts at level 0, u_n above it."""
@@ -45,10 +69,12 @@ class CropSource:
         if self.level == 0:
             return stack.rearranged(self.size, variety, None, count)
         with torch.autocast(stack.photo.device.type, enabled=False):  # as in sampling
-            return pad(stack.input_to(self.level, stack.fresh_noise(stack.sizes, variety, None, count)))
+            return stack.padded(
+                stack.input_to(self.level, stack.fresh_noise(stack.sizes, variety, None, count))
+            )
 
     def draw(self, batch: Batch) -> Crops:
-        vertical, horizontal, choice = batch.rand(3).T
+        vertical, horizontal, choice, pair = batch.rand(4).T
         rows = _span(vertical, self.size[0], self.crop_height)[:, :, None]
         columns = _span(horizontal, self.size[1], self.crop_width)[:, None, :]
 
@@ -62,7 +88,8 @@ class CropSource:
             drawn = cut(self.bank, choice * len(self.bank))
         fresh = batch.randn(*self.stack.noise_shape(self.level, (self.crop_height, self.crop_width)))
         fresh = fresh * cut(self.noise_mask)
-        real, coarse = unpad(cut(self.padded_real)), cut(self.reconstruction_coarse)
+        pair = ((pair - UNSHIFTED_SHARE) / (1 - UNSHIFTED_SHARE) * (len(self.reals) - 1)).ceil().clamp(min=0)
+        real, coarse = unpad(cut(self.reals, pair)), cut(self.reconstruction_inputs, pair)
         if self.level == 0:
             noise = self.stack.blend(drawn, fresh, self.stack.spec.variety)
             return Crops(real, coarse, noise, coarse, cut(self.stack.fixed_noise))

@@ -60,9 +60,14 @@ def _from_official(folder: Path) -> SinGAN:
     if all(file.exists() for file in files) or not (folder / "Gs.pth").exists():
         generators = [unwrapped(read_pickle(file)) for file in files]
     else:
-        generators = [module_weights(module.state) for module in read_pickle(folder / "Gs.pth", _OFFICIAL_CLASSES)]
+        generators = [
+            module_weights(module.state) for module in read_pickle(folder / "Gs.pth", _OFFICIAL_CLASSES)
+        ]
     if len(generators) < len(reals):
-        warnings.warn(f"{folder} has trained {len(generators)} of {len(reals)} levels, so samples are soft.", stacklevel=1)
+        warnings.warn(
+            f"{folder} has trained {len(generators)} of {len(reals)} levels, so samples are soft.",
+            stacklevel=1,
+        )
 
     fixed_noise = noises[0].float()[:, :1]
     width, channels = generators[0]["head.conv.weight"].shape[:2]
@@ -78,7 +83,10 @@ def _from_official(folder: Path) -> SinGAN:
 
 def _official_levels(sizes: list[Size]) -> Levels:
     """The ratio is not stored. It follows from the minimum side, which rounding up may have raised by one."""
-    plans = [Levels.between("official", min(sizes[0]) - slack, sizes[-1], max(1, len(sizes) - 1)) for slack in (0, 1)]
+    plans = [
+        Levels.between("official", min(sizes[0]) - slack, sizes[-1], max(1, len(sizes) - 1))
+        for slack in (0, 1)
+    ]
     nearest = min(plans, key=lambda plan: int((torch.tensor(plan.sizes) - torch.tensor(sizes)).abs().sum()))
     return Levels(design="official", sizes=sizes, ratio=nearest.ratio)
 
@@ -112,7 +120,10 @@ def _from_reference(file: Path, data: PictureLike | None) -> SinGAN:
     stack = model.stack
     if data is None:
         stack.noise_scales[1:] = ASSUMED_NOISE_SCALE
-        warnings.warn(f"{file} stores no noise levels, so they are guessed. Give --data PHOTO to estimate them.", stacklevel=1)
+        warnings.warn(
+            f"{file} stores no noise levels, so they are guessed. Give --data PHOTO to estimate them.",
+            stacklevel=1,
+        )
         return model
     stack.photo.copy_(resize(opaque(read_picture(data), 3), stack.sizes[-1]).clamp(-1, 1))
     for level in range(1, count):  # σ_n as in training, with the photo's level standing in for ŷ_(n−1)

@@ -5,18 +5,17 @@ moves what grows from it. A layout says, for each cell of a new noise map, which
 This is NumPy, because its many small operations take several times longer in torch.
 """
 
-import os
-
 import numpy as np
 from numpy.typing import NDArray
 
 from ganloom.recipes.singan.pyramid import Size
 
-MOST_SWAPS = int(os.getenv("MOVES", 8))  # at variety 1, for a canvas of the training size
-CANDIDATES = int(os.getenv("CAND", 48))  # considered for each swap
-RADII = (0.27, 0.72)  # of a swapped ellipse, as shares of the shorter side
+MOST_COPIES = 5  # at variety 1, for a canvas of the training size
+CANDIDATES = 400  # considered for each copy
+RADII = (0.27, 0.72)  # of a copied ellipse, as shares of the shorter side
+LEAST_SHIFT = 0.25  # of the shorter side; a nudge has the best seams, and makes nothing new
 BLOCK = 0.6  # of the shorter side: the pieces that keep their scale when the canvas has another size
-SEAM_FLOOR = float(os.getenv("FLOOR", 0.05))  # of the photo's variance; without it, swapping sky for sky would always win
+SEAM_FLOOR = 0.08  # of the photo's variance; without it, covering sky with sky would always win
 
 # A candidate is judged at a few points (y, x) of the unit disc: around its rim, then on a spiral inside it.
 _RIM_POINTS = 40
@@ -31,10 +30,12 @@ def draw_layout(photo: NDArray, size: Size, variety: float, random: np.random.Ge
     """Flat indices (height, width) into the coarsest level. `photo` is that level, (channels, h, w)."""
     height, width = photo.shape[-2:]
     block = max(1, round(BLOCK * min(height, width)))
-    layout = _stretch(height, size[0], block, random)[:, None] * width + _stretch(width, size[1], block, random)
-    swaps = MOST_SWAPS * variety * max(1, layout.size / (height * width))
-    for _ in range(int(swaps + random.random())):
-        _swap_regions(layout, photo, random)
+    layout = _stretch(height, size[0], block, random)[:, None] * width + _stretch(
+        width, size[1], block, random
+    )
+    copies = MOST_COPIES * variety * max(1, layout.size / (height * width))
+    for _ in range(int(copies + random.random())):
+        _copy_region(layout, photo, random)
     return layout
 
 
@@ -44,12 +45,14 @@ def _stretch(available: int, length: int, block: int, random: np.random.Generato
     if length == available:
         return cells
     pieces = max(2, -(-length // block))
-    piece = ((cells + random.uniform(-block / 4, block / 4)) * pieces // length).astype(int).clip(0, pieces - 1)
+    piece = (
+        ((cells + random.uniform(-block / 4, block / 4)) * pieces // length).astype(int).clip(0, pieces - 1)
+    )
     return (cells + piece * (available - length) // (pieces - 1)).clip(0, available - 1)
 
 
-def _swap_regions(layout: NDArray, photo: NDArray, random: np.random.Generator) -> None:
-    """Exchange two ellipses, chosen to differ inside and agree along their rims: whole objects, not halves."""
+def _copy_region(layout: NDArray, photo: NDArray, random: np.random.Generator) -> None:
+    """Cover an ellipse with one that differs inside and agrees along the rim: whole objects, not halves."""
     shape = (2, CANDIDATES, 1)  # y and x of each candidate
     canvas, original = np.reshape(layout.shape, (2, 1, 1)), np.reshape(photo.shape[1:], (2, 1, 1))
     radii = random.uniform(*RADII, shape) * original.min()
@@ -65,13 +68,10 @@ def _swap_regions(layout: NDArray, photo: NDArray, random: np.random.Generator) 
     difference = np.square(here - there).mean(0)
     seam, inside = difference[:, :_RIM_POINTS].mean(1), difference[:, _RIM_POINTS:].mean(1)
     change = inside * (np.ptp(probes, axis=2) + 1).prod(0)
+    change *= np.hypot(*shifts)[:, 0] >= LEAST_SHIFT * original.min()
     best = np.argmax(np.sqrt(change) / (seam + SEAM_FLOOR * colours.var() + 1e-8))
 
     (top, left), (bottom, right) = probes[:, best].min(1), probes[:, best].max(1)
     box = np.mgrid[top : bottom + 1, left : right + 1].reshape(2, -1)
     region = box[:, np.square((box - centres[:, best]) / radii[:, best]).sum(0) < 1]
-    first, second = tuple(region), tuple(region + shifts[:, best])
-    if os.getenv("COPY"):
-        layout[first] = layout[second]
-        return
-    layout[first], layout[second] = layout[second], layout[first]
+    layout[tuple(region)] = layout[tuple(region + shifts[:, best])]

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from ganloom.engine.recipe import Batch, Phase
 from ganloom.engine.schedules import Decay
 from ganloom.recipes.singan.crops import Crops, CropSource
-from ganloom.recipes.singan.losses import ADVERSARIAL, feature_matching
+from ganloom.recipes.singan.losses import ADVERSARIAL
 from ganloom.recipes.singan.networks import Critic, unpad
 from ganloom.recipes.singan.settings import SinGANSettings
 from ganloom.recipes.singan.stack import Stack
@@ -27,7 +27,9 @@ class LevelTraining:
     - fast: the generator; the critic reuses its last output, which saves a forward pass.
     """
 
-    def __init__(self, stack: Stack, level: int, generator: nn.Module, critic: Critic, settings: SinGANSettings) -> None:
+    def __init__(
+        self, stack: Stack, level: int, generator: nn.Module, critic: Critic, settings: SinGANSettings
+    ) -> None:
         self.generator, self.critic, self.settings = generator, critic, settings
         self.design = settings.model.design
         self.source = CropSource(stack, level, settings.optim)
@@ -36,20 +38,23 @@ class LevelTraining:
         self.adversarial = usual = ADVERSARIAL[settings.loss.kind]
         chosen = settings.loss
         self.penalty_weight = usual.penalty_weight if chosen.penalty is None else chosen.penalty
-        self.mse_weight = usual.reconstruction_weight if chosen.reconstruction is None else chosen.reconstruction
+        self.mse_weight = (
+            usual.reconstruction_weight if chosen.reconstruction is None else chosen.reconstruction
+        )
+
+        if self.design == "fast" and level == 0:
+            self.mse_weight /= 4  # here the critic has seams to heal; above, only texture to add
 
     def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
-        crops = self._reuse(batch) if self.design == "official" else self._keep(batch, self.source.draw(batch))
+        crops = (
+            self._reuse(batch) if self.design == "official" else self._keep(batch, self.source.draw(batch))
+        )
         fake, reconstruction = self._generate(batch, crops)
         batch.leave("fake", fake)
-        features = self.critic.features(fake)
-        terms = {
-            "adversarial": self.adversarial.generator(self.critic.score(features).float()),
+        return {
+            "adversarial": self.adversarial.generator(self.critic(fake).float()),
             "reconstruction": self.mse_weight * F.mse_loss(reconstruction, crops.real),
         }
-        if weight := self.settings.loss.feature_matching:
-            terms["feature_matching"] = weight * feature_matching(self.critic.features(crops.real).float(), features.float())
-        return terms
 
     def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
         if self.design == "official":
@@ -61,7 +66,9 @@ class LevelTraining:
             fake = batch.take("fake")
             real_scores, fake_scores = self.critic(torch.cat([crops.real, fake])).float().chunk(2)
         else:  # batch norm must see real and fake apart
-            fake = self._refine(crops.coarse, batch.take("noise_scale", otherwise=self.noise_scale) * crops.noise)
+            fake = self._refine(
+                crops.coarse, batch.take("noise_scale", otherwise=self.noise_scale) * crops.noise
+            )
             real_scores, fake_scores = self.critic(crops.real).float(), self.critic(fake).float()
         batch.report("real_score", real_scores)
         batch.report("fake_score", fake_scores)
@@ -69,7 +76,9 @@ class LevelTraining:
         every = self.settings.loss.penalty_every
         if self.penalty_weight and batch.progress.step % every == 0:
             blend = torch.lerp(fake, crops.real, batch.rand(1, 1, 1))
-            terms["penalty"] = every * self.penalty_weight * self.adversarial.penalty(self.critic, crops.real, blend)
+            terms["penalty"] = (
+                every * self.penalty_weight * self.adversarial.penalty(self.critic, crops.real, blend)
+            )
         return terms
 
     def _generate(self, batch: Batch, crops: Crops) -> tuple[Tensor, Tensor]:

@@ -54,7 +54,7 @@ ADVERSARIAL: dict[LossKind, Adversarial] = {
     "official": Adversarial(_wasserstein, lambda fake: -fake.mean(), _unit_slope_per_pixel, 0.1, 10),
     "wgangp": Adversarial(_wasserstein, lambda fake: -fake.mean(), _unit_slope_per_picture, 0.1, 10),
     "zerogp": Adversarial(_logistic, lambda fake: softplus(-fake).mean(), _flat_at_real, 10, 100),
-    "logistic": Adversarial(_logistic, lambda fake: softplus(-fake).mean(), _flat_per_pixel, 0.05, 30),
+    "logistic": Adversarial(_logistic, lambda fake: softplus(-fake).mean(), _flat_per_pixel, 0.01, 200),
     "lsgan": Adversarial(
         lambda real, fake: _squared_miss(real, 0.9) + _squared_miss(fake, 0),
         lambda fake: _squared_miss(fake, 0.9),
@@ -63,9 +63,3 @@ ADVERSARIAL: dict[LossKind, Adversarial] = {
         50,
     ),
 }
-
-
-def feature_matching(real: Tensor, fake: Tensor) -> Tensor:
-    """How far each example's mean features are from the photo's, in units of the photo's deviation."""
-    offset = (fake.mean((2, 3)) - real.mean((2, 3))).abs().mean(1)
-    return (offset / (real.std((1, 2, 3)) + 1e-6)).mean()

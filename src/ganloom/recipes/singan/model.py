@@ -1,6 +1,5 @@
 """A trained SinGAN: sampling, scores, and the paper's applications."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,11 @@ from torch import Tensor
 from ganloom.engine.model import Model
 from ganloom.errors import InputError, require_range
 from ganloom.media.pictures import PictureLike, contact_sheet, opaque, read_picture, to_bytes, to_pil
-from ganloom.media.resize import resize, scaled_to
-from ganloom.metrics.single_picture import rmse, score_samples
+from ganloom.media.resize import resize, scaled_to, size_of
+from ganloom.metrics.single_picture import perceptual_distance, psnr, rmse, score_samples
 from ganloom.nets.backbones import DEFAULT_MAPS, FeatureMaps
+from ganloom.randomness import generator_for
+from ganloom.recipes.singan import applications
 from ganloom.recipes.singan.pyramid import Size
 from ganloom.recipes.singan.stack import Spec, Stack
 
@@ -37,11 +38,16 @@ class SinGAN(Model):
         height: int | None = None,
         variety: float | None = None,
         start_level: int = 0,
+        reconstruction: bool = False,
     ) -> Tensor:
         """A larger canvas holds more of the scene at the same scale; `size` is its longer side.
 
         Levels below `start_level` repeat the photo, so only finer detail varies.
         """
+        if reconstruction:
+            if (size, width, height, variety, start_level) != (None, None, None, None, 0):
+                raise InputError("The reconstruction has one size and no noise. Give it no other option.")
+            return self.reconstruction()
         stack = self.stack
         variety = self.spec.variety if variety is None else variety
         require_range("variety", variety, 0, 1)
@@ -100,13 +106,155 @@ class SinGAN(Model):
         protocol = {"samples": count, "seed": seed, "width": photo.shape[2], "height": photo.shape[1]}
         return scores | {"backbone": backbone} | protocol
 
+    def harmonize(
+        self,
+        picture: PictureLike,
+        mask: PictureLike | None = None,
+        *,
+        strength: float = 0.3,
+        level: int | None = None,
+        seed: int = 0,
+    ) -> Image.Image:
+        """Give an object pasted on the photo the photo's colours and texture.
+
+        `mask` is white on the object; by default it is wherever `picture` differs from the photo.
+        `strength` runs from a light touch at 0 to a free redrawing at 1; `level` sets it exactly.
+        """
+        redrawn = self._redrawn(picture, strength, level, seed)
+        return self._blended(redrawn, picture, mask, applications.HARMONIZE_RADIUS)
+
+    def edit(
+        self,
+        picture: PictureLike,
+        mask: PictureLike | None = None,
+        *,
+        strength: float = 0.6,
+        level: int | None = None,
+        blend: bool = True,
+        seed: int = 0,
+    ) -> Image.Image:
+        """Heal a rough edit of the photo, such as a part that was copied elsewhere. See `harmonize`.
+
+        Without `blend` the whole redrawn picture is returned, and no mask is used.
+        """
+        if mask is not None and not blend:
+            raise InputError("A mask has no effect without blending. Leave out one of the two.")
+        redrawn = self._redrawn(picture, strength, level, seed)
+        return self._blended(redrawn, picture, mask, applications.EDIT_RADIUS) if blend else to_pil(redrawn)
+
+    def paint(
+        self,
+        picture: PictureLike,
+        *,
+        strength: float = 1.0,
+        level: int | None = None,
+        colours: int = 12,
+        grain: float = 0.7,
+        seed: int = 0,
+    ) -> Image.Image:
+        """Turn a rough painting into a picture like the photo.
+
+        It is first mapped to that many of the photo's main `colours`; 0 keeps its own.
+        `grain` roughens flat areas, which become textured.
+        """
+        require_range("colours", colours, 0, 256)
+        require_range("grain", grain, 0, 10)
+        painting = self._fit(picture)
+        if colours:
+            painting = applications.in_palette_of(painting, self._photo("painting in its colours"), colours)
+        return to_pil(self._redrawn(painting, strength, level, seed, grain))
+
+    def upscale(
+        self, picture: PictureLike | None = None, *, factor: float = 4, detail: float = 0.5, seed: int = 0
+    ) -> Image.Image:
+        """Enlarge `picture`, by default the photo as it was trained on, with texture learned from the photo.
+
+        `detail` runs from plain sharpening at 0 to all that the generator adds at 1.
+        """
+        require_range("detail", detail, 0, 1)
+        if not 1 < factor <= 16:
+            raise InputError(f"factor is {factor}, but must be above 1 and at most 16.")
+        if self.stack.levels_begun < 2:
+            raise InputError("This model has a single level, which adds no detail. Train at a larger --size.")
+        small = self._small(picture)
+        size = round(factor * small.shape[1]), round(factor * small.shape[2])
+        _require_drawable(size)
+        return to_pil(
+            applications.upscale(
+                self.stack, small.to(self.device), size, detail, generator_for(seed, "upscale")
+            )
+        )
+
+    def evaluate_upscale(
+        self,
+        result: PictureLike,
+        original: PictureLike,
+        picture: PictureLike | None = None,
+        *,
+        backbone: str = DEFAULT_MAPS,
+        backbone_weights: str | Path | None = None,
+    ) -> dict[str, Any]:
+        """Compare `result`, and a bicubic enlargement of the same `picture`, with the held-out `original`."""
+        ours = opaque(read_picture(result), self.spec.channels)
+        truth = resize(opaque(read_picture(original), self.spec.channels), size_of(ours)).clamp(-1, 1)
+        candidates = {"": ours, "bicubic_": _as_saved(resize(self._small(picture), size_of(ours)))}
+        scores = {f"{name}psnr": psnr(candidate, truth) for name, candidate in candidates.items()}
+        if backbone != "none":
+            features = FeatureMaps(backbone, backbone_weights, stages=3).to(self.device)
+            for name, candidate in candidates.items():
+                scores[f"{name}perceptual_distance"] = perceptual_distance(candidate, truth, features)
+        return {**scores, "backbone": backbone}
+
+    def animate(
+        self,
+        *,
+        frames: int = 100,
+        amount: float = 1.0,
+        smoothness: float = 0.9,
+        start_level: int = 0,
+        seed: int = 0,
+    ) -> list[Image.Image]:
+        """Frames in which the photo stirs. Levels below `start_level` stay still."""
+        require_range("frames", frames, 2)
+        require_range("amount", amount, 0, 10)
+        require_range("smoothness", smoothness, 0, 0.99)
+        require_range("start_level", start_level, 0, len(self.stack.sizes) - 1)
+        walk = applications.animate(
+            self.stack, frames, amount, smoothness, start_level, generator_for(seed, "animate")
+        )
+        return [to_pil(frame) for frame in walk]
+
+    def _redrawn(
+        self, picture: PictureLike, strength: float, level: int | None, seed: int, grain: float = 0
+    ) -> Tensor:
+        level = applications.entry_level(self.stack, strength, level)
+        fitted = self._fit(picture).to(self.device)
+        return applications.inject(self.stack, fitted, level, generator_for(seed, "inject"), grain).cpu()
+
+    def _blended(
+        self, redrawn: Tensor, picture: PictureLike, mask: PictureLike | None, radius: float
+    ) -> Image.Image:
+        photo = self._photo("blending")
+        if mask is None:
+            area = applications.changed_area(self._fit(picture), photo)
+        else:
+            area = applications.read_mask(mask, size_of(photo))
+        return to_pil(torch.lerp(photo, redrawn, applications.blend_weight(area, radius)))
+
+    def _small(self, picture: PictureLike | None) -> Tensor:
+        if picture is None:
+            return self._photo("upscaling it")
+        return opaque(read_picture(picture), self.spec.channels)
+
     def _fit(self, picture: PictureLike) -> Tensor:
         """At the training size and in the model's colours, on the CPU."""
         return resize(opaque(read_picture(picture), self.spec.channels), self.stack.sizes[-1]).clamp(-1, 1)
 
     def _photo(self, purpose: str) -> Tensor:
         if not self.spec.has_photo:
-            raise InputError(f"This model was imported without its photo, which {purpose} needs. Import it with --data.")
+            raise InputError(
+                f"This model was imported without its photo, which {purpose} needs. Import it with --data."
+            )
         return self.stack.photo[0].cpu()
 
     def _require_reconstruction(self, purpose: str) -> None:

@@ -1,7 +1,6 @@
 """One level's generator and critic."""
 
-from itertools import pairwise
-
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -10,10 +9,11 @@ from ganloom.recipes.singan.settings import Design
 BORDER = 5  # pixels that five unpadded 3×3 convolutions take from each side
 TILE = 256  # pixels; its activations take about 35 MB per layer at 128 channels
 CRITIC_FIELD = 12  # pixels that a critic needs for one score
+DETAIL_GAIN, OUTPUT_GAIN = 3.0, 0.3  # part of what stored weights mean
 
 
-def pad(pictures: Tensor) -> Tensor:
-    return F.pad(pictures, (BORDER,) * 4)
+def pad(pictures: Tensor, mode: str = "constant") -> Tensor:
+    return F.pad(pictures, (BORDER,) * 4, mode)
 
 
 def unpad(pictures: Tensor) -> Tensor:
@@ -25,17 +25,36 @@ def width_at(level: int, first: int, design: Design) -> int:
     return first * 2 ** {"fast": 0, "official": min(level // 4, 2), "reference": level // 4}[design]
 
 
+class DetailConv(nn.Conv2d):
+    """A first layer that learns faster about differences between neighbouring pixels than about colour.
+
+    Fine detail is a small part of a picture's variance, and a plain layer is slow to find it.
+    """
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        colour = self.weight.mean((2, 3), keepdim=True)
+        return F.conv2d(pictures, torch.lerp(colour, self.weight, DETAIL_GAIN), self.bias, self.stride)
+
+
+class Damping(nn.Module):
+    """Ends the fast generator. It steadies Adam's steps and, unlike tanh, cannot saturate and die."""
+
+    def forward(self, detail: Tensor) -> Tensor:
+        return OUTPUT_GAIN * detail
+
+
 class Generator(nn.Sequential):
     """T_n: a padded picture with noise to the detail that is added to it."""
 
     def __init__(self, channels: int, width: int, design: Design) -> None:
         super().__init__()
-        for before, after in pairwise((channels, width, width, width, width)):
-            self.append(_block(nn.Conv2d(before, after, 3), has_norm=design != "fast"))
-        # A tanh that saturates never recovers at the fast design's learning rate.
-        self.append(nn.Sequential(nn.Conv2d(width, channels, 3), nn.Identity() if design == "fast" else nn.Tanh()))
+        is_fast = design == "fast"
+        first = (DetailConv if is_fast else nn.Conv2d)(channels, width, 3)
+        for layer in (first, *(nn.Conv2d(width, width, 3) for _ in range(3))):
+            self.append(_block(layer, has_norm=not is_fast))
+        self.append(nn.Sequential(nn.Conv2d(width, channels, 3), Damping() if is_fast else nn.Tanh()))
         _initialise(self, design)
-        if design == "fast":
+        if is_fast:
             self.quieten(0.4)
 
     def quieten(self, factor: float) -> None:
@@ -63,22 +82,27 @@ class Critic(nn.Module):
         super().__init__()
         padding = int(design == "reference")
         if design == "fast":  # a stride of 2 quarters the arithmetic for the same patch size
-            layers = [nn.Conv2d(channels, width, 4, stride=2), nn.Conv2d(width, width, 3), nn.Conv2d(width, width, 3)]
+            layers = [
+                DetailConv(channels, width, 4, stride=2),
+                nn.Conv2d(width, width, 3),
+                nn.Conv2d(width, width, 3),
+            ]
         else:
-            layers = [nn.Conv2d(before, width, 3, padding=padding) for before in (channels, width, width, width)]
+            layers = [
+                nn.Conv2d(before, width, 3, padding=padding) for before in (channels, width, width, width)
+            ]
         first_norm = {"official": 0, "reference": 1, "fast": len(layers)}[design]
-        self.trunk = nn.Sequential(*(_block(layer, index >= first_norm) for index, layer in enumerate(layers)))
+        self.trunk = nn.Sequential(
+            *(_block(layer, index >= first_norm) for index, layer in enumerate(layers))
+        )
         self.score = nn.Conv2d(width, 1, 1 if design == "fast" else 3, padding=padding)
         _initialise(self, design)
 
-    def features(self, pictures: Tensor) -> Tensor:
+    def forward(self, pictures: Tensor) -> Tensor:
         missing_rows, missing_columns = (max(0, CRITIC_FIELD - side) for side in pictures.shape[-2:])
         if missing_rows or missing_columns:
             pictures = F.pad(pictures, (0, missing_columns, 0, missing_rows))
-        return self.trunk(pictures)
-
-    def forward(self, pictures: Tensor) -> Tensor:
-        return self.score(self.features(pictures))
+        return self.score(self.trunk(pictures))
 
 
 def _block(convolution: nn.Conv2d, has_norm: bool) -> nn.Sequential:

@@ -25,7 +25,7 @@ class Levels(Section):
         design, min_side, nominal = settings.model.design, settings.pyramid.min_side, settings.pyramid.ratio
         longer = settings.size or min(settings.pyramid.max_size, max(photo))
         if design == "fast" and not settings.size:  # a panorama keeps enough rows to learn from
-            longer = max(longer, min(max(photo), round(2 * min_side * max(photo) / min(photo))))
+            longer = max(longer, min(max(photo), round(min_side * max(photo) / min(photo))))
 
         def steps_down(share: float) -> float:
             return round(math.log(share, nominal), 9)
@@ -38,7 +38,9 @@ class Levels(Section):
         if min(finest) <= min_side:
             return cls(design=design, sizes=[finest], ratio=nominal)
         if design == "official":
-            count = math.ceil(steps_down(min_side / min(photo))) + 1 - math.ceil(steps_down(longer / max(photo)))
+            count = (
+                math.ceil(steps_down(min_side / min(photo))) + 1 - math.ceil(steps_down(longer / max(photo)))
+            )
         else:
             count = round(steps_down(min_side / min(finest)))
         return cls.between(design, min_side, finest, max(1, count))
@@ -47,7 +49,9 @@ class Levels(Section):
     def between(cls, design: Design, min_side: int, finest: Size, steps: int) -> Self:
         ratio = (min_side / min(finest)) ** (1 / steps)
         # Rounded first, so that 25.000000000000004 does not become 26.
-        sizes = [[math.ceil(round(side * ratio**down, 9)) for side in finest] for down in range(steps, -1, -1)]
+        sizes = [
+            [math.ceil(round(side * ratio**down, 9)) for side in finest] for down in range(steps, -1, -1)
+        ]
         return cls(design=design, sizes=[(height, width) for height, width in sizes], ratio=ratio)
 
     def stretched_to(self, finest: Size) -> list[Size]:

@@ -15,7 +15,7 @@ from ganloom.engine.model import Model, load_whole, under
 from ganloom.engine.recipe import Data, Phase, Progress, Recipe, Stage
 from ganloom.errors import InputError
 from ganloom.media.pictures import opaque, read_picture, to_bytes
-from ganloom.media.resize import resize, size_of
+from ganloom.media.resize import resize
 from ganloom.metrics.single_picture import PATCH, diversity, rmse
 from ganloom.nets.ema import update_average
 from ganloom.recipes.singan.importing import import_singan
@@ -34,7 +34,7 @@ class Photo(Data):
 
 
 class SinGANRecipe(Recipe):
-    """`generators` are trained; the model's own generators are their running averages, always in eval mode."""
+    """`generators` are trained; the model's own are their running averages, always in eval mode."""
 
     settings_type = SinGANSettings
     model_type = SinGAN
@@ -57,7 +57,9 @@ class SinGANRecipe(Recipe):
         if max(rows, columns) > max(height, width):
             warnings.append(f"{path.name} is smaller than the training size, so results will be soft.")
         if len(levels.sizes) == 1:
-            warnings.append("The picture is so small that there is one level, and nothing to harmonize or paint with.")
+            warnings.append(
+                "The picture is so small that there is one level, and nothing to harmonize or paint with."
+            )
         picture = resize(original, (rows, columns)).clamp(-1, 1)
         return Photo(
             summary=f"1 {'grey' if channels == 1 else 'colour'} picture, {width}×{height}, "
@@ -84,14 +86,17 @@ class SinGANRecipe(Recipe):
         self.generators = copy.deepcopy(self.model.stack.generators).train()
         critic_width = options.critic_width or options.width * (3 if options.design == "fast" else 2) // 2
         self.critics = nn.ModuleList(
-            Critic(channels, width_at(level, critic_width, options.design), options.design) for level in range(count)
+            Critic(channels, width_at(level, critic_width, options.design), options.design)
+            for level in range(count)
         )
         self.register_buffer("inherited", torch.zeros(count, 2, dtype=torch.bool))
 
     def stages(self) -> list[Stage]:
         optim = self.settings.optim
         first_steps = max(1, round(optim.first_level * optim.level_steps))
-        return [Stage(f"level {n}", optim.level_steps if n else first_steps) for n in range(len(self.critics))]
+        return [
+            Stage(f"level {n}", optim.level_steps if n else first_steps) for n in range(len(self.critics))
+        ]
 
     def begin_stage(self, stage: int) -> None:
         stack = self.model.stack
@@ -107,7 +112,9 @@ class SinGANRecipe(Recipe):
                 load_whole(self.generators[stage], stack.generator(stage).state_dict())
             if not has_critic:
                 load_whole(self.critics[stage], self.critics[stage - 1].state_dict())
-        error = F.mse_loss(stack.input_to(stage, stack.reconstruction_noise), stack.levels.shrink(stack.photo, stage))
+        error = F.mse_loss(
+            stack.input_to(stage, stack.reconstruction_noise), stack.levels.shrink(stack.photo, stage)
+        )
         stack.noise_scales[stage] = self.settings.model.noise * error.sqrt()
         stack.levels_begun.clamp_(min=stage + 1)
 

@@ -29,7 +29,7 @@ class Networks(Section):
     """Channels of the coarsest critic. Default: the generator's, and half as many again if fast."""
     variety: Annotated[float, Field(ge=0, le=1)] = 0.5
     """0 repeats the photo, 0.5 rearranges it, 1 invents a layout from pure noise as the paper does."""
-    noise: NonNegativeFloat = 0.1
+    noise: NonNegativeFloat = 0.25
     """The noise added at each finer level, over that level's reconstruction error."""
     noisy_border: bool = False
     """Fill the generators' padding with noise too, which frees the picture's edges."""
@@ -44,8 +44,6 @@ class Losses(Section):
     """The weight of the gradient penalty. Default: the usual one for the kind."""
     penalty_every: PositiveInt = 3
     """Apply the penalty once in this many steps, that many times as strongly."""
-    feature_matching: NonNegativeFloat = 1.0
-    """The weight that pulls the critic's mean features of a sample to the photo's."""
 
 
 class Optimisation(Section):
@@ -67,13 +65,15 @@ class Optimisation(Section):
     """The decay of the weight average that becomes the model. 0 keeps the last weights."""
     crop: NonNegativeInt = 40
     """Train on crops with the area of a square of this side. 0 trains on whole pictures."""
+    shifts: NonNegativeInt = 24
+    """Also learn to reconstruct this many slightly moved copies of the photo."""
     bank: NonNegativeInt = 128
     """Draw up to this many coarser samples once per level and reuse them. 0 draws anew each time."""
 
 
 _PUBLISHED: dict[str, Any] = {
     "model.variety": 1,
-    "loss": {"penalty_every": 1, "feature_matching": 0},
+    "loss.penalty_every": 1,
     "optim": {
         "first_level": 1,
         "updates": 3,
@@ -82,6 +82,7 @@ _PUBLISHED: dict[str, Any] = {
         "schedule": "step",
         "ema": 0,
         "crop": 0,
+        "shifts": 0,
         "bank": 0,
     },
 }
@@ -98,7 +99,7 @@ class SinGANSettings(Settings):
         },
         "cpu": {},
         "gpu": {"model.width": 64, "optim": {"crop": 96, "rate": 1e-3}, "train.batch": 4},
-        "paper": _PUBLISHED | {"model.design": "official", "loss.kind": "official"},
+        "paper": _PUBLISHED | {"model.design": "official", "model.noise": 0.1, "loss.kind": "official"},
         "reference": _PUBLISHED | {"model.design": "reference", "model.noise": 1, "loss.kind": "zerogp"},
     }
 

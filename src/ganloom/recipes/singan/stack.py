@@ -39,10 +39,13 @@ class Stack(nn.Module):
         self.spec, self.levels, self.sizes = spec, spec.levels, spec.levels.sizes
         design = spec.levels.design
         self.generators = nn.ModuleList(
-            Generator(spec.channels, width_at(level, spec.width, design), design) for level in range(len(self.sizes))
+            Generator(spec.channels, width_at(level, spec.width, design), design)
+            for level in range(len(self.sizes))
         )
         self.register_buffer("photo", torch.zeros(1, spec.channels, *self.sizes[-1]))
-        self.register_buffer("fixed_noise", self.bordered(torch.randn(1, *self.noise_shape(0, self.sizes[0]))))
+        self.register_buffer(
+            "fixed_noise", self.bordered(torch.randn(1, *self.noise_shape(0, self.sizes[0])))
+        )
         self.register_buffer("noise_scales", torch.ones(len(self.sizes)))
         self.register_buffer("levels_begun", torch.tensor(1))
 
@@ -59,17 +62,25 @@ class Stack(nn.Module):
     def bordered(self, noise: Tensor) -> Tensor:
         return noise if self.spec.noisy_border else pad(unpad(noise))
 
+    def padded(self, coarse: Tensor) -> Tensor:
+        """Training on crops meets the edges too rarely to learn to undo a border of zeros."""
+        return pad(coarse, "replicate" if self.levels.design == "fast" else "constant")
+
     def normal(self, level: int, size: Size, random: torch.Generator | None, count: int = 1) -> Tensor:
         """Drawn on the CPU, so that a seed gives the same picture on every device."""
         return torch.randn(count, *self.noise_shape(level, size), generator=random).to(self.photo.device)
 
-    def rearranged(self, size: Size, variety: float, random: torch.Generator | None, count: int = 1) -> Tensor:
+    def rearranged(
+        self, size: Size, variety: float, random: torch.Generator | None, count: int = 1
+    ) -> Tensor:
         """z* in `count` new layouts of `size`, with a border."""
         if variety == 1:  # it would be drowned in fresh noise
             return self.photo.new_zeros(count, *self.noise_shape(0, size))
         photo = self.levels.shrink(self.photo, 0)[0].cpu().numpy()
         source = np.random.default_rng(int(torch.randint(2**62, (), generator=random)))
-        layouts = torch.from_numpy(np.stack([draw_layout(photo, size, variety, source) for _ in range(count)]))
+        layouts = torch.from_numpy(
+            np.stack([draw_layout(photo, size, variety, source) for _ in range(count)])
+        )
         noise = pad(unpad(self.fixed_noise[0]).flatten(1)[:, layouts.to(self.photo.device)].transpose(0, 1))
         if self.spec.noisy_border:
             border = self.fixed_noise if size == self.sizes[0] else self.normal(0, size, random, count)
@@ -79,27 +90,35 @@ class Stack(nn.Module):
     @staticmethod
     def blend(rearranged: Tensor, fresh: Tensor, variety: float) -> Tensor:
         """Level 0's noise, still of unit variance."""
-        return math.sqrt(1 - variety**4) * rearranged + variety**2 * fresh
+        return math.sqrt(1 - variety**6) * rearranged + variety**3 * fresh
 
     def reconstruction_noise(self, level: int) -> Tensor | None:
         return self.fixed_noise if level == 0 else None
 
-    def fresh_noise(self, sizes: Sequence[Size], variety: float, random: torch.Generator | None, count: int = 1) -> Noise:
+    def fresh_noise(
+        self, sizes: Sequence[Size], variety: float, random: torch.Generator | None, count: int = 1
+    ) -> Noise:
         def noise(level: int) -> Tensor:
             fresh = self.normal(level, sizes[level], random, count)
-            return fresh if level else self.blend(self.rearranged(sizes[0], variety, random, count), fresh, variety)
+            return (
+                fresh
+                if level
+                else self.blend(self.rearranged(sizes[0], variety, random, count), fresh, variety)
+            )
 
         return noise
 
     @torch.no_grad()
     def refine(self, level: int, coarse: Tensor, noise: Tensor | None) -> Tensor:
         """y_n from u_n."""
-        padded = pad(coarse)
+        padded = self.padded(coarse)
         if noise is not None:
             padded.addcmul_(self.bordered(noise), self.noise_scales[level])
         return self.generator(level).in_tiles(padded).add_(coarse)
 
-    def climb(self, noise: Noise, sizes: Sequence[Size], start: int = 0, pictures: Tensor | None = None) -> Tensor:
+    def climb(
+        self, noise: Noise, sizes: Sequence[Size], start: int = 0, pictures: Tensor | None = None
+    ) -> Tensor:
         """Run levels from `start` to the last of `sizes`. `pictures` stands for the level below `start`."""
         for level in range(start, len(sizes)):
             level_noise = noise(level)

@@ -1,0 +1,138 @@
+"""SinGAN's time, memory and scores. Run one at a time, on an otherwise idle machine."""
+
+import argparse
+import json
+import tempfile
+from itertools import groupby, pairwise
+from pathlib import Path
+from statistics import fmean, median
+
+from measuring import ganloom_command, print_table
+
+import ganloom
+from ganloom.media.pictures import opaque, read_picture
+from ganloom.media.resize import resize, scaled_to, size_of
+from ganloom.metrics.single_picture import score_samples
+from ganloom.nets.backbones import FeatureMaps
+from ganloom.recipes.singan.settings import SinGANSettings
+
+SCORES = ("feature_distance", "patch_distance", "diversity")
+
+
+def scored(scores):
+    return {name.replace("_", " "): scores[name] for name in SCORES}
+
+
+def train(photo, run, *flags):
+    """The row of one run."""
+    cost = ganloom_command("train", "singan", photo, "--out", run, *flags)
+    return {"seconds": cost.seconds, "peak GB": cost.peak_gb, "steps": logged(run)[-1]["step"]}
+
+
+def logged(run):
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+def seconds_per_step(run):
+    """One figure per level, without the level's set-up."""
+    return [
+        median((b["seconds"] - a["seconds"]) / (b["step"] - a["step"]) for a, b in pairwise(rows))
+        for _, rows in groupby(logged(run), key=lambda row: row["stage"])
+    ]
+
+
+def baseline(folder, out, minutes, seeds, paper_steps):
+    """Beside a run of the official code: FOLDER holds its photo.png, samples/ and model/."""
+    photo = folder / "photo.png"
+    samples = [read_picture(path) for path in sorted((folder / "samples").glob("*.png"))]
+    rows = [
+        {"run": "official samples", "seconds": "", "peak GB": "", "steps": ""}
+        | scored(score_samples(read_picture(photo), samples, FeatureMaps()))
+    ]
+    imported = ganloom.import_model("singan", folder / "model", out / "imported")
+    rows.append({"run": "official weights, imported"} | scored(imported.evaluate()))
+    for seed in range(seeds):
+        run = out / f"seed-{seed}"
+        row = train(photo, run, "--minutes", minutes, "--seed", seed)
+        rows.append(
+            {"run": f"--minutes {minutes:g}, seed {seed}"} | row | scored(ganloom.load(run).evaluate())
+        )
+
+    row = train(
+        photo, out / "paper", "--preset", "paper", "--optim.level-steps", paper_steps, "--log.every", 5
+    )
+    published_steps = SinGANSettings().optim.level_steps
+    if paper_steps == published_steps:
+        rows.append({"run": "paper"} | row | scored(ganloom.load(out / "paper").evaluate()))
+    else:
+        times = seconds_per_step(out / "paper")
+        projection = {"seconds": published_steps * sum(times), "steps": published_steps * len(times)}
+        rows.append({"run": f"paper, projected from {paper_steps} steps a level"} | row | projection)
+    return rows
+
+
+def photos(files, out, size, minutes):
+    """The default settings on any photos."""
+    rows = []
+    for file in files:
+        row = train(file, out / file.stem, "--size", size, "--minutes", minutes)
+        rows.append({"photo": file.name} | row | scored(ganloom.load(out / file.stem).evaluate()))
+    return rows
+
+
+def scaling(photo, out):
+    """Time per step and memory as the picture grows, from short runs."""
+    rows = []
+    for size in (128, 1024):
+        run = out / str(size)
+        row = train(photo, run, "--size", size, "--optim.level-steps", 30, "--log.every", 6)
+        rows.append(
+            {"command": f"train --size {size}"}
+            | row
+            | {"ms per step": 1000 * fmean(seconds_per_step(run)[-3:])}
+        )
+    cost = ganloom_command("sample", run, "--out", out / "wide", "--size", 4096, "--count", 1)
+    return [*rows, {"command": "sample --size 4096", "seconds": cost.seconds, "peak GB": cost.peak_gb}]
+
+
+def upscale(files, out, minutes):
+    """Train on a copy of a quarter the size, enlarge it, and compare with the original."""
+    rows = []
+    for file in files:
+        original, small, run = opaque(read_picture(file)), out / f"{file.stem}.png", out / file.stem
+        ganloom.save(resize(original, scaled_to(size_of(original), max(size_of(original)) // 4)), small)
+        row = train(small, run, "--minutes", minutes)
+        model = ganloom.load(run)
+        scores = model.evaluate_upscale(model.upscale(), file)
+        rows.append(
+            {"photo": file.name} | row | {name.replace("_", " "): value for name, value in scores.items()}
+        )
+    return rows
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    commands = parser.add_subparsers(required=True)
+
+    def add(benchmark, source, nargs=None, **defaults):
+        command = commands.add_parser(benchmark.__name__, help=benchmark.__doc__)
+        command.set_defaults(benchmark=benchmark)
+        command.add_argument(source, type=Path, nargs=nargs)
+        command.add_argument("--out", type=Path, help="keep the runs in this new folder")
+        for name, value in defaults.items():
+            command.add_argument(
+                "--" + name.replace("_", "-"), type=type(value), default=value, help=f"({value})"
+            )
+
+    add(baseline, "folder", minutes=3.0, seeds=3, paper_steps=20)
+    add(photos, "files", "+", size=96, minutes=3.0)
+    add(scaling, "photo")
+    add(upscale, "files", "+", minutes=2.0)
+    options = vars(parser.parse_args())
+    with tempfile.TemporaryDirectory() as scratch:
+        options["out"] = options["out"] or Path(scratch)
+        print_table(options.pop("benchmark")(**options))
+
+
+if __name__ == "__main__":
+    main()
