@@ -58,7 +58,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("picture", nargs="?", metavar="PICTURE", help="(default: the photo, as trained on)")
     parser.add_argument("--factor", type=float, metavar="X", help="(default: 4)")
     parser.add_argument(
-        "--detail", type=float, metavar="X", help="0 only sharpens, 1 invents most (default: 0.5)"
+        "--detail", type=float, metavar="X", help="0 only sharpens, 1 invents most (default: 0.4)"
     )
     parser.add_argument("--original", metavar="FILE", help="a held-out large version to score against")
     parser.add_argument("--json", dest="as_json", action="store_true", help="print the scores as JSON")

@@ -5,6 +5,8 @@ moves what grows from it. A layout says, for each cell of a new noise map, which
 This is NumPy, because its many small operations take several times longer in torch.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,7 +16,7 @@ MOST_COPIES = 5  # at variety 1, for a canvas of the training size
 CANDIDATES = 400  # considered for each copy
 RADII = (0.27, 0.72)  # of a copied ellipse, as shares of the shorter side
 LEAST_SHIFT = 0.25  # of the shorter side; a nudge has the best seams, and makes nothing new
-BLOCK = 0.6  # of the shorter side: the pieces that keep their scale when the canvas has another size
+PIECE = 0.6  # of a side: the parts that keep their scale when the canvas has another size
 SEAM_FLOOR = 0.08  # of the photo's variance; without it, covering sky with sky would always win
 
 # A candidate is judged at a few points (y, x) of the unit disc: around its rim, then on a spiral inside it.
@@ -29,26 +31,26 @@ _PROBES = np.stack([_probes.imag, _probes.real])[:, None]  # (2, 1, points)
 def draw_layout(photo: NDArray, size: Size, variety: float, random: np.random.Generator) -> NDArray:
     """Flat indices (height, width) into the coarsest level. `photo` is that level, (channels, h, w)."""
     height, width = photo.shape[-2:]
-    block = max(1, round(BLOCK * min(height, width)))
-    layout = _stretch(height, size[0], block, random)[:, None] * width + _stretch(
-        width, size[1], block, random
-    )
+    # Rows stay in order, which keeps sky above ground. Columns wander, so that wide pictures do not stutter.
+    layout = _stretch(height, size[0], 0, random)[:, None] * width + _stretch(width, size[1], 0.3, random)
     copies = MOST_COPIES * variety * max(1, layout.size / (height * width))
     for _ in range(int(copies + random.random())):
         _copy_region(layout, photo, random)
     return layout
 
 
-def _stretch(available: int, length: int, block: int, random: np.random.Generator) -> NDArray:
+def _stretch(available: int, length: int, wander: float, random: np.random.Generator) -> NDArray:
     """`length` indices that run from 0 to `available` in unscaled pieces, which repeat or skip some."""
-    cells = np.arange(length)
     if length == available:
-        return cells
-    pieces = max(2, -(-length // block))
-    piece = (
-        ((cells + random.uniform(-block / 4, block / 4)) * pieces // length).astype(int).clip(0, pieces - 1)
+        return np.arange(length)
+    pieces = np.array_split(np.arange(length), max(2, math.ceil(length / (PIECE * available))))
+    sources = np.linspace(0, 1, len(pieces))
+    sources[1:-1] += random.normal(0, wander, len(pieces) - 2)
+    sources = np.abs(sources - 2 * np.round(sources / 2))  # reflected into 0..1
+    starts = sources * [available - len(piece) for piece in pieces]
+    return np.concatenate(
+        [int(start) + np.arange(len(piece)) for start, piece in zip(starts, pieces, strict=True)]
     )
-    return (cells + piece * (available - length) // (pieces - 1)).clip(0, available - 1)
 
 
 def _copy_region(layout: NDArray, photo: NDArray, random: np.random.Generator) -> None:

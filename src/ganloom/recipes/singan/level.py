@@ -42,9 +42,6 @@ class LevelTraining:
             usual.reconstruction_weight if chosen.reconstruction is None else chosen.reconstruction
         )
 
-        if self.design == "fast" and level == 0:
-            self.mse_weight /= 4  # here the critic has seams to heal; above, only texture to add
-
     def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
         crops = (
             self._reuse(batch) if self.design == "official" else self._keep(batch, self.source.draw(batch))

@@ -54,7 +54,7 @@ ADVERSARIAL: dict[LossKind, Adversarial] = {
     "official": Adversarial(_wasserstein, lambda fake: -fake.mean(), _unit_slope_per_pixel, 0.1, 10),
     "wgangp": Adversarial(_wasserstein, lambda fake: -fake.mean(), _unit_slope_per_picture, 0.1, 10),
     "zerogp": Adversarial(_logistic, lambda fake: softplus(-fake).mean(), _flat_at_real, 10, 100),
-    "logistic": Adversarial(_logistic, lambda fake: softplus(-fake).mean(), _flat_per_pixel, 0.01, 200),
+    "logistic": Adversarial(_logistic, lambda fake: softplus(-fake).mean(), _flat_per_pixel, 0.01, 300),
     "lsgan": Adversarial(
         lambda real, fake: _squared_miss(real, 0.9) + _squared_miss(fake, 0),
         lambda fake: _squared_miss(fake, 0.9),

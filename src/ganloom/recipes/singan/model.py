@@ -111,7 +111,7 @@ class SinGAN(Model):
         picture: PictureLike,
         mask: PictureLike | None = None,
         *,
-        strength: float = 0.3,
+        strength: float = 0.4,
         level: int | None = None,
         seed: int = 0,
     ) -> Image.Image:
@@ -165,7 +165,7 @@ class SinGAN(Model):
         return to_pil(self._redrawn(painting, strength, level, seed, grain))
 
     def upscale(
-        self, picture: PictureLike | None = None, *, factor: float = 4, detail: float = 0.5, seed: int = 0
+        self, picture: PictureLike | None = None, *, factor: float = 4, detail: float = 0.4, seed: int = 0
     ) -> Image.Image:
         """Enlarge `picture`, by default the photo as it was trained on, with texture learned from the photo.
 
