@@ -4,11 +4,10 @@ import math
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ganloom.engine.recipe import Batch
-from ganloom.recipes.singan.networks import BORDER, pad, unpad
+from ganloom.recipes.singan.networks import BORDER, mirror, pad, unpad
 from ganloom.recipes.singan.settings import Optimisation
 from ganloom.recipes.singan.stack import Stack
 
@@ -56,9 +55,7 @@ class CropSource:
         photo, levels = self.stack.photo, self.stack.levels
         reach = math.ceil(photo.shape[-1] / levels.sizes[self.level - 1][1])
         top, left = torch.randint(2 * reach + 1, (2,)).tolist()
-        moved = F.pad(photo, (left, 2 * reach - left, top, 2 * reach - top), "replicate")[
-            ..., reach:-reach, reach:-reach
-        ]
+        moved = mirror(photo, reach)[..., top : top + photo.shape[-2], left : left + photo.shape[-1]]
         return levels.enlarge(levels.shrink(moved, self.level - 1), self.size), levels.shrink(
             moved, self.level
         )

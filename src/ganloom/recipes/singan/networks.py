@@ -12,8 +12,13 @@ CRITIC_FIELD = 12  # pixels that a critic needs for one score
 DETAIL_GAIN, OUTPUT_GAIN = 3.0, 0.3  # part of what stored weights mean
 
 
-def pad(pictures: Tensor, mode: str = "constant") -> Tensor:
-    return F.pad(pictures, (BORDER,) * 4, mode)
+def pad(pictures: Tensor) -> Tensor:
+    return F.pad(pictures, (BORDER,) * 4)
+
+
+def mirror(pictures: Tensor, margin: int = BORDER) -> Tensor:
+    """Padded with its own reflection or, if it is too small for that, its edge pixels."""
+    return F.pad(pictures, (margin,) * 4, "reflect" if min(pictures.shape[-2:]) > margin else "replicate")
 
 
 def unpad(pictures: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ganloom.config.settings import Section
 from ganloom.recipes.singan.layout import draw_layout
-from ganloom.recipes.singan.networks import BORDER, Generator, pad, unpad, width_at
+from ganloom.recipes.singan.networks import BORDER, Generator, mirror, pad, unpad, width_at
 from ganloom.recipes.singan.pyramid import Levels, Size
 
 Noise = Callable[[int], Tensor | None]  # a level to its unscaled noise, border included; None for no noise
@@ -63,8 +63,8 @@ class Stack(nn.Module):
         return noise if self.spec.noisy_border else pad(unpad(noise))
 
     def padded(self, coarse: Tensor) -> Tensor:
-        """Training on crops meets the edges too rarely to learn to undo a border of zeros."""
-        return pad(coarse, "replicate" if self.levels.design == "fast" else "constant")
+        """Crops meet the edges too rarely to learn them, so the fast design makes them like the inside."""
+        return mirror(coarse) if self.levels.design == "fast" else pad(coarse)
 
     def normal(self, level: int, size: Size, random: torch.Generator | None, count: int = 1) -> Tensor:
         """Drawn on the CPU, so that a seed gives the same picture on every device."""
