@@ -35,16 +35,18 @@ def train(
     kind, data, folder, terminal = find_recipe(recipe), Path(data), RunFolder(Path(out)), Terminal()
     if World.from_environment().rank:
         return _follow(kind, data)
-    settings = _share_batch(_resolve(kind, options, config), terminal)
+    settings = _share_batch(_resolve(kind, options, config), terminal, may_grow=True)
     require_trackers(settings.log)
     folder.require_unused()
     found = _read_data(kind, data, settings)
     _describe(data, found, terminal)
     built = launch.build(kind, settings, found)
+    stored = settings.model_dump(mode="json", exclude_none=True)
     if settings.init_from:
         _init_from(built, Path(settings.init_from), terminal)
+        stored["init_from"] = str(Path(settings.init_from).absolute())
     record = Record(
-        settings=settings.model_dump(mode="json", exclude_none=True),
+        settings=stored,
         recipe=name_of(kind),
         data=str(data.absolute()),
         data_fingerprint=found.fingerprint,
@@ -79,6 +81,7 @@ def resume(
     if World.from_environment().rank:
         return _follow(find_recipe(recipe) if recipe else None, Path(data) if data else None)
     folder.require_run()
+    Record.read(folder.config)  # before the lock, which would leave a file in a folder that is not ours
     with folder.locked():
         record = Record.read(folder.config)
         kind = recipe_for_stored(record.recipe, recipe, folder.path)
@@ -89,22 +92,24 @@ def resume(
         }
         origins = dict.fromkeys(flatten(record.settings).keys() - changes.keys(), folder.config)
         settings = validate(kind.settings_type, record.settings | changes, origins)
-        _require_even_shares(settings)
+        settings = _share_batch(settings, terminal, may_grow=False)
         require_trackers(settings.log)
-        if steps is not None:
-            _extend(record, steps, folder)
         path = Path(data) if data else folder.find_data(record.data)
         built = launch.build(kind, settings, launch.read_same_data(kind, path, settings, record))
         checkpoint = _choose_checkpoint(folder, from_step, terminal)
+        step = checkpoint.config["step"] if checkpoint else 0
+        if steps is not None:
+            _extend(record, steps, step, folder, terminal)
         if checkpoint is None and settings.init_from:
             _init_from(built, Path(settings.init_from), terminal)
         source = _importable_name(kind, settings)
 
         if data:
             record.data = str(path.absolute())
+            folder.keep_copy(path)
         record.write(folder.config)
         terminal.keep_log(folder.log)
-        terminal.say(f"Resuming {folder.path} from step {checkpoint.config['step'] if checkpoint else 0}.")
+        terminal.say(f"Resuming {folder.path} from step {step}.")
         launch.lead(built, source, record, path, checkpoint, folder, terminal, started)
     return built.model.eval()
 
@@ -113,7 +118,10 @@ def load(model: str | Path, *, device: str = "auto", recipe: "RecipeLike | None"
     """Open a run folder, a checkpoint or a model file. A user's own recipe must be named again."""
     chosen, path = choose_device(device), Path(model)
     archive = _read_model(path, prefer_checkpoint=False)
-    return _build_model(recipe_for_stored(archive.config["recipe"], recipe, path), archive, path).to(chosen)
+    built = _build_model(recipe_for_stored(archive.config["recipe"], recipe, path), archive, path)
+    for caveat in built.caveats():
+        warnings.warn(f"{path}: {caveat}", stacklevel=2)
+    return built.to(chosen)
 
 
 def check(
@@ -150,29 +158,27 @@ def _resolve(kind: type[Recipe], options: dict[str, Any], config: str | Path | N
     return settings
 
 
-def _share_batch(settings: Settings, terminal: Terminal) -> Settings:
-    """Fix the microbatch for good, and give every process at least one."""
+def _share_batch(settings: Settings, terminal: Terminal, may_grow: bool) -> Settings:
+    """Fix the microbatch, and give every process at least one. Only a new run's batch `may_grow` for that."""
     processes, batch = launch.process_count(settings), settings.train.batch
     microbatch = settings.train.microbatch or max(1, batch // processes)
-    if batch < microbatch * processes:
+    if batch < microbatch * processes and may_grow:
         terminal.warn(
-            f"train.batch is raised from {batch} to {microbatch * processes}, to give every process work."
+            f"train.batch rises from {batch} to {microbatch * processes}, to give every process work."
         )
         batch = microbatch * processes
-    training = settings.train.model_copy(update={"batch": batch, "microbatch": microbatch})
-    settings = settings.model_copy(update={"train": training})
-    _require_even_shares(settings)
-    return settings
-
-
-def _require_even_shares(settings: Settings) -> None:
-    processes, batch = launch.process_count(settings), settings.train.batch
-    microbatch = settings.train.microbatch or batch
+    elif batch < microbatch * processes and batch % processes == 0:
+        terminal.warn(
+            f"train.microbatch falls from {microbatch} to {batch // processes}, so results will differ."
+        )
+        microbatch = batch // processes
     if batch % (microbatch * processes):
         raise InputError(
             f"train.batch {batch} cannot feed {processes} processes in microbatches of {microbatch}. "
-            "Change --processes, or train with a batch that is a multiple of both."
+            "Change --processes, or train with a --train.batch that is a multiple of their product."
         )
+    training = settings.train.model_copy(update={"batch": batch, "microbatch": microbatch})
+    return settings.model_copy(update={"train": training})
 
 
 def _importable_name(kind: type[Recipe], settings: Settings) -> str:
@@ -199,21 +205,32 @@ def _describe(path: Path, data: Data, terminal: Terminal) -> None:
         terminal.warn(warning)
 
 
-def _extend(record: Record, steps: int, folder: RunFolder) -> None:
-    planned = sum(stage.steps for stage in record.stages)
+def _extend(record: Record, steps: int, done: int, folder: RunFolder, terminal: Terminal) -> None:
+    planned = max(done, sum(stage.steps for stage in record.stages))
     if steps < max(1, planned):
         raise InputError(
             f"steps is {steps}, but {folder.path} is planned for {planned}. "
             "--steps is the run's new total and can only extend it."
         )
+    if not record.stages[-1].settled:
+        terminal.warn(f"The run first uses up its --minutes, which may take it past {steps} steps.")
     record.extended_to = steps
 
 
 def _choose_checkpoint(folder: RunFolder, step: int | None, terminal: Terminal) -> Archive | None:
     if step is None:
-        return folder.newest_checkpoint(terminal.warn)
+        newest = folder.newest_checkpoint(terminal.warn)
+        if newest is None and folder.model_step():
+            raise InputError(
+                f"{folder.path} has a trained model but no checkpoint to continue from. "
+                "Fine-tune it with `ganloom train --init-from`, or start over with --from 0."
+            )
+        return newest
     if step == 0:
-        return None  # the seed rebuilds it
+        try:
+            return Archive.read(folder.checkpoint(0))
+        except (FileNotFoundError, DamagedFile):
+            return None  # the seed rebuilds it
     if step not in folder.checkpoint_steps():
         kept = ", ".join(map(str, sorted({0, *folder.checkpoint_steps()})))
         raise InputError(f"{folder.path} has no checkpoint at step {step}. Choose --from among: {kept}.")

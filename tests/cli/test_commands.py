@@ -53,6 +53,9 @@ def test_help_does_not_import_torch(words):
         ("sample text.png --out new", "text.png"),
         ("sample RUN --out new --count 0", "count"),
         ("sample RUN --out new --start-level 9", "start_level"),
+        ("sample RUN --out new --start-level 1 --variety 0.5", "variety"),
+        ("sample RUN --out new --width 17000 --height 1 --format webp", "PNG"),
+        ("train singan PHOTO --out new --size 100000", "limit"),
         ("sample RUN --out new --size 999999", "limit"),
         ("sample RUN --out text.png", "text.png"),
         ("evaluate RUN --backbone nonsense", "nonsense"),
@@ -109,9 +112,18 @@ def test_applications_write_a_marked_file_once(ganloom, tmp_path, line, name, si
     assert "exists already" in ganloom(f"singan {line}")[1]
 
 
-def test_upscale_scores_itself_beside_bicubic(ganloom):
-    scores = json.loads(ganloom("singan upscale RUN --out a.png --original PHOTO --backbone none --json")[1])
+def test_upscale_scores_itself_beside_bicubic(ganloom, photo, tmp_path):
+    Image.open(photo).resize((160, 128), Image.Resampling.BICUBIC).save(tmp_path / "large.png")
+    scores = json.loads(
+        ganloom("singan upscale RUN --out a.png --original large.png --backbone none --json")[1]
+    )
     assert scores["bicubic_psnr"] > scores["psnr"] > 10  # this original is itself a bicubic enlargement
+    assert "cannot judge" in ganloom("singan upscale RUN --out b.png --original PHOTO --backbone none")[1]
+
+
+def test_an_unfinished_model_says_so(ganloom, tiny_run):
+    status, said = ganloom(f"sample {tiny_run}/checkpoints/step-00000008.safetensors --out . --count 1")
+    assert (status, "only 2 of its 3 levels" in said) == (0, True)
 
 
 def test_check_and_evaluate_print_only_json(ganloom):

@@ -97,6 +97,39 @@ def test_a_run_with_only_its_config_resumes_from_step_0(tiny_run, tmp_path, caps
     assert_same_state(tmp_path, tiny_run)
 
 
+def test_a_model_without_its_checkpoints_is_never_lost(run, tiny_run):
+    shutil.rmtree(run / "checkpoints")
+    with pytest.raises(InputError, match="no checkpoint"):
+        ganloom.resume(run)
+    ganloom.resume(run, from_step=0)
+    kept = run / "superseded" / "1" / "model.safetensors"
+    assert kept.read_bytes() == (tiny_run / "model.safetensors").read_bytes()
+
+
+def test_resume_leaves_another_programs_folder_alone(tmp_path):
+    for name in ("config.toml", ".download.partial"):
+        (tmp_path / name).touch()
+    with pytest.raises(InputError, match="not a ganloom run"):
+        ganloom.resume(tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == {"config.toml", ".download.partial"}
+
+
+def test_a_fine_tuning_restarts_without_its_source(photo, run, tmp_path):
+    ganloom.train("singan", photo, tmp_path / "tuned", preset="tiny", steps=12, init_from=run)
+    shutil.rmtree(run)
+    again = shutil.copytree(tmp_path / "tuned", tmp_path / "again")
+    ganloom.resume(again, from_step=0)
+    assert_same_state(again, tmp_path / "tuned")
+
+
+@pytest.mark.slow
+def test_a_run_of_one_process_continues_with_two(photo, tmp_path):
+    ganloom.train(TOY, photo, tmp_path, preset="tiny", steps=4, train={"microbatch": 4})
+    ganloom.resume(tmp_path, steps=6, processes=2, recipe=TOY)
+    assert "2 processes" in (tmp_path / "log.txt").read_text()
+    assert metrics(tmp_path)[-1]["step"] == 6
+
+
 def test_going_back_keeps_what_came_later(run, tiny_run):
     ganloom.resume(run, from_step=4)
     kept = run / "superseded" / "1"

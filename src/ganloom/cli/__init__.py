@@ -1,5 +1,6 @@
 """The `ganloom` command. Nothing imports torch until a command runs, so `--help` is instant."""
 
+import re
 import signal
 import sys
 import warnings
@@ -27,6 +28,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(f"{error.filename}: {error.strerror}. Choose another path.", 2)
     except OSError as error:
         return _fail(f"{error}. Files that were saved before are whole.", 1)
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(error, MemoryError) and not re.search("out of memory|allocate memory", str(error)):
+            raise
+        return _fail("Out of memory. Lower --size or, for training, --train.microbatch.", 1)
     except Interrupted as stop:
         return 128 + stop.signal_number
     except KeyboardInterrupt:

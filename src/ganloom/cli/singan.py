@@ -5,7 +5,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import ganloom
-from ganloom.cli.parsing import Commands, Parser, add_backbone, add_command, add_model, pick, print_result
+from ganloom.cli.parsing import (
+    Commands,
+    Parser,
+    add_backbone,
+    add_command,
+    add_model,
+    add_recipe_again,
+    pick,
+    print_result,
+)
 from ganloom.errors import InputError, require_range
 from ganloom.files import require_new
 
@@ -20,6 +29,7 @@ def add_commands(commands: Commands) -> None:
     def add(name: str, handler: Any, summary: str) -> Parser:
         parser = add_command(applications, name, handler, summary)
         add_model(parser)
+        add_recipe_again(parser)
         parser.add_argument(
             "--out", required=True, type=Path, metavar="PATH", help="a new file, or a folder for it"
         )
@@ -87,14 +97,15 @@ def upscale(out: Path, original: str | None = None, as_json: bool = False, **opt
         raise InputError(
             "--json and --backbone are for scores, which need --original. Add it or leave them out."
         )
+    if original and not Path(original).is_file():
+        raise InputError(f"The original {original} does not exist. Check the path.")
     model = _load(options)
     result = model.upscale(**options)
-    scores = original and model.evaluate_upscale(result, original, options.get("picture"), **scoring)
     ganloom.save(result, path, edited=True)
     if not as_json:
         print(f"Wrote {path} ({result.width}×{result.height})")
-    if scores:
-        print_result(scores, as_json)
+    if original:
+        print_result(model.evaluate_upscale(result, original, options.get("picture"), **scoring), as_json)
 
 
 def animate(out: Path, fps: float = 10, **options: Any) -> None:
@@ -108,7 +119,7 @@ def _load(options: dict[str, Any]) -> "SinGAN":
     from ganloom.recipes.singan.model import SinGAN
 
     path = options["model"]
-    model = ganloom.load(**pick(options, "model", "device"))
+    model = ganloom.load(**pick(options, "model", "device", "recipe"))
     if not isinstance(model, SinGAN):
         raise InputError(f"{path} is a {type(model).__name__} model. Train one with `ganloom train singan`.")
     return model

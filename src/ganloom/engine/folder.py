@@ -3,7 +3,7 @@
 import json
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -57,8 +57,11 @@ class RunFolder:
         except Timeout:
             raise InputError(f"{self.path} is in use by another ganloom command. Stop it or wait.") from None
         try:
-            for leftover in self.path.rglob(f".*{PARTIAL_SUFFIX}"):
-                leftover.unlink()
+            for folder in (
+                (self.path, self.checkpoints, self.samples, self.data) if self.config.exists() else ()
+            ):
+                for leftover in folder.glob(f".*{PARTIAL_SUFFIX}"):
+                    leftover.unlink()
             yield
         finally:
             lock.release()
@@ -93,9 +96,16 @@ class RunFolder:
             )
         return None
 
-    def prune(self, keep_last: int, keep_every: int | None) -> None:
+    def model_step(self) -> int:
+        """How far the model file was trained; 0 if there is no whole one."""
+        try:
+            return Archive.read(self.model).config.get("step", 0)
+        except (FileNotFoundError, DamagedFile):
+            return 0
+
+    def prune(self, keep_last: int, keep_every: int | None, keep: Collection[int]) -> None:
         for step in self.checkpoint_steps()[:-keep_last]:
-            if not keep_every or step % keep_every:
+            if step not in keep and (not keep_every or step % keep_every):
                 self.checkpoint(step).unlink()
 
     def preview(self, step: int, name: str, suffix: str) -> Path:
@@ -115,12 +125,12 @@ class RunFolder:
         return rows
 
     def rewind(self, step: int) -> Path | None:
-        """Make `step` the present. If later checkpoints exist, all that is later is kept in a new
+        """Make `step` the present. If later weights exist, all that is later is kept in a new
         folder, which is returned; otherwise it is about to be computed again and is dropped."""
         later_checkpoints = [self.checkpoint(later) for later in self.checkpoint_steps() if later > step]
         later_previews = [path for later, _, path in self.previews() if later > step]
         kept = None
-        if later_checkpoints:
+        if later_checkpoints or self.model_step() > step:
             kept = next(path for n in count(1) if not (path := self.path / "superseded" / str(n)).exists())
             kept.mkdir(parents=True)
             for path in filter(Path.exists, (self.model, self.metrics)):

@@ -108,7 +108,10 @@ class Journal:
     def save(self, step: int, checkpoint: Archive, model: Archive) -> None:
         checkpoint.write(self.folder.checkpoint(step))
         model.write(self.folder.model)
-        self.folder.prune(self.settings.train.keep_last, self.settings.keep_every)
+        irreplaceable = (
+            [0] if self.settings.init_from else []
+        )  # the seed cannot rebuild a fine-tuning's start
+        self.folder.prune(self.settings.train.keep_last, self.settings.keep_every, irreplaceable)
         self.saved_step, self.last_checkpoint = step, time.monotonic()
 
     def finish(self, step: int, model: Archive) -> None:

@@ -23,6 +23,8 @@ from ganloom.engine.step import StageRunner
 from ganloom.errors import InputError, Interrupted, RunFailed
 from ganloom.randomness import reseed
 
+FEWEST_USEFUL_STEPS = 20
+
 
 @dataclass
 class Position:
@@ -42,6 +44,7 @@ class Trainer:
         self.runner: StageRunner | None = None
         self.journal: Journal | None = None
         self.signal_number = 0
+        self.closing_seconds = 0.0
 
     def run(self, journal: Journal | None, started: float) -> None:
         """Train to the end of the plan. `started` is when the command began, by `time.monotonic`."""
@@ -83,7 +86,13 @@ class Trainer:
                 plan.settled = is_over
                 if self.journal:
                     self.record.write(self.journal.folder.config)
+                    if is_over and at.stage_step < FEWEST_USEFUL_STEPS:
+                        self.journal.terminal.warn(
+                            f"{plan.name} had time for few steps. Give more --minutes."
+                        )
+            closing_began = self._now()
             self._keep_journal(is_over, is_stopping=signal_number > 0)
+            self.closing_seconds = self._now() - closing_began
             if signal_number:
                 raise Interrupted(signal_number)
 
@@ -96,7 +105,8 @@ class Trainer:
         if not self.settings.minutes:
             return math.inf
         weights = [stage.steps for stage in self.recipe.stages()[self.at.stage :]]
-        seconds_left = 60 * self.settings.minutes - self.at.stage_began
+        # The run ends with a preview and a save, like the stage before, and then with scores.
+        seconds_left = 60 * self.settings.minutes - self.at.stage_began - 2 * self.closing_seconds
         return self.at.stage_began + seconds_left * weights[0] / sum(weights)
 
     def _now(self) -> float:
@@ -166,7 +176,8 @@ class Trainer:
         """Hold Ctrl-C and SIGTERM until the step is complete. A second Ctrl-C stops at once."""
 
         def remember(number: int, frame: object) -> None:
-            if self.signal_number == number == signal.SIGINT and self.world.size == 1:
+            # torchrun may pass one Ctrl-C on twice.
+            if self.signal_number == number == signal.SIGINT and self.world.size == self.settings.processes:
                 raise KeyboardInterrupt
             self.signal_number = number
 

@@ -48,6 +48,10 @@ class Model(nn.Module):
     def sample(self, count: int = 1, seed: int = 0, **options: Any) -> list[Image.Image]:
         return [to_pil(picture) for picture in self.stream(count, seed, **options)]
 
+    def caveats(self) -> list[str]:
+        """What someone who loads this model should be warned of."""
+        return []
+
     def preview(self) -> dict[str, Tensor]:
         """Fixed-noise pictures (channels, height, width) or clips (frames, channels, height, width)."""
         return {"samples": contact_sheet(self.generate(9))}

@@ -112,6 +112,8 @@ def to_pil(picture: Tensor) -> Image.Image:
 
 def encode_picture(picture: Tensor, suffix: str, edited: bool = False) -> bytes:
     file, xmp = io.BytesIO(), xmp_packet(edited)
+    if suffix != ".png" and max(picture.shape) > (limit := 16_383 if suffix == ".webp" else 65_500):
+        raise InputError(f"A {suffix} file holds at most {limit:,} pixels a side. Write a PNG instead.")
     if suffix == ".png":
         chunks = PngImagePlugin.PngInfo()
         chunks.add_itxt("XML:com.adobe.xmp", xmp)  # Pillow ignores xmp= for PNG

@@ -66,3 +66,16 @@ class FeatureMaps(nn.Module):
         return self.network.forward_intermediates(
             standardised, indices=self.indices, stop_early=True, intermediates_only=True
         )
+
+
+def optional_maps(
+    name: str, weights: str | Path | None, stages: int, device: torch.device
+) -> FeatureMaps | None:
+    """None for the backbone "none", with which users avoid a download."""
+    if name != "none":
+        return FeatureMaps(name, weights, stages).to(device)
+    if weights is not None:
+        raise InputError(
+            f"The backbone none has no use for {weights}. Name a backbone, or leave the weights out."
+        )
+    return None

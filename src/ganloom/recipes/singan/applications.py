@@ -21,10 +21,10 @@ RETURN_RATE = 0.1  # α: how strongly an animation is pulled back to the photo i
 
 def entry_level(stack: Stack, strength: float, level: int | None) -> int:
     """Where a picture enters: the finest level at strength 0, level 1 at strength 1."""
-    last = len(stack.sizes) - 1
+    last = int(stack.levels_begun) - 1
     if last == 0:
         raise InputError(
-            "This model has a single level, so no picture can enter it. Train at a larger --size."
+            "This model has a single level, so no picture can enter it. Train on, or at a larger --size."
         )
     require_range("strength", strength, 0, 1)
     level = last - round(strength * (last - 1)) if level is None else level

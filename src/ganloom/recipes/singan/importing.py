@@ -37,6 +37,8 @@ def import_singan(path: Path, data: PictureLike | None = None) -> SinGAN:
     """`path` is an official model folder or a reference checkpoint; `data` is the latter's photo."""
     if not path.exists():
         raise InputError(f"{path} does not exist. Give an official model's folder, or a model_<k>.ckpt.")
+    if path.is_file() and path.with_name("Zs.pth").exists():
+        raise InputError(f"{path} is one part of an official model. Give its folder, {path.parent}.")
     if path.is_dir() and data is not None:
         raise InputError(f"{path} is an official folder, which holds its own photo. Drop --data.")
     try:

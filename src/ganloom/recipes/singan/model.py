@@ -12,7 +12,7 @@ from ganloom.errors import InputError, require_range
 from ganloom.media.pictures import PictureLike, contact_sheet, opaque, read_picture, to_bytes, to_pil
 from ganloom.media.resize import resize, scaled_to, size_of
 from ganloom.metrics.single_picture import perceptual_distance, psnr, rmse, score_samples
-from ganloom.nets.backbones import DEFAULT_MAPS, FeatureMaps
+from ganloom.nets.backbones import DEFAULT_MAPS, optional_maps
 from ganloom.randomness import generator_for
 from ganloom.recipes.singan import applications
 from ganloom.recipes.singan.pyramid import Size
@@ -48,6 +48,8 @@ class SinGAN(Model):
             if (size, width, height, variety, start_level) != (None, None, None, None, 0):
                 raise InputError("The reconstruction has one size and no noise. Give it no other option.")
             return self.reconstruction()
+        if start_level and variety is not None:
+            raise InputError("variety changes the layout, which start_level keeps. Give only one of them.")
         stack = self.stack
         variety = self.spec.variety if variety is None else variety
         require_range("variety", variety, 0, 1)
@@ -77,6 +79,10 @@ class SinGAN(Model):
         self._require_reconstruction("the reconstruction")
         return self.stack.climb(self.stack.reconstruction_noise, self.stack.sizes)[0].clamp(-1, 1).cpu()
 
+    def caveats(self) -> list[str]:
+        begun, levels = int(self.stack.levels_begun), len(self.stack.sizes)
+        return [f"only {begun} of its {levels} levels have trained, so results are soft."] * (begun < levels)
+
     def preview(self) -> dict[str, Tensor]:
         is_large = self.stack.photo[0, 0].numel() > 400**2
         previews = {"samples": contact_sheet(self.generate(4 if is_large else 9))}
@@ -98,7 +104,7 @@ class SinGAN(Model):
         """
         require_range("count", count, 2)
         photo = _as_saved(self._photo("evaluate without --data") if data is None else self._fit(data))
-        features = None if backbone == "none" else FeatureMaps(backbone, backbone_weights).to(self.device)
+        features = optional_maps(backbone, backbone_weights, 1, self.device)
         samples = [_as_saved(sample) for sample in self.stream(count, seed, variety=variety)]
         scores: dict[str, Any] = score_samples(photo, samples, features)
         if self.spec.has_reconstruction:
@@ -160,6 +166,8 @@ class SinGAN(Model):
         require_range("colours", colours, 0, 256)
         require_range("grain", grain, 0, 10)
         painting = self._fit(picture)
+        if grain:
+            self._photo("grain above 0")
         if colours:
             painting = applications.in_palette_of(painting, self._photo("painting in its colours"), colours)
         return to_pil(self._redrawn(painting, strength, level, seed, grain))
@@ -196,11 +204,19 @@ class SinGAN(Model):
     ) -> dict[str, Any]:
         """Compare `result`, and a bicubic enlargement of the same `picture`, with the held-out `original`."""
         ours = opaque(read_picture(result), self.spec.channels)
-        truth = resize(opaque(read_picture(original), self.spec.channels), size_of(ours)).clamp(-1, 1)
+        truth = opaque(read_picture(original), self.spec.channels)
+        height_share, width_share = (
+            theirs / side for theirs, side in zip(size_of(truth), size_of(ours), strict=True)
+        )
+        if min(height_share, width_share) < 0.97 or abs(height_share / width_share - 1) > 0.03:
+            raise InputError(
+                f"The original is {truth.shape[2]}×{truth.shape[1]}, so it cannot judge a result of "
+                f"{ours.shape[2]}×{ours.shape[1]}. Give a larger one of that shape, or lower the factor."
+            )
+        truth = resize(truth, size_of(ours)).clamp(-1, 1)
         candidates = {"": ours, "bicubic_": _as_saved(resize(self._small(picture), size_of(ours)))}
         scores = {f"{name}psnr": psnr(candidate, truth) for name, candidate in candidates.items()}
-        if backbone != "none":
-            features = FeatureMaps(backbone, backbone_weights, stages=3).to(self.device)
+        if features := optional_maps(backbone, backbone_weights, 3, self.device):
             for name, candidate in candidates.items():
                 scores[f"{name}perceptual_distance"] = perceptual_distance(candidate, truth, features)
         return {**scores, "backbone": backbone}
@@ -215,6 +231,7 @@ class SinGAN(Model):
         seed: int = 0,
     ) -> list[Image.Image]:
         """Frames in which the photo stirs. Levels below `start_level` stay still."""
+        self._require_reconstruction("an animation")
         require_range("frames", frames, 2)
         require_range("amount", amount, 0, 10)
         require_range("smoothness", smoothness, 0, 0.99)

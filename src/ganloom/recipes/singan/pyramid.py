@@ -33,6 +33,7 @@ class Levels(Section):
         if design == "reference":
             count = max(0, round(steps_down(min_side / longer)))
             sides = [int(round(min(min_side, longer) / nominal**level, 9)) for level in range(count + 1)]
+            sides[-1] = settings.size or sides[-1]
             return cls(design=design, sizes=[(side, side) for side in sides], ratio=nominal)
         finest = scaled_to(photo, longer)
         if min(finest) <= min_side:

@@ -20,7 +20,7 @@ from ganloom.metrics.single_picture import PATCH, diversity, rmse
 from ganloom.nets.ema import update_average
 from ganloom.recipes.singan.importing import import_singan
 from ganloom.recipes.singan.level import LevelTraining
-from ganloom.recipes.singan.model import SinGAN
+from ganloom.recipes.singan.model import MOST_PIXELS, SinGAN
 from ganloom.recipes.singan.networks import Critic, width_at
 from ganloom.recipes.singan.pyramid import Levels
 from ganloom.recipes.singan.settings import SinGANSettings
@@ -52,6 +52,10 @@ class SinGANRecipe(Recipe):
             raise InputError(
                 f"{path} is {width}×{height} and would train at {columns}×{rows}, but SinGAN needs {PATCH} "
                 "pixels each way. Use a larger picture or a larger --size."
+            )
+        if rows * columns > MOST_PIXELS // 2:
+            raise InputError(
+                f"size {max(rows, columns)} is past the limit of {MOST_PIXELS // 2:,} pixels. Lower it."
             )
         warnings = []
         if max(rows, columns) > max(height, width):
