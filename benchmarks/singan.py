@@ -10,8 +10,7 @@ from statistics import fmean, median
 from measuring import ganloom_command, print_table
 
 import ganloom
-from ganloom.media.pictures import opaque, read_picture
-from ganloom.media.resize import resize, scaled_to, size_of
+from ganloom.media.pictures import read_picture
 from ganloom.metrics.single_picture import score_samples
 from ganloom.nets.backbones import FeatureMaps
 from ganloom.recipes.singan.settings import SinGANSettings
@@ -71,12 +70,18 @@ def baseline(folder, out, minutes, seeds, paper_steps):
     return rows
 
 
-def photos(files, out, size, minutes):
-    """The default settings on any photos."""
+def photos(files, out, size, minutes, steps):
+    """The default settings on any photos. One four times --size or larger also judges `upscale`."""
     rows = []
     for file in files:
-        row = train(file, out / file.stem, "--size", size, "--minutes", minutes)
-        rows.append({"photo": file.name} | row | scored(ganloom.load(out / file.stem).evaluate()))
+        length = ("--steps", steps) if steps else ("--minutes", minutes)
+        row = {"photo": file.name} | train(file, out / file.stem, "--size", size, *length)
+        model = ganloom.load(out / file.stem)
+        row |= scored(model.evaluate())
+        if max(read_picture(file).shape) >= 4 * size:
+            scores = model.evaluate_upscale(model.upscale(), file)
+            row |= {name.replace("_", " "): value for name, value in scores.items() if name != "backbone"}
+        rows.append(row)
     return rows
 
 
@@ -95,21 +100,6 @@ def scaling(photo, out):
     return [*rows, {"command": "sample --size 4096", "seconds": cost.seconds, "peak GB": cost.peak_gb}]
 
 
-def upscale(files, out, minutes):
-    """Train on a copy of a quarter the size, enlarge it, and compare with the original."""
-    rows = []
-    for file in files:
-        original, small, run = opaque(read_picture(file)), out / f"{file.stem}.png", out / file.stem
-        ganloom.save(resize(original, scaled_to(size_of(original), max(size_of(original)) // 4)), small)
-        row = train(small, run, "--minutes", minutes)
-        model = ganloom.load(run)
-        scores = model.evaluate_upscale(model.upscale(), file)
-        rows.append(
-            {"photo": file.name} | row | {name.replace("_", " "): value for name, value in scores.items()}
-        )
-    return rows
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
@@ -125,9 +115,8 @@ def main():
             )
 
     add(baseline, "folder", minutes=3.0, seeds=3, paper_steps=20)
-    add(photos, "files", "+", size=96, minutes=3.0)
+    add(photos, "files", "+", size=96, minutes=3.0, steps=0)
     add(scaling, "photo")
-    add(upscale, "files", "+", minutes=2.0)
     options = vars(parser.parse_args())
     with tempfile.TemporaryDirectory() as scratch:
         options["out"] = options["out"] or Path(scratch)
