@@ -15,8 +15,8 @@ def pasted(photo):
     """A flat, drawn hay bale on the meadow."""
     picture = photo.copy()
     pen = ImageDraw.Draw(picture)
-    pen.rounded_rectangle((130, 290, 260, 365), radius=32, fill=(205, 150, 70))
-    pen.ellipse((205, 290, 275, 365), fill=(160, 105, 45))
+    pen.rounded_rectangle((130, 290, 260, 365), radius=32, fill=(240, 190, 60))
+    pen.ellipse((205, 290, 275, 365), fill=(195, 140, 35))
     return picture
 
 

@@ -59,6 +59,10 @@ def add_commands(commands: Commands) -> None:
                 metavar="FILE",
                 help="white on the change (default: where it differs from the photo)",
             )
+        if name == "harmonize":
+            parser.add_argument(
+                "--recolour", type=float, metavar="X", help="0 keeps its colour (default: 0.6)"
+            )
         if name == "edit":
             parser.add_argument(
                 "--no-blend", dest="blend", action="store_false", help="keep the whole redrawn picture"

@@ -31,7 +31,8 @@ def encode_clip(frames: Tensor, suffix: str, fps: float) -> bytes:
         )
         assert isinstance(stream, av.VideoStream)
         # Browsers play 4:2:0 chroma, which needs even sides.
-        stream.pix_fmt, stream.height, stream.width = "yuv420p", height + height % 2, width + width % 2
+        codec = stream.codec_context
+        codec.pix_fmt, codec.height, codec.width = "yuv420p", height + height % 2, width + width % 2
         for frame in frames:
             even = F.pad(opaque(frame, channels=3), (0, width % 2, 0, height % 2), mode="replicate")
             container.mux(stream.encode(av.VideoFrame.from_image(to_pil(even))))

@@ -95,7 +95,9 @@ def test_an_animation_leaves_the_reconstruction_in_small_steps(model):
         return (clip[gap:] - clip[:-gap]).abs().mean()
 
     clip = frames()
-    assert (clip[0] - model.reconstruction()).abs().max() < 0.01
+    assert (
+        3 * (clip[0] - model.reconstruction()).abs().mean() < (clip[-1] - model.reconstruction()).abs().mean()
+    )
     assert change(clip, 6) > 2.5 * change(clip, 1) > 0
     assert change(frames(start_level=1), 6) < change(clip, 6) < change(frames(amount=3), 6)
     assert change(frames(smoothness=0), 1) > change(clip, 1)

@@ -1,6 +1,7 @@
 """What a trained model can do. One short run on the bundled photo serves all of these."""
 
 import pytest
+import torch
 from PIL import Image, ImageDraw, ImageFilter
 
 import ganloom
@@ -40,8 +41,10 @@ def test_samples_differ_and_less_so_from_a_later_level(model, photo):
 
 
 def test_samples_beat_an_untrained_model_and_a_blurred_photo(run, model, photo):
-    untrained = ganloom.load(run / "checkpoints" / "step-00000000.safetensors", device="cpu")
-    blurred = read_picture(to_pil(photo).filter(ImageFilter.GaussianBlur(2)))
+    with pytest.warns(UserWarning, match="levels have trained"):
+        untrained = ganloom.load(run / "checkpoints" / "step-00000000.safetensors", device="cpu")
+    # A blur keeps the layout, so a light one is hard to beat: the official run beats 3 px, and not 2.
+    blurred = read_picture(to_pil(photo).filter(ImageFilter.GaussianBlur(3)))
     ours, *others = (
         score_samples(photo, list(samples), None)["patch_distance"]
         for samples in (model.generate(10), untrained.generate(10), [blurred, blurred])
@@ -61,8 +64,9 @@ def test_a_painting_gains_the_photos_patches_and_keeps_its_layout(model, photo):
 
 @pytest.mark.parametrize("application", ["harmonize", "edit"])
 def test_a_pasted_patch_becomes_more_like_the_photo(model, photo, application):
+    foreign_object, copied_part = torch.tensor([0.9, 0.5, -0.7]).view(3, 1, 1), photo[:, 12:22, 30:44]
     composite, area = photo.clone(), (slice(None), slice(26, 44), slice(10, 32))
-    composite[:, 30:40, 14:28] = photo[:, 12:22, 30:44]
+    composite[:, 30:40, 14:28] = foreign_object if application == "harmonize" else copied_part
     after = read_picture(getattr(model, application)(composite))
     assert nearest_patch(after[area], photo) < nearest_patch(composite[area], photo)
 

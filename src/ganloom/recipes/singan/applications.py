@@ -16,6 +16,7 @@ from ganloom.recipes.singan.stack import Stack
 
 PAPER_SIZE = 250  # pixels; the paper's radii are for pictures of this longer side
 HARMONIZE_RADIUS, EDIT_RADIUS, MASK_SIGMA = 7, 20, 5
+PALETTE = 12  # colours
 RETURN_RATE = 0.1  # α: how strongly an animation is pulled back to the photo in each frame
 
 
@@ -95,6 +96,13 @@ def in_palette_of(painting: Tensor, photo: Tensor, colours: int) -> Tensor:
     return palette[torch.cdist(painting.flatten(1).T, palette).argmin(1)].T.reshape(painting.shape)
 
 
+def recoloured(picture: Tensor, mask: Tensor, photo: Tensor, amount: float) -> Tensor:
+    """The masked object, moved as a whole towards the photo's nearest colours. The generators add texture,
+    but leave colour much as they find it."""
+    offset = (in_palette_of(picture, photo, PALETTE) - picture)[:, mask[0]].mean(1)
+    return picture + amount * mask * offset[:, None, None]
+
+
 def upscale(stack: Stack, picture: Tensor, size: Size, detail: float, random: torch.Generator) -> Tensor:
     """Enlarge in steps of about the pyramid's ratio, letting the finest level add detail after each."""
     finest, (height, width) = int(stack.levels_begun) - 1, size_of(picture)
@@ -117,11 +125,14 @@ def animate(
 ) -> Iterator[Tensor]:
     """A random walk with momentum around the reconstruction's noise; `amount` scales the paper's."""
     levels = range(len(stack.sizes))
-    offsets = [torch.zeros_like(stack.normal(n, stack.sizes[n], random)) for n in levels]  # z_t − z^rec
+    offsets = [torch.zeros_like(stack.normal(n, stack.sizes[n], random)) for n in levels]  # from the anchors
     velocities = [0.05 * stack.normal(n, stack.sizes[n], random) for n in levels]
 
+    # Finer levels draw texture from noise, so they get some that holds still.
+    anchors = [stack.normal(n, stack.sizes[n], random) if n else stack.fixed_noise for n in levels]
+
     def noise(level: int) -> Tensor:
-        return amount * offsets[level] + (stack.fixed_noise if level == 0 else 0)
+        return amount * offsets[level] + anchors[level]
 
     for _ in range(frames):
         yield stack.climb(noise, stack.sizes)[0].clamp(-1, 1)

@@ -119,15 +119,21 @@ class SinGAN(Model):
         *,
         strength: float = 0.4,
         level: int | None = None,
+        recolour: float = 0.6,
         seed: int = 0,
     ) -> Image.Image:
         """Give an object pasted on the photo the photo's colours and texture.
 
         `mask` is white on the object; by default it is wherever `picture` differs from the photo.
         `strength` runs from a light touch at 0 to a free redrawing at 1; `level` sets it exactly.
+        `recolour` is how far the object's colour moves to the photo's nearest.
         """
-        redrawn = self._redrawn(picture, strength, level, seed)
-        return self._blended(redrawn, picture, mask, applications.HARMONIZE_RADIUS)
+        require_range("recolour", recolour, 0, 1)
+        area = self._area(picture, mask)
+        tinted = applications.recoloured(self._fit(picture), area, self._photo("harmonizing"), recolour)
+        return self._blended(
+            self._redrawn(tinted, strength, level, seed), area, applications.HARMONIZE_RADIUS
+        )
 
     def edit(
         self,
@@ -146,7 +152,9 @@ class SinGAN(Model):
         if mask is not None and not blend:
             raise InputError("A mask has no effect without blending. Leave out one of the two.")
         redrawn = self._redrawn(picture, strength, level, seed)
-        return self._blended(redrawn, picture, mask, applications.EDIT_RADIUS) if blend else to_pil(redrawn)
+        if not blend:
+            return to_pil(redrawn)
+        return self._blended(redrawn, self._area(picture, mask), applications.EDIT_RADIUS)
 
     def paint(
         self,
@@ -154,7 +162,7 @@ class SinGAN(Model):
         *,
         strength: float = 1.0,
         level: int | None = None,
-        colours: int = 12,
+        colours: int = applications.PALETTE,
         grain: float = 0.7,
         seed: int = 0,
     ) -> Image.Image:
@@ -248,15 +256,13 @@ class SinGAN(Model):
         fitted = self._fit(picture).to(self.device)
         return applications.inject(self.stack, fitted, level, generator_for(seed, "inject"), grain).cpu()
 
-    def _blended(
-        self, redrawn: Tensor, picture: PictureLike, mask: PictureLike | None, radius: float
-    ) -> Image.Image:
-        photo = self._photo("blending")
+    def _area(self, picture: PictureLike, mask: PictureLike | None) -> Tensor:
         if mask is None:
-            area = applications.changed_area(self._fit(picture), photo)
-        else:
-            area = applications.read_mask(mask, size_of(photo))
-        return to_pil(torch.lerp(photo, redrawn, applications.blend_weight(area, radius)))
+            return applications.changed_area(self._fit(picture), self._photo("blending"))
+        return applications.read_mask(mask, self.stack.sizes[-1])
+
+    def _blended(self, redrawn: Tensor, area: Tensor, radius: float) -> Image.Image:
+        return to_pil(torch.lerp(self._photo("blending"), redrawn, applications.blend_weight(area, radius)))
 
     def _small(self, picture: PictureLike | None) -> Tensor:
         if picture is None:
