@@ -1,3 +1,4 @@
+import functools
 import os
 
 import pytest
@@ -22,7 +23,8 @@ def _cpu_unless_marked(request, monkeypatch):
     if not request.node.get_closest_marker("gpu") and torch.cuda.is_available():
         monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    # torch expects this one to be cached, as its own is.
+    monkeypatch.setattr(torch.backends.mps, "is_available", functools.cache(lambda: False))
 
 
 @pytest.fixture(scope="session")
