@@ -3,8 +3,10 @@ import os
 
 import pytest
 import torch
+from safetensors.torch import save_file
 
 import ganloom
+from ganloom.metrics import picture_sets
 from tests.support import draw_photo
 
 # One thread here and in every child: results then match bit for bit, and a busy machine slows tests far less.
@@ -19,10 +21,11 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(autouse=True)
-def _cpu_unless_marked(request, monkeypatch):
+def _isolated(request, monkeypatch, tmp_path_factory):
     if not request.node.get_closest_marker("gpu") and torch.cuda.is_available():
         monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setattr(picture_sets, "cache_folder", lambda: tmp_path_factory.getbasetemp() / "cache")
     # torch expects this one to be cached, as its own is.
     monkeypatch.setattr(torch.backends.mps, "is_available", functools.cache(lambda: False))
 
@@ -38,3 +41,14 @@ def tiny_run(photo, tmp_path_factory):
     run = tmp_path_factory.mktemp("runs") / "tiny"
     ganloom.train("singan", photo, run, preset="tiny", steps=12, keep_every=4, device="cpu")
     return run
+
+
+@pytest.fixture(scope="session")
+def small_backbone(tmp_path_factory):
+    """A timm model's name, and a file of random weights for it."""
+    import timm
+
+    file = tmp_path_factory.mktemp("backbone") / "weights.safetensors"
+    torch.manual_seed(0)
+    save_file(timm.create_model("test_resnet").state_dict(), file)
+    return "test_resnet", file

@@ -27,6 +27,7 @@ if moment == "mid-stage":
     before(Journal, "show_progress", lambda journal, done, *_: done == int(step))
 elif moment == "stage-boundary":  # the next stage has begun, and has no optimisers yet
     before(StageRunner, "__init__", lambda runner, recipe, stage, *_: stage == 1)
+    before(Journal, "finish", lambda *_: True)  # where a recipe has only one stage
 elif moment == "during-save":
     before(Path, "replace", lambda partial, target: target.name == f"step-{int(step):08d}.safetensors")
 sys.exit(main(arguments))

@@ -46,6 +46,15 @@ def draw_photo(path, size=(40, 32), seed=0):
     return path
 
 
+def draw_pictures(folder, count=7):
+    """Two classes of drawn photos."""
+    for index in range(count):
+        path = folder / "pictures" / ("even", "odd")[index % 2] / f"{index}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draw_photo(path, (24, 24), seed=index)
+    return folder / "pictures"
+
+
 def run_python(*arguments, **options):
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=240, cwd=ROOT, **options)

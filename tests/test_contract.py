@@ -16,10 +16,11 @@ from ganloom.engine.archive import Archive
 from ganloom.engine.step import StageRunner
 from ganloom.media.pictures import read_picture, to_bytes
 from ganloom.recipes import BUILT_IN, find_settings
-from tests.support import TOY, assert_same_state, draw_photo, final_state, metrics, run_python
+from tests.support import TOY, assert_same_state, draw_photo, draw_pictures, final_state, metrics, run_python
 
 DATA = {
     "singan": lambda folder: draw_photo(folder / "photo.png"),
+    "stylegan2": draw_pictures,
     TOY: lambda folder: draw_photo(folder / "photo.png"),
 }
 
@@ -192,7 +193,7 @@ def test_each_precision_follows_float32_and_resumes(case, tmp_path, precision, d
     for name, dtype in (("full", "float32"), ("run", precision)):
         case.train(tmp_path / name, precision=dtype, device=device, keep_every=5)
     run, full = first_step(tmp_path / "run"), first_step(tmp_path / "full")
-    assert run == pytest.approx(full, rel=0.1, abs=0.01)
+    assert run == pytest.approx(full, rel=0.15, abs=0.01)  # a penalty squares bfloat16's error
     assert precision == "float32" or run != full
     before = shutil.copytree(tmp_path / "run", tmp_path / "before")
     case.resume(tmp_path / "run", from_step=5)

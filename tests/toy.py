@@ -28,12 +28,6 @@ class ToySettings(ganloom.Settings):
 class Tiles(ganloom.Data):
     tiles: torch.Tensor
 
-    def __len__(self):
-        return len(self.tiles)
-
-    def __getitem__(self, index):
-        return self.tiles[index] + 0.01 * torch.randn(3, 8, 8)
-
 
 class ToyModel(ganloom.Model):
     def __init__(self, spec):
@@ -73,7 +67,7 @@ class Toy(ganloom.Recipe):
         self.register_buffer("queue", torch.zeros(settings.train.batch, 1))
 
     def stages(self):
-        return [ganloom.Stage("first", 20, self.data), ganloom.Stage("second", 20, self.data)]
+        return [ganloom.Stage("first", 20, self.data.tiles), ganloom.Stage("second", 20, self.data.tiles)]
 
     def phases(self, stage):
         rate = self.settings.toy.rate

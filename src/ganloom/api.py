@@ -1,7 +1,9 @@
 """The commands as Python functions. Each checks all of its input before it writes anything."""
 
+import inspect
 import time
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +61,7 @@ def train(
         folder.keep_copy(data)
         terminal.keep_log(folder.log)
         launch.lead(built, source, record, data, None, folder, terminal, started)
+    built.model.training_data = data
     return built.model.eval()
 
 
@@ -111,6 +114,7 @@ def resume(
         terminal.keep_log(folder.log)
         terminal.say(f"Resuming {folder.path} from step {step}.")
         launch.lead(built, source, record, path, checkpoint, folder, terminal, started)
+    built.model.training_data = path
     return built.model.eval()
 
 
@@ -119,6 +123,10 @@ def load(model: str | Path, *, device: str = "auto", recipe: "RecipeLike | None"
     chosen, path = choose_device(device), Path(model)
     archive = _read_model(path, prefer_checkpoint=False)
     built = _build_model(recipe_for_stored(archive.config["recipe"], recipe, path), archive, path)
+    for folder in (RunFolder(path), RunFolder(path.parent), RunFolder(path.parent.parent)):
+        if built.training_data is None and "step" in archive.config and folder.config.is_file():
+            with suppress(InputError):
+                built.training_data = folder.find_data(Record.read(folder.config).data)
     for caveat in built.caveats():
         warnings.warn(f"{path}: {caveat}", stacklevel=2)
     return built.to(chosen)
@@ -138,10 +146,18 @@ def import_model(recipe: RecipeLike, path: str | Path, out: str | Path, **option
     kind, out = find_recipe(recipe), Path(out)
     file = out if out.suffix == ".safetensors" else RunFolder(out).model
     require_new([file])
+    for name in options.keys() - inspect.signature(kind.import_model).parameters.keys():
+        raise InputError(f"{name} does not apply to importing {name_of(kind)}. Leave it out.")
     with preserved_random_state(choose_device("cpu")):
-        model = kind.import_model(Path(path), **options).eval()
-    Archive.of_model(model, name_of(kind)).write(file)
-    return model
+        model, others = kind.import_model(Path(path), **options)
+    archive = Archive.of_model(model, name_of(kind))
+    if others:
+        tensors = model.state_dict(prefix="model.") | others
+        archive = Archive(
+            archive.config | {"training": {}}, {f"recipe.{name}": value for name, value in tensors.items()}
+        )
+    archive.write(file)
+    return model.eval()
 
 
 def _follow(kind: type[Recipe] | None, data: Path | None) -> Model:
@@ -153,9 +169,12 @@ def _follow(kind: type[Recipe] | None, data: Path | None) -> Model:
 def _resolve(kind: type[Recipe], options: dict[str, Any], config: str | Path | None) -> Settings:
     file = Path(config) if config else None
     settings = resolve(kind.settings_type, options, file, default_preset="cpu")
-    if choose_device(settings.device).type != "cpu" and "gpu" in kind.settings_type.presets:
-        return resolve(kind.settings_type, options, file, default_preset="gpu")
-    return settings
+    has_gpu = choose_device(settings.device).type != "cpu" and "gpu" in kind.settings_type.presets
+    matched = {}
+    if settings.init_from:
+        model, archive = _source(kind, Path(settings.init_from))
+        matched = kind.settings_to_match(model, archive.recipe_state)
+    return resolve(kind.settings_type, options, file, "gpu" if has_gpu else "cpu", matched)
 
 
 def _share_batch(settings: Settings, terminal: Terminal, may_grow: bool) -> Settings:
@@ -276,9 +295,13 @@ def _build_model(kind: type[Recipe], archive: Archive, path: Path) -> Model:
     return model.eval().requires_grad_(False)
 
 
-def _init_from(recipe: Recipe, path: Path, terminal: Terminal) -> None:
+def _source(kind: type[Recipe], path: Path) -> tuple[Model, Archive]:
     archive = _read_model(path, prefer_checkpoint=True)
-    model = _build_model(recipe_for_stored(archive.config["recipe"], type(recipe), path), archive, path)
+    return _build_model(recipe_for_stored(archive.config["recipe"], kind, path), archive, path), archive
+
+
+def _init_from(recipe: Recipe, path: Path, terminal: Terminal) -> None:
+    model, archive = _source(type(recipe), path)
     try:
         recipe.init_from(model, archive.recipe_state)
     except InputError as error:

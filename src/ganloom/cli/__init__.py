@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from ganloom.cli import demo, models, singan, training
+from ganloom.cli import demo, models, singan, stylegan2, training
 from ganloom.cli.parsing import Parser, dashed
 from ganloom.errors import InputError, Interrupted, RunFailed
 from ganloom.version import VERSION
@@ -48,6 +48,7 @@ def build_parser(words: Sequence[str]) -> Parser:
     training.add_commands(commands, words)
     models.add_commands(commands)
     singan.add_commands(commands)
+    stylegan2.add_commands(commands)
     return parser
 
 

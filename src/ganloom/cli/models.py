@@ -14,6 +14,7 @@ from ganloom.cli.parsing import (
     print_result,
     require_accepted,
 )
+from ganloom.cli.stylegan2 import add_label, add_truncation
 from ganloom.errors import require_range
 from ganloom.files import require_new
 from ganloom.recipes import BUILT_IN
@@ -40,6 +41,12 @@ def add_commands(commands: Commands) -> None:
     group.add_argument(
         "--start-level", type=int, metavar="N", help="keep the photo's own levels below this one"
     )
+    group = parser.add_argument_group("stylegan2")
+    add_truncation(group)
+    add_label(group)
+    group.add_argument(
+        "--noise", choices=("random", "stored", "none"), help="the fine detail (default: random)"
+    )
 
     parser = add_command(commands, "evaluate", evaluate, "score a model against real data")
     add_model(parser)
@@ -49,6 +56,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--count", type=int, metavar="N", help="how many samples to score")
     add_backbone(parser)
     parser.add_argument_group("singan").add_argument("--variety", type=float, metavar="V", help=VARIETY_HELP)
+    add_truncation(parser.add_argument_group("stylegan2"))
 
     parser = add_command(
         commands, "import", import_model, "convert weights from a method's original repository"

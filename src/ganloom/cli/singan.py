@@ -5,35 +5,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import ganloom
+from ganloom.cli.applications import add_applications, load_as, output_path
 from ganloom.cli.parsing import (
     Commands,
-    Parser,
     add_backbone,
-    add_command,
-    add_model,
-    add_recipe_again,
     pick,
     print_result,
 )
 from ganloom.errors import InputError, require_range
-from ganloom.files import require_new
 
 if TYPE_CHECKING:
     from ganloom.recipes.singan.model import SinGAN
 
 
 def add_commands(commands: Commands) -> None:
-    group = commands.add_parser("singan", help="harmonize, edit, paint, upscale or animate with a SinGAN")
-    applications = group.add_subparsers(required=True, metavar="APPLICATION")
-
-    def add(name: str, handler: Any, summary: str) -> Parser:
-        parser = add_command(applications, name, handler, summary)
-        add_model(parser)
-        add_recipe_again(parser)
-        parser.add_argument(
-            "--out", required=True, type=Path, metavar="PATH", help="a new file, or a folder for it"
-        )
-        return parser
+    add = add_applications(commands, "singan", "harmonize, edit, paint, upscale or animate with a SinGAN")
 
     for name, summary, source in (
         ("harmonize", "make a pasted object fit the photo", "the photo with the object pasted on it"),
@@ -89,14 +75,14 @@ def add_commands(commands: Commands) -> None:
 
 
 def redraw(application: str, out: Path, **options: Any) -> None:
-    path = _output(out, application, is_clip=False)
+    path = output_path(out, application, is_clip=False)
     model = _load(options)
     ganloom.save(getattr(model, application)(**options), path, edited=True)
     print(f"Wrote {path}")
 
 
 def upscale(out: Path, original: str | None = None, as_json: bool = False, **options: Any) -> None:
-    path, scoring = _output(out, "upscale", is_clip=False), pick(options, "backbone", "backbone_weights")
+    path, scoring = output_path(out, "upscale", is_clip=False), pick(options, "backbone", "backbone_weights")
     if original is None and (scoring or as_json):
         raise InputError(
             "--json and --backbone are for scores, which need --original. Add it or leave them out."
@@ -114,7 +100,7 @@ def upscale(out: Path, original: str | None = None, as_json: bool = False, **opt
 
 def animate(out: Path, fps: float = 10, **options: Any) -> None:
     require_range("fps", fps, 0.1, 240)
-    path = _output(out, "animate", is_clip=True)
+    path = output_path(out, "animate", is_clip=True)
     ganloom.save(_load(options).animate(**options), path, fps=fps)
     print(f"Wrote {path}")
 
@@ -122,17 +108,4 @@ def animate(out: Path, fps: float = 10, **options: Any) -> None:
 def _load(options: dict[str, Any]) -> "SinGAN":
     from ganloom.recipes.singan.model import SinGAN
 
-    path = options["model"]
-    model = ganloom.load(**pick(options, "model", "device", "recipe"))
-    if not isinstance(model, SinGAN):
-        raise InputError(f"{path} is a {type(model).__name__} model. Train one with `ganloom train singan`.")
-    return model
-
-
-def _output(out: Path, name: str, is_clip: bool) -> Path:
-    from ganloom.media import require_suffix
-
-    path = out / (name + (".mp4" if is_clip else ".png")) if out.is_dir() or not out.suffix else out
-    require_suffix(path, is_clip)
-    require_new([path])
-    return path
+    return load_as(SinGAN, options)

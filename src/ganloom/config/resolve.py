@@ -65,8 +65,13 @@ def without_record(table: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def resolve(
-    kind: type[SettingsT], options: Mapping[str, Any], config: Path | None, default_preset: str
+    kind: type[SettingsT],
+    options: Mapping[str, Any],
+    config: Path | None,
+    default_preset: str,
+    matched: Mapping[str, Any] | None = None,
 ) -> SettingsT:
+    """`matched` is what --init-from implies. It ranks between the preset and the file."""
     given = flatten(options)
     from_file = flatten(without_record(read_toml(config))) if config else {}
     values = flatten(kind().model_dump())
@@ -79,7 +84,7 @@ def resolve(
     preset = given.pop("preset", None) or from_file.pop("preset", None) or default_preset
     if not isinstance(preset, str) or preset not in kind.presets:
         raise InputError(f"Unknown preset {preset}. Choose one of: {', '.join(kind.presets)}.")
-    for layer in (flatten(kind.presets[preset]), from_file, given):
+    for layer in (flatten(kind.presets[preset]), flatten(matched or {}), from_file, given):
         if any(layer.get(name) is not None for name in LENGTH_OPTIONS):
             values.update(dict.fromkeys(LENGTH_OPTIONS))  # --minutes replaces a file's steps
         values.update(layer)

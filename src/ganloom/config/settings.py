@@ -20,6 +20,8 @@ class Training(Section):
     """Examples per forward pass; gradients accumulate up to the batch. Default: a process's whole share."""
     clip: PositiveFloat | None = None
     """Scale each phase's gradient down to this norm."""
+    workers: NonNegativeInt = 2
+    """Threads per process that read examples ahead. They never change the result."""
     keep_last: PositiveInt = 3
     """How many of the newest checkpoints to keep."""
 
@@ -35,6 +37,8 @@ class Logging(Section):
     """Steps per line of metrics.jsonl."""
     preview_every: PositiveInt | None = None
     """Steps between previews. Default: by the clock. Each stage also ends with one."""
+    score_every: PositiveInt | None = None
+    """Steps between scores. Where a recipe has a main score, its best checkpoint is kept."""
     tensorboard: bool = False
     """Also log to RUN/tensorboard."""
     wandb: Literal["off", "offline", "online"] = "off"

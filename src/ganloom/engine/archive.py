@@ -31,7 +31,10 @@ def require_known_format(version: int, path: Path | str) -> None:
 
 @dataclass(frozen=True)
 class Archive:
-    """`config` has "recipe" and "spec"; a checkpoint's also has "training", with the run's position."""
+    """`config` has "recipe" and "spec"; a checkpoint's also has "training", with the run's position.
+
+    With "training", tensors are named as in the whole recipe. An import that has critics leaves it empty.
+    """
 
     config: dict[str, Any]
     tensors: Mapping[str, Tensor]

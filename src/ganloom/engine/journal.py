@@ -32,6 +32,7 @@ class Journal:
         self.settings = recipe.settings
         self.page = Page(f"{record.recipe}: {folder.path.resolve().name}", recipe.data.preview)
         self.rows = folder.read_metrics()
+        self.best_step = self._best_step()
         self.trackers = open_trackers(self.settings.log, folder.path, record.settings)
         self.last_preview = self.last_checkpoint = time.monotonic()
         self.step = self.saved_step = 0
@@ -59,15 +60,35 @@ class Journal:
             for tracker in self.trackers:
                 tracker.close()
 
-    def log(self, step: int, stage: int, seconds: float, values: Mapping[str, list[float]]) -> None:
+    def log(
+        self, step: int, stage: int, seconds: float, values: Mapping[str, list[float]], is_scored: bool
+    ) -> None:
         """Append the means of `values`, leaving out the overflows that float16 training skips."""
         finite = {name: list(filter(math.isfinite, numbers)) for name, numbers in values.items()}
         means = {name: fmean(numbers) for name, numbers in finite.items() if numbers}
+        if is_scored:
+            means |= self._scores(step)
         self.rows.append({"step": step, "stage": self.record.stages[stage].name, "seconds": seconds, **means})
         with self.folder.metrics.open("a") as file:
             file.write(json.dumps(self.rows[-1]) + "\n")
         for tracker in self.trackers:
             tracker.scalars(step, means)
+        if is_scored:
+            self.best_step = self._best_step()
+
+    def _scores(self, step: int) -> dict[str, float]:
+        with self._inference():
+            scores = self.recipe.scores()
+        if scores:
+            self.terminal.say(
+                f"Scores at step {step}: "
+                + ", ".join(f"{name} {value:.3g}" for name, value in scores.items())
+            )
+        return {f"score/{name}": value for name, value in scores.items()}
+
+    def _best_step(self) -> int | None:
+        name = f"score/{self.recipe.best_score}"
+        return min(((row[name], row["step"]) for row in self.rows if name in row), default=(0, None))[1]
 
     def show_progress(self, step: int, stage: int, seconds: float) -> None:
         self.step = step
@@ -85,7 +106,7 @@ class Journal:
 
     def checkpoint_is_due(self, step: int) -> bool:
         every, keep = self.settings.checkpoint_every, self.settings.keep_every
-        if keep and step % keep == 0:
+        if step == self.best_step or (keep and step % keep == 0):
             return True
         return (
             step % every == 0
@@ -108,24 +129,16 @@ class Journal:
     def save(self, step: int, checkpoint: Archive, model: Archive) -> None:
         checkpoint.write(self.folder.checkpoint(step))
         model.write(self.folder.model)
-        irreplaceable = (
-            [0] if self.settings.init_from else []
-        )  # the seed cannot rebuild a fine-tuning's start
-        self.folder.prune(self.settings.train.keep_last, self.settings.keep_every, irreplaceable)
+        keep = [] if self.best_step is None else [self.best_step]
+        if self.settings.init_from:  # the seed cannot rebuild a fine-tuning's start
+            keep.append(0)
+        self.folder.prune(self.settings.train.keep_last, self.settings.keep_every, keep)
         self.saved_step, self.last_checkpoint = step, time.monotonic()
 
     def finish(self, step: int, model: Archive) -> None:
         model.write(self.folder.model)  # a kill may have come between the last checkpoint and its model
-        with self._inference():
-            scores = self.recipe.scores()
-        if scores and self.rows:
-            self.rows[-1] |= {f"score/{name}": value for name, value in scores.items()}
-            write_atomically(
-                self.folder.metrics, "".join(json.dumps(row) + "\n" for row in self.rows).encode()
-            )
-            for tracker in self.trackers:
-                tracker.scalars(step, {f"score/{name}": value for name, value in scores.items()})
-            self.terminal.say("Scores: " + ", ".join(f"{name} {value:.3g}" for name, value in scores.items()))
+        if self.best_step is not None:
+            self.terminal.say(f"Best {self.recipe.best_score}: {self.folder.checkpoint(self.best_step)}")
         self.terminal.say(
             f"Finished at step {step}. Model: {self.folder.model}  Report: {self.folder.report}"
         )

@@ -1,5 +1,6 @@
 """Which examples a step sees: a function of the seed and the step, so resuming needs no loader state."""
 
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import torch
@@ -7,26 +8,48 @@ from torch.utils._pytree import tree_map_only
 from torch.utils.data import default_collate
 
 from ganloom.engine.recipe import Examples
-from ganloom.randomness import generator_for, reseed
+from ganloom.randomness import generator_for
 
 
 class Loader:
-    """Reads an endless sequence of shuffled epochs, so a set smaller than the batch works too."""
+    """Reads an endless sequence of shuffled epochs, so a set smaller than the batch works too.
 
-    def __init__(self, examples: Examples, seed: int, stage: int, device: torch.device) -> None:
-        self.examples, self.device = examples, device
+    Workers are threads: decoders release the interpreter's lock, and threads share a set's cache.
+    """
+
+    def __init__(
+        self, examples: Examples, seed: int, stage: int, device: torch.device, workers: int = 0
+    ) -> None:
+        self.examples, self.device, self.workers = examples, device, workers
         self.key = (seed, "data", stage)
         self.epoch, self.order = -1, torch.empty(0)
+        self.pool = ThreadPoolExecutor(workers) if workers else None
+        self.ahead: dict[tuple[int, int], list[Future[list[Any]]]] = {}
 
     def read(self, start: int, count: int) -> Any:
         """Positions `start` onward of the sequence, stacked on the device."""
-        stacked = default_collate([self._item(position) for position in range(start, start + count)])
-        return tree_map_only(torch.Tensor, lambda tensor: tensor.to(self.device), stacked)
+        if futures := self.ahead.pop((start, count), None):
+            items = [item for future in futures for item in future.result()]
+        else:
+            items = self._items(self._indices(start, count))
+        return tree_map_only(torch.Tensor, lambda tensor: tensor.to(self.device), default_collate(items))
 
-    def _item(self, position: int) -> Any:
-        epoch, offset = divmod(position, len(self.examples))
-        if epoch != self.epoch:
-            self.epoch = epoch
-            self.order = torch.randperm(len(self.examples), generator=generator_for(*self.key, epoch))
-        reseed(torch.device("cpu"), *self.key, "item", position)
-        return self.examples[int(self.order[offset])]
+    def read_ahead(self, start: int, count: int) -> None:
+        if self.pool:
+            indices, share = self._indices(start, count), -(-count // self.workers)
+            self.ahead[start, count] = [
+                self.pool.submit(self._items, indices[n : n + share]) for n in range(0, count, share)
+            ]
+
+    def _items(self, indices: list[int]) -> list[Any]:
+        return [self.examples[index] for index in indices]
+
+    def _indices(self, start: int, count: int) -> list[int]:
+        indices = []
+        for position in range(start, start + count):
+            epoch, offset = divmod(position, len(self.examples))
+            if epoch != self.epoch:
+                self.epoch = epoch
+                self.order = torch.randperm(len(self.examples), generator=generator_for(*self.key, epoch))
+            indices.append(int(self.order[offset]))
+        return indices

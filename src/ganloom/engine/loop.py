@@ -114,9 +114,14 @@ class Trainer:
 
     def _keep_journal(self, stage_is_over: bool, is_stopping: bool) -> None:
         step, journal = self.at.step, self.journal
-        if stage_is_over or step % self.settings.log.every == 0:
+        every = self.settings.log.score_every
+        is_last = stage_is_over and self.at.stage == len(self.record.stages) - 1
+        is_scored = is_last or (every is not None and step % every == 0)
+        if stage_is_over or is_scored or step % self.settings.log.every == 0:
             if journal:
-                journal.log(step, self.at.stage, self._now(), self._unlogged_values())
+                if is_scored:
+                    self._require_finite_weights()
+                journal.log(step, self.at.stage, self._now(), self._unlogged_values(), is_scored)
             self.unlogged.clear()
         if not journal:
             return

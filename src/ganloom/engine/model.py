@@ -22,6 +22,7 @@ class Model(nn.Module):
     def __init__(self, spec: Any) -> None:
         super().__init__()
         self.spec = spec
+        self.training_data: Path | None = None  # known if it comes from a run folder
 
     @property
     def device(self) -> torch.device:

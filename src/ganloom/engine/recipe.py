@@ -31,7 +31,7 @@ class Data:
 class Examples(Protocol):
     """A stage's training examples: tensors, or tuples or dicts of them. A plain tensor will do.
 
-    torch's global generator is seeded for each item, so `__getitem__` may crop or flip at random.
+    Items are read ahead in other threads, and must not be random: crop or flip in the loss instead.
     """
 
     def __len__(self) -> int: ...
@@ -137,6 +137,8 @@ class Recipe(nn.Module):
 
     settings_type: ClassVar[type[Settings]] = Settings
     model_type: ClassVar[type[Model]]
+    best_score: ClassVar[str | None] = None
+    """The one of `scores` whose lowest value marks the checkpoint to keep."""
     model: Model
 
     def __init__(self, settings: Any, data: Any) -> None:
@@ -163,7 +165,12 @@ class Recipe(nn.Module):
         reported or gathered in this step, and is the same in every process."""
 
     def scores(self) -> dict[str, float]:
-        """Quick measures of the finished model, for the report."""
+        """Measures for the report, taken at the end and every `log.score_every` steps."""
+        return {}
+
+    @classmethod
+    def settings_to_match(cls, model: Model, state: Mapping[str, Tensor] | None) -> dict[str, Any]:
+        """Settings that --init-from puts over the preset, so that the networks fit the source's."""
         return {}
 
     def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:
@@ -174,6 +181,7 @@ class Recipe(nn.Module):
             load_whole(self, state)
 
     @classmethod
-    def import_model(cls, path: Path, **options: Any) -> Model:
-        """Convert weights from the method's original repository."""
+    def import_model(cls, path: Path) -> tuple[Model, dict[str, Tensor]]:
+        """Convert weights from the method's original repository, to the model and any other tensors of
+        this recipe that `init_from` can use. A subclass may add keyword options."""
         raise InputError(f"{cls.__name__} has no original format to import. Train it instead.")

@@ -42,14 +42,15 @@ class StageRunner:
             for phase in self.phases
         }
         examples = recipe.stages()[stage].examples
-        self.loader = None if examples is None else Loader(examples, self.seed, stage, device)
+        self.loader = (
+            None if examples is None else Loader(examples, self.seed, stage, device, settings.train.workers)
+        )
         is_divided = self.microbatch < self.batch
         self.norm_statistics = _running_statistics(recipe) if is_divided else []
 
     def step(self, progress: Progress) -> dict[str, Tensor | float]:
         """Run the phases that are due and `after_step`. Returns the numbers to log."""
-        first = progress.step * self.batch
-        examples = [self.loader and self.loader.read(first + start, self.microbatch) for start in self.starts]
+        examples = [self._examples(progress.step * self.batch + start) for start in self.starts]
         carried: list[dict[str, Tensor]] = [{} for _ in self.starts]
         scalars: dict[str, list[Tensor]] = defaultdict(list)
         gathered: dict[str, list[Tensor]] = defaultdict(list)
@@ -81,6 +82,13 @@ class StageRunner:
                 progress, means | {name: torch.cat(rows) for name, rows in gathered.items()}
             )
         return {**means, **rates}
+
+    def _examples(self, position: int) -> Any:
+        if self.loader is None:
+            return None
+        examples = self.loader.read(position, self.microbatch)
+        self.loader.read_ahead(position + self.batch, self.microbatch)
+        return examples
 
     def _generator(self, key: tuple[int | str, ...]) -> torch.Generator:
         return generator_for(*key, device=self.device)

@@ -18,3 +18,8 @@ def input_gradient(function: Callable[[Tensor], Tensor], inputs: Tensor) -> Tens
     with torch.autocast(kind, torch.bfloat16, enabled=has_range):
         (gradient,) = torch.autograd.grad(function(inputs).sum(), inputs, create_graph=True)
     return gradient
+
+
+def zero_centred_penalty(critic: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+    """‖∇D‖² of each example's mean score, averaged: R1 on real inputs, R2 on fakes, before γ/2."""
+    return input_gradient(lambda x: critic(x).flatten(1).mean(1), inputs).square().sum() / len(inputs)

@@ -10,7 +10,7 @@ from torch import Tensor
 from ganloom.errors import InputError
 from ganloom.files import require_new, write_atomically
 from ganloom.media.clips import CLIP_SUFFIXES, encode_clip
-from ganloom.media.pictures import PICTURE_SUFFIXES, encode_picture, from_pil
+from ganloom.media.pictures import PICTURE_SUFFIXES, encode_picture, from_pil, opaque
 
 
 def suffix_for(content: Tensor) -> str:
@@ -43,7 +43,7 @@ def save(
     if isinstance(content, Image.Image):
         content = from_pil(content)
     elif not isinstance(content, Tensor):
-        content = torch.stack([from_pil(frame) for frame in content])
+        content = torch.stack([opaque(from_pil(frame), 3) for frame in content])
     path = Path(path)
     require_suffix(path, is_clip=content.ndim == 4)
     require_new([path])

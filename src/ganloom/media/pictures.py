@@ -2,14 +2,13 @@
 
 import io
 import math
-import warnings
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from PIL import Image, ImageCms, ImageOps, PngImagePlugin
+from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin
 from torch import Tensor
 
 from ganloom.errors import InputError
@@ -40,23 +39,42 @@ def read_picture(source: PictureLike) -> Tensor:
         cause = "it is a folder" if path.is_dir() else "there is no such file"
         raise InputError(f"Cannot read the picture {path}: {cause}. Give the path of one picture file.")
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
-            return from_pil(image)
+        return decode_picture(path.read_bytes())[0]
+    except (OSError, UnreadablePicture) as error:
+        raise InputError(f"Cannot read the picture {path}: {error}. Save it again as PNG or JPEG.") from None
+
+
+class UnreadablePicture(ValueError):
+    """Its message is the cause alone."""
+
+
+def decode_picture(content: bytes, enough: int | None = None) -> tuple[Tensor, tuple[int, int]]:
+    """The picture and its full upright size. With `enough`, a much larger one comes back smaller, which is
+    far quicker, but with at least twice that many pixels each way."""
+    try:
+        with Image.open(io.BytesIO(content)) as image:
+            width, height = image.size
+            if image.getexif().get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8):
+                width, height = height, width
+            if enough:
+                image.draft(None, (2 * enough, 2 * enough))
+            return from_pil(image, enough), (height, width)
     except Image.DecompressionBombError:
-        raise InputError(f"Cannot read the picture {path}: it has too many pixels. Scale it down.") from None
+        raise UnreadablePicture("it has too many pixels") from None
     except Image.UnidentifiedImageError:
-        cause = "it is not in a known picture format" if path.stat().st_size else "the file is empty"
+        raise UnreadablePicture("it is not in a known picture format" if content else "it is empty") from None
     except (OSError, ValueError, SyntaxError, EOFError) as error:  # Pillow's decoders raise all of these
-        cause = str(error)
-    raise InputError(f"Cannot read the picture {path}: {cause}. Save it again as PNG or JPEG.")
+        raise UnreadablePicture(str(error)) from None
 
 
-def from_pil(image: Image.Image) -> Tensor:
+def from_pil(image: Image.Image, enough: int | None = None) -> Tensor:
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith(("I", "F")):  # Pillow would clip these to 8 bits
         values = np.nan_to_num(np.asarray(image, dtype=np.float32))
         white = 65535 if image.mode != "F" else next((top for top in (1, 255) if values.max() <= top), 65535)
         return torch.from_numpy(values / white).clamp(0, 1)[None] * 2 - 1
+    if enough and image.mode in ("L", "LA", "RGB", "RGBA") and "transparency" not in image.info:
+        image = image.reduce(max(1, min(image.size) // (2 * enough)))
     alpha = None
     if image.has_transparency_data:
         alpha = np.asarray(image.convert("RGBA"))[..., 3:]
@@ -99,6 +117,35 @@ def opaque(picture: Tensor, channels: int | None = None) -> Tensor:
     if channels == 1 and len(picture) == 3:
         return torch.einsum("chw,c->hw", picture, picture.new_tensor(LUMA))[None]
     return picture.expand(channels or len(picture), -1, -1)
+
+
+def with_channels(picture: Tensor, channels: int) -> Tensor:
+    """On white, with 1 or 3 channels, or with alpha as a fourth. Resizing this form leaves no fringes."""
+    if channels < 4:
+        return opaque(picture, channels)
+    return torch.cat([opaque(picture, 3), 2 * split_alpha(picture)[1] - 1])
+
+
+def lifted_from_white(picture: Tensor) -> Tensor:
+    """Undoes `with_channels`: the colours of a picture with alpha as files store them."""
+    if len(picture) < 4:
+        return picture
+    colour, opacity = split_alpha(picture.clamp(-1, 1))
+    return torch.cat([(1 + (colour - 1) / opacity.clamp(min=1 / 255)).clamp(-1, 1), picture[3:]])
+
+
+def cover(picture: Tensor, size: tuple[int, int]) -> Tensor:
+    """The largest centred part that has the shape of `size`, resized to it."""
+    height, width = picture.shape[1:]
+    scale = min(height / size[0], width / size[1])
+    rows, columns = (max(1, round(side * scale)) for side in size)
+    part = picture.narrow(1, (height - rows) // 2, rows).narrow(2, (width - columns) // 2, columns)
+    return F.interpolate(part[None], size, mode="bicubic", antialias=True)[0].clamp(-1, 1)
+
+
+def as_saved(content: Tensor) -> Tensor:
+    """Rounded to 8 bits, so that scores describe the files that a user gets."""
+    return to_bytes(content) / 127.5 - 1
 
 
 def to_bytes(content: Tensor) -> Tensor:

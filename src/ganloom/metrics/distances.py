@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+CHUNK = 1024  # rows of a distance matrix at a time
+
 
 def frechet_distance(first: Tensor, second: Tensor) -> float:
     """The squared Fréchet distance between Gaussians fitted to the sets."""
@@ -14,3 +16,36 @@ def frechet_distance(first: Tensor, second: Tensor) -> float:
     overlap = torch.linalg.eigvalsh(root @ second_covariance @ root).clamp(min=0).sqrt().sum()
     offset = (first.mean(0) - second.mean(0)).square().sum()
     return max(0.0, float(offset + first_covariance.trace() + second_covariance.trace() - 2 * overlap))
+
+
+def kernel_distance(first: Tensor, second: Tensor) -> float:
+    """The unbiased squared MMD under the kernel (x·y/d + 1)³. It is 0 on average for sets of one kind."""
+
+    def mean_kernel(rows: Tensor, columns: Tensor) -> float:
+        total = sum(float(((part @ columns.T / rows.shape[1] + 1) ** 3).sum()) for part in rows.split(CHUNK))
+        if rows is not columns:
+            return total / (len(rows) * len(columns))
+        return (total - float(((rows.square().mean(1) + 1) ** 3).sum())) / (len(rows) * (len(rows) - 1))
+
+    first, second = first.cpu().double(), second.cpu().double().clone()
+    return mean_kernel(first, first) + mean_kernel(second, second) - 2 * mean_kernel(first, second)
+
+
+def neighbour_distances(queries: Tensor, others: Tensor, rank: int = 1) -> tuple[Tensor, Tensor]:
+    """For each query, the distance to its `rank`-th nearest among `others`, and that one's index."""
+    found = [
+        torch.cdist(part.double(), others.double()).kthvalue(rank, dim=1) for part in queries.split(CHUNK)
+    ]
+    return torch.cat([part.values for part in found]), torch.cat([part.indices for part in found])
+
+
+def precision_and_recall(real: Tensor, fake: Tensor, neighbours: int = 3) -> tuple[float, float]:
+    """The share of each set inside the other's balls, which reach to a point's third neighbour
+    (Kynkäänniemi et al., 2019). Precision falls with bad samples, recall with missing kinds."""
+
+    def covered(points: Tensor, by: Tensor) -> float:
+        radii, _ = neighbour_distances(by, by, min(neighbours + 1, len(by)))
+        inside = [(torch.cdist(part.double(), by.double()) <= radii).any(1) for part in points.split(CHUNK)]
+        return float(torch.cat(inside).double().mean())
+
+    return covered(fake, by=real), covered(real, by=fake)

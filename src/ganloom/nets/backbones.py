@@ -16,30 +16,46 @@ from ganloom.randomness import preserved_random_state
 DEFAULT_MAPS = "timm/resnet18.a1_in1k"
 
 
+def untrained(name: str, **options: Any) -> Any:
+    return _create(name, pretrained=False, **options)
+
+
 def pretrained(name: str, weights: str | Path | None = None) -> Any:
     """The frozen timm model called `name`."""
+    if weights is not None:
+        return load_fitting(untrained(name), read_weights(Path(weights)), Path(weights), name)
+    try:
+        return _create(name, pretrained=True)
+    except InputError:
+        raise
+    except Exception as error:  # the hub's client has many error types, and they change between versions
+        raise download_failed(name, error) from None
+
+
+def download_failed(name: str, error: Exception) -> InputError:
+    cause = next(iter(str(error).splitlines()), type(error).__name__)
+    return InputError(
+        f"Cannot fetch the backbone {name} from huggingface.co ({cause}). "
+        "Connect once to download it, or give its file as the backbone weights."
+    )
+
+
+def _create(name: str, **options: Any) -> Any:
     import timm  # takes seconds
 
     architecture = name.removeprefix("timm/")
     if not re.fullmatch(r"[\w.-]+", architecture) or not timm.is_model(architecture):
         raise InputError(f"The backbone {name} is not a timm model. Name one, such as {DEFAULT_MAPS}.")
+    with preserved_random_state(torch.device("cpu")):
+        return timm.create_model(architecture, **options).eval().requires_grad_(False)
+
+
+def load_fitting(network: nn.Module, state: dict[str, Tensor], file: Path, name: str) -> nn.Module:
     try:
-        with preserved_random_state(torch.device("cpu")):
-            model = timm.create_model(architecture, pretrained=weights is None)
-    except Exception as error:  # the hub's client has many error types, and they change between versions
-        raise InputError(
-            f"Cannot fetch the backbone {name} from huggingface.co ({str(error).splitlines()[0]}). "
-            "Connect once to download it, or give its file with --backbone-weights."
-        ) from None
-    if weights is not None:
-        state = read_weights(Path(weights))
-        try:
-            load_whole(model, state)
-        except InputError as error:
-            raise InputError(
-                f"{weights} does not fit {name}: {error}. Name its model with --backbone."
-            ) from None
-    return model.eval().requires_grad_(False)
+        load_whole(network, state)
+    except InputError as error:
+        raise InputError(f"{file} does not fit {name}: {error}. Name its model as the backbone.") from None
+    return network
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:

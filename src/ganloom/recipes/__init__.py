@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from ganloom.config.settings import Settings
 from ganloom.errors import InputError, suggest
 from ganloom.recipes.singan.settings import SinGANSettings
+from ganloom.recipes.stylegan2.settings import StyleGAN2Settings
 
 if TYPE_CHECKING:
     from ganloom.engine.recipe import Recipe
@@ -20,6 +21,7 @@ RecipeLike: TypeAlias = "str | type[Recipe]"
 # Each recipe's class, by module and name since importing it imports torch, and its settings.
 BUILT_IN: dict[str, tuple[str, str, type[Settings]]] = {
     "singan": ("ganloom.recipes.singan.recipe", "SinGANRecipe", SinGANSettings),
+    "stylegan2": ("ganloom.recipes.stylegan2.recipe", "StyleGAN2Recipe", StyleGAN2Settings),
 }
 
 

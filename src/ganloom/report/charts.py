@@ -1,6 +1,7 @@
 """Training curves as coordinates for the report's SVG."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
@@ -22,12 +23,14 @@ class Chart:
 
 
 def make_charts(rows: Sequence[Mapping[str, Any]]) -> list[Chart]:
-    names = {name: None for row in rows for name in row if "/" in name and not name.startswith("score/")}
-    return [_chart(name, rows) for name in sorted(names)]
+    counts = Counter(name for row in rows for name in row if "/" in name)
+    return [
+        _chart(name, rows) for name in sorted(counts) if counts[name] > 1 or not name.startswith("score/")
+    ]
 
 
 def _chart(name: str, rows: Sequence[Mapping[str, Any]]) -> Chart:
-    stride = math.ceil(len(rows) / MOST_POINTS)
+    stride = math.ceil(sum(name in row for row in rows) / MOST_POINTS)
     stages = []
     for _, stage_rows in groupby(rows, key=lambda row: row["stage"]):
         logged = [row for row in stage_rows if name in row]

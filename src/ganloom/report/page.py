@@ -49,6 +49,9 @@ class Page:
             for items in series.values()
             for _, path in items
         }
+        scored: Mapping[str, Any] = next(
+            (row for row in reversed(rows) if any(name.startswith("score/") for name in row)), {}
+        )
         latest = rows[-1] if rows else {"seconds": 0}
         return self.template.render(
             title=self.title,
@@ -63,7 +66,7 @@ class Page:
             },
             scores={
                 name.removeprefix("score/"): value
-                for name, value in latest.items()
+                for name, value in scored.items()
                 if name.startswith("score/")
             },
             charts=make_charts(rows),

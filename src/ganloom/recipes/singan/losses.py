@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
 
-from ganloom.losses.penalties import input_gradient
+from ganloom.losses.adversarial import LOGISTIC, WASSERSTEIN
+from ganloom.losses.penalties import input_gradient, zero_centred_penalty
 from ganloom.recipes.singan.settings import LossKind
 
 Critic = Callable[[Tensor], Tensor]
@@ -20,14 +20,6 @@ class Adversarial:
     penalty: Callable[[Critic, Tensor, Tensor], Tensor]  # of the real picture and a blend of it with the fake
     penalty_weight: float
     reconstruction_weight: float
-
-
-def _wasserstein(real: Tensor, fake: Tensor) -> Tensor:
-    return fake.mean() - real.mean()
-
-
-def _logistic(real: Tensor, fake: Tensor) -> Tensor:
-    return softplus(-real).mean() + softplus(fake).mean()
 
 
 def _squared_miss(scores: Tensor, target: float) -> Tensor:
@@ -43,7 +35,7 @@ def _unit_slope_per_picture(critic: Critic, real: Tensor, blend: Tensor) -> Tens
 
 
 def _flat_at_real(critic: Critic, real: Tensor, blend: Tensor) -> Tensor:
-    return input_gradient(lambda pictures: critic(pictures).mean((1, 2, 3)), real).square().sum() / len(real)
+    return zero_centred_penalty(critic, real)
 
 
 def _flat_per_pixel(critic: Critic, real: Tensor, blend: Tensor) -> Tensor:
@@ -51,10 +43,10 @@ def _flat_per_pixel(critic: Critic, real: Tensor, blend: Tensor) -> Tensor:
 
 
 ADVERSARIAL: dict[LossKind, Adversarial] = {
-    "official": Adversarial(_wasserstein, lambda fake: -fake.mean(), _unit_slope_per_pixel, 0.1, 10),
-    "wgangp": Adversarial(_wasserstein, lambda fake: -fake.mean(), _unit_slope_per_picture, 0.1, 10),
-    "zerogp": Adversarial(_logistic, lambda fake: softplus(-fake).mean(), _flat_at_real, 10, 100),
-    "logistic": Adversarial(_logistic, lambda fake: softplus(-fake).mean(), _flat_per_pixel, 0.01, 300),
+    "official": Adversarial(WASSERSTEIN.critic, WASSERSTEIN.generator, _unit_slope_per_pixel, 0.1, 10),
+    "wgangp": Adversarial(WASSERSTEIN.critic, WASSERSTEIN.generator, _unit_slope_per_picture, 0.1, 10),
+    "zerogp": Adversarial(LOGISTIC.critic, LOGISTIC.generator, _flat_at_real, 10, 100),
+    "logistic": Adversarial(LOGISTIC.critic, LOGISTIC.generator, _flat_per_pixel, 0.01, 300),
     "lsgan": Adversarial(
         lambda real, fake: _squared_miss(real, 0.9) + _squared_miss(fake, 0),
         lambda fake: _squared_miss(fake, 0.9),

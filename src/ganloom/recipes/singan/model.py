@@ -9,7 +9,14 @@ from torch import Tensor
 
 from ganloom.engine.model import Model
 from ganloom.errors import InputError, require_range
-from ganloom.media.pictures import PictureLike, contact_sheet, opaque, read_picture, to_bytes, to_pil
+from ganloom.media.pictures import (
+    PictureLike,
+    as_saved,
+    contact_sheet,
+    opaque,
+    read_picture,
+    to_pil,
+)
 from ganloom.media.resize import resize, scaled_to, size_of
 from ganloom.metrics.single_picture import perceptual_distance, psnr, rmse, score_samples
 from ganloom.nets.backbones import DEFAULT_MAPS, optional_maps
@@ -103,9 +110,9 @@ class SinGAN(Model):
         The backbone "none" leaves out the feature distance, and needs no download.
         """
         require_range("count", count, 2)
-        photo = _as_saved(self._photo("evaluate without --data") if data is None else self._fit(data))
+        photo = as_saved(self._photo("evaluate without --data") if data is None else self._fit(data))
         features = optional_maps(backbone, backbone_weights, 1, self.device)
-        samples = [_as_saved(sample) for sample in self.stream(count, seed, variety=variety)]
+        samples = [as_saved(sample) for sample in self.stream(count, seed, variety=variety)]
         scores: dict[str, Any] = score_samples(photo, samples, features)
         if self.spec.has_reconstruction:
             scores["reconstruction_rmse"] = rmse(self.reconstruction(), photo)
@@ -222,7 +229,7 @@ class SinGAN(Model):
                 f"{ours.shape[2]}×{ours.shape[1]}. Give a larger one of that shape, or lower the factor."
             )
         truth = resize(truth, size_of(ours)).clamp(-1, 1)
-        candidates = {"": ours, "bicubic_": _as_saved(resize(self._small(picture), size_of(ours)))}
+        candidates = {"": ours, "bicubic_": as_saved(resize(self._small(picture), size_of(ours)))}
         scores = {f"{name}psnr": psnr(candidate, truth) for name, candidate in candidates.items()}
         if features := optional_maps(backbone, backbone_weights, 3, self.device):
             for name, candidate in candidates.items():
@@ -286,11 +293,6 @@ class SinGAN(Model):
                 f"The reference trainer's checkpoints lack the fixed noise that {purpose} needs. "
                 "Train on the photo with --preset reference --init-from this model."
             )
-
-
-def _as_saved(picture: Tensor) -> Tensor:
-    """Rounded to 8 bits, so that scores describe the files that a user gets."""
-    return to_bytes(picture) / 127.5 - 1
 
 
 def _require_drawable(size: Size) -> None:

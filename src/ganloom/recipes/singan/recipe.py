@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from ganloom.engine.model import Model, load_whole, under
 from ganloom.engine.recipe import Data, Phase, Progress, Recipe, Stage
 from ganloom.errors import InputError
-from ganloom.media.pictures import opaque, read_picture, to_bytes
+from ganloom.media.pictures import PictureLike, opaque, read_picture, to_bytes
 from ganloom.media.resize import resize
 from ganloom.metrics.single_picture import PATCH, diversity, rmse
 from ganloom.nets.ema import update_average
@@ -142,6 +142,10 @@ class SinGANRecipe(Recipe):
             "diversity": diversity(photo, list(self.model.stream(count))),
         }
 
+    @classmethod
+    def settings_to_match(cls, model: Model, state: Mapping[str, Tensor] | None) -> dict[str, Any]:
+        return {"model.width": model.spec.width}
+
     def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:
         """Levels are matched from the coarsest, so the photo and its size may be new."""
         assert isinstance(model, SinGAN)
@@ -161,5 +165,5 @@ class SinGANRecipe(Recipe):
             stack.fixed_noise.copy_(stack.bordered(source.fixed_noise))
 
     @classmethod
-    def import_model(cls, path: Path, **options: Any) -> SinGAN:
-        return import_singan(path, **options)
+    def import_model(cls, path: Path, data: PictureLike | None = None) -> tuple[SinGAN, dict[str, Tensor]]:
+        return import_singan(path, data), {}

@@ -1,0 +1,135 @@
+"""StyleGAN2's throughput and memory. Run one at a time, on an otherwise idle machine."""
+
+import argparse
+import os
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import plain_stylegan2 as plain
+import torch
+import torch.nn.functional as F
+from measuring import ganloom_command, print_table
+from PIL import Image
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import flop_registry
+
+from ganloom import Progress
+from ganloom.config.resolve import resolve
+from ganloom.engine.devices import prepare_for_training
+from ganloom.engine.distributed import World
+from ganloom.engine.launch import build
+from ganloom.engine.step import StageRunner
+from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
+
+CYCLE = 16  # steps, in which every lazy penalty has its turn
+CPU = torch.device("cpu")
+
+
+class FlopCounter(TorchDispatchMode):
+    """Counts dense convolutions and matrix products. PyTorch's own counter fails on gradient penalties."""
+
+    total = 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        result, operation = function(*args, **(kwargs or {})), function.overloadpacket
+        groups = {torch.ops.aten.convolution: 8, torch.ops.aten.convolution_backward: 9}.get(operation)
+        if operation in flop_registry and (groups is None or args[groups] == 1):
+            self.total += flop_registry[operation](*args, **(kwargs or {}), out_val=result)
+        return result
+
+
+def runner_for(data, size, is_plain, reuse_fakes):
+    """The published losses at a CPU's width, without augmentation."""
+    options = {
+        "preset": "paper",
+        "size": size,
+        "train.batch": 16,
+        "pictures.channels": 3,
+        "model": {"channel_base": 1024, "channel_max": 128, "mapping_layers": 2},
+        "augment.kind": "off",
+        "optim.reuse_fakes": reuse_fakes,
+    }
+    settings = resolve(StyleGAN2Recipe.settings_type, options, None, "cpu")
+    recipe = build(StyleGAN2Recipe, settings, StyleGAN2Recipe.read_data(data, settings))
+    if is_plain:
+        generator, critic = recipe.generator, recipe.critic
+        generator.mapping.forward = lambda latents, labels: plain.mapping(generator, latents)
+        generator.forward = lambda styles, noise: plain.synthesis(generator, styles, noise)
+        critic.forward = lambda pictures, labels: plain.discriminator(critic, pictures)
+    return StageRunner(recipe, 0, World(), CPU)
+
+
+def cycle(runner, index):
+    started = time.perf_counter()
+    for step in range(index * CYCLE, (index + 1) * CYCLE):
+        runner.step(Progress(0, step, None))
+    return time.perf_counter() - started
+
+
+def peak_gflops():
+    """The best rate of a large convolution."""
+    maps, weight = (
+        torch.randn(16, 128, 32, 32).contiguous(memory_format=torch.channels_last),
+        torch.randn(128, 128, 3, 3),
+    )
+    times = []
+    for _ in range(20):
+        started = time.perf_counter()
+        F.conv2d(maps, weight, padding=1)
+        times.append(time.perf_counter() - started)
+    return 2 * weight.numel() * 16 * 32 * 32 / min(times) / 1e9
+
+
+def throughput(data, size):
+    """Pictures per second beside a straightforward implementation, in interleaved turns."""
+    prepare_for_training(CPU)
+    runners = {
+        "straightforward": runner_for(data, size, is_plain=True, reuse_fakes=False),
+        "ganloom": runner_for(data, size, is_plain=False, reuse_fakes=False),
+        "ganloom, reusing fakes": runner_for(data, size, is_plain=False, reuse_fakes=True),
+    }
+    turns = [{name: cycle(runner, index) for name, runner in runners.items()} for index in range(3)]
+    seconds, peak, rows = {name: median(turn[name] for turn in turns) for name in runners}, peak_gflops(), []
+    for name, runner in runners.items():
+        row = {
+            "implementation": name,
+            "pictures/s": 16 * CYCLE / seconds[name],
+            "speed-up": seconds["straightforward"] / seconds[name],
+        }
+        if name != "straightforward":  # whose convolutions are grouped
+            with FlopCounter() as counter:
+                cycle(runner, 3)
+            row |= {"GFLOP/s": counter.total / seconds[name] / 1e9, "machine's peak": peak}
+        rows.append(row)
+    return rows
+
+
+def memory(data, size):
+    """Peak memory of a short streamed run on 1,000 and on 100,000 files, which are links to DATA's."""
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch:
+        originals = []
+        for index, path in enumerate(sorted(data.iterdir())[:100]):
+            originals.append(Path(scratch) / f"{index}.jpg")
+            Image.open(path).convert("RGB").save(originals[-1])
+        for count in (1_000, 100_000):
+            folder = Path(scratch) / f"set-{count}"
+            folder.mkdir()
+            for index in range(count):
+                os.link(originals[index % len(originals)], folder / f"{index}.jpg")
+            flags = ("--size", size, "--steps", 50, "--pictures.cache-mb", 0)
+            cost = ganloom_command("train", "stylegan2", folder, "--out", f"{folder}-run", *flags)
+            rows.append({"files": f"{count:,}", "seconds": cost.seconds, "peak GB": cost.peak_gb})
+    return rows
+
+
+if __name__ == "__main__":
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (throughput, memory)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("benchmark", choices=benchmarks)
+    parser.add_argument("data", type=Path, help="a folder of pictures")
+    parser.add_argument("--size", type=int, default=32)
+    options = parser.parse_args()
+    print_table(benchmarks[options.benchmark](options.data, options.size))

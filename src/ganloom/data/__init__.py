@@ -1,0 +1,1 @@
+"""Training sets, read from folders and archives as they are."""

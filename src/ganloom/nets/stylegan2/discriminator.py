@@ -1,0 +1,59 @@
+"""The residual discriminator."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ganloom.nets.stylegan2.layers import Conv, Linear, Mapping, halve
+from ganloom.nets.stylegan2.shape import Shape
+
+
+class Block(nn.Module):
+    def __init__(self, inputs: int, outputs: int, clamp: float | None, has_skip: bool) -> None:
+        super().__init__()
+        self.first = Conv(inputs, inputs, 3, clamp)
+        self.second = Conv(inputs, outputs, 3, clamp, down=True, gain=math.sqrt(0.5) if has_skip else 1)
+        self.skip = nn.Parameter(torch.randn(outputs, inputs, 1, 1)) if has_skip else None
+
+    def forward(self, maps: Tensor) -> Tensor:
+        main = self.second(self.first(maps))
+        if self.skip is None:
+            return main
+        return F.conv2d(halve(maps), self.skip / math.sqrt(2 * maps.shape[1])).add_(main)
+
+
+class Discriminator(nn.Module):
+    """Pictures, and labels if it has classes, to scores (batch, 1)."""
+
+    def __init__(self, shape: Shape, group: int = 4, skips: bool = True, label_layers: int = 0) -> None:
+        super().__init__()
+        self.shape, self.group = shape, group
+        widths, last = shape.widths, shape.widths[0]
+        self.from_picture = Conv(shape.channels, widths[-1], 1, shape.clamp)
+        self.blocks = nn.Sequential(
+            *(Block(widths[n], widths[n - 1], shape.clamp, skips) for n in range(len(widths) - 1, 0, -1))
+        )
+        self.last_conv = Conv(last + 1, last, 3, shape.clamp)
+        self.hidden = Linear(last * math.prod(shape.grid(0)), last, activated=True)
+        self.score = Linear(last, last if shape.classes else 1)
+        self.mapping = Mapping(0, shape.classes, last, label_layers) if shape.classes else None
+
+    def forward(self, pictures: Tensor, labels: Tensor | None = None) -> Tensor:
+        height, width = self.shape.grid(len(self.blocks))
+        pictures = F.pad(pictures, (0, width - pictures.shape[3], 0, height - pictures.shape[2]))
+        maps = self.blocks(self.from_picture(pictures.contiguous(memory_format=torch.channels_last)))
+        maps = self.last_conv(torch.cat([maps, self._deviation(maps)], dim=1))
+        scores = self.score(self.hidden(maps.flatten(1))).float()
+        if self.mapping is None:
+            return scores
+        return (scores * self.mapping(None, labels)).sum(1, keepdim=True) / math.sqrt(scores.shape[1])
+
+    def _deviation(self, maps: Tensor) -> Tensor:
+        """A channel of how much each group of neighbours in the batch varies, which exposes collapse."""
+        group = max(size for size in range(1, self.group + 1) if len(maps) % size == 0)
+        grouped = maps.float().unflatten(0, (-1, group))
+        variance = (grouped - grouped.mean(1, keepdim=True)).square().mean(1)
+        deviation = (variance + 1e-8).sqrt().mean((1, 2, 3)).repeat_interleave(group)
+        return deviation.to(maps.dtype).view(-1, 1, 1, 1).expand(-1, 1, *maps.shape[2:])

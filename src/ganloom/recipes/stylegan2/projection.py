@@ -1,0 +1,49 @@
+"""Finding the style that draws a given picture."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ganloom.nets.backbones import FeatureMaps
+from ganloom.nets.stylegan2.generator import Generator
+
+PEAK_RATE, JITTER = 0.1, 0.05  # the jitter is in units of the styles' deviation
+
+
+def project(
+    generator: Generator,
+    target: Tensor,
+    examples: Tensor,
+    features: FeatureMaps | None,
+    steps: int,
+    random: torch.Generator,
+) -> Tensor:
+    """Descend from the mean of the styles `examples`. The noise is the stored one, so w alone decides."""
+    style, spread = examples.mean(0).requires_grad_(), examples.std(0)
+    optimizer = torch.optim.Adam([style])
+
+    def described(pictures: Tensor) -> list[Tensor]:
+        return [F.normalize(maps, dim=1) for maps in features(pictures[:, :3])] if features else []
+
+    wanted = described(target[None])
+    for step in range(steps):
+        done = (step + 0.5) / steps
+        optimizer.param_groups[0]["lr"] = (
+            PEAK_RATE * min(1, done / 0.05) * math.sin(math.pi / 2 * min(1, (1 - done) / 0.25)) ** 2
+        )
+        # Fading jitter shakes the search out of poor early minima.
+        jitter = (
+            JITTER
+            * max(0, 1 - done / 0.75) ** 2
+            * spread
+            * torch.randn(style.shape, generator=random).to(style.device)
+        )
+        pictures = generator((style + jitter).expand(1, generator.slots, -1), generator.stored_noise)
+        loss = F.mse_loss(pictures[0], target)
+        for found, goal in zip(described(pictures), wanted, strict=True):
+            loss = loss + (found - goal).square().sum(1).mean() / len(wanted)
+        (style.grad,) = torch.autograd.grad(loss, style)
+        optimizer.step()
+    return style.detach()

@@ -1,0 +1,165 @@
+"""StyleGAN2's options and presets."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from ganloom.config.settings import Section, Settings
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Pictures(Section):
+    aspect: Annotated[float, Field(ge=0.125, le=8)] | None = None
+    """Width over height; pictures are cropped to it. Default: the set's own if it has one, otherwise 1."""
+    channels: Annotated[Literal[1, 3, 4], BeforeValidator(int)] | None = None
+    """1 is grey, 3 colour, 4 colour with transparency. Default: what the set has."""
+    labels: bool = False
+    """Learn a class for each sub-folder."""
+    mirror: bool = False
+    """Also train on left-right mirror images."""
+    cache_mb: NonNegativeInt = 1024
+    """Keep the set in memory if it fits in this at the training size; otherwise stream it."""
+
+
+class Networks(Section):
+    channel_base: PositiveInt = 512
+    """A level of side r has this over r feature maps."""
+    channel_max: PositiveInt = 64
+    """But no more than this."""
+    latent: PositiveInt = 128
+    """The length of z and w."""
+    mapping_layers: PositiveInt = 2
+    """Layers from z to w."""
+    clamp: PositiveFloat | None = None
+    """Bound activations to this; 256 suits float16."""
+
+
+class Critic(Section):
+    kind: Literal["residual", "projected"] = "residual"
+    """StyleGAN2's own, or small heads on a frozen pretrained network."""
+    group: PositiveInt = 4
+    """residual: pictures per group of the deviation channel."""
+    skips: bool = True
+    """residual: keep the skip connections."""
+    label_layers: NonNegativeInt = 0
+    """residual: layers after the label's embedding."""
+    backbone: str = "timm/resnet18.a1_in1k"
+    """projected: the timm model."""
+    backbone_weights: str | None = None
+    """projected: its file, instead of downloading it."""
+    head_width: PositiveInt = 16
+    """projected: channels of the finest head; 64 in the paper."""
+
+
+class Losses(Section):
+    kind: Literal["logistic", "r3gan", "hinge"] = "logistic"
+    """r3gan is relativistic, with R1 and R2 in every step."""
+    gamma: NonNegativeFloat | None = None
+    """The gradient penalty's weight. Default: gamma_scale × pixels / batch; 0 with a projected critic."""
+    gamma_scale: NonNegativeFloat = 0.0002
+    """Sets gamma for any size and batch."""
+    r1_every: PositiveInt = 16
+    """Steps between gradient penalties, except with r3gan."""
+    path_length: NonNegativeFloat = 0
+    """The weight of the path-length penalty."""
+    path_every: PositiveInt = 4
+    """Steps between path-length penalties."""
+    mixing: Share = 0
+    """The share of samples whose finer styles come from a second latent."""
+
+
+class Augmentation(Section):
+    kind: Literal["ada", "diffaugment", "off"] = "diffaugment"
+    """What is done to every picture that the critic sees."""
+    target: Share = 0.6
+    """ada: the mean sign of the real scores to steer to."""
+    ramp_images: PositiveInt | None = None
+    """ada: images for its probability to go from 0 to 1. Default: 500,000, or 100,000 with --init-from."""
+
+
+class Optimisation(Section):
+    images: PositiveInt = 200_000
+    """Real pictures to show, when no length is given."""
+    rate: PositiveFloat = 0.008
+    """Adam's learning rate."""
+    schedule: Literal["constant", "linear"] = "linear"
+    """linear: decay to a tenth over the last third."""
+    ema_images: PositiveFloat | None = None
+    """The half-life of the weight average that becomes the model. Default: 312.5 batches."""
+    ema_ramp: NonNegativeFloat = 0.05
+    """Cap the half-life at this share of the images seen. 0 sets no cap."""
+    reuse_fakes: bool = True
+    """Train the critic on the pictures of the generator's update, which saves a forward pass."""
+
+
+class Metrics(Section):
+    backbone: str = "facebook/dinov2-small"
+    """With --log.score-every: the network that gives features."""
+    backbone_weights: str | None = None
+    """Its file, instead of downloading it."""
+    count: Annotated[int, Field(ge=4)] = 500
+    """Samples per score."""
+
+
+_PUBLISHED: dict[str, Any] = {
+    "size": 256,
+    "train.batch": 32,
+    "model": {"channel_base": 32768, "channel_max": 512, "latent": 512, "mapping_layers": 8},
+    "loss": {"path_length": 2, "mixing": 0.9},
+    "augment.kind": "ada",
+    "optim": {
+        "images": 25_000_000,
+        "rate": 0.002,
+        "schedule": "constant",
+        "ema_ramp": 0,
+        "reuse_fakes": False,
+    },
+}
+
+
+class StyleGAN2Settings(Settings):
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "tiny": {
+            "size": 16,
+            "train": {"batch": 4, "microbatch": 2},
+            "model": {"channel_base": 128, "channel_max": 8, "latent": 16},
+            "critic.group": 2,
+            "loss": {"path_length": 2, "mixing": 0.9, "r1_every": 4},
+            "optim": {"images": 160, "rate": 0.0025},
+            "log.every": 1,
+        },
+        # A narrow generator loses to its critic at once under the published gamma.
+        "cpu": {"size": 32, "train.batch": 16, "loss": {"gamma_scale": 3 / 64, "r1_every": 8}},
+        "gpu": {
+            "size": 128,
+            "train.batch": 32,
+            "model": {"channel_base": 16384, "channel_max": 512, "latent": 512},
+            "loss": {"path_length": 2, "mixing": 0.9},
+            "augment": {"kind": "ada", "ramp_images": 100_000},
+            "optim": {"images": 2_000_000, "rate": 0.0025},
+        },
+        "paper": _PUBLISHED,
+    }
+
+    pictures: Pictures = Pictures()
+    model: Networks = Networks()
+    critic: Critic = Critic()
+    loss: Losses = Losses()
+    augment: Augmentation = Augmentation()
+    optim: Optimisation = Optimisation()
+    metrics: Metrics = Metrics()
+
+    @model_validator(mode="after")
+    def _large_enough(self) -> Self:
+        if self.size is not None and self.size < 8:
+            raise ValueError(f"size is {self.size}, and StyleGAN2 needs at least 8")
+        return self
