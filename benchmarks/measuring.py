@@ -1,7 +1,8 @@
-"""Running a command as a user would, and measuring it from outside."""
+"""What the benchmarks share: running a command or single steps, and printing the measurements."""
 
 import os
 import platform
+import resource
 import subprocess
 import sys
 import time
@@ -12,6 +13,14 @@ import torch
 from rich import box
 from rich.console import Console
 from rich.table import Table
+
+from ganloom.config.resolve import resolve
+from ganloom.engine.devices import prepare_for_training
+from ganloom.engine.distributed import World
+from ganloom.engine.launch import build
+from ganloom.engine.step import StageRunner
+
+CPU = torch.device("cpu")
 
 
 @dataclass
@@ -28,8 +37,23 @@ def ganloom_command(*arguments: object) -> Cost:
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"ganloom {arguments[0]} failed")
+    return Cost(time.monotonic() - started, peak_gb(usage))
+
+
+def peak_gb(usage=None) -> float:
+    """By default, of this process."""
     unit = 1 if sys.platform == "darwin" else 1024  # bytes in ru_maxrss
-    return Cost(time.monotonic() - started, usage.ru_maxrss * unit / 1e9)
+    return (usage or resource.getrusage(resource.RUSAGE_SELF)).ru_maxrss * unit / 1e9
+
+
+def built_recipe(kind, data: Path, options: dict):
+    prepare_for_training(CPU)
+    settings = resolve(kind.settings_type, options, None, "cpu")
+    return build(kind, settings, kind.read_data(data, settings))
+
+
+def runner_of(recipe, stage: int = 0) -> StageRunner:
+    return StageRunner(recipe, stage, World(), CPU)
 
 
 def print_table(rows: list[dict[str, object]]) -> None:

@@ -7,9 +7,8 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from statistics import fmean, median
 
-from measuring import ganloom_command, print_table
-
 import ganloom
+from benchmarks.measuring import ganloom_command, print_table
 from ganloom.media.pictures import read_picture
 from ganloom.metrics.single_picture import score_samples
 from ganloom.nets.backbones import FeatureMaps

@@ -1,4 +1,4 @@
-"""StyleGAN2's throughput and memory. Run one at a time, on an otherwise idle machine."""
+"""StyleGAN2's throughput, memory and time to quality. Run one at a time, on an otherwise idle machine."""
 
 import argparse
 import os
@@ -7,24 +7,19 @@ import time
 from pathlib import Path
 from statistics import median
 
-import plain_stylegan2 as plain
 import torch
 import torch.nn.functional as F
-from measuring import ganloom_command, print_table
 from PIL import Image
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
+import ganloom
+from benchmarks import plain_stylegan2 as plain
+from benchmarks.measuring import built_recipe, ganloom_command, print_table, runner_of
 from ganloom import Progress
-from ganloom.config.resolve import resolve
-from ganloom.engine.devices import prepare_for_training
-from ganloom.engine.distributed import World
-from ganloom.engine.launch import build
-from ganloom.engine.step import StageRunner
 from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
 
 CYCLE = 16  # steps, in which every lazy penalty has its turn
-CPU = torch.device("cpu")
 
 
 class FlopCounter(TorchDispatchMode):
@@ -51,14 +46,13 @@ def runner_for(data, size, is_plain, reuse_fakes):
         "augment.kind": "off",
         "optim.reuse_fakes": reuse_fakes,
     }
-    settings = resolve(StyleGAN2Recipe.settings_type, options, None, "cpu")
-    recipe = build(StyleGAN2Recipe, settings, StyleGAN2Recipe.read_data(data, settings))
+    recipe = built_recipe(StyleGAN2Recipe, data, options)
     if is_plain:
         generator, critic = recipe.generator, recipe.critic
         generator.mapping.forward = lambda latents, labels: plain.mapping(generator, latents)
         generator.forward = lambda styles, noise: plain.synthesis(generator, styles, noise)
         critic.forward = lambda pictures, labels: plain.discriminator(critic, pictures)
-    return StageRunner(recipe, 0, World(), CPU)
+    return runner_of(recipe)
 
 
 def cycle(runner, index):
@@ -84,7 +78,6 @@ def peak_gflops():
 
 def throughput(data, size):
     """Pictures per second beside a straightforward implementation, in interleaved turns."""
-    prepare_for_training(CPU)
     runners = {
         "straightforward": runner_for(data, size, is_plain=True, reuse_fakes=False),
         "ganloom": runner_for(data, size, is_plain=False, reuse_fakes=False),
@@ -125,8 +118,22 @@ def memory(data, size):
     return rows
 
 
+def quality(data, size):
+    """`cpu` after 10 minutes, beside the published recipe at the same width after 30."""
+    same_width = ("--model.channel-base", 512, "--model.channel-max", 64, "--model.latent", 64)
+    rows = []
+    for preset, minutes, flags in (("cpu", 10, ()), ("paper", 30, same_width)):
+        with tempfile.TemporaryDirectory() as run:
+            flags += ("--preset", preset, "--minutes", minutes, "--size", size)
+            ganloom_command("train", "stylegan2", data, "--out", run, *flags)
+            scores = ganloom.load(run).evaluate()
+        shown = ("frechet_distance", "kernel_distance", "precision", "recall")
+        rows.append({"preset": preset, "minutes": minutes} | {name: scores[name] for name in shown})
+    return rows
+
+
 if __name__ == "__main__":
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (throughput, memory)}
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (throughput, memory, quality)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("data", type=Path, help="a folder of pictures")

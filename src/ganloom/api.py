@@ -25,6 +25,8 @@ from ganloom.recipes import BUILT_IN, RecipeLike, file_of, find_recipe, name_of,
 from ganloom.report.terminal import Terminal
 from ganloom.report.trackers import require_trackers
 
+MOST_NAMED = 100  # skipped files, at the start of training
+
 
 def train(
     recipe: RecipeLike, data: str | Path, out: str | Path, *, config: str | Path | None = None, **options: Any
@@ -220,7 +222,12 @@ def _read_data(kind: type[Recipe], path: Path, settings: Settings) -> Data:
 
 def _describe(path: Path, data: Data, terminal: Terminal) -> None:
     terminal.say(f"Data: {path}: {data.summary}")
-    for warning in (*(f"Skipped {file}: {cause}" for file, cause in data.skipped.items()), *data.warnings):
+    skipped = [f"Skipped {file}: {cause}" for file, cause in data.skipped.items()]
+    if len(skipped) > MOST_NAMED:
+        skipped[MOST_NAMED:] = [
+            f"Skipped {len(skipped) - MOST_NAMED:,} more. `ganloom check` names them all."
+        ]
+    for warning in (*skipped, *data.warnings):
         terminal.warn(warning)
 
 

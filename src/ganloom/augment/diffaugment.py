@@ -9,11 +9,11 @@ from ganloom.augment import Draws
 SHIFT, CUTOUT = 1 / 8, 0.2  # as shares of a side
 
 
-def diffaugment(pictures: Tensor, draws: Draws) -> Tensor:
-    brightness, saturation, contrast = draws.rand(3, 1, 1, 1).unbind(1)
-    colour = pictures[:, :3] + (brightness - 0.5)
-    colour = torch.lerp(colour.mean(1, keepdim=True), colour, 2 * saturation)
-    colour = torch.lerp(colour.mean((1, 2, 3), keepdim=True), colour, contrast + 0.5)
+def diffaugment(pictures: Tensor, draws: Draws, colour_strength: float = 1) -> Tensor:
+    brightness, saturation, contrast = (colour_strength * (draws.rand(3, 1, 1, 1) - 0.5)).unbind(1)
+    colour = pictures[:, :3] + brightness
+    colour = torch.lerp(colour.mean(1, keepdim=True), colour, 1 + 2 * saturation)
+    colour = torch.lerp(colour.mean((1, 2, 3), keepdim=True), colour, 1 + contrast)
     pictures = torch.cat([colour, pictures[:, 3:]], dim=1)
 
     (rows, rows_cut), (columns, columns_cut) = (_axis(length, draws) for length in pictures.shape[2:])

@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, TypeVar
@@ -89,7 +90,12 @@ def resolve(
             values.update(dict.fromkeys(LENGTH_OPTIONS))  # --minutes replaces a file's steps
         values.update(layer)
     values["preset"] = preset
-    return validate(kind, _nest(values), dict.fromkeys(from_file.keys() - given.keys(), config))
+    settings = validate(kind, _nest(values), dict.fromkeys(from_file.keys() - given.keys(), config))
+    for name in given:
+        for pattern, condition in settings.idle_options().items():
+            if fnmatchcase(name, pattern):
+                raise InputError(f"Option {name} has an effect only {condition}. Leave it out.")
+    return settings
 
 
 def validate(kind: type[SettingsT], values: Mapping[str, Any], origins: Mapping[str, Any]) -> SettingsT:

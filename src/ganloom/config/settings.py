@@ -79,6 +79,13 @@ class Settings(Section):
     train: Training = Training()
     log: Logging = Logging()
 
+    def idle_options(self) -> dict[str, str]:
+        """Patterns of the options that these settings leave unused, each with when it would be used.
+
+        Such a flag is refused. A config file may hold them, since a run's own lists every option.
+        """
+        return {}
+
     @model_validator(mode="after")
     def _one_length(self) -> Self:
         given = [name for name in LENGTH_OPTIONS if getattr(self, name) is not None]

@@ -1,10 +1,15 @@
-"""Learning-rate factors for `Phase.schedule`."""
+"""Learning-rate factors for `Phase.schedule`, and intervals for `Phase.when`."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 from ganloom.engine.recipe import Progress
+
+
+def every(steps: int) -> Callable[[Progress], bool]:
+    return lambda progress: progress.step % steps == 0
 
 
 @dataclass(frozen=True)

@@ -21,13 +21,14 @@ def train(pictures, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("variant", ["ada", "r3gan", "projected"])
+@pytest.mark.parametrize("variant", ["ada", "r3gan", "projected", "muon"])
 def test_each_variant_resumes_its_controllers_and_lazy_phases(
     train, tmp_path, small_backbone, monkeypatch, variant
 ):
     name, weights = small_backbone
     options = {
         "ada": {"augment": {"kind": "ada", "ramp_images": 100}},
+        "muon": {"optim.muon_rate": 0.02},
         "r3gan": {"loss.kind": "r3gan", "optim.reuse_fakes": False},
         "projected": {
             "loss.kind": "hinge",
@@ -41,9 +42,8 @@ def test_each_variant_resumes_its_controllers_and_lazy_phases(
     ganloom.resume(again, from_step=5)
     assert_same_state(again, tmp_path / "run")
     assert final_state(again)["recipe.mean_path_length"] > 0
-    assert {"ada": "critic/augment_probability", "r3gan": "critic/r2", "projected": "critic/adversarial"}[
-        variant
-    ] in metrics(again)[0]
+    logged = {"ada": "critic/augment_probability", "r3gan": "critic/r2"}.get(variant, "critic/adversarial")
+    assert logged in metrics(again)[0]
     if variant == "ada":
         assert final_state(again)["recipe.ada.probability"] > 0
 
@@ -103,6 +103,10 @@ def test_the_best_checkpoint_is_kept(train, tmp_path, monkeypatch, small_backbon
     [
         {"pictures.mirror": True},
         {"model.clamp": 0.5},
+        {"model.output_scale": 0.2},
+        {"augment.colour": 0.4},
+        {"optim.muon_rate": 0.01},
+        {"optim.clip_fakes": 0.9},
         {"critic.group": 1},
         {"critic.skips": False},
         {"loss.kind": "hinge"},
@@ -120,3 +124,9 @@ def test_the_best_checkpoint_is_kept(train, tmp_path, monkeypatch, small_backbon
 )
 def test_options_take_effect(train, option):
     assert not torch.equal(train("changed", **option).generate(), train().generate())
+
+
+@pytest.mark.parametrize("option", ["augment.target", "critic.head_rate", "metrics.count"])
+def test_an_option_of_an_unused_variant_is_refused(train, option):
+    with pytest.raises(ganloom.InputError, match=f"{option} has an effect only with --"):
+        train(**{option: 8 if "count" in option else 0.5})

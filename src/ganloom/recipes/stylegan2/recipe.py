@@ -2,8 +2,8 @@
 
 import copy
 import math
-from collections.abc import Iterable, Mapping
-from functools import cached_property
+from collections.abc import Mapping
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +15,13 @@ from ganloom.augment.diffaugment import diffaugment
 from ganloom.data.pictures import PictureSet, read_pictures
 from ganloom.engine.model import Model, load_whole, under
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
-from ganloom.engine.schedules import Decay
+from ganloom.engine.schedules import Decay, every
 from ganloom.errors import InputError
 from ganloom.losses.adversarial import HINGE, LOGISTIC, RELATIVISTIC
 from ganloom.losses.penalties import input_gradient, zero_centred_penalty
 from ganloom.metrics.picture_sets import Judge
 from ganloom.nets.ema import update_average
+from ganloom.nets.muon import Muon
 from ganloom.nets.projected import ProjectedDiscriminator
 from ganloom.nets.spectral import iterate_spectral_norms
 from ganloom.nets.stylegan2.discriminator import Discriminator
@@ -69,6 +70,8 @@ class StyleGAN2Recipe(Recipe):
         )
         counts = torch.tensor(data.labels).bincount().tolist() if data.classes else []
         self.model = StyleGAN2(Spec(shape=shape, class_names=data.classes, class_counts=counts))
+        for layer in self.model.generator.to_pictures:
+            layer.get_parameter("weight").data *= networks.output_scale
         self.generator = copy.deepcopy(self.model.generator)
         self.critic: Discriminator | ProjectedDiscriminator
         if critic.kind == "projected":
@@ -156,52 +159,41 @@ class StyleGAN2Recipe(Recipe):
         return torch.where(is_second, generator.styles(batch.randn(generator.shape.latent), labels), styles)
 
     def _generate(self, batch: Batch) -> Tensor:
-        return self.generator(self._styles(batch), self.generator.draw_noise(batch.randn))
+        fake = self.generator(self._styles(batch), self.generator.draw_noise(batch.randn))
+        share = self.settings.optim.clip_fakes
+        return fake.lerp(fake.clamp(-1, 1), share) if share else fake
 
     def _score(self, batch: Batch, pictures: Tensor) -> Tensor:
         if self.ada:
             pictures = self.ada(pictures, batch)
         elif self.settings.augment.kind == "diffaugment":
-            pictures = diffaugment(pictures, batch)
+            pictures = diffaugment(pictures, batch, self.settings.augment.colour)
         return self.critic(pictures, batch.examples[1])
 
     def phases(self, stage: int) -> list[Phase]:
-        loss = self.settings.loss
+        loss, phase = self.settings.loss, partial(Phase, schedule=SCHEDULES[self.settings.optim.schedule])
         path_every = loss.path_every if loss.path_length else None
         r1_every = loss.r1_every if self.gamma and not self.adversarial.is_relative else None
-        trainable = (
-            self.critic.trainable()
-            if isinstance(self.critic, ProjectedDiscriminator)
-            else self.critic.parameters()
-        )
-        generator = self._with_penalty(
-            self.generator.parameters(),
-            ("generator", self.generator_loss),
-            ("path", self.path_length_loss),
-            path_every,
-        )
-        critic = self._with_penalty(trainable, ("critic", self.critic_loss), ("r1", self.r1_loss), r1_every)
+        generator = [phase("generator", self._optimizer(self.generator, path_every), self.generator_loss)]
+        critic = [phase("critic", self._optimizer(self.critic, r1_every), self.critic_loss)]
+        if path_every:
+            generator.append(phase("path", generator[0].optimizer, self.path_length_loss, every(path_every)))
+        if r1_every:
+            critic.append(phase("r1", critic[0].optimizer, self.r1_loss, every(r1_every)))
         is_critic_first = self.adversarial.is_relative and not self.settings.optim.reuse_fakes
         return critic + generator if is_critic_first else generator + critic
 
-    def _with_penalty(
-        self,
-        parameters: Iterable[nn.Parameter],
-        main: tuple[str, Any],
-        penalty: tuple[str, Any],
-        every: int | None,
-    ) -> list[Phase]:
-        """A lazy penalty takes extra steps on the network's optimiser, so Adam is slowed to match."""
-        pace, schedule = every / (every + 1) if every else 1, SCHEDULES[self.settings.optim.schedule]
-        optimizer = torch.optim.Adam(
-            parameters, self.settings.optim.rate * pace, (0.0, 0.99**pace), fused=True
-        )
-        phases = [Phase(main[0], optimizer, main[1], schedule=schedule)]
-        if every:
-            phases.append(
-                Phase(penalty[0], optimizer, penalty[1], lambda at: at.step % every == 0, schedule=schedule)
+    def _optimizer(self, network: nn.Module, penalty_every: int | None) -> torch.optim.Optimizer:
+        """A lazy penalty takes extra steps on the network's optimiser, so that is slowed to match."""
+        optim, pace = self.settings.optim, penalty_every / (penalty_every + 1) if penalty_every else 1
+        betas = (0.0, 0.99**pace)
+        if isinstance(network, ProjectedDiscriminator):  # whose weights are not equalised
+            return torch.optim.Adam(
+                network.trainable(), self.settings.critic.head_rate * pace, betas, fused=True
             )
-        return phases
+        if optim.muon_rate:
+            return Muon(network.parameters(), optim.rate * pace, betas, optim.muon_rate * pace)
+        return torch.optim.Adam(network.parameters(), optim.rate * pace, betas, fused=True)
 
     def after_step(self, progress: Progress, results: Mapping[str, Tensor]) -> None:
         optim, batch = self.settings.optim, self.settings.train.batch

@@ -41,6 +41,8 @@ class Networks(Section):
     """Layers from z to w."""
     clamp: PositiveFloat | None = None
     """Bound activations to this; 256 suits float16."""
+    output_scale: PositiveFloat = 1
+    """Scales the first weights of the output layers. At 1, the first pictures are far out of range."""
 
 
 class Critic(Section):
@@ -58,6 +60,8 @@ class Critic(Section):
     """projected: its file, instead of downloading it."""
     head_width: PositiveInt = 16
     """projected: channels of the finest head; 64 in the paper."""
+    head_rate: PositiveFloat = 0.0002
+    """projected: Adam's learning rate for the heads."""
 
 
 class Losses(Section):
@@ -80,6 +84,8 @@ class Losses(Section):
 class Augmentation(Section):
     kind: Literal["ada", "diffaugment", "off"] = "diffaugment"
     """What is done to every picture that the critic sees."""
+    colour: Share = 1
+    """diffaugment: the strength of its changes of colour."""
     target: Share = 0.6
     """ada: the mean sign of the real scores to steer to."""
     ramp_images: PositiveInt | None = None
@@ -89,8 +95,10 @@ class Augmentation(Section):
 class Optimisation(Section):
     images: PositiveInt = 200_000
     """Real pictures to show, when no length is given."""
-    rate: PositiveFloat = 0.008
+    rate: PositiveFloat = 0.0025
     """Adam's learning rate."""
+    muon_rate: PositiveFloat | None = None
+    """Train weight matrices with Muon at this rate, and only the rest with Adam."""
     schedule: Literal["constant", "linear"] = "linear"
     """linear: decay to a tenth over the last third."""
     ema_images: PositiveFloat | None = None
@@ -99,6 +107,32 @@ class Optimisation(Section):
     """Cap the half-life at this share of the images seen. 0 sets no cap."""
     reuse_fakes: bool = True
     """Train the critic on the pictures of the generator's update, which saves a forward pass."""
+    clip_fakes: Share = 0
+    """Hide this share of what exceeds black or white from the critic, as saving a picture hides all."""
+
+
+class Method(Section):
+    """All that says how the generator is made, for recipes that train one as their first stage."""
+
+    model: Networks = Networks()
+    critic: Critic = Critic()
+    loss: Losses = Losses()
+    augment: Augmentation = Augmentation()
+    optim: Optimisation = Optimisation()
+
+    def idle_variants(self, prefix: str = "") -> dict[str, str]:
+        owners = {
+            ("critic", "residual"): ("group", "skips", "label_layers"),
+            ("critic", "projected"): ("backbone*", "head_*"),
+            ("augment", "ada"): ("target", "ramp_images"),
+            ("augment", "diffaugment"): ("colour",),
+        }
+        return {
+            f"{prefix}{section}.{option}": f"with --{prefix}{section}.kind {kind}"
+            for (section, kind), options in owners.items()
+            for option in options
+            if getattr(self, section).kind != kind
+        }
 
 
 class Metrics(Section):
@@ -126,7 +160,7 @@ _PUBLISHED: dict[str, Any] = {
 }
 
 
-class StyleGAN2Settings(Settings):
+class StyleGAN2Settings(Method, Settings):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": {
             "size": 16,
@@ -134,29 +168,36 @@ class StyleGAN2Settings(Settings):
             "model": {"channel_base": 128, "channel_max": 8, "latent": 16},
             "critic.group": 2,
             "loss": {"path_length": 2, "mixing": 0.9, "r1_every": 4},
-            "optim": {"images": 160, "rate": 0.0025},
+            "optim.images": 160,
             "log.every": 1,
         },
-        # A narrow generator loses to its critic at once under the published gamma.
-        "cpu": {"size": 32, "train.batch": 16, "loss": {"gamma_scale": 3 / 64, "r1_every": 8}},
+        "cpu": {
+            "size": 32,
+            "train.batch": 8,
+            "model": {"latent": 64, "output_scale": 0.2},
+            # A narrow generator loses to its critic at once under the published gamma.
+            "loss": {"gamma_scale": 1 / 128, "r1_every": 8},
+            "augment.colour": 0.4,
+            "optim": {"images": 100_000, "rate": 0.004, "muon_rate": 0.024, "clip_fakes": 0.9},
+        },
         "gpu": {
             "size": 128,
             "train.batch": 32,
             "model": {"channel_base": 16384, "channel_max": 512, "latent": 512},
             "loss": {"path_length": 2, "mixing": 0.9},
             "augment": {"kind": "ada", "ramp_images": 100_000},
-            "optim": {"images": 2_000_000, "rate": 0.0025},
+            "optim.images": 2_000_000,
         },
         "paper": _PUBLISHED,
     }
 
     pictures: Pictures = Pictures()
-    model: Networks = Networks()
-    critic: Critic = Critic()
-    loss: Losses = Losses()
-    augment: Augmentation = Augmentation()
-    optim: Optimisation = Optimisation()
     metrics: Metrics = Metrics()
+
+    def idle_options(self) -> dict[str, str]:
+        return self.idle_variants() | (
+            {} if self.log.score_every else {"metrics.*": "with --log.score-every"}
+        )
 
     @model_validator(mode="after")
     def _large_enough(self) -> Self:
