@@ -1,9 +1,11 @@
 """Data and helpers that tests share."""
 
 import json
+import math
 import random
 import subprocess
 import sys
+from fractions import Fraction
 from pathlib import Path
 
 import pytest
@@ -85,3 +87,34 @@ def damage(path):
     content = bytearray(path.read_bytes())
     content[-1] ^= 1
     path.write_bytes(content)
+
+
+def write_video(path, frames, rate=25, times=None, codec="libx264", **options):
+    """PIL frames, at `times` in seconds if given."""
+    import av
+
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, rate=rate, options=options)
+        stream.width, stream.height = frames[0].size
+        stream.pix_fmt, stream.codec_context.time_base = "yuv420p", Fraction(1, 1000)
+        for index, image in enumerate(frames):
+            frame = av.VideoFrame.from_image(image)
+            frame.pts = round(1000 * (index / rate if times is None else times[index]))
+            frame.time_base = Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+def draw_clips(folder, count=3, length=10, side=16):
+    """A ball that swings from side to side, in another colour and phase in each clip."""
+    (folder / "clips").mkdir()
+    for index in range(count):
+        frames = [Image.new("RGB", (4 * side, 4 * side), (30, 30, 60)) for _ in range(length)]
+        for time, frame in enumerate(frames):
+            x = side * (2 + math.sin(0.15 * time + 2 * index))
+            ImageDraw.Draw(frame).circle(
+                (x, 2 * side), side, fill=[(250, 200, 40), (60, 220, 250)][index % 2]
+            )
+        write_video(folder / "clips" / f"{index}.mp4", frames)
+    return folder / "clips"

@@ -12,15 +12,25 @@ import pytest
 import torch
 
 import ganloom
+from ganloom import media
 from ganloom.engine.archive import Archive
 from ganloom.engine.step import StageRunner
-from ganloom.media.pictures import read_picture, to_bytes
 from ganloom.recipes import BUILT_IN, find_settings
-from tests.support import TOY, assert_same_state, draw_photo, draw_pictures, final_state, metrics, run_python
+from tests.support import (
+    TOY,
+    assert_same_state,
+    draw_clips,
+    draw_photo,
+    draw_pictures,
+    final_state,
+    metrics,
+    run_python,
+)
 
 DATA = {
     "singan": lambda folder: draw_photo(folder / "photo.png"),
     "stylegan2": draw_pictures,
+    "mocogan-hd": draw_clips,
     TOY: lambda folder: draw_photo(folder / "photo.png"),
 }
 
@@ -162,10 +172,11 @@ def test_two_torchrun_nodes_match_one_process(case, tmp_path):
 
 @pytest.mark.parametrize("source", [".", "model.safetensors", "checkpoints/step-00000012.safetensors"])
 def test_a_reloaded_model_gives_the_previews_picture(case, source):
+    model = case.load(case.finished / source)
     with torch.no_grad():
-        picture = case.load(case.finished / source).preview()["samples"]
-    saved = read_picture(case.finished / "samples" / "step-00000012-samples.png")
-    assert torch.equal(to_bytes(picture), to_bytes(saved))
+        preview = model.preview()["samples"]
+    (saved,) = (case.finished / "samples").glob("step-00000012-samples.*")
+    assert media.encode(preview, saved.suffix, model.fps) == saved.read_bytes()
 
 
 def test_the_same_seed_gives_the_same_samples(case):

@@ -14,7 +14,8 @@ from ganloom.engine.archive import Archive, DamagedFile
 from ganloom.engine.devices import choose_device
 from ganloom.engine.distributed import World, connected
 from ganloom.engine.folder import RunFolder
-from ganloom.engine.model import Model, load_whole
+from ganloom.engine.model import Model
+from ganloom.engine.opening import build_model, read_model
 from ganloom.engine.plan import make_plan
 from ganloom.engine.recipe import Data, Recipe
 from ganloom.engine.record import Record
@@ -61,6 +62,8 @@ def train(
         folder.require_unused()  # again: another command may have come first
         record.write(folder.config)
         folder.keep_copy(data)
+        for option, path in _given_models(settings).items():
+            read_model(path).without_training().write(folder.given_model(option))
         terminal.keep_log(folder.log)
         launch.lead(built, source, record, data, None, folder, terminal, started)
     built.model.training_data = data
@@ -98,6 +101,8 @@ def resume(
         origins = dict.fromkeys(flatten(record.settings).keys() - changes.keys(), folder.config)
         settings = validate(kind.settings_type, record.settings | changes, origins)
         settings = _share_batch(settings, terminal, may_grow=False)
+        copies = {option: folder.given_model(option) for option in _given_models(settings)}
+        settings = settings.model_copy(update={o: str(file) for o, file in copies.items() if file.exists()})
         require_trackers(settings.log)
         path = Path(data) if data else folder.find_data(record.data)
         built = launch.build(kind, settings, launch.read_same_data(kind, path, settings, record))
@@ -123,8 +128,8 @@ def resume(
 def load(model: str | Path, *, device: str = "auto", recipe: "RecipeLike | None" = None) -> Model:
     """Open a run folder, a checkpoint or a model file. A user's own recipe must be named again."""
     chosen, path = choose_device(device), Path(model)
-    archive = _read_model(path, prefer_checkpoint=False)
-    built = _build_model(recipe_for_stored(archive.config["recipe"], recipe, path), archive, path)
+    archive = read_model(path)
+    built = build_model(recipe_for_stored(archive.config["recipe"], recipe, path).model_type, archive, path)
     for folder in (RunFolder(path), RunFolder(path.parent), RunFolder(path.parent.parent)):
         if built.training_data is None and "step" in archive.config and folder.config.is_file():
             with suppress(InputError):
@@ -153,12 +158,7 @@ def import_model(recipe: RecipeLike, path: str | Path, out: str | Path, **option
     with preserved_random_state(choose_device("cpu")):
         model, others = kind.import_model(Path(path), **options)
     archive = Archive.of_model(model, name_of(kind))
-    if others:
-        tensors = model.state_dict(prefix="model.") | others
-        archive = Archive(
-            archive.config | {"training": {}}, {f"recipe.{name}": value for name, value in tensors.items()}
-        )
-    archive.write(file)
+    (archive.with_recipe_state(others) if others else archive).write(file)
     return model.eval()
 
 
@@ -177,6 +177,10 @@ def _resolve(kind: type[Recipe], options: dict[str, Any], config: str | Path | N
         model, archive = _source(kind, Path(settings.init_from))
         matched = kind.settings_to_match(model, archive.recipe_state)
     return resolve(kind.settings_type, options, file, "gpu" if has_gpu else "cpu", matched)
+
+
+def _given_models(settings: Settings) -> dict[str, Path]:
+    return {option: Path(path) for option in settings.model_options if (path := getattr(settings, option))}
 
 
 def _share_batch(settings: Settings, terminal: Terminal, may_grow: bool) -> Settings:
@@ -263,48 +267,10 @@ def _choose_checkpoint(folder: RunFolder, step: int | None, terminal: Terminal) 
     return Archive.read(folder.checkpoint(step))
 
 
-def _read_model(path: Path, prefer_checkpoint: bool) -> Archive:
-    if not path.is_dir():
-        if not path.exists():
-            raise InputError(
-                f"{path} does not exist. Give a run folder, a checkpoint or a model.safetensors."
-            )
-        try:
-            return Archive.read(path)
-        except DamagedFile as error:
-            raise InputError(
-                f"{error} Use another copy or checkpoint; for other programs' weights, see `ganloom import`."
-            ) from None
-    folder = RunFolder(path)
-    has_checkpoints = bool(folder.checkpoint_steps())
-    if folder.model.exists() and not (prefer_checkpoint and has_checkpoints):
-        try:
-            return Archive.read(folder.model)
-        except DamagedFile as error:
-            if not has_checkpoints:
-                raise InputError(f"{error} Use another copy.") from None
-            warnings.warn(f"{error} Using the newest checkpoint instead.", stacklevel=1)
-    if checkpoint := folder.newest_checkpoint(warnings.warn):
-        return checkpoint
-    folder.require_run()
-    raise InputError(f"{path} has saved no model yet. Continue it with `ganloom resume`.")
-
-
-def _build_model(kind: type[Recipe], archive: Archive, path: Path) -> Model:
-    try:
-        with preserved_random_state(choose_device("cpu")):
-            model = kind.model_type(kind.model_type.spec_type(**archive.config["spec"]))
-        load_whole(model, archive.model_state)
-    except ValueError as error:
-        raise InputError(
-            f"{path} does not fit {name_of(kind)}: {error}. Use the code that made it."
-        ) from None
-    return model.eval().requires_grad_(False)
-
-
 def _source(kind: type[Recipe], path: Path) -> tuple[Model, Archive]:
-    archive = _read_model(path, prefer_checkpoint=True)
-    return _build_model(recipe_for_stored(archive.config["recipe"], kind, path), archive, path), archive
+    archive = read_model(path, prefer_checkpoint=True)
+    recipe_for_stored(archive.config["recipe"], kind, path)
+    return build_model(kind.model_type, archive, path), archive
 
 
 def _init_from(recipe: Recipe, path: Path, terminal: Terminal) -> None:

@@ -29,7 +29,9 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="the folder to write to")
     parser.add_argument("--count", type=int, metavar="N", help="how many (default: 16)")
     parser.add_argument("--grid", action="store_true", help="write one contact sheet instead")
-    parser.add_argument("--format", dest="suffix", choices=("png", "jpg", "webp"), help="(default: png)")
+    parser.add_argument(
+        "--format", dest="suffix", choices=("png", "jpg", "webp", "mp4", "gif"), help="(default: png, or mp4)"
+    )
     group = parser.add_argument_group("singan")
     group.add_argument(
         "--size", type=int, metavar="PX", help="the canvas's longer side; more of the scene fits"
@@ -41,7 +43,14 @@ def add_commands(commands: Commands) -> None:
     group.add_argument(
         "--start-level", type=int, metavar="N", help="keep the photo's own levels below this one"
     )
-    group = parser.add_argument_group("stylegan2")
+    group = parser.add_argument_group("mocogan-hd")
+    group.add_argument("--frames", type=int, metavar="N", help="a clip's length (default: as trained)")
+    group.add_argument(
+        "--interpolate", type=int, nargs="?", const=1, metavar="N", help="add N frames between each two"
+    )
+    group.add_argument("--content", type=int, metavar="N", help="give every clip the content of sample N")
+    group.add_argument("--motion", type=int, metavar="N", help="give every clip the motion of sample N")
+    group = parser.add_argument_group("stylegan2 and mocogan-hd")
     add_truncation(group)
     add_label(group)
     group.add_argument(
@@ -67,6 +76,10 @@ def add_commands(commands: Commands) -> None:
         "--out", required=True, metavar="MODEL", help="a new FILE.safetensors, or a folder for it"
     )
     parser.add_argument("--data", help="singan: the photo, which the reference trainer's checkpoint lacks")
+    group = parser.add_argument_group("mocogan-hd, where PATH is the motion weights or their folder")
+    group.add_argument("--image-generator", metavar="FILE", help="the StyleGAN2 (default: the one in PATH)")
+    group.add_argument("--pca", metavar="DIR", help="the folder of pca_comp.npy (default: the one in PATH)")
+    group.add_argument("--step-size", type=float, metavar="X", help="as it was trained with (default: 0.2)")
 
 
 def sample(
@@ -74,17 +87,20 @@ def sample(
     count: int | None = None,
     seed: int = 0,
     grid: bool = False,
-    suffix: str = "png",
+    suffix: str | None = None,
     **options: Any,
 ) -> None:
+    from ganloom.media import require_suffix
     from ganloom.media.pictures import contact_sheet
 
     count = (1 if options.get("reconstruction") else 16) if count is None else count
     require_range("count", count, 1)
     model = ganloom.load(**pick(options, "model", "device", "recipe"))
-    require_accepted(model.draw, options, model)
+    require_accepted(options, model, model.draw, model.stream)
+    suffix = suffix or ("mp4" if model.fps else "png")
     names = [f"grid-{seed}"] if grid else [f"sample-{seed}-{index:04d}" for index in range(count)]
     paths = [out / f"{name}.{suffix}" for name in names]
+    require_suffix(paths[0], is_clip=bool(model.fps))
     require_new(paths)
     results = (
         [contact_sheet(model.generate(count, seed, **options))]
@@ -92,13 +108,13 @@ def sample(
         else model.stream(count, seed, **options)
     )
     for path, result in zip(paths, results, strict=True):
-        ganloom.save(result, path)
+        ganloom.save(result, path, fps=model.fps or 10)
     print(f"Wrote {paths[0]}" if len(paths) == 1 else f"Wrote {len(paths)} samples to {out}")
 
 
 def evaluate(as_json: bool = False, **options: Any) -> None:
     model = ganloom.load(**pick(options, "model", "device", "recipe"))
-    require_accepted(model.evaluate, options, model)
+    require_accepted(options, model, model.evaluate)
     print_result(model.evaluate(**options), as_json)
 
 

@@ -102,9 +102,10 @@ def pick(options: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: options.pop(name) for name in names if name in options}
 
 
-def require_accepted(function: Callable[..., Any], options: Mapping[str, Any], owner: object) -> None:
+def require_accepted(options: Mapping[str, Any], owner: object, *methods: Callable[..., Any]) -> None:
     """Refuse flags that belong to another method's models."""
-    for name in options.keys() - inspect.signature(function).parameters.keys():
+    accepted = {name for method in methods for name in inspect.signature(method).parameters}
+    for name in options.keys() - accepted:
         raise InputError(
             f"{dashed('--' + name)} does not apply to a {type(owner).__name__} model. Leave it out."
         )

@@ -49,6 +49,8 @@ class Settings(Section):
     """A recipe extends this with its own sections and fills in `presets`."""
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {"cpu": {}, "gpu": {}}
+    # Options that name a MODEL which training builds on. The run keeps a copy, so that it resumes alone.
+    model_options: ClassVar[tuple[str, ...]] = ()
 
     preset: str = "cpu"
     """The named settings to start from. Default: gpu with a GPU, otherwise cpu."""

@@ -5,8 +5,9 @@ import os
 import posixpath
 import zlib
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -32,7 +33,7 @@ SCAN_CHUNK = 256  # files in flight
 _MODES = {1: "grey", 3: "colour", 4: "colour with transparency"}
 
 
-class _Facts(NamedTuple):
+class PictureFacts(NamedTuple):
     height: int
     width: int
     channels: int
@@ -44,11 +45,26 @@ class PictureSet(Data):
     """Item i is (picture, label). The picture is bytes (channels, height, width); a fourth channel is
     alpha, and the colours under it lie on white."""
 
+    path: Path
+    shape: tuple[int, int, int]
+    classes: list[str] = field(default_factory=list)
+    labels: list[int] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def __getitem__(self, index: int) -> tuple[Tensor, int]:
+        raise NotImplementedError
+
+    def pictures(self, indices: range | list[int]) -> Tensor:
+        """In −1..1."""
+        return torch.stack([self[index][0] for index in indices]) / 127.5 - 1
+
+
+@dataclass(kw_only=True)
+class PictureFiles(PictureSet):
     source: Source
     names: list[str]
-    labels: list[int]
-    classes: list[str]
-    shape: tuple[int, int, int]
     cache: dict[int, Tensor] | None  # filled as pictures are first used
 
     def __len__(self) -> int:
@@ -72,10 +88,6 @@ class PictureSet(Data):
             ) from None
         return to_bytes(cover(with_channels(picture, channels), (height, width)))
 
-    def pictures(self, indices: range | list[int]) -> Tensor:
-        """In −1..1."""
-        return torch.stack([self[index][0] for index in indices]) / 127.5 - 1
-
 
 def read_pictures(
     path: Path,
@@ -85,30 +97,19 @@ def read_pictures(
     channels: int | None = None,
     labelled: bool = False,
     cache_bytes: int = 1 << 30,
-) -> PictureSet:
+) -> PictureFiles:
     """Decode every file once, so that all bad ones are known before training starts.
 
     `size` is the longer side, or both. By default the aspect (width over height) and channels follow the set.
     """
     source = Source(path)
-    names, skipped, sizes, modes, digest = (
-        [],
-        {},
-        Counter[tuple[int, int]](),
-        Counter[int](),
-        hashlib.sha256(),
-    )
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        for start in range(0, len(source.names), SCAN_CHUNK):
-            chunk = source.names[start : start + SCAN_CHUNK]
-            for name, facts in zip(chunk, pool.map(lambda name: _inspect(source, name), chunk), strict=True):
-                if isinstance(facts, str):
-                    skipped[name] = facts
-                    continue
-                names.append(name)
-                sizes[facts.height, facts.width] += 1
-                modes[facts.channels] += 1
-                digest.update(facts.checksum.to_bytes(4))
+    skipped: dict[str, str] = {}
+    names, sizes, modes, digest = [], Counter[tuple[int, int]](), Counter[int](), hashlib.sha256()
+    for name, facts in inspect_pictures(source, source.names, skipped):
+        names.append(name)
+        sizes[facts.height, facts.width] += 1
+        modes[facts.channels] += 1
+        digest.update(facts.checksum.to_bytes(4))
     if not names:
         example = "".join(f" ({name}: {cause})" for name, cause in list(skipped.items())[:1])
         raise InputError(f"{path} holds no readable picture{example}. Give a folder or zip of pictures.")
@@ -116,11 +117,11 @@ def read_pictures(
     classes, labels = _labels(names, path) if labelled else ([], [0] * len(names))
     digest.update(repr(labels).encode())
     if isinstance(size, int):
-        size = scaled_to((10_000, round(10_000 * (aspect or _common_aspect(sizes)))), size)
+        size = usual_size(sizes, size, aspect)
     shape = (channels or _common_channels(modes), *size)
     is_cached = len(names) * shape[0] * size[0] * size[1] <= cache_bytes
     small = sum(count for (height, width), count in sizes.items() if height < size[0] or width < size[1])
-    found = PictureSet(
+    found = PictureFiles(
         summary=f"{len(names):,} picture{'s' * (len(names) > 1)}"
         + (f" in {len(classes)} classes" if classes else "")
         + f", used at {size[1]}×{size[0]} in {_MODES[shape[0]]}, "
@@ -128,6 +129,7 @@ def read_pictures(
         fingerprint=digest.hexdigest(),
         skipped=skipped,
         warnings=[f"{small:,} of the pictures are smaller than that, and are enlarged."] if small else [],
+        path=path,
         source=source,
         names=names,
         labels=labels,
@@ -139,14 +141,32 @@ def read_pictures(
     return found
 
 
-def _inspect(source: Source, name: str) -> _Facts | str:
+def inspect_pictures(
+    source: Source, names: list[str], skipped: dict[str, str]
+) -> Iterator[tuple[str, PictureFacts]]:
+    """The readable ones among `names`. The others go into `skipped`, each with its cause."""
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        for start in range(0, len(names), SCAN_CHUNK):
+            chunk = names[start : start + SCAN_CHUNK]
+            for name, facts in zip(chunk, pool.map(lambda name: _inspect(source, name), chunk), strict=True):
+                if isinstance(facts, str):
+                    skipped[name] = facts
+                else:
+                    yield name, facts
+
+
+def _inspect(source: Source, name: str) -> PictureFacts | str:
     """What a file holds, or why it cannot be used."""
     try:
         content = source.read(name)
         picture, (height, width) = decode_picture(content, enough=32)
     except (OSError, UnreadablePicture) as error:
         return getattr(error, "strerror", None) or str(error)
-    return _Facts(height, width, len(picture), zlib.crc32(content))
+    return PictureFacts(height, width, len(picture), zlib.crc32(content))
+
+
+def usual_size(sizes: Counter[tuple[int, int]], longer_side: int, aspect: float | None) -> tuple[int, int]:
+    return scaled_to((10_000, round(10_000 * (aspect or _common_aspect(sizes)))), longer_side)
 
 
 def _common_aspect(sizes: Counter[tuple[int, int]]) -> float:

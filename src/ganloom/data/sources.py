@@ -4,7 +4,9 @@ import os
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
+from typing import IO
 
 from ganloom.errors import InputError
 
@@ -15,7 +17,7 @@ _CLUTTER = ("__macosx", "thumbs.db", "desktop.ini")  # and every name that start
 class Source:
     """Names are relative, with forward slashes, in sorted order. `read` is safe in several threads."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, may_be_one_file: bool = False) -> None:
         self.path, self.archive = path, None
         if path.is_dir():
             names = _walk(path, "", {os.path.realpath(path)})
@@ -25,24 +27,33 @@ class Source:
             except zipfile.BadZipFile as error:
                 raise InputError(f"{path} is a damaged zip file: {error}. Pack it again.") from None
             names = (member.filename for member in self.archive.infolist() if not member.is_dir())
+        elif may_be_one_file and path.is_file():
+            self.path, names = path.parent, iter([path.name])
         else:
             cause = "is neither a folder nor a whole zip file" if path.exists() else "does not exist"
             raise InputError(f"{path} {cause}. Give the folder that holds the data.")
         self.names = sorted(name for name in names if not any(map(_is_clutter, PurePosixPath(name).parts)))
 
-    def read(self, name: str) -> bytes:
+    @contextmanager
+    def open(self, name: str) -> Iterator[IO[bytes]]:
         """Raises OSError, with the cause, for a file that cannot be had."""
+        if self.archive is None and not (self.path / name).is_file():
+            (self.path / name).stat()  # says why, if it is missing
+            raise OSError("it is not a regular file")
+        try:
+            with self.archive.open(name) if self.archive else (self.path / name).open("rb") as file:
+                yield file
+        except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:  # damaged or encrypted
+            if self.archive is None:
+                raise
+            raise OSError(str(error)) from None
+
+    def read(self, name: str) -> bytes:
         size = self.archive.getinfo(name).file_size if self.archive else (self.path / name).stat().st_size
         if size > LARGEST_FILE_BYTES:
             raise OSError(f"it is larger than {LARGEST_FILE_BYTES >> 30} GiB")
-        if self.archive is None:
-            if not (self.path / name).is_file():
-                raise OSError("it is not a regular file")
-            return (self.path / name).read_bytes()
-        try:
-            return self.archive.read(name)
-        except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:  # damaged or encrypted
-            raise OSError(str(error)) from None
+        with self.open(name) as file:
+            return file.read()
 
 
 def _is_clutter(part: str) -> bool:

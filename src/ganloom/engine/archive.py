@@ -53,6 +53,14 @@ class Archive:
     def model_state(self) -> Mapping[str, Tensor]:
         return under("recipe.model.", self.tensors) if "training" in self.config else self.tensors
 
+    def with_recipe_state(self, others: Mapping[str, Tensor]) -> "Archive":
+        """A model together with tensors of its recipe, such as an imported critic's."""
+        tensors = {f"model.{name}": value for name, value in self.model_state.items()} | dict(others)
+        return Archive(self.config | {"training": {}}, {f"recipe.{n}": value for n, value in tensors.items()})
+
+    def without_training(self) -> "Archive":
+        return Archive({key: self.config[key] for key in self.config.keys() - {"training"}}, self.model_state)
+
     def to_bytes(self) -> bytes:
         # Copied, because safetensors refuses tensors that share memory.
         tensors = {

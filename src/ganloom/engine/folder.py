@@ -71,6 +71,10 @@ class RunFolder:
         if data.is_file() and data.stat().st_size <= LARGEST_COPIED_DATA_BYTES:
             write_atomically(self.data / data.name, data.read_bytes())
 
+    def given_model(self, option: str) -> Path:
+        """The run's own copy of the model that an option names."""
+        return self.data / f"{option}.safetensors"
+
     def find_data(self, recorded: str) -> Path:
         copy = self.data / Path(recorded).name
         return copy if copy.is_file() else Path(recorded)

@@ -120,7 +120,7 @@ class Journal:
         for name, preview in previews.items():
             suffix = media.suffix_for(preview)
             path = self.folder.preview(step, name, suffix)
-            write_atomically(path, media.encode(preview, suffix))
+            write_atomically(path, media.encode(preview, suffix, self.recipe.model.fps or 10))
             for tracker in self.trackers:
                 tracker.preview(step, name, preview, path)
         self._write_report("training")

@@ -104,7 +104,7 @@ class Trainer:
     def _stage_deadline(self) -> float:
         if not self.settings.minutes:
             return math.inf
-        weights = [stage.steps for stage in self.recipe.stages()[self.at.stage :]]
+        weights = [stage.steps * stage.cost for stage in self.recipe.stages()[self.at.stage :]]
         # The run ends with a preview and a save, like the stage before, and then with scores.
         seconds_left = 60 * self.settings.minutes - self.at.stage_began - 2 * self.closing_seconds
         return self.at.stage_began + seconds_left * weights[0] / sum(weights)

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
-from PIL import Image
 from torch import Tensor, nn
 
 from ganloom.config.settings import Section
@@ -18,6 +17,8 @@ class Model(nn.Module):
     """A generator that can be rebuilt from its `spec`, which model files keep as JSON."""
 
     spec_type: ClassVar[type[Section]] = Section
+    fps: float | None = None
+    """Set by a model whose samples are clips: (frames, channels, height, width), or lists of PIL images."""
 
     def __init__(self, spec: Any) -> None:
         super().__init__()
@@ -46,8 +47,10 @@ class Model(nn.Module):
         """Samples as one tensor (count, channels, height, width) in −1..1."""
         return torch.stack(list(self.stream(count, seed, **options)))
 
-    def sample(self, count: int = 1, seed: int = 0, **options: Any) -> list[Image.Image]:
-        return [to_pil(picture) for picture in self.stream(count, seed, **options)]
+    def sample(self, count: int = 1, seed: int = 0, **options: Any) -> list[Any]:
+        """Samples as PIL images."""
+        samples = self.stream(count, seed, **options)
+        return [list(map(to_pil, sample)) if self.fps else to_pil(sample) for sample in samples]
 
     def caveats(self) -> list[str]:
         """What someone who loads this model should be warned of."""

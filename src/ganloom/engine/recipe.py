@@ -44,6 +44,8 @@ class Stage:
     steps: int
     """Its length by default, and its weight when --steps or --minutes is shared out."""
     examples: Examples | None = None
+    cost: float = 1.0
+    """How long one of its steps takes beside the other stages', which --minutes takes into account."""
 
 
 @dataclass(frozen=True)

@@ -27,3 +27,14 @@ WASSERSTEIN = AdversarialLoss(lambda real, fake: fake.mean() - real.mean(), lamb
 RELATIVISTIC = AdversarialLoss(
     lambda real, fake: softplus(fake - real).mean(), LOGISTIC.generator, is_relative=True
 )
+
+
+def relativistic_least_squares(higher: Tensor, lower: Tensor, group: int) -> Tensor:
+    """Pushes scores `higher` to 1 above the mean of `lower`, and `lower` to the mean of `higher`.
+
+    Means are over groups of up to `group` neighbours in the batch.
+    """
+    group = max(size for size in range(1, group + 1) if len(higher) % size == 0)
+    higher, lower = (scores.float().reshape(len(scores) // group, -1) for scores in (higher, lower))
+    above, below = higher - lower.mean(1, keepdim=True), lower - higher.mean(1, keepdim=True)
+    return ((above - 1).square().mean() + below.square().mean()) / 2

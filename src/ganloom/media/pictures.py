@@ -20,6 +20,11 @@ PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 LUMA = (0.299, 0.587, 0.114)
 
 
+def is_still_picture(name: str) -> bool:
+    """By its suffix, for folders where pictures lie among videos or sounds."""
+    return Image.registered_extensions().get(Path(name).suffix.lower()) not in (None, "GIF", "MPEG")
+
+
 def read_picture(source: PictureLike) -> Tensor:
     """A picture as a viewer shows it: upright and in sRGB.
 
@@ -173,7 +178,12 @@ def encode_picture(picture: Tensor, suffix: str, edited: bool = False) -> bytes:
 
 
 def contact_sheet(pictures: Tensor, columns: int | None = None, gap: int = 2) -> Tensor:
-    """Pictures (count, channels, height, width) in rows on white, as near to a square as they fill."""
+    """Pictures (count, channels, height, width) in rows on white, as near to a square as they fill.
+
+    Clips, which have an axis of frames after the first, give a clip.
+    """
+    if pictures.ndim == 5:
+        return torch.stack([contact_sheet(frames, columns, gap) for frames in pictures.unbind(1)])
     count, channels, height, width = pictures.shape
     columns = columns or math.ceil(math.sqrt(count))
     rows = math.ceil(count / columns)

@@ -37,9 +37,7 @@ class Judge:
 
     def __init__(self, data: PictureSet, embedder: Embedder, most_real: int) -> None:
         if len(data) < 4:
-            raise InputError(
-                f"{data.source.path} has {len(data)} pictures, and scores need 4. Give a larger set."
-            )
+            raise InputError(f"{data.path} has {len(data)} pictures, and scores need 4. Give a larger set.")
         self.data, self.embedder = data, embedder
         self.indices = torch.randperm(len(data), generator=generator_for("real"))[:most_real].tolist()
         file = self._cache_file()

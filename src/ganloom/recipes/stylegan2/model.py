@@ -58,7 +58,13 @@ class StyleGAN2(Model):
         noise: str = "random",
     ) -> Tensor:
         """`noise` is "random", "stored" (the same for all samples) or "none"."""
-        styles = self._styles(random, 1, truncation, label)
+        return lifted_from_white(self.generator(*self.choose(random, truncation, label, noise))[0])
+
+    def choose(
+        self, random: torch.Generator, truncation: float, label: str | None, noise: str
+    ) -> tuple[Tensor, list[Tensor]]:
+        """One sample's styles and noise maps."""
+        styles = self.styles(random, 1, truncation, label)
         if noise not in ("random", "stored", "none"):
             raise InputError(f"noise is {noise}, but must be random, stored or none.")
         maps = (
@@ -66,7 +72,7 @@ class StyleGAN2(Model):
             if noise == "random"
             else [m * (noise == "stored") for m in self.generator.stored_noise]
         )
-        return lifted_from_white(self.generator(styles, maps)[0])
+        return styles, maps
 
     def preview(self) -> dict[str, Tensor]:
         side = max(self.spec.shape.height, self.spec.shape.width)
@@ -142,7 +148,7 @@ class StyleGAN2(Model):
         target = cover(with_channels(read_picture(picture), shape.channels), (shape.height, shape.width))
         features = optional_maps(backbone, backbone_weights, 3, self.device)
         with torch.no_grad():
-            examples = self._styles(random, 2048, 1.0, label)[:, 0]
+            examples = self.styles(random, 2048, 1.0, label)[:, 0]
         style = project(self.generator, target.to(self.device), examples, features, steps, random).cpu()
         return self.render(style), style
 
@@ -185,17 +191,18 @@ class StyleGAN2(Model):
         for start in range(0, count, BATCH):
             size = min(BATCH, count - start)
             yield as_saved(
-                self.generator(self._styles(random, size, truncation, None), self._noise(random, size))
+                self.generator(self.styles(random, size, truncation, None), self._noise(random, size))
             )
 
-    def _styles(self, random: torch.Generator, count: int, truncation: float, label: str | None) -> Tensor:
+    def styles(
+        self, random: torch.Generator, count: int, truncation: float = 1.0, label: str | None = None
+    ) -> Tensor:
         require_range("truncation", truncation, -2, 2)
         latents = torch.randn(count, self.spec.shape.latent, generator=random).to(self.device)
         styles = self.generator.styles(latents, self._labels(random, count, label))
         return torch.lerp(self.generator.mean_style, styles, truncation)
 
     def _labels(self, random: torch.Generator, count: int, label: str | None) -> Tensor | None:
-        """Without `label`, classes come as often as in the training set."""
         names = self.spec.class_names
         if label is not None and label not in names:
             known = (
@@ -204,15 +211,20 @@ class StyleGAN2(Model):
                 else "It was trained without --pictures.labels."
             )
             raise InputError(f"The model has no class {label}.{suggest(label, names)} {known}")
-        if not names:
+        drawn = self.labels_at(torch.rand(count, generator=random).to(self.device)) if names else None
+        return drawn if drawn is None or label is None else drawn.fill_(names.index(label))
+
+    def labels_at(self, chances: Tensor) -> Tensor | None:
+        """A class for each number in 0..1, as often as in the training set; None if there are no classes."""
+        if not self.spec.class_names:
             return None
-        drawn = torch.multinomial(torch.tensor(self.spec.class_counts).float(), count, True, generator=random)
-        return (drawn if label is None else drawn.fill_(names.index(label))).to(self.device)
+        ends = chances.new_tensor(self.spec.class_counts).cumsum(0)
+        return torch.bucketize(chances * ends[-1], ends[:-1], right=True)
 
     def _sampled_styles(self, count: int, seed: int, truncation: float, label: str | None) -> Tensor:
         """Those of `sample(count, seed)`."""
         return torch.cat(
-            [self._styles(generator_for(seed, "sample", n), 1, truncation, label) for n in range(count)]
+            [self.styles(generator_for(seed, "sample", n), 1, truncation, label) for n in range(count)]
         )
 
     def _noise(self, random: torch.Generator, count: int) -> list[Tensor]:

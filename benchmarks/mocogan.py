@@ -1,0 +1,101 @@
+"""MoCoGAN-HD's throughput, memory and cross-domain content. Run one at a time, on an idle machine."""
+
+import argparse
+import multiprocessing
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from statistics import median
+
+import av
+import numpy as np
+import torch
+
+import ganloom
+from benchmarks import plain_mocogan
+from benchmarks.measuring import CPU, built_recipe, ganloom_command, peak_gb, print_table, runner_of
+from ganloom import Progress
+from ganloom.recipes.mocogan_hd.recipe import MoCoGANRecipe
+
+BATCH = 4
+PUBLISHED_SCHEDULE = {
+    "preset": "cpu",
+    "train.batch": BATCH,
+    "critic": {"width": 16, "kernel": 4},
+    "loss.penalty": 10,
+    "optim": {"repeats": 5, "window": None, "reuse_fakes": False},
+}
+
+
+def timed_steps(name, data):
+    recipe = built_recipe(MoCoGANRecipe, data, {"preset": "cpu"} if "cpu" in name else PUBLISHED_SCHEDULE)
+    recipe.requires_grad_(False).begin_stage(1)
+    if name == "straightforward":
+        trainer, real = plain_mocogan.Trainer(recipe), torch.stack(list(recipe.data.spread(BATCH)))
+    else:
+        runner = runner_of(recipe, stage=1)
+    times = []
+    for step in range(4):
+        started = time.perf_counter()
+        trainer.step(real) if name == "straightforward" else runner.step(Progress(1, step, None))
+        times.append(time.perf_counter() - started)
+    clips = recipe.settings.train.batch * recipe.settings.optim.repeats
+    return {"implementation": name, "clips/s": clips / median(times[1:]), "peak GB": peak_gb()}
+
+
+def throughput(options):
+    """Clips that the motion learns from per second. Each implementation has a process of its own."""
+    rows = []
+    for name in ("straightforward", "ganloom", "ganloom's cpu preset"):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            rows.append(pool.submit(timed_steps, name, options.data).result())
+    return [row | {"speed-up": row["clips/s"] / rows[0]["clips/s"]} for row in rows]
+
+
+def write_long_video(path, minutes):
+    """A bar that slides over noise, at 320×240 and 25 frames a second."""
+    backdrop = np.random.default_rng(0).integers(0, 64, (360, 320), dtype=np.uint8)
+    with av.open(path, "w") as container:
+        stream = container.add_stream("libx264", 25, width=320, height=240, options={"preset": "ultrafast"})
+        for index in range(minutes * 60 * 25):
+            planes = backdrop.copy()
+            planes[:240, index % 300 : index % 300 + 20] = 235
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))
+        container.mux(stream.encode())
+
+
+def memory(options):
+    """Peak memory of a short run that seeks in a video of 1 and of 30 minutes. DATA is not used."""
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for minutes in (1, 30):
+            write_long_video(file := Path(scratch) / f"{minutes}.mp4", minutes)
+            flags = ("--out", file.with_suffix(""), "--steps", 20, "--clips.cache-mb", 0)
+            cost = ganloom_command("train", "mocogan-hd", file, *flags)
+            rows.append({"minutes of video": minutes, "seconds": cost.seconds, "peak GB": cost.peak_gb})
+    return rows
+
+
+def cross(options):
+    """How well content holds under borrowed motion, with and without the contrastive terms."""
+    rows = []
+    for name, weights in (("with", {}), ("without", {"contrastive": 0, "matching": 0})):
+        with tempfile.TemporaryDirectory() as run:
+            settings = {"image_generator": options.image_generator, "domain": "cross", "steps": options.steps}
+            model = ganloom.train("mocogan-hd", options.data, run, loss=weights, device=CPU.type, **settings)
+            scores = model.evaluate()
+        shown = ("content_drift", "change_per_frame", "three_frame_ratio")
+        rows.append({"contrastive terms": name} | {score: scores[score] for score in shown})
+    return rows
+
+
+if __name__ == "__main__":
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (throughput, memory, cross)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("benchmark", choices=benchmarks)
+    parser.add_argument("data", type=Path, nargs="?", help="a folder of clips")
+    parser.add_argument("--image-generator", help="cross: a StyleGAN2 of another subject")
+    parser.add_argument("--steps", type=int, default=500, help="cross: the length of each run")
+    arguments = parser.parse_args()
+    print_table(benchmarks[arguments.benchmark](arguments))

@@ -1,0 +1,227 @@
+"""Videos and folders of frames, as windows of one size and one frame rate."""
+
+import hashlib
+import itertools
+import os
+import posixpath
+import re
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median_low
+
+import torch
+from torch import Tensor
+
+from ganloom.data.pictures import PictureSet, inspect_pictures, usual_size
+from ganloom.data.sources import Source
+from ganloom.engine.recipe import Data
+from ganloom.errors import InputError
+from ganloom.media.containers import UnreadableMedia
+from ganloom.media.pictures import (
+    UnreadablePicture,
+    contact_sheet,
+    cover,
+    decode_picture,
+    is_still_picture,
+    opaque,
+    to_bytes,
+)
+from ganloom.media.video import VideoFacts, frames_at, inspect_video
+
+FOLDER_RATE = 25.0  # frames per second of numbered frames, if there is no video to go by
+
+
+@dataclass(frozen=True)
+class Video:
+    name: str
+    facts: VideoFacts
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.facts.size
+
+    @property
+    def checksum(self) -> int:
+        return self.facts.checksum
+
+    def length(self, rate: float) -> int:
+        return round(self.facts.seconds * rate)
+
+    def read(self, source: Source, frames: range, rate: float, enough: int) -> Iterator[Tensor]:
+        # A quarter into each frame's time, which rounded time stamps do not disturb.
+        times = [(frame + 0.25) / rate for frame in frames]
+        with source.open(self.name) as file:
+            yield from frames_at(file, self.facts, times, enough)
+
+
+@dataclass(frozen=True)
+class FrameFolder:
+    name: str
+    files: list[str]
+    size: tuple[int, int]
+    checksum: int
+
+    def length(self, rate: float) -> int:
+        return len(self.files)
+
+    def read(self, source: Source, frames: range, rate: float, enough: int) -> Iterator[Tensor]:
+        return (decode_picture(source.read(self.files[frame]), enough)[0] for frame in frames)
+
+
+@dataclass(kw_only=True)
+class ClipSet(Data):
+    """Item i is the i-th of all windows: bytes (frames, channels, height, width)."""
+
+    source: Source
+    clips: Sequence[Video | FrameFolder]
+    rate: float
+    """Frames per second, to which every video is resampled."""
+    frames: int
+    stride: int
+    shape: tuple[int, int, int]
+    cache: list[Tensor] = field(default_factory=list)  # every clip whole, or none
+
+    def __post_init__(self) -> None:
+        self.lengths = [clip.length(self.rate) for clip in self.clips]
+        self.span = (self.frames - 1) * self.stride + 1
+        self.first_windows = [0, *itertools.accumulate(n - self.span + 1 for n in self.lengths)]
+
+    def __len__(self) -> int:
+        return self.first_windows[-1]
+
+    def __getitem__(self, index: int) -> Tensor:
+        clip, start = _locate(self.first_windows, index)
+        return self.read(clip, range(start, start + self.span, self.stride))
+
+    def read(self, clip: int, frames: range) -> Tensor:
+        if self.cache:
+            return self.cache[clip][frames.start : frames.stop : frames.step]
+        channels, height, width = self.shape
+        try:
+            pictures = self.clips[clip].read(self.source, frames, self.rate, max(height, width))
+            return torch.stack([to_bytes(cover(opaque(p, channels), (height, width))) for p in pictures])
+        except (OSError, UnreadableMedia, UnreadablePicture) as error:
+            raise InputError(
+                f"{self.source.path / self.clips[clip].name} can no longer be read: {error}. Restore it."
+            ) from None
+
+    def spread(self, count: int) -> Iterator[Tensor]:
+        """Up to `count` windows in −1..1, evenly spaced through the set."""
+        count = min(count, len(self))
+        return (self[(2 * n + 1) * len(self) // (2 * count)] / 127.5 - 1 for n in range(count))
+
+
+class Frames(PictureSet):
+    """Every frame of a set of clips, as a picture."""
+
+    def __init__(self, clips: ClipSet) -> None:
+        self.clips, self.first_frames = clips, [0, *itertools.accumulate(clips.lengths)]
+        super().__init__(
+            summary=clips.summary, fingerprint=clips.fingerprint, path=clips.source.path, shape=clips.shape
+        )
+
+    def __len__(self) -> int:
+        return self.first_frames[-1]
+
+    def __getitem__(self, index: int) -> tuple[Tensor, int]:
+        clip, frame = _locate(self.first_frames, index)
+        return self.clips.read(clip, range(frame, frame + 1))[0], 0
+
+
+def _locate(firsts: list[int], index: int) -> tuple[int, int]:
+    part = bisect_right(firsts, index) - 1
+    return part, index - firsts[part]
+
+
+def read_clips(
+    path: Path,
+    size: int | tuple[int, int],
+    *,
+    frames: int,
+    stride: int,
+    rate: float | None = None,
+    aspect: float | None = None,
+    channels: int = 3,
+    cache_bytes: int = 1 << 30,
+) -> ClipSet:
+    """`size` is the longer side, or both. By default the aspect and the frame rate follow the set."""
+    source = Source(path, may_be_one_file=True)
+    folders, skipped = _frame_folders(source)
+    videos = _videos(source, skipped)
+    rate = rate or round(median_low([video.facts.rate for video in videos] or [FOLDER_RATE]), 2)
+    clips, span = [], (frames - 1) * stride + 1
+    found_clips: list[Video | FrameFolder] = [*videos, *folders]
+    for clip in found_clips:
+        if clip.length(rate) >= span:
+            clips.append(clip)
+        else:
+            skipped[clip.name] = f"it is too short: {clip.length(rate)} of {span} frames at {rate:g} a second"
+    if not clips:
+        example = "".join(f" ({name}: {cause})" for name, cause in list(skipped.items())[-1:])
+        remedy = (
+            "Give longer clips, or lower --clips.frames or --clips.stride."
+            if found_clips
+            else "Give a folder of videos, or of folders of frames."
+        )
+        raise InputError(f"{path} holds no usable clip{example}. {remedy}")
+
+    if isinstance(size, int):
+        size = usual_size(Counter(clip.size for clip in clips), size, aspect)
+    total = sum(clip.length(rate) for clip in clips)
+    is_cached = total * channels * size[0] * size[1] <= cache_bytes
+    found = ClipSet(
+        summary=f"{len(clips):,} clip{'s' * (len(clips) > 1)} of {total:,} frames at {rate:g} a second, "
+        f"used at {size[1]}×{size[0]} in windows of {frames} frames, {stride} apart, "
+        + ("kept in memory" if is_cached else "streamed from disk"),
+        fingerprint=hashlib.sha256(repr([clip.checksum for clip in clips]).encode()).hexdigest(),
+        skipped=dict(sorted(skipped.items())),
+        source=source,
+        clips=clips,
+        rate=rate,
+        frames=frames,
+        stride=stride,
+        shape=(channels, *size),
+    )
+    if is_cached:
+        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+            found.cache = list(pool.map(found.read, range(len(clips)), map(range, found.lengths)))
+    rows = [window[:: -(-frames // 4)] for window in found.spread(4)]
+    found.preview = contact_sheet(torch.cat(rows), columns=len(rows[0]))
+    return found
+
+
+def _videos(source: Source, skipped: dict[str, str]) -> list[Video]:
+    videos = []
+    for name in itertools.filterfalse(is_still_picture, source.names):
+        try:
+            with source.open(name) as file:
+                videos.append(Video(name, inspect_video(file)))
+        except (OSError, UnreadableMedia) as error:
+            skipped[name] = getattr(error, "strerror", None) or str(error)
+    return videos
+
+
+def _frame_folders(source: Source) -> tuple[list[FrameFolder], dict[str, str]]:
+    skipped: dict[str, str] = {}
+    names = sorted(filter(is_still_picture, source.names), key=_natural_order)
+    by_folder = defaultdict(list)
+    for name, facts in inspect_pictures(source, names, skipped):
+        by_folder[posixpath.dirname(name)].append((name, facts))
+    return [
+        FrameFolder(
+            name=f"{folder or '.'}/" if len(found) > 1 else found[0][0],
+            files=[name for name, _ in found],
+            size=(found[0][1].height, found[0][1].width),
+            checksum=sum(position * facts.checksum for position, (_, facts) in enumerate(found, 1)),
+        )
+        for folder, found in by_folder.items()
+    ], skipped
+
+
+def _natural_order(name: str) -> list[str | int]:
+    """So that frame_9 comes before frame_10."""
+    return [int(part) if n % 2 else part.lower() for n, part in enumerate(re.split(r"([0-9]+)", name))]

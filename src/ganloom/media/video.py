@@ -1,0 +1,111 @@
+"""Reading a video's frames by their times, upright, without decoding more of it than is needed."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import IO, TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ganloom.media.containers import UnreadableMedia, open_container
+
+if TYPE_CHECKING:
+    from av import VideoFrame
+    from av.container import InputContainer
+
+
+@dataclass(frozen=True)
+class VideoFacts:
+    size: tuple[int, int]
+    """Height and width as a player shows them."""
+    start: float
+    """The first frame's time stamp, in seconds."""
+    seconds: float
+    rate: float
+    """Frames per second, on average."""
+    checksum: int
+
+
+def inspect_video(file: IO[bytes]) -> VideoFacts:
+    """Reads every packet but decodes only the first frame. Headers often misstate the length."""
+    import av
+
+    with open_container(file, "video") as container:
+        first = next(_decoded(container), None)
+        if first is None:
+            raise UnreadableMedia("none of its frames can be decoded")
+        size, start = _shown_size(container, first), first.time
+    with open_container(file, "video") as container:
+        count, checksum, last, end = 0, 0, start, start
+        with suppress(av.FFmpegError):  # a recording that was cut off is good up to there
+            for packet in container.demux(video=0):
+                stamp = packet.dts if packet.pts is None else packet.pts
+                if stamp is not None and packet.time_base and not packet.is_discard:
+                    count, checksum = count + 1, zlib.crc32(bytes(packet), checksum)
+                    last = max(last, float(stamp * packet.time_base))
+                    end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
+    if end <= last:  # the last frame has no duration, so it gets the average
+        end = last + ((last - start) / max(1, count - 1) or 0.04)
+    return VideoFacts(size, start, end - start, max(1, count) / (end - start), checksum)
+
+
+def frames_at(file: IO[bytes], facts: VideoFacts, times: Sequence[float], enough: int) -> Iterator[Tensor]:
+    """The picture on the screen at each of the rising `times`, in seconds from the first frame.
+
+    Much larger frames come back smaller, but with at least twice `enough` pixels each way.
+    """
+    lead = 0.0  # seconds. Some formats seek past their target, so each new try aims earlier.
+    while True:
+        with open_container(file, "video") as container:
+            # A GIF's frame is painted over all those before it.
+            is_seeking = times[0] - lead > 0.5 and container.format.name != "gif"
+            if is_seeking:
+                stream = container.streams.video[0]
+                container.seek(int((facts.start + times[0] - lead) / (stream.time_base or 1)), stream=stream)
+            frames = _decoded(container)
+            shown = next(frames, None)
+            if shown is not None and (shown.time <= facts.start + times[0] or not is_seeking):
+                upcoming = next(frames, None)
+                for time in times:
+                    while upcoming is not None and upcoming.time <= facts.start + time:
+                        shown, upcoming = upcoming, next(frames, None)
+                    yield _picture(container, shown, enough)
+                return
+            if not is_seeking:
+                raise UnreadableMedia("none of its frames can be decoded")
+        lead = 2 * lead + 1
+
+
+def _decoded(container: "InputContainer") -> "Iterator[VideoFrame]":
+    """Like a player, this passes over damaged packets."""
+    import av
+
+    stream = container.streams.video[0]
+    stream.codec_context.thread_count = 1  # readers already run side by side
+    with suppress(av.FFmpegError):
+        for packet in container.demux(stream):
+            with suppress(av.FFmpegError):
+                yield from (frame for frame in packet.decode() if frame.pts is not None)
+
+
+def _quarter_turns(frame: "VideoFrame") -> int:
+    return round(frame.rotation / 90) % 4  # anticlockwise
+
+
+def _shown_size(container: "InputContainer", frame: "VideoFrame") -> tuple[int, int]:
+    width = max(1, round(frame.width * (container.streams.video[0].sample_aspect_ratio or 1)))
+    return (width, frame.height) if _quarter_turns(frame) % 2 else (frame.height, width)
+
+
+def _picture(container: "InputContainer", frame: "VideoFrame", enough: int) -> Tensor:
+    size, turns = _shown_size(container, frame), _quarter_turns(frame)
+    scale = min(1.0, 2 * enough / min(size))
+    height, width = (max(1, round(side * scale)) for side in (size[::-1] if turns % 2 else size))
+    has_alpha = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
+    pixels = frame.reformat(
+        width, height, "rgba" if has_alpha else "rgb24", interpolation="AREA"
+    ).to_ndarray()
+    return torch.from_numpy(np.rot90(pixels, turns).transpose(2, 0, 1).astype(np.float32)) / 127.5 - 1

@@ -1,0 +1,50 @@
+"""The multi-scale patch critics, for pictures and for clips."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ganloom.nets.norms import InstanceNorm
+
+LONGEST_WHOLE = 16  # frames; the coarser critic sees longer clips at half the frame rate
+
+
+class PatchCritic(nn.Module):
+    """Two copies, for the input and for its half. `axes` is 2, or 3 for (batch, channels, time, y, x)."""
+
+    def __init__(self, axes: int, channels: int, width: int, kernel: int) -> None:
+        super().__init__()
+        self.layout = torch.channels_last if axes == 2 else torch.channels_last_3d
+        self.copies = nn.ModuleList(_patch_network(axes, channels, width, kernel) for _ in range(2))
+
+    def forward(self, inputs: Tensor) -> list[Tensor]:
+        return [self.at_scale(scale, inputs) for scale in range(len(self.copies))]
+
+    def at_scale(self, scale: int, inputs: Tensor) -> Tensor:
+        return self.copies[scale]((halved(inputs) if scale else inputs).contiguous(memory_format=self.layout))
+
+
+def halved(inputs: Tensor) -> Tensor:
+    if inputs.ndim == 4:
+        return F.avg_pool2d(inputs, 3, 2, 1, count_include_pad=False)
+    # Time and space in turn: avg_pool3d is slower, and refuses clips shorter than its kernel.
+    frames = halved(inputs.flatten(1, 2)).unflatten(1, inputs.shape[1:3])
+    stride = 2 if inputs.shape[2] > LONGEST_WHOLE else 1
+    pooled = F.avg_pool2d(frames.flatten(3), (3, 1), (stride, 1), (1, 0), count_include_pad=False)
+    return pooled.unflatten(3, frames.shape[3:])
+
+
+def _patch_network(axes: int, channels: int, width: int, kernel: int) -> nn.Sequential:
+    """Only the first layer has a bias. A norm cancels the next three, and the relativistic loss the last."""
+    convolution = nn.Conv2d if axes == 2 else nn.Conv3d
+    widths, layers = [channels, width, 2 * width, 4 * width, 8 * width, 1], nn.Sequential()
+    for index in range(5):
+        stride = 2 if index < 3 else 1
+        layer = convolution(widths[index], widths[index + 1], kernel, stride, kernel // 2, bias=not index)
+        nn.init.normal_(layer.weight, std=0.02)
+        layers.append(layer)
+        if 0 < index < 4:
+            layers.append(InstanceNorm())
+        if index < 4:
+            layers.append(nn.LeakyReLU(0.2))
+    return layers

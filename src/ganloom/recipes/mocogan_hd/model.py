@@ -1,0 +1,156 @@
+"""A trained MoCoGAN-HD: the image generator, the basis and the motion together."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from ganloom.config.settings import Section
+from ganloom.data.clips import ClipSet, read_clips
+from ganloom.engine.model import Model
+from ganloom.errors import InputError, require_range
+from ganloom.media.pictures import as_saved, contact_sheet
+from ganloom.metrics.clips import ClipJudge
+from ganloom.nets.backbones import DEFAULT_MAPS, optional_maps
+from ganloom.randomness import generator_for, preserved_random_state, reseed
+from ganloom.recipes.mocogan_hd.motion import Motion
+from ganloom.recipes.stylegan2 import model as stylegan2
+
+PIXELS_AT_ONCE = 1 << 19  # drawn per pass when sampling
+
+
+class Spec(Section):
+    image: stylegan2.Spec
+    directions: PositiveInt
+    step_size: NonNegativeFloat
+    # The clips that it learned from: a window's frames, their spacing, their rate before that, and size.
+    frames: PositiveInt
+    stride: PositiveInt
+    rate: PositiveFloat
+    size: tuple[PositiveInt, PositiveInt]
+
+
+class MoCoGAN(Model):
+    spec_type = Spec
+    spec: Spec
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        self.image = stylegan2.StyleGAN2(spec.image)
+        self.motion = Motion(spec.image.shape.latent, spec.directions, spec.step_size)
+        self.fps = spec.rate / spec.stride
+
+    def render(self, styles: Tensor, noise: list[Tensor]) -> Tensor:
+        """Styles (clips, frames, latent) to opaque clips. A clip's frames share its maps of `noise`."""
+        generator = self.image.generator
+        slots = styles.flatten(0, 1)[:, None].expand(-1, generator.slots, -1)
+        pictures = generator(slots, [maps.repeat_interleave(styles.shape[1], dim=0) for maps in noise])
+        return pictures[:, :3].unflatten(0, styles.shape[:2])  # colours under alpha already lie on white
+
+    def at_clip_size(self, clips: Tensor) -> Tensor:
+        if clips.shape[-2:] == self.spec.size:
+            return clips
+        return F.adaptive_avg_pool2d(clips.flatten(0, -4), self.spec.size).unflatten(0, clips.shape[:-3])
+
+    @torch.no_grad()
+    def stream(  # type: ignore[override]
+        self,
+        count: int = 1,
+        seed: int = 0,
+        *,
+        frames: int | None = None,
+        interpolate: int = 0,
+        content: int | None = None,
+        motion: int | None = None,
+        truncation: float = 1.0,
+        label: str | None = None,
+        noise: str = "random",
+    ) -> Iterator[Tensor]:
+        """Clips (frames, channels, height, width). A longer one begins with the shorter.
+
+        `interpolate` adds that many frames between each two. `content` and `motion` name a sample of this
+        seed, whose first frame or whose motion noise every clip then has. The rest is as for StyleGAN2.
+        """
+        frames = self.spec.frames if frames is None else frames
+        for name, value, least in (
+            ("count", count, 1),
+            ("frames", frames, 2),
+            ("interpolate", interpolate, 0),
+        ):
+            require_range(name, value, least)
+        shape = self.spec.image.shape
+        for index in range(count):
+            random = generator_for(seed, "sample", index if content is None else content)
+            styles, maps = self.image.choose(random, truncation, label, noise)
+            random = generator_for(seed, "motion", index if motion is None else motion)
+            steps = torch.stack(
+                [torch.randn(1, shape.latent, generator=random) for _ in range(frames - 1)], 1
+            )
+            path, _ = self.motion(styles[:, 0], steps.to(self.device))
+            if interpolate:
+                length = (frames - 1) * (interpolate + 1) + 1
+                path = F.interpolate(path.mT, length, mode="linear", align_corners=True).mT
+            parts = path.split(max(1, PIXELS_AT_ONCE // (shape.height * shape.width)), dim=1)
+            yield torch.cat([self.render(part, maps)[0].clamp(-1, 1).cpu() for part in parts])
+
+    def preview(self) -> dict[str, Tensor]:
+        side = max(self.spec.image.shape.height, self.spec.image.shape.width)
+        return {"samples": contact_sheet(self.generate(min(4, max(2, 512 // side)) ** 2))}
+
+    def caveats(self) -> list[str]:
+        is_still = not self.motion.deviations.any()
+        return ["It was saved before its motion was trained, so its clips are still."] if is_still else []
+
+    def judged_clips(self, count: int, seed: int) -> Iterator[Tensor]:
+        """Samples in the form of the training clips."""
+        return (as_saved(self.at_clip_size(clip)) for clip in self.stream(count, seed))
+
+    def evaluate(
+        self,
+        data: str | Path | None = None,
+        *,
+        count: int = 128,
+        seed: int = 0,
+        backbone: str = DEFAULT_MAPS,
+        backbone_weights: str | Path | None = None,
+    ) -> dict[str, Any]:
+        """Compare `count` clips with as many of `data`, and with what a worse model would give."""
+        require_range("count", count, 4)
+        real = self._read(data or self.training_data)
+        judge = ClipJudge(real.spread(count), optional_maps(backbone, backbone_weights, 2, self.device))
+        report = judge.report(self.judged_clips(count, seed))
+        return report | {
+            "untrained_motion_clip_frechet_distance": judge.distance(
+                self._untrained().judged_clips(count, seed)
+            ),
+            "backbone": backbone,
+            "window": f"{real.frames} frames of {real.shape[2]}×{real.shape[1]}, {real.stride} apart",
+            "seed": seed,
+            "skipped_files": len(real.skipped),
+        }
+
+    def _read(self, data: str | Path | None) -> ClipSet:
+        spec = self.spec
+        if data is None or not Path(data).exists():
+            raise InputError(
+                f"The clips to compare with are {f'not at {data}' if data else 'unknown'}. Give --data."
+            )
+        channels = min(3, spec.image.shape.channels)
+        window: dict[str, Any] = spec.model_dump(include={"frames", "stride", "rate"})
+        real = read_clips(Path(data), spec.size, channels=channels, cache_bytes=0, **window)
+        if len(real) < 4:
+            raise InputError(f"{data} has {len(real)} windows, and scores need 4. Give more or longer clips.")
+        return real
+
+    def _untrained(self) -> "MoCoGAN":
+        """The same pictures and basis, with the motion network as training finds it."""
+        with preserved_random_state(torch.device("cpu")):
+            reseed(torch.device("cpu"), "untrained")
+            other = MoCoGAN(self.spec)
+        other.image = self.image
+        other.motion.load_state_dict(dict(self.motion.named_buffers()), strict=False)
+        return other.to(self.device)

@@ -1,0 +1,276 @@
+"""MoCoGAN-HD as a recipe: StyleGAN2 on the frames, and then motion through the frozen generator."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ganloom.data.clips import ClipSet, Frames, read_clips
+from ganloom.engine.model import Model, load_whole, under
+from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
+from ganloom.engine.schedules import Decay
+from ganloom.errors import InputError
+from ganloom.losses.adversarial import HINGE, relativistic_least_squares
+from ganloom.losses.penalties import input_gradient
+from ganloom.media.resize import scaled_to
+from ganloom.metrics.clips import motion_statistics
+from ganloom.nets.spectral import iterate_spectral_norms
+from ganloom.randomness import generator_for
+from ganloom.recipes.mocogan_hd.contrastive import ContrastiveCritic, augment, contrastive_loss
+from ganloom.recipes.mocogan_hd.critics import PatchCritic
+from ganloom.recipes.mocogan_hd.importing import import_mocogan
+from ganloom.recipes.mocogan_hd.model import MoCoGAN, Spec
+from ganloom.recipes.mocogan_hd.pictures import draws_the_like_of, open_image_generator
+from ganloom.recipes.mocogan_hd.settings import MoCoGANSettings
+from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
+
+SCHEDULES = {"constant": Decay("constant"), "linear": Decay("linear", start=0.5, floor=0.1)}
+BASIS_CHUNK = 10_000  # styles
+
+
+class MoCoGANRecipe(Recipe):
+    """Clips are (batch, frames, channels, height, width): the first frame, and then a run of later ones."""
+
+    settings_type = MoCoGANSettings
+    model_type = MoCoGAN
+    settings: MoCoGANSettings
+    data: ClipSet
+    model: MoCoGAN
+
+    @classmethod
+    def read_data(cls, path: Path, settings: MoCoGANSettings) -> ClipSet:
+        options, size = settings.clips, settings.size or 64
+        read = partial(
+            read_clips,
+            path,
+            frames=options.frames,
+            stride=options.stride,
+            rate=options.fps,
+            cache_bytes=options.cache_mb << 20,
+        )
+        if not settings.image_generator:
+            return read(size, aspect=options.aspect)
+        image = open_image_generator(Path(settings.image_generator))
+        shape = image.spec.shape
+        size = min(size, max(shape.height, shape.width))
+        clips = read(scaled_to((shape.height, shape.width), size), channels=min(3, shape.channels))
+        if settings.domain == "in" and not draws_the_like_of(image, clips):
+            clips.warnings.append(
+                "The image generator's pictures look unlike these clips. If their subject differs, "
+                "train with --domain cross."
+            )
+        return clips
+
+    def __init__(self, settings: MoCoGANSettings, data: ClipSet) -> None:
+        super().__init__(settings, data)
+        critic, (channels, height, width) = settings.critic, data.shape
+        self.image_training = None
+        if settings.image_generator:
+            image = open_image_generator(Path(settings.image_generator))
+        else:
+            self.image_training = StyleGAN2Recipe(settings.for_images(), Frames(data))
+            image = self.image_training.model
+        self.model = MoCoGAN(
+            Spec(
+                image=image.spec,
+                directions=min(settings.model.directions, image.spec.shape.latent),
+                step_size=settings.model.step_size,
+                frames=data.frames,
+                stride=data.stride,
+                rate=data.rate,
+                size=(height, width),
+            )
+        )
+        self.model.image = image
+        self.is_cross = settings.domain == "cross"
+        self.window = min(settings.optim.window or data.frames, data.frames - 1)
+        self.critic_video = PatchCritic(
+            3, channels * (1 if self.is_cross else 2), critic.width, critic.kernel
+        )
+        if self.is_cross:
+            self.critic_content = ContrastiveCritic(
+                channels, max(height, width), critic.contrastive_width, critic.queue, critic.momentum
+            )
+        else:
+            self.critic_pairs = PatchCritic(2, 2 * channels, critic.width, critic.kernel)
+
+    def stages(self) -> list[Stage]:
+        motion = Stage(
+            "motion", self.settings.optim.steps, self.data, cost=self.settings.optim.repeats * self.window
+        )
+        if self.image_training is None:
+            return [motion]
+        (images,) = self.image_training.stages()
+        return [Stage("images", images.steps, images.examples), motion]
+
+    def _is_motion(self, stage: int) -> bool:
+        return stage > 0 or self.image_training is None
+
+    def begin_stage(self, stage: int) -> None:
+        # Motion that is being fine-tuned keeps the basis that its weights refer to.
+        if self._is_motion(stage) and not self.model.motion.deviations.any():
+            count, random = self.settings.model.basis_samples, generator_for(self.settings.seed, "basis")
+            sizes = (min(BASIS_CHUNK, count - start) for start in range(0, count, BASIS_CHUNK))
+            self.model.motion.fit_basis(self.model.image.styles(random, size)[:, 0] for size in sizes)
+
+    def motion_loss(self, batch: Batch) -> dict[str, Tensor]:
+        weights, real = self.settings.loss, self._real(batch)
+        fake, noise, recovered = self._generate(batch)
+        batch.leave("fake", fake)
+        terms = {
+            "video": self._outscore(self.critic_video, self._video(batch, fake), self._video(batch, real)),
+            "information": -weights.mutual_information * F.cosine_similarity(recovered, noise, dim=2).mean(),
+        }
+        if not self.is_cross:
+            pairs = (torch.cat(self._two_frames(batch, clips), dim=1) for clips in (fake, real))
+            return terms | {"image": self._outscore(self.critic_pairs, *pairs)}
+        critic = self.critic_content
+        first, later = (augment(frame, batch) for frame in self._two_frames(batch, fake))
+        with torch.no_grad():
+            _, first_embedding = critic.encoder(first)
+            batch.gather(
+                "embeddings", torch.stack([critic.slow_encoder(x)[1] for x in (first, later)], dim=1)
+            )
+        later_score, later_embedding = critic.encoder(later)
+        return terms | {
+            "image": HINGE.generator(later_score),
+            "matching": -weights.matching * (first_embedding * later_embedding).sum(1).mean(),
+        }
+
+    def video_critic_loss(self, batch: Batch) -> dict[str, Tensor]:
+        if not self.settings.optim.reuse_fakes:
+            batch.leave("fake", self._generate(batch)[0])
+        real, fake = self._video(batch, self._real(batch)), self._video(batch, batch.take("fake"))
+        terms = {"adversarial": self._outscore(self.critic_video, real, fake)}
+        if self.settings.loss.penalty:
+            blend = torch.lerp(real, fake, batch.rand(1, 1, 1, 1))
+            gradients = [
+                input_gradient(partial(self.critic_video.at_scale, scale), blend) for scale in (0, 1)
+            ]
+            norms = (torch.cat(gradients).square().sum(1) + 1e-12).sqrt()  # over channels alone
+            terms["penalty"] = self.settings.loss.penalty * (norms - 1).square().mean()
+        return terms
+
+    def pair_critic_loss(self, batch: Batch) -> dict[str, Tensor]:
+        clips = self._real(batch), batch.take("fake")
+        real, fake = (torch.cat(self._two_frames(batch, kind), dim=1) for kind in clips)
+        return {"adversarial": self._outscore(self.critic_pairs, real, fake)}
+
+    def content_critic_loss(self, batch: Batch) -> dict[str, Tensor]:
+        """Generated first frames play the real ones. This critic never sees the footage."""
+        critic, weight, scores, terms = self.critic_content, self.settings.loss.contrastive, [], {}
+        frames = self._two_frames(batch, batch.take("fake"))
+        for name, frame, queue in zip(("first", "later"), frames, critic.queues.unbind(1), strict=True):
+            score, embedding = critic.encoder(augment(frame, batch))
+            scores.append(score)
+            if weight:
+                _, sibling = critic.encoder(augment(frame, batch))
+                terms[f"contrast_{name}"] = weight * contrastive_loss(embedding, sibling, queue)
+        return {"adversarial": HINGE.critic(*scores)} | terms
+
+    def _outscore(self, critic: PatchCritic, higher: Tensor, lower: Tensor) -> Tensor:
+        """R(higher, lower), summed over the critic's sizes."""
+        pairs, group = zip(critic(higher), critic(lower), strict=True), self.settings.critic.group
+        return torch.stack([relativistic_least_squares(*pair, group) for pair in pairs]).sum()
+
+    def _generate(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """Clips, the noise ε that moved them, and ε as the motion network recovers it."""
+        image, latent = self.model.image, self.model.spec.image.shape.latent
+        first = image.generator.mapping(batch.randn(latent), image.labels_at(batch.rand()))
+        noise, maps = batch.randn(self.data.frames - 1, latent), image.generator.draw_noise(batch.randn)
+        path, recovered = self.model.motion(first, noise)
+        # Drawn apart, since the first frame needs no backward pass.
+        parts = [self.model.render(styles, maps) for styles in (first[:, None], self._later(batch, path))]
+        return self.model.at_clip_size(torch.cat(parts, dim=1)), noise, recovered
+
+    def _real(self, batch: Batch) -> Tensor:
+        return torch.cat([batch.examples[:, :1], self._later(batch, batch.examples)], dim=1) / 127.5 - 1
+
+    def _later(self, batch: Batch, sequences: Tensor) -> Tensor:
+        """`window` steps in a row from each of `sequences`, anywhere after the first."""
+        starts = 1 + (batch.rand(1) * (sequences.shape[1] - self.window)).long()
+        rows, offsets = (torch.arange(n, device=starts.device) for n in (batch.size, self.window))
+        return sequences[rows[:, None], starts + offsets]
+
+    def _two_frames(self, batch: Batch, clips: Tensor) -> tuple[Tensor, Tensor]:
+        later = 1 + (batch.rand() * self.window).long()
+        return clips[:, 0].detach(), clips[torch.arange(batch.size, device=later.device), later]
+
+    def _video(self, batch: Batch, clips: Tensor) -> Tensor:
+        """What the video critic sees, (batch, channels, frames, height, width), half of it backwards."""
+        if not self.is_cross:
+            clips = torch.cat([clips[:, :1].expand_as(clips[:, 1:]), clips[:, 1:]], dim=2)
+        elif clips.shape[1] < self.data.frames:  # the later frames do not follow on from the first
+            clips = clips[:, 1:]
+        return torch.where(batch.rand(1, 1, 1, 1) < 0.5, clips.flip(1), clips).transpose(1, 2)
+
+    def phases(self, stage: int) -> list[Phase]:
+        if self.image_training and not self._is_motion(stage):
+            return self.image_training.phases(0)
+        optim = self.settings.optim
+        phase = partial(Phase, schedule=SCHEDULES[optim.schedule])
+
+        def adam(network: nn.Module, momentum: float = 0.5, eps: float = 1e-8) -> torch.optim.Adam:
+            return torch.optim.Adam(network.parameters(), optim.rate, (momentum, 0.999), eps, fused=True)
+
+        return [
+            phase("motion", adam(self.model.motion), self.motion_loss, repeats=optim.repeats),
+            phase("video_critic", adam(self.critic_video), self.video_critic_loss),
+            phase("image_critic", adam(self.critic_content.encoder, 0.0, 1e-6), self.content_critic_loss)
+            if self.is_cross
+            else phase("image_critic", adam(self.critic_pairs), self.pair_critic_loss),
+        ]
+
+    def after_step(self, progress: Progress, results: Mapping[str, Tensor]) -> None:
+        if self.image_training and not self._is_motion(progress.stage):
+            self.image_training.after_step(progress, results)
+        elif self.is_cross:
+            iterate_spectral_norms(self.critic_content.encoder)
+            self.critic_content.advance(results["motion/embeddings"])
+
+    def scores(self) -> dict[str, float]:
+        real = motion_statistics(self.data.spread(32))
+        ours = motion_statistics(self.model.judged_clips(32, seed=0))
+        return ours | {f"real_{name}": value for name, value in real.items()}
+
+    @classmethod
+    def settings_to_match(cls, model: Model, state: Mapping[str, Tensor] | None) -> dict[str, Any]:
+        assert isinstance(model, MoCoGAN)
+        image = StyleGAN2Recipe.settings_to_match(model.image, state and under("image_training.", state))
+        matched = {
+            "size": image.pop("size"),
+            "clips.aspect": image.pop("pictures")["aspect"],
+            "image": image,
+            "model": model.spec.model_dump(include={"directions", "step_size"}),
+        }
+        return matched | ({"domain": "cross"} if state and "critic_content.queues" in state else {})
+
+    def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:
+        assert isinstance(model, MoCoGAN)
+        if self.image_training:
+            self.image_training.init_from(model.image, state and under("image_training.", state))
+        elif not _same_mapping(self.model, model):
+            raise InputError("its motion belongs to another image generator than --image-generator")
+        load_whole(self.model.motion, model.motion.state_dict())
+        for name, critic in self.named_children():
+            if state and name.startswith("critic"):
+                load_whole(critic, under(f"{name}.", state))
+
+    @classmethod
+    def import_model(
+        cls,
+        path: Path,
+        image_generator: str | Path | None = None,
+        pca: str | Path | None = None,
+        step_size: float = 0.2,
+    ) -> tuple[MoCoGAN, dict[str, Tensor]]:
+        return import_mocogan(path, image_generator, pca, step_size), {}
+
+
+def _same_mapping(ours: MoCoGAN, theirs: MoCoGAN) -> bool:
+    first, second = (model.image.generator.mean_style for model in (ours, theirs))
+    return torch.equal(first, second)

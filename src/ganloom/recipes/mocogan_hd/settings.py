@@ -1,0 +1,150 @@
+"""MoCoGAN-HD's options and presets."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from ganloom.config.resolve import flatten
+from ganloom.config.settings import Section, Settings
+from ganloom.recipes.stylegan2.settings import Method, StyleGAN2Settings
+
+
+class Clips(Section):
+    frames: Annotated[int, Field(ge=2)] = 16
+    """Frames of a training window."""
+    stride: PositiveInt = 2
+    """A window takes every so-many-th frame."""
+    fps: Annotated[float, Field(ge=0.01, le=240)] | None = None
+    """The rate that videos are resampled to, before the stride. Default: their median."""
+    aspect: Annotated[float, Field(ge=0.125, le=8)] | None = None
+    """Width over height; frames are cropped to it. Default: the set's own if it has one, otherwise 1."""
+    cache_mb: NonNegativeInt = 1024
+    """Keep the set in memory if it fits in this at the training size; otherwise seek in the files."""
+
+
+class MotionNetwork(Section):
+    directions: PositiveInt = 64
+    """Principal directions of w to move along, and the LSTM's width."""
+    step_size: NonNegativeFloat = 0.2
+    """The largest step along a direction, in its standard deviations."""
+    basis_samples: Annotated[int, Field(ge=1000)] = 100_000
+    """Styles from which the directions are found."""
+
+
+class Critics(Section):
+    width: PositiveInt = 16
+    """Channels of a patch critic's first layer."""
+    kernel: Annotated[int, Field(ge=3, le=5)] = 3
+    """The side of a patch critic's convolutions."""
+    group: PositiveInt = 4
+    """Clips whose scores share a mean in the relativistic loss."""
+    contrastive_width: PositiveInt = 8
+    """cross: channels of the contrastive critic's first block."""
+    queue: PositiveInt = 512
+    """cross: earlier embeddings kept as negatives."""
+    momentum: Annotated[float, Field(ge=0, le=1)] = 0.99
+    """cross: the decay of the copy that fills the queues."""
+
+
+class Losses(Section):
+    mutual_information: NonNegativeFloat = 1
+    """The weight that keeps motion dependent on its noise."""
+    penalty: NonNegativeFloat = 0
+    """The weight of the video critic's gradient penalty."""
+    contrastive: NonNegativeFloat = 2
+    """cross: the weight of the critic's contrastive terms."""
+    matching: NonNegativeFloat = 1
+    """cross: the weight that holds a later frame's embedding to the first's."""
+
+
+class Optimisation(Section):
+    steps: PositiveInt = 3000
+    """Steps of the motion stage when no length is given. Otherwise, its weight against the image stage's."""
+    rate: PositiveFloat = 0.001
+    """Adam's learning rate."""
+    schedule: Literal["constant", "linear"] = "linear"
+    """linear: decay to a tenth over the second half."""
+    repeats: PositiveInt = 1
+    """Motion updates per update of the critics."""
+    window: PositiveInt | None = None
+    """Draw only the first frame and this many in a row, from a random place. Default: all."""
+    reuse_fakes: bool = True
+    """Train the critics on the clips of the last motion update, which saves drawing more."""
+
+
+def _image(preset: str, **changes: Any) -> dict[str, Any]:
+    """What StyleGAN2's preset of that name says about the method."""
+    options = flatten(StyleGAN2Settings.presets[preset]) | flatten(changes)
+    return {name: value for name, value in options.items() if name.partition(".")[0] in Method.model_fields}
+
+
+class MoCoGANSettings(Settings):
+    model_options = ("image_generator",)
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "tiny": {
+            "size": 16,
+            "train": {"batch": 4, "microbatch": 2},
+            "clips.frames": 4,
+            "image": _image("tiny", optim={"images": 80}),
+            "model": {"directions": 6, "basis_samples": 1000},
+            "critic": {"width": 4, "group": 2, "contrastive_width": 4, "queue": 32},
+            "loss.penalty": 10,
+            "optim": {"steps": 20, "rate": 0.0002},
+            "log.every": 1,
+        },
+        "cpu": {"size": 64, "train.batch": 8, "image": _image("cpu"), "optim.window": 4},
+        "gpu": {
+            "size": 128,
+            "train.batch": 16,
+            "image": _image("gpu", optim={"images": 1_000_000}),
+            "model.directions": 384,
+            "critic": {"width": 64, "group": 16, "contrastive_width": 32, "queue": 4096, "momentum": 0.999},
+            "optim": {"steps": 30_000, "rate": 0.0004, "window": 8},
+        },
+        "paper": {
+            "size": 128,
+            "train.batch": 16,
+            "clips.aspect": 1,
+            "image": _image("paper"),
+            "model": {"directions": 384, "basis_samples": 1_000_000},
+            "critic": {"width": 64, "kernel": 4, "group": 16},
+            "critic.contrastive_width": 96,
+            "critic.queue": 4096,
+            "critic.momentum": 0.999,
+            "loss.penalty": 10,
+            "optim": {"steps": 60_000, "rate": 0.0001, "schedule": "constant"},
+            "optim.repeats": 5,
+            "optim.reuse_fakes": False,
+        },
+    }
+
+    image_generator: str | None = None
+    """A trained StyleGAN2 or MoCoGAN-HD to take the pictures from, which skips the image stage."""
+    domain: Literal["in", "cross"] = "in"
+    """cross: the image generator draws something else than the clips show, and borrows their motion."""
+    clips: Clips = Clips()
+    image: Method = Method()
+    model: MotionNetwork = MotionNetwork()
+    critic: Critics = Critics()
+    loss: Losses = Losses()
+    optim: Optimisation = Optimisation()
+
+    @model_validator(mode="after")
+    def _large_enough(self) -> Self:
+        if self.size is not None and self.size < 8:
+            raise ValueError(f"size is {self.size}, and MoCoGAN-HD needs at least 8")
+        return self
+
+    def idle_options(self) -> dict[str, str]:
+        idle = self.image.idle_variants("image.")
+        if self.image_generator:
+            idle |= dict.fromkeys(("image.*", "clips.aspect"), "without --image-generator")
+        if self.domain == "in":
+            names = ("*.contrastive*", "critic.queue", "critic.momentum", "loss.matching")
+            idle |= dict.fromkeys(names, "with --domain cross")
+        return idle
+
+    def for_images(self) -> StyleGAN2Settings:
+        return StyleGAN2Settings(
+            size=self.size, train=self.train, init_from=self.init_from, **dict(self.image)
+        )

@@ -1,0 +1,137 @@
+import shutil
+
+import pytest
+import torch
+
+import ganloom
+from ganloom import InputError
+from ganloom.engine.archive import Archive
+from ganloom.engine.folder import RunFolder
+from ganloom.engine.model import under
+from ganloom.recipes.mocogan_hd.recipe import MoCoGANRecipe
+from tests.support import assert_same_state, draw_clips, final_state, metrics
+
+
+@pytest.fixture
+def train(clips, image_run, tmp_path):
+    def run(name="run", **options):
+        usual = {"preset": "tiny", "steps": 3, "image_generator": image_run}
+        return ganloom.train("mocogan-hd", clips, tmp_path / name, **usual | options)
+
+    return run
+
+
+def state_at(run, step):
+    return Archive.read(RunFolder(run).checkpoint(step)).tensors
+
+
+def test_the_motion_stage_leaves_generator_and_basis_alone(video_run):
+    assert [row["stage"] for row in metrics(video_run)] == ["images"] * 6 + ["motion"] * 6
+    before, after = (under("recipe.model.", state_at(video_run, step)) for step in (7, 12))
+    changed = {name for name in before if not torch.equal(before[name], after[name])}
+    assert changed == {name for name in before if name.startswith("motion")} - {
+        "motion.basis",
+        "motion.deviations",
+    }
+
+
+def test_a_given_generator_is_kept_in_the_run(train, image_run, tmp_path):
+    given = shutil.copytree(image_run, tmp_path / "given")
+    model = train(image_generator=given, domain="cross", keep_every=1)
+    assert {row["stage"] for row in metrics(tmp_path / "run")} == {"motion"}
+    assert torch.equal(model.image.generate(2), ganloom.load(given).generate(2))
+    assert model.generate(label="odd").shape == (1, 4, 3, 24, 24)
+    shutil.rmtree(given)
+    again = shutil.copytree(tmp_path / "run", tmp_path / "again")
+    ganloom.resume(again, from_step=1)
+    assert_same_state(again, tmp_path / "run")
+
+
+def test_a_wrong_generator_is_refused_or_warned_of(train, clips, image_run, tiny_run, video_run, tmp_path):
+    with pytest.raises(InputError, match="is a singan model"):
+        train(image_generator=tiny_run)
+    with pytest.raises(InputError, match="another image generator"):
+        train(init_from=video_run)
+    assert not (tmp_path / "run").exists()
+    found = ganloom.check("mocogan-hd", clips, preset="tiny", image_generator=image_run)
+    assert "--domain cross" in found["warnings"][0]
+    train(init_from=video_run, image_generator=video_run)
+
+
+def test_the_contrastive_critic_never_sees_the_footage(train, tmp_path, monkeypatch):
+    options = {"domain": "cross", "steps": 1, "optim.rate": 1e-12}
+    train(**options)
+    real = MoCoGANRecipe._real
+    monkeypatch.setattr(MoCoGANRecipe, "_real", lambda recipe, batch: -real(recipe, batch))
+    train("swapped", **options)
+    (first,), (second,) = metrics(tmp_path / "run"), metrics(tmp_path / "swapped")
+    assert first["video_critic/adversarial"] != second["video_critic/adversarial"]
+    for name in ("adversarial", "contrast_first", "contrast_later"):
+        assert first[f"image_critic/{name}"] == second[f"image_critic/{name}"]
+
+
+def test_queues_advance_five_batches_a_step_and_the_slow_copy_follows(train, tmp_path):
+    train(domain="cross", steps=1, keep_every=1, optim={"repeats": 5}, critic={"momentum": 0.75})
+    before, after = (under("recipe.critic_content.", state_at(tmp_path / "run", step)) for step in (0, 1))
+    assert torch.equal(after["queues"][:-20], before["queues"][20:])
+    assert len(after["queues"][-20:].unique(dim=0)) == 20
+    expected = before["slow_encoder.trunk.weight"].lerp(after["encoder.trunk.weight"], 0.25)
+    torch.testing.assert_close(after["slow_encoder.trunk.weight"], expected, rtol=0, atol=1e-7)
+
+
+@pytest.mark.slow
+def test_two_processes_gather_the_same_queues(train, tmp_path):
+    for name, processes in (("one", 1), ("two", 2)):
+        train(name, domain="cross", processes=processes)
+    assert_same_state(tmp_path / "one", tmp_path / "two", tolerance=2e-3)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_cross_domain_trains_in_half_precision_with_one_later_frame(train, tmp_path, device):
+    train(domain="cross", precision="bfloat16", device=device, size=9, optim={"window": 1})
+    assert all(tensor.isfinite().all() for tensor in final_state(tmp_path / "run").values())
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"clips.stride": 1},
+        {"clips.fps": 50},
+        {"model.step_size": 0.1},
+        {"model.basis_samples": 2000},
+        {"critic.kernel": 4},
+        {"critic.group": 1},
+        {"critic.queue": 8},
+        {"loss.mutual_information": 0},
+        {"loss.penalty": 0},
+        {"loss.contrastive": 0},
+        {"loss.matching": 0},
+        {"optim.schedule": "constant"},
+        {"optim.window": 2},
+        {"optim.reuse_fakes": False},
+    ],
+    ids=lambda option: next(iter(option)),
+)
+def test_options_take_effect(train, option):
+    changed, usual = train("changed", domain="cross", **option), train(domain="cross")
+    assert not torch.equal(changed.generate(), usual.generate())
+
+
+@pytest.mark.slow
+def test_it_learns_to_move_a_ball(tmp_path):
+    clips = draw_clips(tmp_path, count=6, length=48)
+    options = {
+        "size": 16,
+        "clips.frames": 6,
+        "image": {"model": {"channel_max": 16, "latent": 16}, "optim.images": 6400},
+        "critic.width": 8,
+        "optim.steps": 500,
+    }
+    result = ganloom.train("mocogan-hd", clips, tmp_path / "run", preset="cpu", **options).evaluate(
+        backbone="none"
+    )
+    assert metrics(tmp_path / "run")[-1]["motion/information"] < -0.3
+    assert 0.5 < result["change_per_frame"] / result["real_change_per_frame"] < 2
+    assert result["three_frame_ratio"] > 1.3
+    for worse in ("untrained_motion", "frozen", "shuffled"):
+        assert result["clip_frechet_distance"] < result[f"{worse}_clip_frechet_distance"]
