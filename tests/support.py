@@ -12,6 +12,7 @@ import pytest
 import torch
 from PIL import Image, ImageDraw
 
+import ganloom
 from ganloom import InputError
 from ganloom.engine.archive import Archive
 from ganloom.engine.folder import RunFolder
@@ -118,3 +119,43 @@ def draw_clips(folder, count=3, length=10, side=16):
             )
         write_video(folder / "clips" / f"{index}.mp4", frames)
     return folder / "clips"
+
+
+COLOURS = {"red": (230, 40, 40), "green": (40, 200, 60), "blue": (50, 80, 240)}
+
+
+def tone(frequency, seconds=0.2, rate=8000):
+    return 0.5 * (2 * math.pi * frequency * torch.arange(round(seconds * rate)) / rate).sin()
+
+
+def draw_pairs(folder, count=10):
+    """`count` pairs per colour: a ball somewhere, and a tone whose pitch goes with the colour."""
+    chance = random.Random(0)
+    for number, (name, colour) in enumerate(COLOURS.items()):
+        for index in range(count):
+            picture = Image.new("RGB", (16, 16))
+            ImageDraw.Draw(picture).circle((chance.uniform(5, 11), chance.uniform(5, 11)), 4, fill=colour)
+            (folder / "pairs" / "images" / name).mkdir(parents=True, exist_ok=True)
+            picture.save(folder / "pairs" / "images" / name / f"take{index}.png")
+            wave = tone(400 * 2.5**number * chance.uniform(0.9, 1.1), chance.uniform(0.1, 0.2))
+            ganloom.save(wave, folder / "pairs" / "audio" / name / f"take{index}.wav", rate=8000)
+    return folder / "pairs"
+
+
+def write_sound(path, wave, rate, codec, layout="mono", frames=()):
+    """With PIL `frames`, a video at 10 frames a second."""
+    import av
+
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, rate, layout=layout)
+        if frames:
+            video = container.add_stream("libx264", 10, width=frames[0].width, height=frames[0].height)
+            container.mux(
+                [packet for frame in frames for packet in video.encode(av.VideoFrame.from_image(frame))]
+            )
+            container.mux(video.encode())
+        channels = wave.repeat_interleave(len(av.AudioLayout(layout).channels))
+        frame = av.AudioFrame.from_ndarray(channels[None].numpy(), "flt", layout)
+        frame.sample_rate, frame.pts = rate, 0
+        container.mux([*stream.encode(frame), *stream.encode()])
+    return path

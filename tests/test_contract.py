@@ -20,6 +20,7 @@ from tests.support import (
     TOY,
     assert_same_state,
     draw_clips,
+    draw_pairs,
     draw_photo,
     draw_pictures,
     final_state,
@@ -31,6 +32,7 @@ DATA = {
     "singan": lambda folder: draw_photo(folder / "photo.png"),
     "stylegan2": draw_pictures,
     "mocogan-hd": draw_clips,
+    "cmcgan": draw_pairs,
     TOY: lambda folder: draw_photo(folder / "photo.png"),
 }
 

@@ -68,7 +68,8 @@ class RunFolder:
 
     def keep_copy(self, data: Path) -> None:
         """Copy data that is one small file, so that the folder alone can resume."""
-        if data.is_file() and data.stat().st_size <= LARGEST_COPIED_DATA_BYTES:
+        is_table = data.suffix.lower() in (".csv", ".tsv")  # which points to files beside it
+        if data.is_file() and not is_table and data.stat().st_size <= LARGEST_COPIED_DATA_BYTES:
             write_atomically(self.data / data.name, data.read_bytes())
 
     def given_model(self, option: str) -> Path:

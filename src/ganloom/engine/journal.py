@@ -115,12 +115,13 @@ class Journal:
         )
 
     def preview(self, step: int) -> None:
+        model = self.recipe.model
         with self._inference():
-            previews = self.recipe.model.preview()
+            previews = model.preview()
         for name, preview in previews.items():
             suffix = media.suffix_for(preview)
             path = self.folder.preview(step, name, suffix)
-            write_atomically(path, media.encode(preview, suffix, self.recipe.model.fps or 10))
+            write_atomically(path, media.encode(preview, suffix, model.fps or 10, rate=model.sound_rate))
             for tracker in self.trackers:
                 tracker.preview(step, name, preview, path)
         self._write_report("training")

@@ -41,15 +41,17 @@ class Loader:
                 self.pool.submit(self._items, indices[n : n + share]) for n in range(0, count, share)
             ]
 
-    def _items(self, indices: list[int]) -> list[Any]:
-        return [self.examples[index] for index in indices]
+    def _items(self, indices: list[tuple[int, int]]) -> list[Any]:
+        read = getattr(self.examples, "in_epoch", lambda index, epoch: self.examples[index])
+        return [read(index, epoch) for index, epoch in indices]
 
-    def _indices(self, start: int, count: int) -> list[int]:
+    def _indices(self, start: int, count: int) -> list[tuple[int, int]]:
+        """Each with its epoch."""
         indices = []
         for position in range(start, start + count):
             epoch, offset = divmod(position, len(self.examples))
             if epoch != self.epoch:
                 self.epoch = epoch
                 self.order = torch.randperm(len(self.examples), generator=generator_for(*self.key, epoch))
-            indices.append(int(self.order[offset]))
+            indices.append((int(self.order[offset]), epoch))
         return indices

@@ -19,6 +19,8 @@ class Model(nn.Module):
     spec_type: ClassVar[type[Section]] = Section
     fps: float | None = None
     """Set by a model whose samples are clips: (frames, channels, height, width), or lists of PIL images."""
+    sound_rate: int | None = None
+    """Samples per second, set by a model that makes sounds."""
 
     def __init__(self, spec: Any) -> None:
         super().__init__()
@@ -57,7 +59,7 @@ class Model(nn.Module):
         return []
 
     def preview(self) -> dict[str, Tensor]:
-        """Fixed-noise pictures (channels, height, width) or clips (frames, channels, height, width)."""
+        """Fixed-noise pictures (channels, height, width), clips, or sounds (samples,)."""
         return {"samples": contact_sheet(self.generate(9))}
 
     def evaluate(self, data: str | Path | None = None) -> dict[str, Any]:

@@ -31,7 +31,8 @@ class Data:
 class Examples(Protocol):
     """A stage's training examples: tensors, or tuples or dicts of them. A plain tensor will do.
 
-    Items are read ahead in other threads, and must not be random: crop or flip in the loss instead.
+    Items are read ahead in other threads, and must not be random: crop or flip in the loss instead. If
+    there is a method `in_epoch(index, epoch)`, it is read instead, so that partners can change each epoch.
     """
 
     def __len__(self) -> int: ...

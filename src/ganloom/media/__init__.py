@@ -1,4 +1,4 @@
-"""Reading and writing pictures and clips. In memory they are float tensors in −1..1, channels first."""
+"""Reading and writing pictures, clips and sounds. In memory they are float tensors in −1..1."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,10 +11,11 @@ from ganloom.errors import InputError
 from ganloom.files import require_new, write_atomically
 from ganloom.media.clips import CLIP_SUFFIXES, encode_clip
 from ganloom.media.pictures import PICTURE_SUFFIXES, encode_picture, from_pil, opaque
+from ganloom.media.sounds import encode_sound
 
 
 def suffix_for(content: Tensor) -> str:
-    return ".mp4" if content.ndim == 4 else ".png"
+    return {1: ".wav", 4: ".mp4"}.get(content.ndim, ".png")
 
 
 def require_suffix(path: Path, is_clip: bool) -> None:
@@ -23,7 +24,13 @@ def require_suffix(path: Path, is_clip: bool) -> None:
         raise InputError(f"Cannot write {path}: end its name with one of {', '.join(allowed)}.")
 
 
-def encode(content: Tensor, suffix: str, fps: float = 10, edited: bool = False) -> bytes:
+def encode(
+    content: Tensor, suffix: str, fps: float = 10, edited: bool = False, rate: int | None = None
+) -> bytes:
+    if content.ndim == 1:
+        if not rate:
+            raise InputError("A sound needs its sample rate. Give rate, such as a model's sound_rate.")
+        return encode_sound(content, rate)
     if content.ndim == 4:
         return encode_clip(content, suffix, fps)
     return encode_picture(content, suffix, edited)
@@ -35,16 +42,20 @@ def save(
     *,
     fps: float = 10,
     edited: bool = False,
+    rate: int | None = None,
 ) -> None:
-    """Write a picture or a clip to a new file, marked as generated in its metadata.
+    """Write a picture, a clip or a sound (samples,) to a new file, marked as generated in its metadata.
 
-    `edited` marks a picture as a real one that a model changed.
+    `edited` marks a picture as a real one that a model changed. `rate` is a sound's samples per second.
     """
     if isinstance(content, Image.Image):
         content = from_pil(content)
     elif not isinstance(content, Tensor):
         content = torch.stack([opaque(from_pil(frame), 3) for frame in content])
     path = Path(path)
-    require_suffix(path, is_clip=content.ndim == 4)
+    if content.ndim > 1:
+        require_suffix(path, is_clip=content.ndim == 4)
+    elif path.suffix.lower() != ".wav":
+        raise InputError(f"Cannot write {path}: end its name with .wav.")
     require_new([path])
-    write_atomically(path, encode(content, path.suffix.lower(), fps, edited))
+    write_atomically(path, encode(content, path.suffix.lower(), fps, edited, rate))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from ganloom.config.settings import Settings
 from ganloom.errors import InputError, suggest
+from ganloom.recipes.cmcgan.settings import CMCGANSettings
 from ganloom.recipes.mocogan_hd.settings import MoCoGANSettings
 from ganloom.recipes.singan.settings import SinGANSettings
 from ganloom.recipes.stylegan2.settings import StyleGAN2Settings
@@ -24,6 +25,7 @@ BUILT_IN: dict[str, tuple[str, str, type[Settings]]] = {
     "singan": ("ganloom.recipes.singan.recipe", "SinGANRecipe", SinGANSettings),
     "stylegan2": ("ganloom.recipes.stylegan2.recipe", "StyleGAN2Recipe", StyleGAN2Settings),
     "mocogan-hd": ("ganloom.recipes.mocogan_hd.recipe", "MoCoGANRecipe", MoCoGANSettings),
+    "cmcgan": ("ganloom.recipes.cmcgan.recipe", "CMCGANRecipe", CMCGANSettings),
 }
 
 

@@ -84,8 +84,8 @@ def _spread(items: list[tuple[int, Path]]) -> list[tuple[int, Path]]:
 
 
 def _embed_file(path: Path) -> str:
-    if path.suffix == ".mp4":
-        return "data:video/mp4;base64," + base64.b64encode(path.read_bytes()).decode()
+    if kind := {".mp4": "video/mp4", ".wav": "audio/wav"}.get(path.suffix):
+        return f"data:{kind};base64," + base64.b64encode(path.read_bytes()).decode()
     try:
         with Image.open(path) as image:
             return _embed_picture(image, xmp_packet(edited=False).encode())

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -48,13 +49,18 @@ class TensorBoard:
     def preview(self, step: int, name: str, content: Tensor, file: Path) -> None:
         from tensorboard.compat.proto.summary_pb2 import Summary
 
-        # TensorBoard's video is a GIF in an image record; add_video would need moviepy to make it.
-        encoded = media.encode(content, ".gif") if content.ndim == 4 else file.read_bytes()
-        channels, height, width = content.shape[-3:]
-        image = Summary.Image(height=height, width=width, colorspace=channels, encoded_image_string=encoded)
-        self.writer._get_file_writer().add_summary(
-            Summary(value=[Summary.Value(tag=name, image=image)]), step
-        )
+        if content.ndim == 1:
+            audio = Summary.Audio(encoded_audio_string=file.read_bytes(), content_type="audio/wav")
+            value = Summary.Value(tag=name, audio=audio)
+        else:
+            # TensorBoard's video is a GIF in an image record; add_video would need moviepy to make it.
+            encoded = media.encode(content, ".gif") if content.ndim == 4 else file.read_bytes()
+            channels, height, width = content.shape[-3:]
+            image = Summary.Image(
+                height=height, width=width, colorspace=channels, encoded_image_string=encoded
+            )
+            value = Summary.Value(tag=name, image=image)
+        self.writer._get_file_writer().add_summary(Summary(value=[value]), step)
 
     def close(self) -> None:
         self.writer.close()
@@ -91,8 +97,8 @@ class WeightsAndBiases:
     def preview(self, step: int, name: str, content: Tensor, file: Path) -> None:
         import wandb
 
-        shown = wandb.Video(str(file), format="mp4") if content.ndim == 4 else wandb.Image(str(file))
-        self.run.log({"step": step, name: shown})
+        shown = {1: wandb.Audio, 3: wandb.Image, 4: partial(wandb.Video, format="mp4")}[content.ndim]
+        self.run.log({"step": step, name: shown(str(file))})
 
     def close(self) -> None:
         self.run.finish()

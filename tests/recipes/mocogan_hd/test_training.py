@@ -30,6 +30,7 @@ def test_the_motion_stage_leaves_generator_and_basis_alone(video_run):
     before, after = (under("recipe.model.", state_at(video_run, step)) for step in (7, 12))
     changed = {name for name in before if not torch.equal(before[name], after[name])}
     assert changed == {name for name in before if name.startswith("motion")} - {
+        "motion.encoder.weight_hh",  # which only ever meets the zero state
         "motion.basis",
         "motion.deviations",
     }
@@ -101,7 +102,7 @@ def test_cross_domain_trains_in_half_precision_with_one_later_frame(train, tmp_p
         {"model.basis_samples": 2000},
         {"critic.kernel": 4},
         {"critic.group": 1},
-        {"critic.queue": 8},
+        {"critic.queue": 2},
         {"loss.mutual_information": 0},
         {"loss.penalty": 0},
         {"loss.contrastive": 0},

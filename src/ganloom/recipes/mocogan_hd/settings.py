@@ -58,7 +58,7 @@ class Losses(Section):
 
 
 class Optimisation(Section):
-    steps: PositiveInt = 3000
+    steps: PositiveInt = 2000
     """Steps of the motion stage when no length is given. Otherwise, its weight against the image stage's."""
     rate: PositiveFloat = 0.001
     """Adam's learning rate."""

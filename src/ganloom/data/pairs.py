@@ -1,0 +1,290 @@
+"""Pictures with sounds, as examples of one size, and the part of them that is held out."""
+
+import hashlib
+import math
+import random
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from statistics import median_low
+
+import torch
+from torch import Tensor
+
+from ganloom.data.pair_layouts import Item, Layout, find_layout
+from ganloom.data.pictures import inspect_pictures, usual_size
+from ganloom.engine.recipe import Data
+from ganloom.errors import InputError
+from ganloom.media.containers import UnreadableMedia
+from ganloom.media.pictures import UnreadablePicture, cover, decode_picture, opaque, to_bytes
+from ganloom.media.sounds import SILENCE, decode_sound, inspect_sound, loudest_part
+from ganloom.media.spectrograms import Spectrogram
+from ganloom.media.video import VideoFacts, frames_at, inspect_video
+
+CHUNK_SECONDS, LONGEST_SECONDS = 0.5, 2.0  # by default: of a video's pieces, and of any sound
+
+
+@dataclass(kw_only=True)
+class PairSet(Data):
+    """Pictures and sounds are bytes (channels, height, width); a sound is its spectrogram."""
+
+    layout: Layout
+    shape: tuple[int, int, int]
+    spectrogram: Spectrogram
+    sounds: list[Tensor]
+    classes: list[str]
+    videos: dict[str, VideoFacts]
+    cache: dict[int, Tensor] | None
+    held_out: set[str] = field(default_factory=set)
+
+    def picture(self, index: int) -> Tensor:
+        if self.cache is not None and index in self.cache:
+            return self.cache[index]
+        item, source, (channels, *size) = self.layout.pictures[index], self.layout.source, self.shape
+        try:
+            if item.start is None:
+                picture, _ = decode_picture(source.read(item.name), max(size))
+            else:
+                with source.open(item.name) as file:
+                    (picture,) = frames_at(file, self.videos[item.name], [item.start], max(size))
+        except (OSError, UnreadablePicture, UnreadableMedia) as error:
+            raise InputError(
+                f"{source.path / item.name} can no longer be read: {error}. Restore it."
+            ) from None
+        picture = to_bytes(cover(opaque(picture, channels), (size[0], size[1])))
+        if self.cache is not None:
+            self.cache[index] = picture
+        return picture
+
+    def part(self, held_out: bool) -> "Pairs":
+        return Pairs(self, held_out)
+
+
+class Pairs:
+    """Item i is sound i of a part with a picture that matches, and a picture and a sound that do not.
+
+    Its "kind" is equal for pairs that match each other: the class, or without classes the recording.
+    """
+
+    def __init__(self, data: PairSet, held_out: bool) -> None:
+        self.data, layout = data, data.layout
+        self.pictures, self.sounds = (
+            [n for n, item in enumerate(items) if (item.recording in data.held_out) == held_out]
+            for items in (layout.pictures, layout.sounds)
+        )
+        kinds = data.classes or sorted({layout.sounds[n].recording for n in self.sounds})
+        self.numbers = {kind: number for number, kind in enumerate(kinds)}
+        self.pictures_of, self.sounds_of = defaultdict(list), defaultdict(list)
+        for n in self.pictures:
+            self.pictures_of[self.kind(layout.pictures[n])].append(n)
+        for n in self.sounds:
+            self.sounds_of[self.kind(layout.sounds[n])].append(n)
+        self.kinds = sorted(self.sounds_of)
+
+    def kind(self, item: Item) -> int:
+        return self.numbers[item.label if self.data.classes and item.label else item.recording]
+
+    def __len__(self) -> int:
+        return len(self.sounds)
+
+    def __getitem__(self, index: int) -> dict[str, Tensor | int]:
+        return self.in_epoch(index, 0)
+
+    def in_epoch(self, index: int, epoch: int) -> dict[str, Tensor | int]:
+        data, sound, chance = self.data, self.sounds[index], random.Random(f"{index} {epoch}")
+        kind = self.kind(data.layout.sounds[sound])
+        picture = chance.choice(self.pictures_of[kind]) if data.layout.by_class else sound
+        wrong_picture, wrong_sound = (
+            self._mismatch(of, sound, kind, chance) for of in (self.pictures_of, self.sounds_of)
+        )
+        return {
+            "picture": data.picture(picture),
+            "sound": data.sounds[sound],
+            "wrong_picture": data.picture(wrong_picture),
+            "wrong_sound": data.sounds[wrong_sound],
+            "kind": kind,
+        }
+
+    def matched(self, index: int) -> tuple[Tensor, Tensor, int]:
+        """Picture, sound and kind alone. A held-out sound's class may have only training pictures."""
+        data, sound = self.data, self.sounds[index]
+        kind = self.kind(data.layout.sounds[sound])
+        if not data.layout.by_class:
+            return data.picture(sound), data.sounds[sound], kind
+        pictures = self.pictures_of[kind] or data.part(held_out=False).pictures_of[kind]
+        return data.picture(pictures[index % len(pictures)]), data.sounds[sound], kind
+
+    def _mismatch(self, by_kind: dict[int, list[int]], own: int, kind: int, chance: random.Random) -> int:
+        if len(self.kinds) == 1:  # a single recording: another moment of it
+            return chance.choice([n for n in by_kind[kind] if n != own] or [own])
+        other = chance.choice(self.kinds[:-1])
+        return chance.choice(by_kind[self.kinds[-1] if other == kind else other])
+
+
+def read_pairs(
+    path: Path,
+    size: int | tuple[int, int],
+    *,
+    bands: int,
+    range_db: float,
+    rate: int | None = None,
+    seconds: float | None = None,
+    aspect: float | None = None,
+    channels: int | None = None,
+    cache_bytes: int = 1 << 30,
+) -> PairSet:
+    """`size` is the longer side, or both. What is None follows the data."""
+    layout, digest = find_layout(path), hashlib.sha256()
+    source, skipped = layout.source, layout.skipped
+    sounds, videos = {}, {}
+    for name in dict.fromkeys(item.name for item in layout.sounds):
+        try:
+            with source.open(name) as file:
+                facts = inspect_sound(file)
+                if layout.are_videos:
+                    videos[name] = inspect_video(file)
+                file.seek(0)
+                digest.update(hashlib.file_digest(file, "sha256").digest())  # type: ignore[arg-type]
+            sounds[name] = facts
+        except (OSError, UnreadableMedia) as error:
+            skipped[name] = getattr(error, "strerror", None) or str(error)
+    names = [] if layout.are_videos else list(dict.fromkeys(item.name for item in layout.pictures))
+    pictures = dict(inspect_pictures(source, names, skipped))
+    _keep(layout, {*sounds, *pictures}, path)
+
+    lengths = sorted(length for _, length in sounds.values())
+    usual_seconds = (
+        CHUNK_SECONDS if layout.are_videos else min(lengths[len(lengths) * 9 // 10], LONGEST_SECONDS)
+    )
+    # Few bands cannot resolve a wide range of frequencies.
+    rate = rate or min(median_low(own for own, _ in sounds.values()), 44_100, max(16_000, 375 * bands))
+    samples = max(bands, round((seconds or usual_seconds) * rate))
+    spectrogram = Spectrogram(rate=rate, samples=samples, bands=bands, range_db=range_db)
+    spectrograms, silent = [], set()
+    for item, wave in _waves(layout, spectrogram, videos):
+        spectrograms.append((item, to_bytes(spectrogram.of(wave))))
+        if wave.abs().max() < SILENCE:
+            silent.add(item.name)
+    if layout.are_videos:
+        layout.pictures = layout.sounds = [item for item, _ in spectrograms]
+    if len(layout.sounds) < 2:
+        raise InputError(f"{path} gives only one pair, and a mismatch takes two. Give more.")
+
+    sizes = Counter([(f.height, f.width) for f in pictures.values()] + [f.size for f in videos.values()])
+    is_grey = not videos and all(facts.channels < 3 for facts in pictures.values())
+    size = usual_size(sizes, size, aspect) if isinstance(size, int) else size
+    shape = (channels or (1 if is_grey else 3), *size)
+    labels = {item.label for item in layout.sounds}
+    classes = sorted(filter(None, labels), key=lambda name: (len(name) if name.isdecimal() else 0, name))
+    classes = classes if None not in labels and len(classes) > 1 else []
+    digest.update(repr([(pictures[i.name].checksum, i.label) for i in layout.pictures if pictures]).encode())
+    digest.update(repr([item.label for item in layout.sounds]).encode())
+    counts = f"{len(layout.pictures):,} pictures and {len(layout.sounds):,} sounds"
+    warnings = (
+        [f"{len(silent):,} recordings are wholly or partly silent, such as {min(silent)}."] if silent else []
+    )
+    if not classes and len(labels) > 1:
+        warnings.append("Some pairs are in no class, so classes are not used.")
+    return PairSet(
+        summary=f"{counts}, {layout.kind}{f', in {len(classes)} classes' if classes else ''}; used at "
+        f"{size[1]}×{size[0]}, and as {samples / rate:.2f} s at {rate:,} Hz in {bands} mel bands",
+        fingerprint=digest.hexdigest(),
+        skipped=dict(sorted(skipped.items())),
+        warnings=warnings,
+        layout=layout,
+        shape=shape,
+        spectrogram=spectrogram,
+        sounds=[sound for _, sound in spectrograms],
+        classes=classes,
+        videos=videos,
+        cache={} if len(layout.pictures) * math.prod(shape) <= cache_bytes else None,
+    )
+
+
+def _keep(layout: Layout, readable: set[str], path: Path) -> None:
+    """Drop what cannot be read, and what loses its partner by that."""
+    before = [*layout.pictures, *layout.sounds]
+    if layout.by_class:
+        pictures, sounds = (
+            [i for i in items if i.name in readable] for items in (layout.pictures, layout.sounds)
+        )
+        labels = {item.label for item in pictures} & {item.label for item in sounds}
+        layout.pictures, layout.sounds = (
+            [i for i in items if i.label in labels] for items in (pictures, sounds)
+        )
+    else:
+        pairs = [
+            pair
+            for pair in zip(layout.pictures, layout.sounds, strict=True)
+            if {i.name for i in pair} <= readable
+        ]
+        layout.pictures, layout.sounds = [picture for picture, _ in pairs], [sound for _, sound in pairs]
+    for name in {item.name for item in before} - {item.name for item in (*layout.pictures, *layout.sounds)}:
+        layout.skipped.setdefault(name, "its partner cannot be read")
+    if not layout.sounds or (layout.by_class and len({item.label for item in layout.sounds}) < 2):
+        example = "".join(f" ({name}: {cause})" for name, cause in list(layout.skipped.items())[-1:])
+        raise InputError(f"{path} holds too few usable pairs{example}. Repair or add files.")
+
+
+def _waves(layout: Layout, form: Spectrogram, videos: dict[str, VideoFacts]) -> Iterator[tuple[Item, Tensor]]:
+    """Each sound's loudest part, or each video in pieces, whose items then point at their middle frames."""
+    for item in layout.sounds:
+        with layout.source.open(item.name) as file:
+            if not layout.are_videos:
+                yield item, loudest_part(file, form.rate, form.samples)
+                continue
+            facts, pending, middle, pieces = videos[item.name], torch.zeros(0), 0.0, 0
+            for time, part in decode_sound(file, form.rate):
+                pending = torch.cat([pending, part])
+                while len(pending) >= form.samples:
+                    middle = time - facts.start + (len(part) - len(pending) + form.samples / 2) / form.rate
+                    if 0 <= middle <= facts.seconds:
+                        pieces += 1
+                        yield replace(item, start=middle), pending[: form.samples]
+                    pending = pending[form.samples :]
+            if not pieces:
+                layout.skipped[item.name] = (
+                    f"it has less than {form.samples / form.rate:g} s of picture with sound"
+                )
+
+
+def choose_held_out(data: PairSet, share: float, pattern: str | None) -> set[str]:
+    """Recordings to set aside: the data's own split, or those that match `pattern`, or `share` of each class.
+
+    The choice depends on the names alone. It is empty if a class would be left without training data.
+    """
+    layout = data.layout
+    matching = {
+        i.recording for i in (*layout.pictures, *layout.sounds) if pattern and fnmatchcase(i.name, pattern)
+    }
+    if pattern and not matching:
+        raise InputError(
+            f"No file matches the hold-out pattern {pattern}. Names look like {layout.sounds[0].name}."
+        )
+    chosen = set(matching or layout.held_out if share or pattern else ())
+    sides = [_recordings_by_class(items, data.classes) for items in (layout.pictures, layout.sounds)]
+    for side in sides:
+        if not any(chosen & recordings for recordings in side):
+            for recordings in side:
+                ordered = sorted(
+                    recordings, key=lambda name: (zlib.crc32(name.encode(errors="replace")), name)
+                )
+                chosen.update(ordered[: int((share or 0.1 * bool(pattern)) * len(ordered) + 1e-9)])
+    if (
+        any(len(recordings - chosen) < (1 if data.classes else 2) for side in sides for recordings in side)
+        and chosen
+    ):
+        if pattern:
+            raise InputError(f"The hold-out pattern {pattern} leaves a class nothing to train on. Narrow it.")
+        return set()
+    return chosen if all(any(chosen & recordings for recordings in side) for side in sides) else set()
+
+
+def _recordings_by_class(items: list[Item], classes: Collection[str]) -> list[set[str]]:
+    found = defaultdict(set)
+    for item in items:
+        found[item.label if classes else None].add(item.recording)
+    return list(found.values())

@@ -1,0 +1,96 @@
+"""Sound files to mono waves (samples,) in −1..1, and back."""
+
+import io
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ganloom.errors import InputError
+from ganloom.media.containers import UnreadableMedia, open_container
+from ganloom.media.marking import source_type
+
+if TYPE_CHECKING:
+    from av import AudioFrame
+
+SILENCE = 1e-4  # a peak below this, 80 dB under full scale, is not heard
+
+
+def inspect_sound(file: IO[bytes]) -> tuple[int, float]:
+    """The sample rate and the length in seconds."""
+    with open_container(file, "audio") as container:
+        rate = container.streams.audio[0].rate or 8000
+    samples = sum(len(part) for _, part in decode_sound(file, rate))
+    if not samples:
+        raise UnreadableMedia("it holds no samples")
+    return rate, samples / rate
+
+
+def decode_sound(file: IO[bytes], rate: int) -> Iterator[tuple[float, Tensor]]:
+    """The mean of the channels at `rate`, in short parts, each with its time stamp in seconds."""
+    import av
+
+    with open_container(file, "audio") as container:
+        resampler = av.AudioResampler("flt", rate=rate)
+        with suppress(av.FFmpegError):  # a recording that was cut off is good up to there
+            for packet in container.demux(audio=0):
+                with suppress(av.FFmpegError, ValueError):
+                    frames = [part for frame in packet.decode() for part in resampler.resample(frame)]  # type: ignore[arg-type]
+                    yield from map(_mono, frames)
+        yield from map(_mono, resampler.resample(None))
+
+
+def _mono(frame: "AudioFrame") -> tuple[float, Tensor]:
+    channels = np.nan_to_num(frame.to_ndarray(), posinf=0, neginf=0).reshape(frame.samples, -1)
+    return frame.time or 0.0, torch.from_numpy(channels.mean(1))
+
+
+def loudest_part(file: IO[bytes], rate: int, samples: int) -> Tensor:
+    """Its `samples` in a row that hold most energy, or all of a shorter sound. Memory stays bounded."""
+    best, pending, count = torch.zeros(0), [], 0
+    for _, part in decode_sound(file, rate):
+        pending.append(part)
+        count += len(part)
+        if count > 20 * samples:
+            wave = torch.cat(pending)
+            best = max(best, loudest(wave, samples), key=lambda wave: float(wave.square().sum()))
+            pending, count = [wave[-samples:]], samples
+    if not pending:
+        raise UnreadableMedia("it holds no samples")
+    return max(loudest(torch.cat(pending), samples), best, key=lambda wave: float(wave.square().sum()))
+
+
+def loudest(wave: Tensor, samples: int) -> Tensor:
+    if len(wave) <= samples:
+        return wave
+    energy = torch.cat([torch.zeros(1), wave.double().square().cumsum(0)])
+    return wave.narrow(0, int((energy[samples:] - energy[:-samples]).argmax()), samples)
+
+
+def read_sound(path: Path, rate: int, samples: int) -> Tensor:
+    try:
+        with path.open("rb") as file:
+            return loudest_part(file, rate, samples)
+    except (OSError, UnreadableMedia) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(
+            f"Cannot read the sound {path}: {cause}. Give a WAV, FLAC, MP3, OGG or M4A."
+        ) from None
+
+
+def encode_sound(wave: Tensor, rate: int) -> bytes:
+    """A 16-bit WAV."""
+    import av
+
+    file, values = io.BytesIO(), (wave.detach().cpu().clamp(-1, 1) * 32767).round().short().numpy()
+    with av.open(file, "w", format="wav") as container:
+        container.metadata["comment"] = source_type()
+        stream = container.add_stream("pcm_s16le", rate, layout="mono")
+        frame = av.AudioFrame.from_ndarray(values[None], "s16", "mono")
+        frame.sample_rate = rate
+        container.mux([*stream.encode(frame), *stream.encode()])
+    return file.getvalue()

@@ -1,0 +1,40 @@
+"""A small classifier, trained on real examples, to judge generated ones."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ganloom.randomness import preserved_random_state, reseed
+
+NAME = "a four-layer convolutional classifier, trained on the real training part"
+SIDE, BATCH, EPOCHS = 32, 32, 15
+STEP_RANGE = (60, 1500)
+
+
+def train_classifier(examples: Tensor, labels: Tensor, classes: int, device: torch.device) -> nn.Module:
+    """For pictures or spectrograms (count, channels, height, width) in −1..1. Always the same one."""
+    steps = min(max(EPOCHS * len(examples) // BATCH, STEP_RANGE[0]), STEP_RANGE[1])
+    with preserved_random_state(device), torch.enable_grad():
+        reseed(device, "classifier")
+        network, widths = nn.Sequential(nn.AdaptiveAvgPool2d(SIDE)), (examples.shape[1], 16, 32, 64, 64)
+        for n in range(4):
+            convolution = nn.Conv2d(widths[n], widths[n + 1], 3, padding=1, bias=False)
+            network.extend([convolution, nn.MaxPool2d(2), nn.BatchNorm2d(widths[n + 1]), nn.ReLU()])
+        network.extend([nn.Flatten(), nn.Dropout(0.2), nn.Linear(4 * widths[-1], classes)])
+        optimizer = torch.optim.AdamW(network.to(device).parameters(), weight_decay=0.05)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.005, total_steps=steps)
+        for _ in range(steps):
+            chosen, shifts = torch.randint(len(examples), (BATCH,)), torch.randint(-1, 2, (2,)).tolist()
+            inputs = examples[chosen].roll(shifts, (2, 3)).to(device, memory_format=torch.channels_last)
+            optimizer.zero_grad()
+            F.cross_entropy(network(inputs), labels[chosen].to(device)).backward()
+            optimizer.step()
+            schedule.step()
+    return network.eval()
+
+
+@torch.no_grad()
+def accuracy(classifier: nn.Module, examples: Tensor, labels: Tensor) -> float:
+    device = next(classifier.parameters()).device
+    guesses = torch.cat([classifier(part.to(device)).argmax(1).cpu() for part in examples.split(256)])
+    return float((guesses == labels).double().mean())

@@ -1,0 +1,1 @@
+"""CMCGAN (Hao et al., AAAI 2018): pictures from sounds, and sounds from pictures."""

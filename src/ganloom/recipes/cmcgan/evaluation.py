@@ -1,0 +1,110 @@
+"""Scores of a CMCGAN on pairs that it never saw. Sounds are judged from the WAV that a user would get."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ganloom.data.pairs import Pairs, PairSet, choose_held_out, read_pairs
+from ganloom.errors import InputError
+from ganloom.media.pictures import as_saved
+from ganloom.media.sounds import encode_sound, loudest_part
+from ganloom.metrics.classifier import NAME, accuracy, train_classifier
+from ganloom.randomness import generator_for
+from ganloom.recipes.cmcgan.model import CMCGAN
+from ganloom.recipes.cmcgan.networks import Generator
+
+MOST_TAUGHT = 5000  # examples per classifier
+BATCH = 32
+
+Labelled = tuple[Tensor, Tensor]  # content in −1..1, and its kinds
+
+
+def evaluate(model: CMCGAN, path: Path, count: int, seed: int) -> dict[str, Any]:
+    data, judged_on = _read(model, path)
+    tested, random = data.part(held_out=bool(data.held_out)), generator_for(seed, "evaluate")
+    pictures, sounds = _some(tested, count)
+    nets, noise = model.generators, model.spec.networks.noise
+
+    @torch.no_grad()
+    def translated(generator: Generator, inputs: Labelled) -> Tensor:
+        parts = zip(*(values.split(BATCH) for values in inputs), strict=True)
+        draws = ((x, kinds, torch.randn(len(x), noise, generator=random)) for x, kinds in parts)
+        return torch.cat([as_saved(model.translate(generator, *draw)) for draw in draws])
+
+    def heard(spectrograms: Tensor) -> Tensor:
+        form = data.spectrogram
+        files = (io.BytesIO(encode_sound(form.to_wave(sound), form.rate)) for sound in spectrograms)
+        return torch.stack([form.of(loudest_part(file, form.rate, form.samples)) for file in files])
+
+    result: dict[str, Any] = {}
+    taught = _some(data.part(held_out=False), MOST_TAUGHT) if data.classes else (pictures, sounds)
+    for source, target, generator, inputs, real, lessons in (
+        ("sound", "picture", nets.to_picture, sounds, pictures, taught[0]),
+        ("picture", "sound", nets.to_sound, pictures, sounds, taught[1]),
+    ):
+        first, second = (translated(generator, inputs) for _ in range(2))
+        made = heard(first) if target == "sound" else first
+        if data.classes:
+            classifier = train_classifier(*lessons, len(data.classes), model.device)
+            result[f"{source}_to_{target}_accuracy"] = accuracy(classifier, made, inputs[1])
+            result[f"real_{target}_accuracy"] = accuracy(classifier, *real)
+        else:
+            nearest = torch.cdist(made.flatten(1), real[0].flatten(1), p=1).argmin(1)
+            result[f"{source}_to_{target}_retrieval"] = float(
+                (nearest == torch.arange(len(made))).double().mean()
+            )
+        spread = _spread(*real, by_kind=bool(data.classes))
+        result[f"{target}_diversity"] = _spread(first, inputs[1], bool(data.classes)) / spread
+        result[f"{target}_noise_diversity"] = float((first - second).abs().mean()) / spread
+    return result | {
+        "chance": 1 / (len(data.classes) or len(sounds[0])),
+        "judge": NAME if data.classes else "the nearest real partner, by mean absolute difference",
+        "judged_on": judged_on,
+        "labels_given": model.label_count > 0,
+        "sounds": len(sounds[0]),
+        "pictures": len(pictures[0]),
+        "seed": seed,
+        "skipped_files": len(data.skipped),
+    }
+
+
+def _read(model: CMCGAN, path: Path) -> tuple[PairSet, str]:
+    spec, form = model.spec, model.spec.spectrogram
+    sound: dict[str, Any] = form.model_dump(exclude={"samples"}) | {"seconds": form.samples / form.rate}
+    data = read_pairs(path, spec.picture[1:], channels=spec.picture[0], cache_bytes=0, **sound)
+    if model.label_count and len(data.classes) != model.label_count:
+        raise InputError(
+            f"{path} has {len(data.classes)} classes, and the model {model.label_count}. Give its own data."
+        )
+    recordings = {item.recording for item in (*data.layout.pictures, *data.layout.sounds)}
+    if spec.held_out and recordings >= set(spec.held_out):
+        data.held_out = set(spec.held_out)
+        return data, "the recordings that training held out"
+    data.held_out = choose_held_out(data, 0.2, None)
+    return data, f"{'a part' if data.held_out else 'all'} of the data, which training may have seen"
+
+
+def _some(pairs: Pairs, most: int) -> tuple[Labelled, Labelled]:
+    """Pictures and sounds, evenly spread. Where pairs are fixed, the two lists stay aligned."""
+    data, found = pairs.data, []
+    for indices, items, read in (
+        (pairs.pictures, data.layout.pictures, data.picture),
+        (pairs.sounds, data.layout.sounds, data.sounds.__getitem__),
+    ):
+        chosen = [
+            indices[n * len(indices) // min(most, len(indices))] for n in range(min(most, len(indices)))
+        ]
+        kinds = torch.tensor([pairs.kind(items[n]) for n in chosen])
+        found.append((torch.stack(list(map(read, chosen))) / 127.5 - 1, kinds))
+    return found[0], found[1]
+
+
+def _spread(content: Tensor, kinds: Tensor, by_kind: bool) -> float:
+    """The mean absolute difference between two examples: of one class, where any class has two."""
+    groups = [content[kinds == kind] for kind in kinds.unique()] if by_kind else []
+    distances = torch.cat([torch.pdist(group.flatten(1), p=1) for group in groups] or [torch.zeros(0)])
+    distances = distances if len(distances) else torch.pdist(content.flatten(1), p=1)
+    return max(float(distances.mean().nan_to_num()) / content[0].numel(), 1e-6)

@@ -1,0 +1,47 @@
+"""The generators of the reference trainer's checkpoint."""
+
+import warnings
+from pathlib import Path
+
+from ganloom.engine.model import load_whole
+from ganloom.errors import InputError
+from ganloom.media.spectrograms import Spectrogram
+from ganloom.pickles import read_pickle, unwrapped
+from ganloom.recipes.cmcgan.model import CMCGAN, Spec
+from ganloom.recipes.cmcgan.settings import Networks
+
+INSTRUMENTS = "violin,sax,trombone,cello,clarinet,bassoon,viola,horn,oboe,tuba,flute,double bass,trumpet"
+_GENERATORS = {"to_sound": "V2A", "to_picture": "A2V", "within_sound": "A2A", "within_picture": "V2V"}
+_PARTS = {
+    "encoder": ("GE_{}.encoder", (0, 2, 5, 8, 11, 14, 17)),
+    "decoder": ("GD_{}.decode", range(0, 19, 3)),
+}
+
+
+def import_cmcgan(path: Path) -> CMCGAN:
+    content = read_pickle(path)
+    try:
+        theirs = unwrapped(content["G_model_state"])
+        width, code = (len(theirs[f"GE_V2A.encoder.{index}.weight"]) for index in (0, 17))
+        model = CMCGAN(
+            Spec(
+                picture=(3, 128, 128),
+                spectrogram=Spectrogram(rate=44_100, samples=22_050, bands=128, range_db=80),
+                networks=Networks(width=width, code=code, noise=100, norm="instance", labels=True),
+                classes=INSTRUMENTS.split(","),
+                is_reference=True,
+            )
+        )
+        ours = {}
+        for name in model.generators.state_dict():  # which lacks the biases that a norm cancels
+            generator, part, layer, _, tensor = name.split(".")
+            prefix, indices = _PARTS[part]
+            ours[name] = theirs[f"{prefix.format(_GENERATORS[generator])}.{indices[int(layer)]}.{tensor}"]
+        load_whole(model.generators, ours)
+    except (LookupError, TypeError, AttributeError, ValueError, InputError) as error:
+        raise InputError(
+            f"{path} is not the reference trainer's checkpoint ({type(error).__name__}: {error}). "
+            "Give a ckpt_epoch_N.pth."
+        ) from None
+    warnings.warn(f"{path}: {model.caveats()[0]}", stacklevel=2)
+    return model

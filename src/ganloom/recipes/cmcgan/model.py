@@ -1,0 +1,207 @@
+"""A trained CMCGAN: translation in both directions, and the four paths."""
+
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from pydantic import PositiveInt
+from torch import Tensor
+
+from ganloom.config.settings import Section
+from ganloom.engine.model import Model
+from ganloom.errors import InputError, require_range, suggest
+from ganloom.media.pictures import PictureLike, contact_sheet, cover, opaque, read_picture, to_bytes, to_pil
+from ganloom.media.sounds import loudest, read_sound
+from ganloom.media.spectrograms import Spectrogram
+from ganloom.randomness import generator_for
+from ganloom.recipes.cmcgan.networks import Generator, Generators, Shape
+from ganloom.recipes.cmcgan.settings import Networks
+
+EXAMPLES = 10  # real pairs that a model keeps, as inputs for `sample` and the previews
+PAUSE_SECONDS = 0.3  # between the sounds of a preview
+IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class Spec(Section):
+    picture: tuple[PositiveInt, PositiveInt, PositiveInt]
+    spectrogram: Spectrogram
+    networks: Networks
+    classes: list[str] = []  # noqa: RUF012 (pydantic copies defaults)
+    held_out: list[str] = []  # noqa: RUF012
+    """The recordings that training never saw."""
+    is_reference: bool = False
+    """From the reference trainer, whose encoders are blind and whose noise and outputs have other scales."""
+
+
+def as_picture(spectrograms: Tensor, shape: Shape) -> Tensor:
+    """At the size of the pictures, with low frequencies at the bottom."""
+    return F.interpolate(spectrograms.flip(2), shape[1:], mode="bilinear", antialias=True).expand(
+        -1, shape[0], -1, -1
+    )
+
+
+class CMCGAN(Model):
+    """`label` is a class's name, for a model that was trained with `model.labels`."""
+
+    spec_type = Spec
+    spec: Spec
+    example_pictures: Tensor
+    example_sounds: Tensor
+    example_kinds: Tensor
+    sound_rate: int
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        self.sound_rate, self.sound_shape = (
+            spec.spectrogram.rate,
+            (1, spec.spectrogram.bands, spec.spectrogram.bands),
+        )
+        self.label_count = len(spec.classes) if spec.networks.labels else 0
+        self.generators = Generators(
+            spec.picture, self.sound_shape, self.label_count + spec.networks.noise, spec.networks
+        )
+        self.register_buffer("example_pictures", torch.zeros(EXAMPLES, *spec.picture))
+        self.register_buffer("example_sounds", torch.zeros(EXAMPLES, *self.sound_shape))
+        self.register_buffer("example_kinds", torch.arange(EXAMPLES))
+
+    def condition(self, kinds: Tensor, noise: Tensor) -> Tensor:
+        """[y, z], or z alone for a model without labels."""
+        if self.spec.is_reference:
+            noise = torch.erf(noise / 2**0.5)  # uniform in −1..1
+        return torch.cat([F.one_hot(kinds, self.label_count), noise], dim=1) if self.label_count else noise
+
+    def translate(self, generator: Generator, inputs: Tensor, kinds: Tensor, noise: Tensor) -> Tensor:
+        inputs, condition = (
+            inputs.to(self.device),
+            self.condition(kinds.to(self.device), noise.to(self.device)),
+        )
+        if not self.spec.is_reference:
+            return generator(inputs, condition)
+        outputs = generator.decode(inputs.new_zeros(len(inputs), self.spec.networks.code), condition)
+        if generator.target == self.sound_shape:
+            return self.spec.spectrogram.from_decibels(127.5 * outputs)  # it stored 20·log(power) / 255
+        mean, deviation = (outputs.new_tensor(v).view(3, 1, 1) for v in (IMAGENET_MEAN, IMAGENET_DEVIATION))
+        return 2 * (mean + deviation * outputs) - 1
+
+    @torch.no_grad()
+    def to_image(
+        self, sound: str | Path | Tensor, *, variations: int = 1, label: str | None = None, seed: int = 0
+    ) -> list[Image.Image]:
+        """Pictures for the loudest part of a sound file, or of a wave (samples,) at `sound_rate`."""
+        form = self.spec.spectrogram
+        if not isinstance(sound, Tensor):
+            sound = read_sound(Path(sound), form.rate, form.samples)
+        elif sound.ndim != 1 or not len(sound) or not sound.is_floating_point():
+            raise InputError(
+                f"A wave must be floats shaped (samples,), not {sound.dtype} {tuple(sound.shape)}."
+            )
+        spectrogram = form.of(loudest(sound.detach().cpu().float(), form.samples))
+        return list(
+            map(to_pil, self._variations(self.generators.to_picture, spectrogram, variations, label, seed))
+        )
+
+    def to_sound(
+        self, picture: PictureLike, *, variations: int = 1, label: str | None = None, seed: int = 0
+    ) -> list[Tensor]:
+        """Waves (samples,) at `sound_rate`."""
+        spectrograms = self.to_spectrograms(picture, variations=variations, label=label, seed=seed)
+        return list(map(self.spec.spectrogram.to_wave, spectrograms))
+
+    @torch.no_grad()
+    def to_spectrograms(
+        self, picture: PictureLike, *, variations: int = 1, label: str | None = None, seed: int = 0
+    ) -> list[Tensor]:
+        """What `to_sound` makes its waves from: (1, bands, time) in −1..1, with the lowest band first."""
+        channels, height, width = self.spec.picture
+        fitted = cover(opaque(read_picture(picture), channels), (height, width))
+        return list(self._variations(self.generators.to_sound, fitted, variations, label, seed))
+
+    def _variations(
+        self, generator: Generator, source: Tensor, count: int, label: str | None, seed: int
+    ) -> Iterator[Tensor]:
+        require_range("variations", count, 1)
+        kind, content = self._kind(label), zlib.crc32(to_bytes(source).numpy().tobytes())
+        if kind is None and self.label_count:
+            raise InputError(f"This model needs --label, one of: {', '.join(self.spec.classes[:30])}.")
+        for index in range(count):
+            noise = torch.randn(1, self.spec.networks.noise, generator=generator_for(seed, content, index))
+            yield self.translate(generator, source[None], torch.tensor([kind or 0]), noise)[0].cpu()
+
+    def _kind(self, label: str | None) -> int | None:
+        if label is not None and not self.label_count:
+            raise InputError("This model was trained without --model.labels. Leave --label out.")
+        if label is not None and label not in self.spec.classes:
+            names = self.spec.classes
+            raise InputError(
+                f"The model has no class {label}.{suggest(label, names)} It has: {', '.join(names[:30])}."
+            )
+        return None if label is None else self.spec.classes.index(label)
+
+    def draw(self, random: torch.Generator) -> Tensor:
+        """The four paths of one example, a row each: input, middle, result."""
+        index, nets = torch.randint(EXAMPLES, (1,), generator=random), self.generators
+        noise = torch.randn(1, self.spec.networks.noise, generator=random)
+        v, a, shape = self.example_pictures[index], self.example_sounds[index], self.spec.picture
+
+        def through(generator: Generator, inputs: Tensor) -> Tensor:
+            return self.translate(generator, inputs, self.example_kinds[index], noise)
+
+        a_hat, v_hat = through(nets.to_sound, v), through(nets.to_picture, a)
+        a_within, v_within = through(nets.within_sound, a), through(nets.within_picture, v)
+        rows = (
+            (v, as_picture(a_hat, shape), through(nets.to_picture, a_hat)),
+            (as_picture(a, shape), v_hat, as_picture(through(nets.to_sound, v_hat), shape)),
+            (as_picture(a, shape), as_picture(a_within, shape), through(nets.to_picture, a_within)),
+            (v, v_within, as_picture(through(nets.to_sound, v_within), shape)),
+        )
+        return contact_sheet(torch.cat([cell for row in rows for cell in row]), columns=3)
+
+    def preview(self) -> dict[str, Tensor]:
+        """A column per example: its sound and three pictures from that, its picture and a sound from that.
+
+        The last row can be heard, as can the sounds made from the second.
+        """
+        nets, shape, kinds = self.generators, self.spec.picture, self.example_kinds
+        noise = torch.randn(3, EXAMPLES, self.spec.networks.noise, generator=generator_for("preview"))
+        pictures = [self.translate(nets.to_picture, self.example_sounds, kinds, z) for z in noise]
+        sounds, back = (
+            self.translate(nets.to_sound, v, kinds, noise[0]) for v in (self.example_pictures, pictures[0])
+        )
+        rows = [
+            as_picture(self.example_sounds, shape),
+            *pictures,
+            self.example_pictures,
+            as_picture(sounds, shape),
+        ]
+        return {
+            "samples": contact_sheet(torch.cat(rows), EXAMPLES),
+            "picture-to-sound": self._in_a_row(sounds),
+            "sound-to-picture-to-sound": self._in_a_row(back),
+        }
+
+    def _in_a_row(self, spectrograms: Tensor) -> Tensor:
+        pause = (0, round(PAUSE_SECONDS * self.sound_rate))
+        return torch.cat([F.pad(self.spec.spectrogram.to_wave(sound), pause) for sound in spectrograms])
+
+    def caveats(self) -> list[str]:
+        warning = (
+            "The reference trainer's encoders are blind, so this model ignores its input. "
+            "It only draws the class that --label names."
+        )
+        return [warning] if self.spec.is_reference else []
+
+    def evaluate(self, data: str | Path | None = None, *, count: int = 1000, seed: int = 0) -> dict[str, Any]:
+        """Translate up to `count` held-out sounds and pictures, and judge the results."""
+        from ganloom.recipes.cmcgan.evaluation import evaluate  # which needs this module
+
+        require_range("count", count, 2)
+        data = data or self.training_data
+        if data is None or not Path(data).exists():
+            raise InputError(
+                f"The pairs to judge on are {f'not at {data}' if data else 'unknown'}. Give --data."
+            )
+        return evaluate(self, Path(data), count, seed)

@@ -1,0 +1,106 @@
+"""The four generators and the pair critic. Each works on a square whose side is a power of two."""
+
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ganloom.nets.norms import InstanceNorm
+from ganloom.recipes.cmcgan.settings import Networks
+
+Shape = tuple[int, int, int]
+EMBEDDING = 64
+
+
+def _tower_widths(shape: Shape, width: int) -> list[int]:
+    """Of the layers that take the square down to 4×4."""
+    return [width * min(2**n, 8) for n in range((max(shape[1:]) - 1).bit_length() - 2)]
+
+
+def _squared(maps: Tensor) -> Tensor:
+    height, width = maps.shape[2:]
+    side = 1 << (max(height, width) - 1).bit_length()
+    return F.pad(maps, (0, side - width, 0, side - height)).contiguous(memory_format=torch.channels_last)
+
+
+def _layer(
+    convolution: type[nn.Module], inputs: int, outputs: int, norm: str | None, *form: int
+) -> nn.Sequential:
+    """A convolution that halves or doubles, unless `form` gives its kernel. Instance norm cancels a bias."""
+    layer = nn.Sequential(convolution(inputs, outputs, *(form or (4, 2, 1)), bias=norm != "instance"))
+    if norm:
+        layer.append(InstanceNorm() if norm == "instance" else nn.GroupNorm(1, outputs, affine=False))
+    return layer
+
+
+def _tower(widths: list[int], norm: str) -> nn.Sequential:
+    layers = (_layer(nn.Conv2d, *pair, norm if n else None) for n, pair in enumerate(pairwise(widths)))
+    return nn.Sequential(*(layer.append(nn.LeakyReLU(0.2)) for layer in layers))
+
+
+class Generator(nn.Module):
+    """decoder([encoder(input), condition]), where the condition is the label y, if any, and the noise z."""
+
+    def __init__(self, source: Shape, target: Shape, condition: int, options: Networks) -> None:
+        super().__init__()
+        self.target, neck = target, 4 * options.width
+        self.encoder = _tower([source[0], *_tower_widths(source, options.width), neck], options.norm)
+        # No norm here: on a single cell an instance norm gives zero, and the encoder would be blind.
+        self.encoder.append(_layer(nn.Conv2d, neck, options.code, None).append(nn.LeakyReLU(0.2)))
+        widths = [options.code + condition, neck + condition, *reversed(_tower_widths(target, options.width))]
+        self.decoder = nn.Sequential(
+            *(_layer(nn.ConvTranspose2d, *pair, options.norm).append(nn.ReLU()) for pair in pairwise(widths)),
+            _layer(nn.ConvTranspose2d, widths[-1], target[0], None).append(nn.Tanh()),
+        )
+
+    def encode(self, inputs: Tensor) -> Tensor:
+        return self.encoder(_squared(inputs)).flatten(1)
+
+    def decode(self, code: Tensor, condition: Tensor) -> Tensor:
+        outputs = self.decoder(torch.cat([code, condition], dim=1)[:, :, None, None])
+        return outputs[:, :, : self.target[1], : self.target[2]].float()
+
+    def forward(self, inputs: Tensor, condition: Tensor) -> Tensor:
+        return self.decode(self.encode(inputs), condition)
+
+
+class Generators(nn.Module):
+    """F_VA, F_AV, F_AA and F_VV. Only the first two have outputs that mean something by themselves."""
+
+    def __init__(self, picture: Shape, sound: Shape, condition: int, options: Networks) -> None:
+        super().__init__()
+        self.to_sound = Generator(picture, sound, condition, options)
+        self.to_picture = Generator(sound, picture, condition, options)
+        self.within_sound = Generator(sound, sound, condition, options)
+        self.within_picture = Generator(picture, picture, condition, options)
+
+
+class PairCritic(nn.Module):
+    """Judges whether a pair is real and matches, from the maps that its two towers give."""
+
+    def __init__(self, picture: Shape, sound: Shape, options: Networks, embeds: bool) -> None:
+        super().__init__()
+        widths = [_tower_widths(shape, options.width) for shape in (picture, sound)]
+        self.towers = nn.ModuleList(
+            _tower([shape[0], *own], options.norm)
+            for shape, own in zip((picture, sound), widths, strict=True)
+        )
+        tops = [own[-1] for own in widths]
+        self.fusion = _layer(nn.Conv2d, sum(tops), max(tops), options.norm, 1).append(nn.LeakyReLU(0.2))
+        self.score = nn.Linear(16 * max(tops), 1)
+        self.embedders = nn.ModuleList(nn.Linear(16 * top, EMBEDDING) for top in tops if embeds)
+
+    def maps(self, pictures: list[Tensor], sounds: list[Tensor]) -> list[tuple[Tensor, ...]]:
+        """Of several batches of each kind, in one pass per tower."""
+        inputs = zip(self.towers, (pictures, sounds), strict=True)
+        return [tower(_squared(torch.cat(batches))).chunk(len(batches)) for tower, batches in inputs]
+
+    def forward(self, picture_maps: Tensor, sound_maps: Tensor) -> Tensor:
+        return self.score(self.fusion(torch.cat([picture_maps, sound_maps], dim=1)).flatten(1)).float()
+
+    def similarities(self, picture_maps: Tensor, sound_maps: Tensor) -> Tensor:
+        """The cosine of every picture's embedding (rows) with every sound's."""
+        inputs = zip(self.embedders, (picture_maps, sound_maps), strict=True)
+        pictures, sounds = (F.normalize(embed(maps.flatten(1)).float(), dim=1) for embed, maps in inputs)
+        return (pictures @ sounds.T).float()

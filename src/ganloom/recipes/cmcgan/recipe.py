@@ -1,0 +1,199 @@
+"""CMCGAN as a recipe: v is a picture, a is a sound's spectrogram, and a hat marks a translation."""
+
+import copy
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+from torch.utils.data import default_collate
+
+from ganloom.data.pairs import PairSet, choose_held_out, read_pairs
+from ganloom.engine.model import Model, load_whole, under
+from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
+from ganloom.engine.schedules import Decay
+from ganloom.errors import InputError
+from ganloom.media.pictures import contact_sheet
+from ganloom.nets.ema import update_average
+from ganloom.nets.muon import Muon
+from ganloom.recipes.cmcgan.importing import import_cmcgan
+from ganloom.recipes.cmcgan.model import CMCGAN, EXAMPLES, Spec, as_picture
+from ganloom.recipes.cmcgan.networks import PairCritic
+from ganloom.recipes.cmcgan.settings import CMCGANSettings
+
+SCHEDULES = {"constant": Decay("constant"), "linear": Decay("linear", start=0.5, floor=0.1)}
+TEMPERATURE = 0.15
+
+
+class CMCGANRecipe(Recipe):
+    settings_type = CMCGANSettings
+    model_type = CMCGAN
+    settings: CMCGANSettings
+    data: PairSet
+    model: CMCGAN
+
+    @classmethod
+    def read_data(cls, path: Path, settings: CMCGANSettings) -> PairSet:
+        pairs = settings.pairs
+        data = read_pairs(
+            path,
+            settings.size or 32,
+            **settings.sound.model_dump(exclude={"jitter"}),
+            aspect=pairs.aspect,
+            channels=pairs.channels,
+            cache_bytes=pairs.cache_mb << 20,
+        )
+        if settings.model.labels and not data.classes:
+            raise InputError(
+                f"{path} has no classes. Leave --model.labels out, or sort the pairs into folders."
+            )
+        data.held_out = choose_held_out(data, pairs.hold_out, pairs.hold_out_pattern)
+        if data.held_out:
+            data.summary += f"; {len(data.part(held_out=True)):,} sounds are held out"
+        elif pairs.hold_out:
+            data.warnings.append("There are too few recordings to hold any out, so training uses them all.")
+        pictures, sounds, _ = _examples(data)
+        data.preview = contact_sheet(torch.cat([pictures, as_picture(sounds, data.shape)]), EXAMPLES)
+        return data
+
+    def __init__(self, settings: CMCGANSettings, data: PairSet) -> None:
+        super().__init__(settings, data)
+        self.model = CMCGAN(
+            Spec(
+                picture=data.shape,
+                spectrogram=data.spectrogram,
+                networks=settings.model,
+                classes=data.classes,
+                held_out=sorted(data.held_out),
+            )
+        )
+        self.model.example_pictures, self.model.example_sounds, self.model.example_kinds = _examples(data)
+        self.training_pairs = data.part(held_out=False)
+        self.generators = copy.deepcopy(self.model.generators)
+        self.critic = PairCritic(data.shape, self.model.sound_shape, settings.model, settings.loss.match > 0)
+
+    def stages(self) -> list[Stage]:
+        steps = math.ceil(self.settings.optim.pairs / self.settings.train.batch)
+        return [Stage("training", steps, self.training_pairs)]
+
+    def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
+        weights, nets = self.settings.loss, self.generators
+        v, a = self._real(batch, "picture", "sound")
+        condition = self.model.condition(batch.examples["kind"], batch.randn(self.settings.model.noise))
+        a_hat, v_hat = nets.to_sound(v, condition), nets.to_picture(a, condition)
+        for name, value in (("v", v), ("a", a), ("v_hat", v_hat), ("a_hat", a_hat)):
+            batch.leave(name, value)
+
+        (v_maps,), (a_maps,) = self.critic.maps([v], [a])
+        (v_hat_maps,), (a_hat_maps,) = self.critic.maps([v_hat], [a_hat])
+        fakes = (v_maps, a_hat_maps), (v_hat_maps, a_maps)
+        terms = {"adversarial": torch.stack([softplus(-self.critic(*pair)).mean() for pair in fakes]).sum()}
+        if weights.match:
+            terms["match"] = weights.match * torch.stack([self._match(batch, *pair) for pair in fakes]).sum()
+        if weights.cycle:
+            back_v, back_a = nets.to_picture(a_hat, condition), nets.to_sound(v_hat, condition)
+            terms["cycle"] = weights.cycle * (F.l1_loss(back_v, v) + F.l1_loss(back_a, a))
+        if weights.paired:
+            # A partner that shares only the class cannot be predicted, and would draw every result to the
+            # class's blurred average. There, these paths aim at the direct translations instead.
+            to_v, to_a = (v_hat.detach(), a_hat.detach()) if self.data.layout.by_class else (v, a)
+            via_sound = nets.to_picture(nets.within_sound(a, condition), condition)
+            via_picture = nets.to_sound(nets.within_picture(v, condition), condition)
+            terms["paired"] = weights.paired * (F.l1_loss(via_sound, to_v) + F.l1_loss(via_picture, to_a))
+        return terms
+
+    def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
+        wrong_v, wrong_a = self._real(batch, "wrong_picture", "wrong_sound")
+        pictures, sounds = (
+            [batch.take("v"), wrong_v, batch.take("v_hat")],
+            [batch.take("a"), wrong_a, batch.take("a_hat")],
+        )
+        (v, wrong_v, v_hat), (a, wrong_a, a_hat) = self.critic.maps(pictures, sounds)
+        scores = self.critic(torch.cat([v, v, wrong_v, v, v_hat]), torch.cat([a, wrong_a, a, a_hat, a]))
+        real, mismatched, fake = scores.split([batch.size, 2 * batch.size, 2 * batch.size])
+        for name, values in (("real", real), ("mismatched", mismatched), ("fake", fake)):
+            batch.report(f"{name}_score", values)
+        terms = {
+            "adversarial": 2
+            / 3
+            * (softplus(-real).mean() + softplus(mismatched).mean() + softplus(fake).mean())
+        }
+        if self.settings.loss.match:
+            terms["match"] = self._match(batch, v, a)
+        return terms
+
+    def _match(self, batch: Batch, picture_maps: Tensor, sound_maps: Tensor) -> Tensor:
+        """The cross-entropy of finding each picture's sounds and each sound's pictures in the microbatch."""
+        kinds, logits = (
+            batch.examples["kind"],
+            self.critic.similarities(picture_maps, sound_maps) / TEMPERATURE,
+        )
+        is_one_recording = len(self.training_pairs.kinds) == 1
+        matches = (
+            torch.eye(batch.size, device=kinds.device)
+            if is_one_recording
+            else (kinds[:, None] == kinds).float()
+        )
+        targets = matches / matches.sum(1, keepdim=True)
+        return (F.cross_entropy(logits, targets) + F.cross_entropy(logits.T, targets)) / 2
+
+    def _real(self, batch: Batch, picture: str, sound: str) -> tuple[Tensor, Tensor]:
+        v, a = (batch.examples[name] / 127.5 - 1 for name in (picture, sound))
+        if self.settings.pairs.mirror:
+            v = torch.where(batch.rand(1, 1, 1) < 0.5, v.flip(3), v)
+        steps = a.shape[3]
+        shifts = ((2 * batch.rand(1, 1, 1) - 1) * self.settings.sound.jitter * steps).round().long()
+        sources = (torch.arange(steps, device=a.device) + shifts).clamp(0, steps - 1)
+        return v, a.gather(3, sources.expand_as(a))
+
+    def phases(self, stage: int) -> list[Phase]:
+        schedule = SCHEDULES[self.settings.optim.schedule]
+        return [
+            Phase("generators", self._optimizer(self.generators), self.generator_loss, schedule=schedule),
+            Phase("critic", self._optimizer(self.critic), self.critic_loss, schedule=schedule),
+        ]
+
+    def _optimizer(self, network: nn.Module) -> torch.optim.Optimizer:
+        optim = self.settings.optim
+        rate, betas, decay = optim.rate, (optim.momentum, 0.99), optim.weight_decay
+        if optim.muon_rate:
+            return Muon(network.parameters(), rate, betas, optim.muon_rate, optim.momentum)
+        return torch.optim.Adam(network.parameters(), rate, betas, weight_decay=decay, fused=True)
+
+    def after_step(self, progress: Progress, results: Mapping[str, Tensor]) -> None:
+        decay = min(self.settings.optim.ema, progress.step / (progress.step + 9))
+        update_average(self.model.generators, self.generators, decay)
+
+    @classmethod
+    def settings_to_match(cls, model: Model, state: Mapping[str, Tensor] | None) -> dict[str, Any]:
+        assert isinstance(model, CMCGAN)
+        (channels, height, width), form = model.spec.picture, model.spec.spectrogram
+        return {
+            "size": max(height, width),
+            "pairs": {"aspect": width / height, "channels": channels},
+            "sound": form.model_dump(exclude={"samples"}) | {"seconds": form.samples / form.rate},
+            "model": model.spec.networks.model_dump(),
+        }
+
+    def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:
+        assert isinstance(model, CMCGAN)
+        for generators in (self.generators, self.model.generators):
+            load_whole(generators, model.generators.state_dict())
+        if state:
+            load_whole(self.critic, under("critic.", state))
+
+    @classmethod
+    def import_model(cls, path: Path) -> tuple[CMCGAN, dict[str, Tensor]]:
+        return import_cmcgan(path), {}
+
+
+def _examples(data: PairSet) -> tuple[Tensor, Tensor, Tensor]:
+    """Pairs in −1..1, and their kinds, from all over the held-out part or else the training part."""
+    pairs = data.part(held_out=True)
+    pairs = pairs if len(pairs) else data.part(held_out=False)
+    v, a, kinds = default_collate([pairs.matched(len(pairs) * n // EXAMPLES) for n in range(EXAMPLES)])
+    return v / 127.5 - 1, a / 127.5 - 1, kinds

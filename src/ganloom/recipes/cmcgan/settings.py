@@ -1,0 +1,137 @@
+"""CMCGAN's options and presets."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from ganloom.config.settings import Section, Settings
+
+Decay = Annotated[float, Field(ge=0, lt=1)]
+
+
+class PairOptions(Section):
+    hold_out: Annotated[float, Field(ge=0, le=0.5)] = 0.1
+    """The share of each class's recordings to keep from training, for `evaluate`."""
+    hold_out_pattern: str | None = None
+    """Keep the files that match this from training instead, such as '*_theo_*' for one speaker."""
+    aspect: Annotated[float, Field(ge=0.125, le=8)] | None = None
+    """Width over height; pictures are cropped to it. Default: the set's own if it has one, otherwise 1."""
+    channels: Annotated[Literal[1, 3], BeforeValidator(int)] | None = None
+    """1 is grey, 3 colour. Default: what the set has."""
+    mirror: bool = False
+    """Also train on left-right mirror images."""
+    cache_mb: NonNegativeInt = 1024
+    """Keep the pictures in memory if they fit in this. Spectrograms always are."""
+
+
+class Sound(Section):
+    bands: Annotated[Literal[16, 32, 64, 128, 256], BeforeValidator(int)] = 32
+    """Mel bands, and also time steps, of a spectrogram."""
+    rate: Annotated[int, Field(ge=2000, le=192_000)] | None = None
+    """Samples per second. Default: the data's, up to what the bands can resolve."""
+    seconds: Annotated[float, Field(ge=0.02, le=60)] | None = None
+    """A sound's length. Default: that of nine in ten recordings, up to 2; for videos, 0.5."""
+    range_db: Annotated[float, Field(ge=10, le=160)] = 70
+    """Decibels from silence to full scale."""
+    jitter: Annotated[float, Field(ge=0, le=0.5)] = 0.1
+    """Shift sounds in time by up to this share of their length while training."""
+
+
+class Networks(Section):
+    width: PositiveInt = 16
+    """Channels of the first layers."""
+    code: PositiveInt = 32
+    """The length of what an encoder passes to its decoder."""
+    noise: PositiveInt = 32
+    """The length of z."""
+    norm: Literal["instance", "layer"] = "layer"
+    """Normalise each map by itself, as published, or a layer's maps together."""
+    labels: bool = False
+    """Give the generators the class. They then need it for every translation, and may ignore their input."""
+
+
+class Losses(Section):
+    cycle: NonNegativeFloat = 1
+    """The weight of the two paths that return to their input."""
+    paired: NonNegativeFloat = 1
+    """The weight of the two paths that end at the partner."""
+    match: NonNegativeFloat = 1
+    """The weight of picking each input's partner out of the microbatch, by the critic's embeddings."""
+
+
+class Optimisation(Section):
+    pairs: PositiveInt = 160_000
+    """Pairs to show, when no length is given."""
+    rate: PositiveFloat = 0.001
+    """Adam's learning rate."""
+    muon_rate: PositiveFloat | None = None
+    """Train weight matrices with Muon at this rate, and only the rest with Adam."""
+    momentum: Decay = 0.5
+    """The decay of the gradients' mean."""
+    weight_decay: NonNegativeFloat = 0
+    """The coupled L2 penalty."""
+    schedule: Literal["constant", "linear"] = "linear"
+    """linear: decay to a tenth over the second half."""
+    ema: Decay = 0.99
+    """The decay of the weight average that becomes the model. 0 keeps the last weights."""
+
+
+class CMCGANSettings(Settings):
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "tiny": {
+            "size": 16,
+            "train": {"batch": 4, "microbatch": 2},
+            "sound.bands": 16,
+            "model": {"width": 4, "code": 8, "noise": 8},
+            "loss.match": 0,
+            "optim": {"pairs": 160, "rate": 0.0002},
+            "log.every": 1,
+        },
+        "cpu": {"size": 32, "train.batch": 32, "optim.muon_rate": 0.001},
+        "gpu": {
+            "size": 64,
+            "train.batch": 64,
+            "sound.bands": 64,
+            "model": {"width": 64, "code": 64, "noise": 100},
+            "optim": {"pairs": 2_000_000, "rate": 0.0004, "muon_rate": 0.0004, "ema": 0.998},
+        },
+        "paper": {
+            "size": 128,
+            "epochs": 200,
+            "train.batch": 64,
+            "pairs": {"aspect": 1, "mirror": True},
+            "sound": {"bands": 128, "range_db": 80, "jitter": 0},
+            "model": {"width": 64, "code": 64, "noise": 100, "norm": "instance"},
+            "loss": {"cycle": 2, "paired": 2, "match": 0},
+            "optim": {
+                "rate": 0.0002,
+                "momentum": 0.9,
+                "weight_decay": 1e-5,
+                "schedule": "constant",
+                "ema": 0,
+            },
+        },
+    }
+
+    pairs: PairOptions = PairOptions()
+    sound: Sound = Sound()
+    model: Networks = Networks()
+    loss: Losses = Losses()
+    optim: Optimisation = Optimisation()
+
+    def idle_options(self) -> dict[str, str]:
+        return {"optim.weight_decay": "with --optim.muon-rate none"} if self.optim.muon_rate else {}
+
+    @model_validator(mode="after")
+    def _large_enough(self) -> Self:
+        if self.size is not None and self.size < 9:
+            raise ValueError(f"size is {self.size}, and CMCGAN needs at least 9")
+        return self

@@ -1,0 +1,130 @@
+import math
+import random
+import shutil
+
+import pytest
+import torch
+
+import ganloom
+from ganloom.data.pairs import PairSet
+from ganloom.engine.archive import Archive
+from ganloom.engine.folder import RunFolder
+from ganloom.recipes.cmcgan.networks import Generator, Generators, PairCritic
+from ganloom.recipes.cmcgan.settings import Networks
+from tests.support import draw_pairs, final_state, metrics
+
+
+@pytest.fixture
+def train(pairs, tmp_path):
+    def run(name="run", **options):
+        return ganloom.train("cmcgan", pairs, tmp_path / name, **{"preset": "tiny", "steps": 4} | options)
+
+    return run
+
+
+def test_the_published_parameter_counts():
+    def count(network):
+        """With the biases that instance norm cancels, which are left out."""
+        cancelled = sum(
+            layer.out_channels for layer in network.modules() if getattr(layer, "bias", 0) is None
+        )
+        return cancelled + sum(parameter.numel() for parameter in network.parameters())
+
+    shapes, options = ((3, 128, 128), (1, 128, 128)), Networks(width=64, code=64, norm="instance")
+    with torch.device("meta"):
+        assert count(Generators(*shapes, 113, options)) == 81_314_060
+        assert count(PairCritic(*shapes, options, embeds=False)) == 14_433_665
+
+
+@pytest.mark.parametrize("norm", ["instance", "layer"])
+def test_no_encoder_is_blind(norm):
+    torch.manual_seed(0)
+    for generator in Generators((3, 12, 20), (1, 16, 16), 4, Networks(width=4, norm=norm)).children():
+        first = generator.encoder[0][0]
+        inputs = torch.randn(2, *((3, 12, 20) if first.in_channels == 3 else (1, 16, 16)))
+        outputs = generator(inputs, torch.ones(2, 4))
+        assert outputs.shape[1:] == generator.target
+        assert (outputs[0] - outputs[1]).abs().max() > 1e-3
+        assert torch.autograd.grad(outputs.sum(), first.weight)[0].abs().max() > 0
+
+
+def test_zero_logits_give_two_ln_two_and_a_step_runs_eight_generators(train, tmp_path, monkeypatch):
+    score, forward, passes = PairCritic.forward, Generator.forward, []
+    monkeypatch.setattr(PairCritic, "forward", lambda *arguments: 0 * score(*arguments))
+    monkeypatch.setattr(
+        Generator,
+        "forward",
+        lambda net, x, z: passes.append(len(x) * torch.is_grad_enabled()) or forward(net, x, z),
+    )
+    train(steps=1)
+    (row,) = metrics(tmp_path / "run")
+    assert [row["generators/adversarial"], row["critic/adversarial"]] == pytest.approx([2 * math.log(2)] * 2)
+    assert sum(passes) == 8 * 4
+
+
+@pytest.mark.parametrize("weight", [0, 1])
+def test_only_the_paired_paths_train_the_inner_generators(train, tmp_path, weight):
+    train(loss={"paired": weight}, keep_every=4)
+    start, end = (
+        Archive.read(RunFolder(tmp_path / "run").checkpoint(0)).tensors,
+        final_state(tmp_path / "run"),
+    )
+    inner = [name for name in start if name.startswith("recipe.generators.within")]
+    assert {torch.equal(start[name], end[name]) for name in inner} == {not weight}
+
+
+def test_training_never_reads_a_held_out_pair(train, monkeypatch):
+    picture, seen = PairSet.picture, []
+    monkeypatch.setattr(
+        PairSet, "picture", lambda data, n: seen.append(data.layout.pictures[n]) or picture(data, n)
+    )
+    held_out = train(steps=16).spec.held_out
+    read = {item.recording for item in seen[20:]}  # the first are the report's and the model's examples
+    assert (len(held_out), len(read), read & set(held_out)) == (3, 27, set())
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"pairs.mirror": True},
+        {"sound.jitter": 0},
+        {"sound.range_db": 40},
+        {"sound.seconds": 0.4},
+        {"sound.rate": 4000},
+        {"model.norm": "instance"},
+        {"model.labels": True},
+        {"loss.cycle": 0},
+        {"loss.match": 1},
+        {"optim.muon_rate": 0.001},
+        {"optim.momentum": 0.9},
+        {"optim.weight_decay": 0.1},
+        {"optim.schedule": "constant"},
+        {"optim.ema": 0},
+    ],
+    ids=lambda option: next(iter(option)),
+)
+def test_options_take_effect(train, pair_run, option):
+    ours, usual = (model.generators.to_picture for model in (train(**option), ganloom.load(pair_run)))
+    assert not torch.equal(ours.decoder[-1][0].weight, usual.decoder[-1][0].weight)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_pitch_and_colour_are_learned_without_labels_unless_pairs_are_shuffled(tmp_path, is_shuffled):
+    folder = draw_pairs(tmp_path, count=60)
+    sounds = sorted(folder.glob("audio/*/*.wav"))
+    partners = random.Random(0).sample(sounds, len(sounds)) if is_shuffled else sounds
+    rows = (
+        f"images/{own.parent.name}/{own.stem}.png,{other}\n"
+        for own, other in zip(sounds, partners, strict=True)
+    )
+    (table := folder / "pairs.csv").write_text("".join(rows))
+    options = {"size": 16, "sound.bands": 16, "model.width": 8, "pairs.hold_out": 0.3, "steps": 400}
+    model = ganloom.train("cmcgan", table, tmp_path / "run", preset="cpu", **options)
+    assert not model.spec.classes
+    shutil.move(table, tmp_path)  # the folders now give the true classes
+    result = model.evaluate(folder)
+    assert result["judged_on"] == "the recordings that training held out"
+    assert result["real_picture_accuracy"] == result["real_sound_accuracy"] == 1
+    accuracies = [result["sound_to_picture_accuracy"], result["picture_to_sound_accuracy"]]
+    assert max(accuracies) < 0.55 if is_shuffled else min(accuracies) > 0.85
