@@ -24,7 +24,7 @@ PUBLISHED_SCHEDULE = {
     "train.batch": BATCH,
     "critic": {"width": 16, "kernel": 4},
     "loss.penalty": 10,
-    "optim": {"repeats": 5, "window": None, "reuse_fakes": False},
+    "optim": {"repeats": 5, "window": 0, "reuse_fakes": False},
 }
 
 

@@ -94,14 +94,15 @@ def write_video(path, frames, rate=25, times=None, codec="libx264", **options):
     """PIL frames, at `times` in seconds if given."""
     import av
 
+    tick = Fraction(1, rate if times is None else 1000)
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=rate, options=options)
         stream.width, stream.height = frames[0].size
-        stream.pix_fmt, stream.codec_context.time_base = "yuv420p", Fraction(1, 1000)
+        stream.pix_fmt, stream.codec_context.time_base = "yuv420p", tick
         for index, image in enumerate(frames):
             frame = av.VideoFrame.from_image(image)
-            frame.pts = round(1000 * (index / rate if times is None else times[index]))
-            frame.time_base = Fraction(1, 1000)
+            frame.pts = index if times is None else round(1000 * times[index])
+            frame.time_base = tick
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return path

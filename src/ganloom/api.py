@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ganloom.config.resolve import flatten, resolve, validate
+from ganloom.config.resolve import flatten, resolve, shared_settings, validate
 from ganloom.config.settings import Settings
 from ganloom.engine import launch
 from ganloom.engine.archive import Archive, DamagedFile
@@ -170,7 +170,7 @@ def _follow(kind: type[Recipe] | None, data: Path | None) -> Model:
 
 def _resolve(kind: type[Recipe], options: dict[str, Any], config: str | Path | None) -> Settings:
     file = Path(config) if config else None
-    settings = resolve(kind.settings_type, options, file, default_preset="cpu")
+    settings = shared_settings(options, file, ("device", "init_from"))
     has_gpu = choose_device(settings.device).type != "cpu" and "gpu" in kind.settings_type.presets
     matched = {}
     if settings.init_from:

@@ -32,6 +32,7 @@ def mixed(tmp_path_factory):
     write_video(folder / "b.MOV", frames)
     write_video(folder / "c.webm", frames, codec="libvpx-vp9", lossless="1")
     write_video(folder / "d.ts", frames, g="7")
+    write_video(folder / "b-frames.avi", frames, g="12", bf="3")
     frames[0].save(folder / "e.gif", save_all=True, append_images=frames[1:], duration=40)
     (folder / "frames").mkdir()
     for index, frame in enumerate(frames):
@@ -42,8 +43,8 @@ def mixed(tmp_path_factory):
 @pytest.mark.parametrize("cache_bytes", [0, 1 << 20])
 def test_every_kind_of_clip_gives_the_same_frames(mixed, cache_bytes):
     clips = read(mixed, cache_bytes=cache_bytes)
-    assert (clips.skipped, clips.lengths, clips.shape, clips.rate) == ({}, [40] * 6, (3, 8, 16), 25)
-    for clip in range(6):
+    assert (clips.skipped, clips.lengths, clips.shape, clips.rate) == ({}, [40] * 7, (3, 8, 16), 25)
+    for clip in range(7):
         for start in (0, 13, 22, 35):
             assert numbers(clips[36 * clip + start]) == [start, start + 2, start + 4], clips.clips[clip].name
     assert numbers(Frames(clips)[40 + 39][0][None]) == [39]
@@ -110,3 +111,13 @@ def test_unusable_files_are_named_with_their_cause(tmp_path):
     assert all(cause in clips.skipped[name] for name, cause in causes.items())
     with pytest.raises(InputError, match=r"too short.*--clips.frames"):
         read(tmp_path, frames=9)
+
+
+def test_each_series_of_frames_is_a_clip_and_posters_are_none(tmp_path):
+    for index, frame in enumerate(counting(6)):
+        for name in (f"walk2_{index:03d}.png", f"jump ({index}).png", f"film{index}.jpg"):
+            frame.save(tmp_path / name)
+        write_video(tmp_path / f"film{index}.mp4", counting(5))
+    clips = read(tmp_path)
+    assert [clip.name for clip in clips.clips[6:]] == ["jump (*)", "walk2_*"]
+    assert list(clips.skipped) == [f"film{index}.jpg" for index in range(6)]

@@ -108,7 +108,7 @@ def test_sub_urmp_lists_bring_their_own_split(folder, tmp_path):
     data = read(root)
     data.held_out = choose_held_out(data, 0.1, None)
     assert (data.classes, data.skipped) == (["0", "1", "2"], {})
-    assert data.held_out == {f"chunk/validation/{colour}/{colour}01" for colour in COLOURS}
+    assert data.held_out == {f"validation/{colour}/{colour}01" for colour in COLOURS}
     assert (len(data.part(held_out=False)), len(data.part(held_out=True))) == (6, 3)
 
 
@@ -125,9 +125,9 @@ def test_videos_are_cut_into_pieces_that_stay_in_step(tmp_path):
 
 def test_recordings_are_held_out_by_class_or_by_pattern(tmp_path):
     data = read(draw_pairs(tmp_path))
-    assert sorted(name.split("/")[1] for name in choose_held_out(data, 0.2, None)) == sorted([*COLOURS] * 2)
+    assert sorted(name.split("/")[0] for name in choose_held_out(data, 0.2, None)) == sorted([*COLOURS] * 2)
     assert choose_held_out(data, 0.05, None) == choose_held_out(data, 0, None) == set()
-    assert choose_held_out(data, 0.1, "*take3*") == {f"audio/{colour}/take3.wav" for colour in COLOURS}
+    assert choose_held_out(data, 0.1, "*take3*") == {f"{colour}/take3.wav" for colour in COLOURS}
     for pattern, message in (("nobody", "No file matches"), ("*red*", "nothing to train on")):
         with pytest.raises(InputError, match=message):
             choose_held_out(data, 0.1, pattern)
@@ -136,3 +136,35 @@ def test_recordings_are_held_out_by_class_or_by_pattern(tmp_path):
 def test_a_folder_without_pairs_says_what_it_needs(folder):
     with pytest.raises(InputError, match="9 pictures, 0 sounds"):
         read(folder / "images")
+
+
+@pytest.mark.parametrize("form", ["{split}/{medium}/{colour}/{file}", "all/{colour}/{split}/{medium}/{file}"])
+def test_folders_of_media_splits_and_classes_nest_in_any_order(folder, tmp_path, form):
+    for file in folder.rglob("*.*"):
+        parts = {"medium": file.parts[-3], "colour": file.parts[-2].title(), "file": file.name}
+        moved = tmp_path / "new" / form.format(split="test" if "2" in file.name else "train", **parts)
+        moved.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, moved)
+    (tmp_path / "new" / "docs").mkdir()
+    shutil.copy(folder / "images/red/take0.png", tmp_path / "new/docs/logo.png")
+    data = read(tmp_path / "new")
+    assert (data.layout.kind, data.classes, list(data.skipped)) == (
+        "paired by name",
+        sorted(COLOURS),
+        ["docs/logo.png"],
+    )
+    assert [name[-9:] for name in choose_held_out(data, 0.1, None)] == ["take2.wav"] * 3
+    assert read(tmp_path / "new", by_class=True).layout.by_class
+
+
+def test_rows_that_share_a_picture_are_one_recording(folder):
+    rows = [
+        f"{3 * n + take},../images/{c}/take0.png,../audio/{c}/take{take}.wav,{c},"
+        for n, c in enumerate(COLOURS)
+        for take in range(3)
+    ]
+    (folder / "meta").mkdir()
+    (folder / "meta/pairs.csv").write_text("\n".join(["image_id,path,clip,instrument,label", *rows]))
+    data = read(folder / "meta/pairs.csv")
+    assert (data.classes, len(data.sounds)) == (sorted(COLOURS), 9)
+    assert len({item.recording for item in data.layout.sounds}) == 3

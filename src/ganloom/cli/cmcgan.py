@@ -76,7 +76,9 @@ def _jobs(
     inputs: Path, out: Path, read: Callable[[Path], Any], suffixes: list[str], variations: int, strict: bool
 ) -> Iterator[tuple[Any, list[list[Path]]]]:
     """Each readable input, with the paths of each variation. All are checked before the first is given."""
+    from ganloom.data.pair_tables import SOUNDS
     from ganloom.data.sources import Source
+    from ganloom.media.pictures import PICTURE_SUFFIXES
 
     require_range("variations", variations, 1)
     files = (
@@ -94,7 +96,10 @@ def _jobs(
             del files[file]
     if not files:
         raise InputError(f"{inputs} holds no file that can be used. Check the folder and the command.")
-    if inputs in files and out.suffix.lower() == suffixes[0] and not out.is_dir():
+    if inputs in files and out.suffix.lower() in (*PICTURE_SUFFIXES, *SOUNDS) and not out.is_dir():
+        if (suffixes[0] == ".wav") != (out.suffix.lower() == ".wav") or out.suffix.lower() in SOUNDS[1:]:
+            raise InputError(f"Cannot write {out}: end its name with {suffixes[0]}, or give a folder.")
+        suffixes = [out.suffix, *suffixes[1:]]
         files[inputs], out = Path(out.name), out.parent
     stems, paths = Counter(str(name.with_suffix("")).lower() for name in files.values()), {}
     for file, name in files.items():

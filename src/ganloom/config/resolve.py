@@ -1,7 +1,7 @@
 """From a preset, a TOML file and flags to validated settings. Later layers win."""
 
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from os import PathLike, fspath
 from pathlib import Path
@@ -63,6 +63,12 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def without_record(table: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in table.items() if key not in RECORD_KEYS}
+
+
+def shared_settings(options: Mapping[str, Any], config: Path | None, names: Iterable[str]) -> Settings:
+    """Just the named options, for those that decide which preset the others are checked against."""
+    values = flatten(read_toml(config) if config else {}) | flatten(options)
+    return validate(Settings, {name: values[name] for name in names if name in values}, {})
 
 
 def resolve(

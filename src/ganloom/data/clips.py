@@ -5,13 +5,12 @@ import itertools
 import os
 import posixpath
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import median_low
 
 import torch
 from torch import Tensor
@@ -150,9 +149,10 @@ def read_clips(
 ) -> ClipSet:
     """`size` is the longer side, or both. By default the aspect and the frame rate follow the set."""
     source = Source(path, may_be_one_file=True)
-    folders, skipped = _frame_folders(source)
+    skipped: dict[str, str] = {}
     videos = _videos(source, skipped)
-    rate = rate or round(median_low([video.facts.rate for video in videos] or [FOLDER_RATE]), 2)
+    folders = _frame_folders(source, videos, skipped)
+    rate = rate or round(_usual_rate(videos), 2)
     clips, span = [], (frames - 1) * stride + 1
     found_clips: list[Video | FrameFolder] = [*videos, *folders]
     for clip in found_clips:
@@ -189,9 +189,22 @@ def read_clips(
     if is_cached:
         with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
             found.cache = list(pool.map(found.read, range(len(clips)), map(range, found.lengths)))
+    elif source.archive:
+        found.warnings.append("Seeking in a zip is slow. Unpack it, or raise --clips.cache-mb.")
+    if slow := [c.name for c in clips if isinstance(c, Video) and c.facts.rate < 0.95 * rate / stride]:
+        found.warnings.append(
+            f"{len(slow)} videos, such as {slow[0]}, repeat frames at this rate. Lower --clips.fps."
+        )
     rows = [window[:: -(-frames // 4)] for window in found.spread(4)]
     found.preview = contact_sheet(torch.cat(rows), columns=len(rows[0]))
     return found
+
+
+def _usual_rate(videos: list[Video]) -> float:
+    """The rate of the median frame, which a few short files do not sway."""
+    ordered = sorted((video.facts for video in videos), key=lambda facts: facts.rate)
+    ends = list(itertools.accumulate(facts.seconds * facts.rate for facts in ordered))
+    return ordered[bisect_left(ends, ends[-1] / 2)].rate if videos else FOLDER_RATE
 
 
 def _videos(source: Source, skipped: dict[str, str]) -> list[Video]:
@@ -205,21 +218,22 @@ def _videos(source: Source, skipped: dict[str, str]) -> list[Video]:
     return videos
 
 
-def _frame_folders(source: Source) -> tuple[list[FrameFolder], dict[str, str]]:
-    skipped: dict[str, str] = {}
+def _frame_folders(source: Source, videos: list[Video], skipped: dict[str, str]) -> list[FrameFolder]:
     names = sorted(filter(is_still_picture, source.names), key=_natural_order)
-    by_folder = defaultdict(list)
+    posters = {posixpath.splitext(video.name)[0] for video in videos}
+    series = defaultdict(list)  # names that differ only in their last number
     for name, facts in inspect_pictures(source, names, skipped):
-        by_folder[posixpath.dirname(name)].append((name, facts))
+        stem = posixpath.splitext(name)[0]
+        series[name if stem in posters else re.sub(r"[0-9]+(?=[^0-9/]*$)", "*", stem)].append((name, facts))
     return [
         FrameFolder(
-            name=f"{folder or '.'}/" if len(found) > 1 else found[0][0],
+            name=pattern if len(found) > 1 else found[0][0],
             files=[name for name, _ in found],
             size=(found[0][1].height, found[0][1].width),
             checksum=sum(position * facts.checksum for position, (_, facts) in enumerate(found, 1)),
         )
-        for folder, found in by_folder.items()
-    ], skipped
+        for pattern, found in series.items()
+    ]
 
 
 def _natural_order(name: str) -> list[str | int]:

@@ -1,33 +1,27 @@
 """Which pictures go with which sounds, judged from the names in a folder."""
 
+import os
 import posixpath
 import re
-from collections import Counter
+import unicodedata
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ganloom.data.pair_tables import Row, read_csv, read_lists
+from ganloom.data.pair_tables import SOUNDS, Row, read_csv, read_lists, text_of
 from ganloom.data.sources import Source
 from ganloom.errors import InputError
 from ganloom.media.pictures import is_still_picture
 
 TABLES = (".csv", ".tsv")
 VIDEOS = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".wmv", ".flv")
-SOUNDS = (
-    ".wav",
-    ".flac",
-    ".mp3",
-    ".ogg",
-    ".oga",
-    ".opus",
-    ".m4a",
-    ".aac",
-    ".aif",
-    ".aiff",
-    ".wma",
-    ".caf",
-    ".au",
-)
+MEDIUM_FOLDERS = {
+    word + plural
+    for word in ("image", "img", "picture", "photo", "frame", "audio", "sound", "wav", "chunk", "recording")
+    for plural in ("", "s")
+}
+TRAINING_FOLDERS, HELD_OUT_FOLDERS = {"train", "training"}, {"val", "valid", "validation", "test", "testing"}
 
 
 @dataclass(frozen=True)
@@ -55,44 +49,57 @@ class Layout:
     """The recordings that the data itself sets aside."""
 
 
-def find_layout(path: Path) -> Layout:
-    skipped: dict[str, str] = {}
+def find_layout(path: Path, by_class: bool = False) -> Layout:
+    """`by_class` ignores names that happen to match."""
     if path.is_file() and path.suffix.lower() in TABLES:
-        source = Source(path.parent)
-        return _listed(source, "listed in a table", read_csv(source, path.name, skipped), skipped)
+        return _table(*_around_table(path))
     source = Source(path, may_be_one_file=True)
     pictures = list(filter(is_still_picture, source.names))
     sounds, videos, tables = (
         [n for n in source.names if n.lower().endswith(kind)] for kind in (SOUNDS, VIDEOS, TABLES)
     )
-    if pictures and sounds:
-        if rows := read_lists(source):
-            return _listed(source, "listed as in Sub-URMP", rows, skipped, in_chunks=True)
-        if layout := _one_table(source, tables):
-            return layout
-    used = {*pictures, *sounds} if pictures and sounds else set(videos)
-    skipped |= {name: "it has no part in a pair" for name in source.names if name not in used}
-    if pictures and sounds:
-        return _named_alike(source, pictures, sounds, skipped)
-    if videos:
+    if len(videos) > min(len(pictures), len(sounds)):
         items = _items(videos)
-        return Layout(source, "cut from videos", items, items, skipped, are_videos=True)
-    raise InputError(
-        f"{path} holds {len(pictures)} pictures, {len(sounds)} sounds and no video. "
-        "Give a folder with images/ and audio/ in it, or of videos with sound, or a CSV of image,audio."
-    )
+        layout = Layout(source, "cut from videos", items, items, {}, are_videos=True)
+    elif not (pictures and sounds):
+        raise InputError(
+            f"{path} holds {len(pictures)} pictures, {len(sounds)} sounds and no video. "
+            "Give a folder with images/ and audio/ in it, or of videos with sound, or a CSV of image,audio."
+        )
+    elif rows := read_lists(source):
+        return _listed(source, "listed as in Sub-URMP", rows, {}, in_chunks=True)
+    elif listed := _one_table(source, tables):
+        return listed
+    else:
+        layout = _named_alike(
+            source, _items(_in_their_folders(pictures)), _items(_in_their_folders(sounds)), by_class
+        )
+    used = [*layout.pictures, *layout.sounds]
+    for name in set(source.names) - {item.name for item in used}:
+        layout.skipped.setdefault(name, "it has no part in a pair")
+    if any(_folders(item.name) & TRAINING_FOLDERS for item in used):
+        layout.held_out = {item.recording for item in used if _folders(item.name) & HELD_OUT_FOLDERS}
+    return layout
+
+
+def _around_table(path: Path) -> tuple[Source, str]:
+    """The folder that holds a table and all that it reaches by "../", and the table's name in it."""
+    path = Path(os.path.abspath(path))  # noqa: PTH100 (resolve would follow a link away from the files)
+    climbs = re.findall(r"(?:\.\.[/\\])+", text_of(path.read_bytes()))
+    root = path.parents[min(max(map(len, climbs), default=0) // 3, len(path.parents) - 1)]
+    return Source(root), path.relative_to(root).as_posix()
+
+
+def _table(source: Source, name: str) -> Layout:
+    skipped: dict[str, str] = {}
+    return _listed(source, f"listed in {name}", read_csv(source, name, skipped), skipped)
 
 
 def _one_table(source: Source, names: list[str]) -> Layout | None:
     found = {}
     for name in names:
-        skipped: dict[str, str] = {}
-        try:
-            rows = read_csv(source, name, skipped)
-        except InputError:
-            continue  # a table of something else
-        if any(row.sound.lower().endswith(SOUNDS) for row in rows):
-            found[name] = _listed(source, f"listed in {name}", rows, skipped)
+        with suppress(InputError):  # a table of something else
+            found[name] = _table(source, name)
     if len(found) > 1:
         raise InputError(f"{source.path} has several tables of pairs ({', '.join(found)}). Give one as DATA.")
     return next(iter(found.values()), None)
@@ -101,75 +108,102 @@ def _one_table(source: Source, names: list[str]) -> Layout | None:
 def _listed(
     source: Source, kind: str, rows: list[Row], skipped: dict[str, str], in_chunks: bool = False
 ) -> Layout:
-    layout, known = Layout(source, kind, [], [], skipped), set(source.names)
+    layout, known, usable = Layout(source, kind, [], [], skipped), set(source.names), []
     for row in rows:
-        if missing := [name for name in (row.picture, row.sound) if name not in known]:
-            skipped |= dict.fromkeys(missing, f"it is listed, but is not in {source.path}")
-            continue
-        recording = re.sub(r"_[0-9]+\.\w+$", "", row.sound) if in_chunks else row.sound
+        missing = [name for name in (row.picture, row.sound) if name not in known]
+        skipped |= dict.fromkeys(missing, f"it is listed, but is not in {source.path}")
+        usable += [] if missing else [row]
+    recordings = _recordings(usable, in_chunks)
+    for row, recording in zip(usable, recordings, strict=True):
         layout.pictures.append(Item(row.picture, row.label, recording))
         layout.sounds.append(Item(row.sound, row.label, recording))
         if row.is_held_out:
             layout.held_out.add(recording)
-    listed = {name for row in rows for name in (row.picture, row.sound)}
-    for name in source.names:
-        if name not in listed and (is_still_picture(name) or name.lower().endswith(SOUNDS)):
+    for name in known - {name for row in rows for name in (row.picture, row.sound)}:
+        if is_still_picture(name) or name.lower().endswith(SOUNDS):
             skipped[name] = "it is not listed"
     return layout
 
 
-def _named_alike(source: Source, pictures: list[str], sounds: list[str], skipped: dict[str, str]) -> Layout:
-    """By name if most of the smaller side have a partner, and otherwise by class if they share classes."""
-    picture_items, sound_items = _items(pictures), _items(sounds)
-    by_key = [_by_stem(items) for items in (picture_items, sound_items)]
-    keys = [key for key in by_key[0] if key in by_key[1]]
-    labels = {item.label for item in picture_items} & {item.label for item in sound_items} - {None}
-    if len(labels) > 1 and 2 * len(keys) <= min(len(pictures), len(sounds)):
-        kept = ([item for item in items if item.label in labels] for items in (picture_items, sound_items))
-        layout = Layout(source, "paired by class", next(kept), next(kept), skipped, by_class=True)
+def _recordings(rows: list[Row], in_chunks: bool) -> list[str]:
+    """One for all rows that a shared picture or sound connects, or that are numbered chunks of one take."""
+    own = [item.recording for item in _items([row.sound for row in rows])]
+    own = [re.sub(r"_[0-9]+\.\w+$", "", name) for name in own] if in_chunks else own
+    joined: dict[str, str] = {}
+    first_of_picture: dict[str, str] = {}
+
+    def root(name: str) -> str:
+        while name in joined:
+            name = joined[name]
+        return name
+
+    for row, name in zip(rows, own, strict=True):
+        first, second = sorted((root(first_of_picture.setdefault(row.picture, name)), root(name)))
+        if first != second:
+            joined[second] = first
+    return list(map(root, own))
+
+
+def _named_alike(source: Source, pictures: list[Item], sounds: list[Item], by_class: bool) -> Layout:
+    """By class if they share classes and most lack a namesake, and otherwise by name."""
+    pairs = max((_namesakes(pictures, sounds, key) for key in (str, posixpath.basename)), key=len)
+    labels = {item.label for item in pictures} & {item.label for item in sounds} - {None}
+    if len(labels) > 1 and (by_class or 2 * len(pairs) <= max(len(pictures), len(sounds))):
+        kept = ([item for item in items if item.label in labels] for items in (pictures, sounds))
+        layout = Layout(source, "paired by class", next(kept), next(kept), {}, by_class=True)
         causes = "it is in no class that has sounds", "it is in no class that has pictures"
-    elif keys:
-        layout = Layout(source, "paired by name", [], [], skipped)
-        for picture, sound in ((by_key[0][key], by_key[1][key]) for key in keys):
-            layout.pictures.append(Item(picture.name, picture.label or sound.label, sound.name))
-            layout.sounds.append(Item(sound.name, picture.label or sound.label, sound.name))
+    elif pairs and not by_class:
+        layout = Layout(source, "paired by name", [], [], {})
+        for picture, sound in pairs:
+            layout.pictures.append(Item(picture.name, picture.label or sound.label, sound.recording))
+            layout.sounds.append(Item(sound.name, picture.label or sound.label, sound.recording))
         causes = "it has no sound of the same name to itself", "it has no picture of the same name to itself"
     else:
         raise InputError(
-            f"In {source.path}, pictures such as {pictures[0]} and sounds such as {sounds[0]} share neither "
-            "names nor class folders. Name partners alike, sort both into the same sub-folders, or add a CSV."
+            f"In {source.path}, the likes of {pictures[0].name} and {sounds[0].name} share no "
+            f"{'' if by_class else 'names or '}class folders. Sort both into like sub-folders, or add a CSV."
         )
     used = {item.name for item in (*layout.pictures, *layout.sounds)}
-    for names, cause in zip((pictures, sounds), causes, strict=True):
-        skipped |= {name: cause for name in names if name not in used}
+    for items, cause in zip((pictures, sounds), causes, strict=True):
+        layout.skipped |= {item.name: cause for item in items if item.name not in used}
     return layout
 
 
+def _namesakes(
+    pictures: list[Item], sounds: list[Item], key: Callable[[str], str]
+) -> list[tuple[Item, Item]]:
+    sides: list[dict[str, list[Item]]] = [{}, {}]
+    for side, items in zip(sides, (pictures, sounds), strict=True):
+        for item in items:
+            side.setdefault(key(posixpath.splitext(item.recording)[0]), []).append(item)
+    shared = ((found, sides[1].get(name, [])) for name, found in sides[0].items())
+    return [(first[0], second[0]) for first, second in shared if len(first) == len(second) == 1]
+
+
+def _folders(name: str) -> set[str]:
+    return set(name.lower().split("/")[:-1])
+
+
+def _in_their_folders(names: list[str]) -> list[str]:
+    """Where most lie in a folder such as images/, the rest are strays."""
+    inside = [name for name in names if _folders(name) & MEDIUM_FOLDERS]
+    return inside if 2 * len(inside) > len(names) else names
+
+
 def _items(names: list[str]) -> list[Item]:
-    """A label is the first folder below the one that holds nearly all, such as images/."""
-    root = ""
+    """A recording is the path without the folders that only name the medium or hold nearly everything,
+    so it is the same wherever the data lies. The label is its first folder that is no split."""
+    paths = []
+    for name in names:
+        *folders, file = unicodedata.normalize("NFC", name).lower().split("/")
+        paths.append([*(folder for folder in folders if folder not in MEDIUM_FOLDERS), file])
     while True:
-        folders = Counter(_folder_below(root, name) for name in names)
-        folder, count = folders.most_common(1)[0]
-        is_outer = len(folders.keys() - {None}) == 1 and 2 * count > len(names)
-        if folder is None or not is_outer:
-            return [Item(name, _folder_below(root, name), name) for name in names]
-        root += f"{folder}/"
-
-
-def _folder_below(root: str, name: str) -> str | None:
-    folder, slash, _ = name.removeprefix(root).partition("/")
-    return folder if slash and name.startswith(root) else None
-
-
-def _by_stem(items: list[Item]) -> dict[str, Item]:
-    """Under their paths from the label's folder on, without the suffix."""
-    found: dict[str, Item] = {}
-    for item in items:
-        tail = (
-            item.name[f"/{item.name}".index(f"/{item.label}/") :]
-            if item.label
-            else posixpath.basename(item.name)
-        )
-        found.setdefault(posixpath.splitext(tail)[0].lower(), item)
-    return found
+        outer = [path for path in paths if len(path) > 1]
+        if len({path[0] for path in outer}) != 1 or 2 * len(outer) <= len(paths):
+            break
+        for path in outer:
+            del path[0]
+    labels = (
+        next((f for f in path[:-1] if f not in TRAINING_FOLDERS | HELD_OUT_FOLDERS), None) for path in paths
+    )
+    return list(map(Item, names, labels, map("/".join, paths)))

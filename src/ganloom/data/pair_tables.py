@@ -5,6 +5,7 @@ import io
 import posixpath
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,11 +13,8 @@ from ganloom.data.sources import Source
 from ganloom.errors import InputError
 from ganloom.media.pictures import is_still_picture
 
-COLUMNS = {
-    "picture": ("image", "img", "picture", "photo", "frame"),
-    "sound": ("audio", "sound", "wav", "recording"),
-    "label": ("label", "class", "category"),
-}
+SOUNDS = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".aac", ".aif", ".aiff", ".wma", ".caf", ".au")
+LABEL_HEADERS = ("label", "class", "category")
 DELIMITERS = ",;\t|"
 
 
@@ -27,10 +25,10 @@ class Row(NamedTuple):
     is_held_out: bool = False
 
 
-def text_of(source: Source, name: str) -> str:
+def text_of(content: bytes) -> str:
     from charset_normalizer import from_bytes
 
-    text = from_bytes(source.read(name), cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"]).best()
+    text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"]).best()
     return str(text or "").removeprefix("\ufeff")
 
 
@@ -60,49 +58,53 @@ def file_finder(source: Source, table: str) -> Callable[[str], str]:
 
 
 def read_csv(source: Source, name: str, skipped: dict[str, str]) -> list[Row]:
-    """Columns are image, audio and optionally label, in that order unless a header names them."""
-    text, find = text_of(source, name), file_finder(source, name)
+    """The picture and sound columns are known by their cells. The label's is the one whose header says so,
+    or else the only other column in which values recur."""
+    text, find = text_of(source.read(name)), file_finder(source, name)
     try:
         tables = [_cells(text, delimiter) for delimiter in DELIMITERS]
     except csv.Error as error:
         raise InputError(f"{source.path / name} is not a CSV: {error}. Save it again as CSV.") from None
-    table = max(
-        tables, key=lambda rows: sum(any(map(is_still_picture, row)) and len(row) > 1 for row in rows)
-    )
-    first = next((n for n, row in enumerate(table) if any(map(is_still_picture, row))), None)
-    if first is None:
-        raise InputError(f"{source.path / name} names no picture. Give it the columns image,audio[,label].")
-    at = next(filter(None, map(_columns, table[:first])), None)
-    if at is None:
-        used = [n for n, cell in enumerate(table[first]) if cell]
-        picture = next(n for n in used if is_still_picture(table[first][n]))
-        at = {"picture": picture} | dict(
-            zip(("sound", "label"), (n for n in used if n != picture), strict=False)
+    table = max(tables, key=lambda rows: sum(map(bool, map(_file_columns, rows))))
+    found = Counter(filter(None, map(_file_columns, table)))
+    if not found:
+        raise InputError(
+            f"{source.path / name} names no picture with a sound. Give it the columns image,audio."
         )
+    ((at, _),) = found.most_common(1)
+    first, width = next(n for n, row in enumerate(table) if _file_columns(row)), max(map(len, table))
+    table = [row + [""] * (width - len(row)) for row in table]
+    label_at = _label_column(table[:first], [row for row in table if _file_columns(row) == at], at)
 
     rows = []
     for number, cells in enumerate(table[first:], start=first + 1):
-        values = {column: cells[n] if n < len(cells) else "" for column, n in at.items()}
-        if missing := [column for column in ("picture", "sound", *at) if not values.get(column)]:
-            if any(cells):
-                skipped[f"{name}, row {number}"] = f"it has no {missing[0]}"
-        elif not _columns(cells):  # a header may be repeated
-            rows.append(Row(find(values["picture"]), find(values["sound"]), values.get("label")))
+        label = None if label_at is None else unicodedata.normalize("NFC", cells[label_at])
+        if _file_columns(cells) == at and label != "":
+            rows.append(Row(find(cells[at[0]]), find(cells[at[1]]), label))
+        elif any(cells) and cells not in table[:first]:  # a header may be repeated
+            skipped[f"{name}, row {number}"] = (
+                f"it has no {'label' if _file_columns(cells) == at else 'picture with a sound'}"
+            )
     return rows
+
+
+def _file_columns(cells: list[str]) -> tuple[int, int] | None:
+    pictures = [n for n, cell in enumerate(cells) if is_still_picture(cell)]
+    sounds = [n for n, cell in enumerate(cells) if cell.lower().endswith(SOUNDS)]
+    return (pictures[0], sounds[0]) if pictures and sounds else None
+
+
+def _label_column(headers: list[list[str]], rows: list[list[str]], taken: tuple[int, int]) -> int | None:
+    others = [n for n in range(len(rows[0])) if n not in taken and any(row[n] for row in rows)]
+    named = [n for n in others if any(header[n].lower().startswith(LABEL_HEADERS) for header in headers)]
+    is_plain = not headers and others == [2]
+    recurring = [n for n in others if is_plain or 1 < len({row[n] for row in rows}) <= len(rows) // 2]
+    return next(iter(named), recurring[0] if len(recurring) == 1 else None)
 
 
 def _cells(text: str, delimiter: str) -> list[list[str]]:
     rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     return [[cell.strip() for cell in row] for row in rows]
-
-
-def _columns(header: list[str]) -> dict[str, int] | None:
-    at: dict[str, int] = {}
-    for number, cell in enumerate(header):
-        for column, words in COLUMNS.items():
-            if cell.lower().startswith(words) and "." not in cell:
-                at.setdefault(column, number)
-    return at if {"picture", "sound"} <= at.keys() else None
 
 
 def read_lists(source: Source) -> list[Row]:
@@ -113,7 +115,7 @@ def read_lists(source: Source) -> list[Row]:
     lists: dict[bool, list[tuple[str, list[tuple[str, str]]]]] = {True: [], False: []}
     for name in source.names:
         if name.lower().endswith(".txt"):
-            lines = filter(None, map(str.strip, text_of(source, name).splitlines()))
+            lines = filter(None, map(str.strip, text_of(source.read(name)).splitlines()))
             matches = [re.fullmatch(r"(.+\.\w+)\s+([0-9]+)", line) for line in lines]
             if matches and all(matches):
                 find = file_finder(source, name)

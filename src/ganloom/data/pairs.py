@@ -134,10 +134,11 @@ def read_pairs(
     seconds: float | None = None,
     aspect: float | None = None,
     channels: int | None = None,
+    by_class: bool = False,
     cache_bytes: int = 1 << 30,
 ) -> PairSet:
     """`size` is the longer side, or both. What is None follows the data."""
-    layout, digest = find_layout(path), hashlib.sha256()
+    layout, digest = find_layout(path, by_class), hashlib.sha256()
     source, skipped = layout.source, layout.skipped
     sounds, videos = {}, {}
     for name in dict.fromkeys(item.name for item in layout.sounds):
@@ -186,6 +187,9 @@ def read_pairs(
     warnings = (
         [f"{len(silent):,} recordings are wholly or partly silent, such as {min(silent)}."] if silent else []
     )
+    members = Counter(item.label for item in layout.sounds)
+    if lone := [name for name in classes if members[name] == 1]:
+        warnings.append(f"These classes have a single pair, and may be slips: {', '.join(lone[:10])}.")
     if not classes and len(labels) > 1:
         warnings.append("Some pairs are in no class, so classes are not used.")
     return PairSet(
@@ -254,7 +258,7 @@ def _waves(layout: Layout, form: Spectrogram, videos: dict[str, VideoFacts]) -> 
 def choose_held_out(data: PairSet, share: float, pattern: str | None) -> set[str]:
     """Recordings to set aside: the data's own split, or those that match `pattern`, or `share` of each class.
 
-    The choice depends on the names alone. It is empty if a class would be left without training data.
+    The choice depends on the names alone. It is empty if it would be too small, or leave a class empty.
     """
     layout = data.layout
     matching = {
@@ -280,7 +284,8 @@ def choose_held_out(data: PairSet, share: float, pattern: str | None) -> set[str
         if pattern:
             raise InputError(f"The hold-out pattern {pattern} leaves a class nothing to train on. Narrow it.")
         return set()
-    return chosen if all(any(chosen & recordings for recordings in side) for side in sides) else set()
+    counts = (sum(item.recording in chosen for item in items) for items in (layout.pictures, layout.sounds))
+    return chosen if min(counts) > 1 else set()
 
 
 def _recordings_by_class(items: list[Item], classes: Collection[str]) -> list[set[str]]:

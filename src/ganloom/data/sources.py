@@ -60,6 +60,11 @@ def _is_clutter(part: str) -> bool:
     return part.startswith(".") or part.lower() in _CLUTTER
 
 
+def _is_run(folder: Path) -> bool:
+    """A run may lie inside its own data, and its previews must not join that."""
+    return all((folder / name).exists() for name in ("config.toml", "log.txt"))
+
+
 def _walk(folder: Path, prefix: str, visited: set[str]) -> Iterator[str]:
     """Follows links, but into no folder twice."""
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
@@ -67,6 +72,6 @@ def _walk(folder: Path, prefix: str, visited: set[str]) -> Iterator[str]:
             continue
         if not os.path.isdir(entry):  # noqa: PTH112 (unlike entry.is_dir, it survives a link to itself)
             yield prefix + entry.name
-        elif (real := os.path.realpath(entry)) not in visited:
+        elif (real := os.path.realpath(entry)) not in visited and not _is_run(Path(entry)):
             visited.add(real)
             yield from _walk(Path(entry), f"{prefix}{entry.name}/", visited)

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain, groupby
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -16,18 +17,30 @@ from ganloom.media.marking import source_type
 
 if TYPE_CHECKING:
     from av import AudioFrame
+    from av.container import InputContainer
 
 SILENCE = 1e-4  # a peak below this, 80 dB under full scale, is not heard
 
 
 def inspect_sound(file: IO[bytes]) -> tuple[int, float]:
     """The sample rate and the length in seconds."""
+    rate, seconds = 0, 0.0
     with open_container(file, "audio") as container:
-        rate = container.streams.audio[0].rate or 8000
-    samples = sum(len(part) for _, part in decode_sound(file, rate))
-    if not samples:
+        for frame in _decoded(container):
+            rate, seconds = frame.sample_rate, seconds + frame.samples / frame.sample_rate
+    if not seconds:
         raise UnreadableMedia("it holds no samples")
-    return rate, samples / rate
+    return rate, seconds
+
+
+def _decoded(container: "InputContainer") -> "Iterator[AudioFrame]":
+    """Like a player, this passes over damaged packets, and takes a cut-off recording as far as it goes."""
+    import av
+
+    with suppress(av.FFmpegError):
+        for packet in container.demux(container.streams.audio[0]):
+            with suppress(av.FFmpegError):
+                yield from packet.decode()
 
 
 def decode_sound(file: IO[bytes], rate: int) -> Iterator[tuple[float, Tensor]]:
@@ -35,13 +48,12 @@ def decode_sound(file: IO[bytes], rate: int) -> Iterator[tuple[float, Tensor]]:
     import av
 
     with open_container(file, "audio") as container:
-        resampler = av.AudioResampler("flt", rate=rate)
-        with suppress(av.FFmpegError):  # a recording that was cut off is good up to there
-            for packet in container.demux(audio=0):
-                with suppress(av.FFmpegError, ValueError):
-                    frames = [part for frame in packet.decode() for part in resampler.resample(frame)]  # type: ignore[arg-type]
-                    yield from map(_mono, frames)
-        yield from map(_mono, resampler.resample(None))
+        # Joined files may change their format midway, and a resampler takes only one.
+        forms = groupby(_decoded(container), lambda f: (f.format.name, f.layout.name, f.sample_rate))
+        for _, frames in forms:
+            resampler = av.AudioResampler("flt", rate=rate)
+            for frame in chain(frames, [None]):
+                yield from map(_mono, resampler.resample(frame))
 
 
 def _mono(frame: "AudioFrame") -> tuple[float, Tensor]:

@@ -1,6 +1,7 @@
 """Reading a video's frames by their times, upright, without decoding more of it than is needed."""
 
 import zlib
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -42,7 +43,7 @@ def inspect_video(file: IO[bytes]) -> VideoFacts:
         count, checksum, last, end = 0, 0, start, start
         with suppress(av.FFmpegError):  # a recording that was cut off is good up to there
             for packet in container.demux(video=0):
-                stamp = packet.dts if packet.pts is None else packet.pts
+                stamp = packet.dts if packet.pts is None or container.format.name == "avi" else packet.pts
                 if stamp is not None and packet.time_base and not packet.is_discard:
                     count, checksum = count + 1, zlib.crc32(bytes(packet), checksum)
                     last = max(last, float(stamp * packet.time_base))
@@ -60,6 +61,8 @@ def frames_at(file: IO[bytes], facts: VideoFacts, times: Sequence[float], enough
     lead = 0.0  # seconds. Some formats seek past their target, so each new try aims earlier.
     while True:
         with open_container(file, "video") as container:
+            if container.format.name == "mpeg":  # whose stamps are guesses for a while after a seek
+                lead = max(lead, 2)
             # A GIF's frame is painted over all those before it.
             is_seeking = times[0] - lead > 0.5 and container.format.name != "gif"
             if is_seeking:
@@ -85,10 +88,16 @@ def _decoded(container: "InputContainer") -> "Iterator[VideoFrame]":
 
     stream = container.streams.video[0]
     stream.codec_context.thread_count = 1  # readers already run side by side
+    # AVI stamps frames in the order of storage, which B-frames make differ from that of display.
+    is_restamped, stamps = container.format.name == "avi", deque[int | None]()
     with suppress(av.FFmpegError):
         for packet in container.demux(stream):
+            stamps.extend([packet.dts] * is_restamped)
             with suppress(av.FFmpegError):
-                yield from (frame for frame in packet.decode() if frame.pts is not None)
+                for frame in packet.decode():
+                    frame.pts = stamps.popleft() if stamps else frame.pts
+                    if frame.pts is not None:
+                        yield frame
 
 
 def _quarter_turns(frame: "VideoFrame") -> int:

@@ -128,3 +128,18 @@ def test_pitch_and_colour_are_learned_without_labels_unless_pairs_are_shuffled(t
     assert result["real_picture_accuracy"] == result["real_sound_accuracy"] == 1
     accuracies = [result["sound_to_picture_accuracy"], result["picture_to_sound_accuracy"]]
     assert max(accuracies) < 0.55 if is_shuffled else min(accuracies) > 0.85
+
+
+def test_a_run_inside_its_data_resumes_from_a_zip_with_the_same_split(tmp_path):
+    folder = draw_pairs(tmp_path)
+    first = ganloom.train("cmcgan", folder, folder / "run", preset="tiny", steps=2)
+    ganloom.resume(folder / "run", steps=3)
+    run = (folder / "run").rename(tmp_path / "run")
+    archive = shutil.make_archive(tmp_path / "packed", "zip", tmp_path, "pairs")
+    assert ganloom.resume(run, steps=4, data=archive).spec.held_out == first.spec.held_out
+
+
+def test_fine_tuning_may_add_the_match_term_but_not_hold_out_what_was_seen(train, pair_run):
+    train(init_from=pair_run, loss={"match": 1})
+    with pytest.raises(ganloom.InputError, match="trained on recordings"):
+        train("other", init_from=pair_run, pairs={"hold_out": 0.3})

@@ -56,7 +56,10 @@ def test_a_wrong_generator_is_refused_or_warned_of(train, clips, image_run, tiny
     assert not (tmp_path / "run").exists()
     found = ganloom.check("mocogan-hd", clips, preset="tiny", image_generator=image_run)
     assert "--domain cross" in found["warnings"][0]
-    train(init_from=video_run, image_generator=video_run)
+    with pytest.warns(UserWarning, match="starts anew"):
+        train(init_from=video_run, image_generator=video_run, domain="cross")
+    with pytest.raises(InputError, match="--image-generator too"):
+        train("again", init_from=tmp_path / "run", image_generator=None)
 
 
 def test_the_contrastive_critic_never_sees_the_footage(train, tmp_path, monkeypatch):

@@ -130,3 +130,9 @@ def test_options_take_effect(train, option):
 def test_an_option_of_an_unused_variant_is_refused(train, option):
     with pytest.raises(ganloom.InputError, match=f"{option} has an effect only with --"):
         train(**{option: 8 if "count" in option else 0.5})
+
+
+def test_options_are_checked_against_the_preset_that_a_gpu_gets(pictures, monkeypatch):
+    monkeypatch.setattr("ganloom.api.choose_device", lambda name: torch.device("cuda"))
+    found = ganloom.check("stylegan2", pictures, augment={"target": 0.7}, train={"microbatch": 16})
+    assert "128×128" in found["summary"]

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from ganloom.data.pairs import Pairs, PairSet, choose_held_out, read_pairs
-from ganloom.errors import InputError
 from ganloom.media.pictures import as_saved
 from ganloom.media.sounds import encode_sound, loudest_part
 from ganloom.metrics.classifier import NAME, accuracy, train_classifier
@@ -63,6 +62,7 @@ def evaluate(model: CMCGAN, path: Path, count: int, seed: int) -> dict[str, Any]
         "chance": 1 / (len(data.classes) or len(sounds[0])),
         "judge": NAME if data.classes else "the nearest real partner, by mean absolute difference",
         "judged_on": judged_on,
+        "classes_judged": len(sounds[1].unique()) if data.classes else 0,
         "labels_given": model.label_count > 0,
         "sounds": len(sounds[0]),
         "pictures": len(pictures[0]),
@@ -74,11 +74,12 @@ def evaluate(model: CMCGAN, path: Path, count: int, seed: int) -> dict[str, Any]
 def _read(model: CMCGAN, path: Path) -> tuple[PairSet, str]:
     spec, form = model.spec, model.spec.spectrogram
     sound: dict[str, Any] = form.model_dump(exclude={"samples"}) | {"seconds": form.samples / form.rate}
-    data = read_pairs(path, spec.picture[1:], channels=spec.picture[0], cache_bytes=0, **sound)
-    if model.label_count and len(data.classes) != model.label_count:
-        raise InputError(
-            f"{path} has {len(data.classes)} classes, and the model {model.label_count}. Give its own data."
-        )
+    by_class = spec.pairs.by_class
+    data = read_pairs(
+        path, spec.picture[1:], channels=spec.picture[0], by_class=by_class, cache_bytes=0, **sound
+    )
+    if model.label_count:
+        model.require_classes(data.classes, path)
     recordings = {item.recording for item in (*data.layout.pictures, *data.layout.sounds)}
     if spec.held_out and recordings >= set(spec.held_out):
         data.held_out = set(spec.held_out)

@@ -19,7 +19,7 @@ from ganloom.media.sounds import loudest, read_sound
 from ganloom.media.spectrograms import Spectrogram
 from ganloom.randomness import generator_for
 from ganloom.recipes.cmcgan.networks import Generator, Generators, Shape
-from ganloom.recipes.cmcgan.settings import Networks
+from ganloom.recipes.cmcgan.settings import Networks, PairOptions
 
 EXAMPLES = 10  # real pairs that a model keeps, as inputs for `sample` and the previews
 PAUSE_SECONDS = 0.3  # between the sounds of a preview
@@ -33,6 +33,7 @@ class Spec(Section):
     classes: list[str] = []  # noqa: RUF012 (pydantic copies defaults)
     held_out: list[str] = []  # noqa: RUF012
     """The recordings that training never saw."""
+    pairs: PairOptions = PairOptions()
     is_reference: bool = False
     """From the reference trainer, whose encoders are blind and whose noise and outputs have other scales."""
 
@@ -131,6 +132,13 @@ class CMCGAN(Model):
             noise = torch.randn(1, self.spec.networks.noise, generator=generator_for(seed, content, index))
             yield self.translate(generator, source[None], torch.tensor([kind or 0]), noise)[0].cpu()
 
+    def require_classes(self, classes: list[str], path: Path) -> None:
+        """A model with labels knows its classes by their position, which numbers give too."""
+        if classes not in (self.spec.classes, list(map(str, range(self.label_count)))):
+            raise InputError(
+                f"{path} needs the model's classes, by name or number: {', '.join(self.spec.classes[:30])}"
+            )
+
     def _kind(self, label: str | None) -> int | None:
         if label is not None and not self.label_count:
             raise InputError("This model was trained without --model.labels. Leave --label out.")
@@ -141,14 +149,16 @@ class CMCGAN(Model):
             )
         return None if label is None else self.spec.classes.index(label)
 
-    def draw(self, random: torch.Generator) -> Tensor:
+    def draw(self, random: torch.Generator, *, label: str | None = None) -> Tensor:
         """The four paths of one example, a row each: input, middle, result."""
         index, nets = torch.randint(EXAMPLES, (1,), generator=random), self.generators
         noise = torch.randn(1, self.spec.networks.noise, generator=random)
         v, a, shape = self.example_pictures[index], self.example_sounds[index], self.spec.picture
 
+        kinds = self.example_kinds[index] if label is None else torch.tensor([self._kind(label)])
+
         def through(generator: Generator, inputs: Tensor) -> Tensor:
-            return self.translate(generator, inputs, self.example_kinds[index], noise)
+            return self.translate(generator, inputs, kinds, noise)
 
         a_hat, v_hat = through(nets.to_sound, v), through(nets.to_picture, a)
         a_within, v_within = through(nets.within_sound, a), through(nets.within_picture, v)

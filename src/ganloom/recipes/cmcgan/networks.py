@@ -46,8 +46,10 @@ class Generator(nn.Module):
         super().__init__()
         self.target, neck = target, 4 * options.width
         self.encoder = _tower([source[0], *_tower_widths(source, options.width), neck], options.norm)
-        # No norm here: on a single cell an instance norm gives zero, and the encoder would be blind.
-        self.encoder.append(_layer(nn.Conv2d, neck, options.code, None).append(nn.LeakyReLU(0.2)))
+        # On this single cell an instance norm would give zero, and blind the encoder. A layer norm keeps
+        # the code from growing until it drowns the noise.
+        last_norm = None if options.norm == "instance" else options.norm
+        self.encoder.append(_layer(nn.Conv2d, neck, options.code, last_norm).append(nn.LeakyReLU(0.2)))
         widths = [options.code + condition, neck + condition, *reversed(_tower_widths(target, options.width))]
         self.decoder = nn.Sequential(
             *(_layer(nn.ConvTranspose2d, *pair, options.norm).append(nn.ReLU()) for pair in pairwise(widths)),

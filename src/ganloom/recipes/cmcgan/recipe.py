@@ -2,6 +2,7 @@
 
 import copy
 import math
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,7 @@ class CMCGANRecipe(Recipe):
             **settings.sound.model_dump(exclude={"jitter"}),
             aspect=pairs.aspect,
             channels=pairs.channels,
+            by_class=pairs.by_class,
             cache_bytes=pairs.cache_mb << 20,
         )
         if settings.model.labels and not data.classes:
@@ -52,6 +54,8 @@ class CMCGANRecipe(Recipe):
                 f"{path} has no classes. Leave --model.labels out, or sort the pairs into folders."
             )
         data.held_out = choose_held_out(data, pairs.hold_out, pairs.hold_out_pattern)
+        split = [item.recording in data.held_out for item in (*data.layout.pictures, *data.layout.sounds)]
+        data.fingerprint += f"-{zlib.crc32(bytes(split)):08x}"  # renamed files would be split anew
         if data.held_out:
             data.summary += f"; {len(data.part(held_out=True)):,} sounds are held out"
         elif pairs.hold_out:
@@ -69,6 +73,7 @@ class CMCGANRecipe(Recipe):
                 networks=settings.model,
                 classes=data.classes,
                 held_out=sorted(data.held_out),
+                pairs=settings.pairs,
             )
         )
         self.model.example_pictures, self.model.example_sounds, self.model.example_kinds = _examples(data)
@@ -94,13 +99,14 @@ class CMCGANRecipe(Recipe):
         terms = {"adversarial": torch.stack([softplus(-self.critic(*pair)).mean() for pair in fakes]).sum()}
         if weights.match:
             terms["match"] = weights.match * torch.stack([self._match(batch, *pair) for pair in fakes]).sum()
+        # A partner that shares only the class cannot be predicted. As a target it would draw every result
+        # to the class's blurred average, and teach the generators to ignore z. There, the paths aim at the
+        # direct translations instead, which leaves the class to the input and all else to z.
+        to_v, to_a = (v_hat.detach(), a_hat.detach()) if self.data.layout.by_class else (v, a)
         if weights.cycle:
             back_v, back_a = nets.to_picture(a_hat, condition), nets.to_sound(v_hat, condition)
-            terms["cycle"] = weights.cycle * (F.l1_loss(back_v, v) + F.l1_loss(back_a, a))
+            terms["cycle"] = weights.cycle * (F.l1_loss(back_v, to_v) + F.l1_loss(back_a, to_a))
         if weights.paired:
-            # A partner that shares only the class cannot be predicted, and would draw every result to the
-            # class's blurred average. There, these paths aim at the direct translations instead.
-            to_v, to_a = (v_hat.detach(), a_hat.detach()) if self.data.layout.by_class else (v, a)
             via_sound = nets.to_picture(nets.within_sound(a, condition), condition)
             via_picture = nets.to_sound(nets.within_picture(v, condition), condition)
             terms["paired"] = weights.paired * (F.l1_loss(via_sound, to_v) + F.l1_loss(via_picture, to_a))
@@ -174,17 +180,30 @@ class CMCGANRecipe(Recipe):
         (channels, height, width), form = model.spec.picture, model.spec.spectrogram
         return {
             "size": max(height, width),
-            "pairs": {"aspect": width / height, "channels": channels},
+            "pairs": {"aspect": width / height, "channels": channels, "hold_out": model.spec.pairs.hold_out},
             "sound": form.model_dump(exclude={"samples"}) | {"seconds": form.samples / form.rate},
             "model": model.spec.networks.model_dump(),
         }
 
     def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:
         assert isinstance(model, CMCGAN)
+        if model.label_count:
+            model.require_classes(self.data.classes, self.data.layout.source.path)
+        recordings = {item.recording for item in (*self.data.layout.pictures, *self.data.layout.sounds)}
+        if recordings >= set(model.spec.held_out) > set() and self.data.held_out - set(model.spec.held_out):
+            raise InputError(
+                "it trained on recordings that this run would hold out. Use its --pairs.hold-out options"
+            )
         for generators in (self.generators, self.model.generators):
             load_whole(generators, model.generators.state_dict())
         if state:
-            load_whole(self.critic, under("critic.", state))
+            # Only a critic with --loss.match has embedders, so either side may lack them.
+            theirs = {
+                name: value
+                for name, value in under("critic.", state).items()
+                if self.critic.embedders or "embedders" not in name
+            }
+            load_whole(self.critic, self.critic.embedders.state_dict(prefix="embedders.") | theirs)
 
     @classmethod
     def import_model(cls, path: Path) -> tuple[CMCGAN, dict[str, Tensor]]:

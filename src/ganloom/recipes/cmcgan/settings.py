@@ -18,6 +18,8 @@ Decay = Annotated[float, Field(ge=0, lt=1)]
 
 
 class PairOptions(Section):
+    by_class: bool = False
+    """Pair any picture with any sound of its folder, even where names happen to match."""
     hold_out: Annotated[float, Field(ge=0, le=0.5)] = 0.1
     """The share of each class's recordings to keep from training, for `evaluate`."""
     hold_out_pattern: str | None = None
@@ -72,8 +74,8 @@ class Optimisation(Section):
     """Pairs to show, when no length is given."""
     rate: PositiveFloat = 0.001
     """Adam's learning rate."""
-    muon_rate: PositiveFloat | None = None
-    """Train weight matrices with Muon at this rate, and only the rest with Adam."""
+    muon_rate: NonNegativeFloat = 0
+    """Train weight matrices with Muon at this rate. At 0, Adam trains them like the rest."""
     momentum: Decay = 0.5
     """The decay of the gradients' mean."""
     weight_decay: NonNegativeFloat = 0
@@ -128,7 +130,7 @@ class CMCGANSettings(Settings):
     optim: Optimisation = Optimisation()
 
     def idle_options(self) -> dict[str, str]:
-        return {"optim.weight_decay": "with --optim.muon-rate none"} if self.optim.muon_rate else {}
+        return {"optim.weight_decay": "with --optim.muon-rate 0"} if self.optim.muon_rate else {}
 
     @model_validator(mode="after")
     def _large_enough(self) -> Self:

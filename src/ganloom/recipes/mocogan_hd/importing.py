@@ -53,6 +53,7 @@ def import_mocogan(
         image=image.spec,
         directions=directions,
         step_size=step_size,
+        is_generator_given=True,
         frames=FRAMES,
         stride=STRIDE,
         rate=FPS * STRIDE,

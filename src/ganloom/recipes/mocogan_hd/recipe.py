@@ -1,5 +1,6 @@
 """MoCoGAN-HD as a recipe: StyleGAN2 on the frames, and then motion through the frozen generator."""
 
+import warnings
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -83,6 +84,7 @@ class MoCoGANRecipe(Recipe):
                 stride=data.stride,
                 rate=data.rate,
                 size=(height, width),
+                is_generator_given=self.image_training is None,
             )
         )
         self.model.image = image
@@ -240,25 +242,30 @@ class MoCoGANRecipe(Recipe):
     @classmethod
     def settings_to_match(cls, model: Model, state: Mapping[str, Tensor] | None) -> dict[str, Any]:
         assert isinstance(model, MoCoGAN)
+        spec = model.spec
         image = StyleGAN2Recipe.settings_to_match(model.image, state and under("image_training.", state))
-        matched = {
-            "size": image.pop("size"),
-            "clips.aspect": image.pop("pictures")["aspect"],
-            "image": image,
-            "model": model.spec.model_dump(include={"directions", "step_size"}),
+        return {
+            "size": max(spec.size),
+            "clips": {"aspect": image["pictures"]["aspect"], "frames": spec.frames, "stride": spec.stride},
+            "image": {section: image[section] for section in image.keys() & {"model", "critic"}},
+            "model": spec.model_dump(include={"directions", "step_size"}),
         }
-        return matched | ({"domain": "cross"} if state and "critic_content.queues" in state else {})
 
     def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:
         assert isinstance(model, MoCoGAN)
+        if self.image_training and model.spec.is_generator_given:
+            raise InputError("it did not train its own image generator, so name it as --image-generator too")
         if self.image_training:
             self.image_training.init_from(model.image, state and under("image_training.", state))
-        elif not _same_mapping(self.model, model):
+        elif not torch.equal(self.model.image.generator.mean_style, model.image.generator.mean_style):
             raise InputError("its motion belongs to another image generator than --image-generator")
         load_whole(self.model.motion, model.motion.state_dict())
         for name, critic in self.named_children():
             if state and name.startswith("critic"):
-                load_whole(critic, under(f"{name}.", state))
+                try:
+                    load_whole(critic, under(f"{name}.", state))
+                except InputError:
+                    warnings.warn(f"The source has no {name} of this shape, so it starts anew.", stacklevel=1)
 
     @classmethod
     def import_model(
@@ -269,8 +276,3 @@ class MoCoGANRecipe(Recipe):
         step_size: float = 0.2,
     ) -> tuple[MoCoGAN, dict[str, Tensor]]:
         return import_mocogan(path, image_generator, pca, step_size), {}
-
-
-def _same_mapping(ours: MoCoGAN, theirs: MoCoGAN) -> bool:
-    first, second = (model.image.generator.mean_style for model in (ours, theirs))
-    return torch.equal(first, second)

@@ -66,8 +66,8 @@ class Optimisation(Section):
     """linear: decay to a tenth over the second half."""
     repeats: PositiveInt = 1
     """Motion updates per update of the critics."""
-    window: PositiveInt | None = None
-    """Draw only the first frame and this many in a row, from a random place. Default: all."""
+    window: NonNegativeInt = 0
+    """Draw only the first frame and this many in a row, from a random place. 0 draws all."""
     reuse_fakes: bool = True
     """Train the critics on the clips of the last motion update, which saves drawing more."""
 
@@ -133,6 +133,8 @@ class MoCoGANSettings(Settings):
     def _large_enough(self) -> Self:
         if self.size is not None and self.size < 8:
             raise ValueError(f"size is {self.size}, and MoCoGAN-HD needs at least 8")
+        if self.domain == "cross" and not self.image_generator:
+            raise ValueError("domain cross needs --image-generator, the model that is to borrow the motion")
         return self
 
     def idle_options(self) -> dict[str, str]:

@@ -246,6 +246,8 @@ class StyleGAN2Recipe(Recipe):
                 "skips": "critic.blocks.0.skip" in state,
                 "label_layers": layers,
             }
+        elif state and under("critic.heads.", state):
+            matched["critic"] = {"kind": "projected"}
         return matched
 
     def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:

@@ -97,8 +97,8 @@ class Optimisation(Section):
     """Real pictures to show, when no length is given."""
     rate: PositiveFloat = 0.0025
     """Adam's learning rate."""
-    muon_rate: PositiveFloat | None = None
-    """Train weight matrices with Muon at this rate, and only the rest with Adam."""
+    muon_rate: NonNegativeFloat = 0
+    """Train weight matrices with Muon at this rate. At 0, Adam trains them like the rest."""
     schedule: Literal["constant", "linear"] = "linear"
     """linear: decay to a tenth over the last third."""
     ema_images: PositiveFloat | None = None
@@ -127,7 +127,14 @@ class Method(Section):
             ("augment", "ada"): ("target", "ramp_images"),
             ("augment", "diffaugment"): ("colour",),
         }
-        return {
+        idle = (
+            {} if self.loss.path_length else {f"{prefix}loss.path_every": f"with --{prefix}loss.path-length"}
+        )
+        if self.loss.kind == "r3gan":
+            idle[f"{prefix}loss.r1_every"] = "with another loss than r3gan"
+        if self.loss.gamma is not None or self.critic.kind == "projected":
+            idle[f"{prefix}loss.gamma_scale"] = "with the residual critic and no gamma"
+        return idle | {
             f"{prefix}{section}.{option}": f"with --{prefix}{section}.kind {kind}"
             for (section, kind), options in owners.items()
             for option in options
