@@ -143,3 +143,15 @@ def test_fine_tuning_may_add_the_match_term_but_not_hold_out_what_was_seen(train
     train(init_from=pair_run, loss={"match": 1})
     with pytest.raises(ganloom.InputError, match="trained on recordings"):
         train("other", init_from=pair_run, pairs={"hold_out": 0.3})
+
+
+def test_the_energy_score_applies_where_pairs_share_only_a_class(train, tmp_path):
+    for name, by_class in (("class", True), ("name", False)):
+        train(
+            name,
+            steps=1,
+            pairs={"by_class": by_class},
+            loss={"energy": 1},
+            train={"batch": 8, "microbatch": 8},
+        )
+        assert (metrics(tmp_path / name)[0].get("generators/energy", 0) > 0) == by_class

@@ -18,6 +18,7 @@ from ganloom.engine.model import Model, load_whole, under
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
 from ganloom.engine.schedules import Decay
 from ganloom.errors import InputError
+from ganloom.losses.energy import energy_score
 from ganloom.media.pictures import contact_sheet
 from ganloom.nets.ema import update_average
 from ganloom.nets.muon import Muon
@@ -99,6 +100,9 @@ class CMCGANRecipe(Recipe):
         terms = {"adversarial": torch.stack([softplus(-self.critic(*pair)).mean() for pair in fakes]).sum()}
         if weights.match:
             terms["match"] = weights.match * torch.stack([self._match(batch, *pair) for pair in fakes]).sum()
+        if weights.energy and self.data.layout.by_class:
+            kinds = batch.examples["kind"]
+            terms["energy"] = weights.energy * (energy_score(v_hat, v, kinds) + energy_score(a_hat, a, kinds))
         # A partner that shares only the class cannot be predicted. As a target it would draw every result
         # to the class's blurred average, and teach the generators to ignore z. There, the paths aim at the
         # direct translations instead, which leaves the class to the input and all else to z.

@@ -65,6 +65,8 @@ class Losses(Section):
     """The weight of the two paths that return to their input."""
     paired: NonNegativeFloat = 1
     """The weight of the two paths that end at the partner."""
+    energy: NonNegativeFloat = 20
+    """Pairs by class: the weight that makes a class's translations vary as its real examples do."""
     match: NonNegativeFloat = 1
     """The weight of picking each input's partner out of the microbatch, by the critic's embeddings."""
 
@@ -93,7 +95,7 @@ class CMCGANSettings(Settings):
             "train": {"batch": 4, "microbatch": 2},
             "sound.bands": 16,
             "model": {"width": 4, "code": 8, "noise": 8},
-            "loss.match": 0,
+            "loss": {"match": 0, "energy": 0},
             "optim": {"pairs": 160, "rate": 0.0002},
             "log.every": 1,
         },
@@ -112,7 +114,7 @@ class CMCGANSettings(Settings):
             "pairs": {"aspect": 1, "mirror": True},
             "sound": {"bands": 128, "range_db": 80, "jitter": 0},
             "model": {"width": 64, "code": 64, "noise": 100, "norm": "instance"},
-            "loss": {"cycle": 2, "paired": 2, "match": 0},
+            "loss": {"cycle": 2, "paired": 2, "match": 0, "energy": 0},
             "optim": {
                 "rate": 0.0002,
                 "momentum": 0.9,

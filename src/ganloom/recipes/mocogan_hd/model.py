@@ -32,7 +32,7 @@ class Spec(Section):
     stride: PositiveInt
     rate: PositiveFloat
     size: tuple[PositiveInt, PositiveInt]
-    is_generator_given: bool
+    is_generator_given: bool = False
 
 
 class MoCoGAN(Model):
