@@ -14,7 +14,7 @@ import torch
 
 import ganloom
 from benchmarks import plain_mocogan
-from benchmarks.measuring import CPU, built_recipe, ganloom_command, peak_gb, print_table, runner_of
+from benchmarks.measuring import built_recipe, ganloom_command, peak_gb, print_table, runner_of
 from ganloom import Progress
 from ganloom.recipes.mocogan_hd.recipe import MoCoGANRecipe
 
@@ -24,19 +24,20 @@ PUBLISHED_SCHEDULE = {
     "train.batch": BATCH,
     "critic": {"width": 16, "kernel": 4},
     "loss.penalty": 10,
+    "trace.steps": 0,
     "optim": {"repeats": 5, "window": 0, "reuse_fakes": False},
 }
 
 
 def timed_steps(name, data):
-    recipe = built_recipe(MoCoGANRecipe, data, {"preset": "cpu"} if "cpu" in name else PUBLISHED_SCHEDULE)
+    recipe = built_recipe(MoCoGANRecipe, data, PUBLISHED_SCHEDULE)
     recipe.requires_grad_(False).begin_stage(1)
     if name == "straightforward":
         trainer, real = plain_mocogan.Trainer(recipe), torch.stack(list(recipe.data.spread(BATCH)))
     else:
         runner = runner_of(recipe, stage=1)
     times = []
-    for step in range(4):
+    for step in range(3):
         started = time.perf_counter()
         trainer.step(real) if name == "straightforward" else runner.step(Progress(1, step, None))
         times.append(time.perf_counter() - started)
@@ -47,7 +48,7 @@ def timed_steps(name, data):
 def throughput(options):
     """Clips that the motion learns from per second. Each implementation has a process of its own."""
     rows = []
-    for name in ("straightforward", "ganloom", "ganloom's cpu preset"):
+    for name in ("straightforward", "ganloom"):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             rows.append(pool.submit(timed_steps, name, options.data).result())
     return [row | {"speed-up": row["clips/s"] / rows[0]["clips/s"]} for row in rows]
@@ -83,8 +84,8 @@ def cross(options):
     for name, weights in (("with", {}), ("without", {"contrastive": 0, "matching": 0})):
         with tempfile.TemporaryDirectory() as run:
             settings = {"image_generator": options.image_generator, "domain": "cross", "steps": options.steps}
-            model = ganloom.train("mocogan-hd", options.data, run, loss=weights, device=CPU.type, **settings)
-            scores = model.evaluate()
+            model = ganloom.train("mocogan-hd", options.data, run, loss=weights, **settings)
+            scores = model.evaluate(count=48)
         shown = ("content_drift", "change_per_frame", "three_frame_ratio")
         rows.append({"contrastive terms": name} | {score: scores[score] for score in shown})
     return rows
@@ -96,6 +97,6 @@ if __name__ == "__main__":
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("data", type=Path, nargs="?", help="a folder of clips")
     parser.add_argument("--image-generator", help="cross: a StyleGAN2 of another subject")
-    parser.add_argument("--steps", type=int, default=500, help="cross: the length of each run")
+    parser.add_argument("--steps", type=int, default=300, help="cross: the length of each run")
     arguments = parser.parse_args()
     print_table(benchmarks[arguments.benchmark](arguments))

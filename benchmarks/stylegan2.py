@@ -119,14 +119,14 @@ def memory(data, size):
 
 
 def quality(data, size):
-    """`cpu` after 10 minutes, beside the published recipe at the same width after 30."""
+    """`cpu` after 3 minutes, beside the published recipe at the same width after 30."""
     same_width = ("--model.channel-base", 512, "--model.channel-max", 64, "--model.latent", 64)
     rows = []
-    for preset, minutes, flags in (("cpu", 10, ()), ("paper", 30, same_width)):
+    for preset, minutes, flags in (("cpu", 3, ()), ("paper", 30, same_width)):
         with tempfile.TemporaryDirectory() as run:
             flags += ("--preset", preset, "--minutes", minutes, "--size", size)
             ganloom_command("train", "stylegan2", data, "--out", run, *flags)
-            scores = ganloom.load(run).evaluate()
+            scores = ganloom.load(run).evaluate(count=256)
         shown = ("frechet_distance", "kernel_distance", "precision", "recall")
         rows.append({"preset": preset, "minutes": minutes} | {name: scores[name] for name in shown})
     return rows

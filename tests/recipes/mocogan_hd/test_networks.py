@@ -24,7 +24,7 @@ def count(network):
 
 def test_the_published_sizes():
     with torch.device("meta"):
-        assert count(Motion(512, 384, 0.2)) == 3_562_880
+        assert count(Motion(512, 384, 0.2, 384)) == 3_562_880
         assert count(Encoder(3, 128, 96)) == 86_958_625
         scores = PatchCritic(3, 6, 64, 4)(torch.empty(1, 6, 15, 128, 128))
     assert [maps.shape[2:] for maps in scores] == [(5, 19, 19), (5, 11, 11)]
@@ -41,7 +41,7 @@ def test_halving_is_a_pool_that_leaves_padding_out(frames, stride):
 def test_the_basis_is_the_principal_components_and_bounds_every_step():
     torch.manual_seed(0)
     axes, spreads = torch.linalg.qr(torch.randn(6, 6))[0], torch.tensor([8, 4, 2, 1, 0.5, 0.2])
-    motion = Motion(6, 3, 0.2)
+    motion = Motion(6, 3, 0.2, 5)
     motion.fit_basis((5 + (torch.randn(20_000, 6) * spreads) @ axes).split(3000))
     torch.testing.assert_close(motion.deviations, spreads[:3], rtol=0.03, atol=0)
     torch.testing.assert_close((motion.basis @ axes[:3].T).abs(), torch.eye(3), rtol=0, atol=0.03)

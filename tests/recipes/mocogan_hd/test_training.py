@@ -127,9 +127,10 @@ def test_it_learns_to_move_a_ball(tmp_path):
     options = {
         "size": 16,
         "clips.frames": 6,
-        "image": {"model": {"channel_max": 16, "latent": 16}, "optim.images": 6400},
+        "image": {"model": {"channel_max": 16, "latent": 16}, "optim.images": 4800},
         "critic.width": 8,
-        "optim.steps": 500,
+        "trace": {"steps": 300, "samples": 1024},
+        "optim.steps": 50,
     }
     result = ganloom.train("mocogan-hd", clips, tmp_path / "run", preset="cpu", **options).evaluate(
         backbone="none"
@@ -139,3 +140,14 @@ def test_it_learns_to_move_a_ball(tmp_path):
     assert result["three_frame_ratio"] > 1.3
     for worse in ("untrained_motion", "frozen", "shuffled"):
         assert result["clip_frechet_distance"] < result[f"{worse}_clip_frechet_distance"]
+
+
+def test_tracing_nears_the_real_paths_and_resumes_bit_for_bit(train, tmp_path):
+    options = {"trace": {"steps": 30, "samples": 64, "rate": 0.02}, "optim.steps": 2, "model.step_size": 0.8}
+    train(steps=None, keep_every=20, **options)
+    rows = metrics(tmp_path / "run")
+    assert [row["stage"] for row in rows] == ["tracing"] * 30 + ["motion"] * 2
+    assert rows[-1]["motion/trace"] < 0.7 * rows[0]["tracing/trace"]
+    again = shutil.copytree(tmp_path / "run", tmp_path / "again")
+    ganloom.resume(again, from_step=20)
+    assert_same_state(again, tmp_path / "run")

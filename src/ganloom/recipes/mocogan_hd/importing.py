@@ -52,6 +52,7 @@ def import_mocogan(
     spec = Spec(
         image=image.spec,
         directions=directions,
+        state=state["to_step.weight"].shape[1],
         step_size=step_size,
         is_generator_given=True,
         frames=FRAMES,

@@ -26,6 +26,7 @@ PIXELS_AT_ONCE = 1 << 19  # drawn per pass when sampling
 class Spec(Section):
     image: stylegan2.Spec
     directions: PositiveInt
+    state: PositiveInt
     step_size: NonNegativeFloat
     # The clips that it learned from: a window's frames, their spacing, their rate before that, and size.
     frames: PositiveInt
@@ -42,7 +43,7 @@ class MoCoGAN(Model):
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         self.image = stylegan2.StyleGAN2(spec.image)
-        self.motion = Motion(spec.image.shape.latent, spec.directions, spec.step_size)
+        self.motion = Motion(spec.image.shape.latent, spec.directions, spec.step_size, spec.state)
         self.fps = spec.rate / spec.stride
 
     def render(self, styles: Tensor, noise: list[Tensor]) -> Tensor:

@@ -10,12 +10,12 @@ class Motion(nn.Module):
     basis: Tensor  # V (directions, latent), unit rows
     deviations: Tensor  # s; zero until the basis is fitted, which gives still clips
 
-    def __init__(self, latent: int, directions: int, step_size: float) -> None:
+    def __init__(self, latent: int, directions: int, step_size: float, state: int) -> None:
         super().__init__()
         self.step_size = step_size  # λ
-        self.encoder, self.cell = nn.LSTMCell(latent, directions), nn.LSTMCell(latent, directions)
-        self.to_step = nn.Linear(directions, directions)
-        self.to_noise = nn.Sequential(nn.Linear(2 * directions, latent), nn.ReLU(), nn.Linear(latent, latent))
+        self.encoder, self.cell = nn.LSTMCell(latent, state), nn.LSTMCell(latent, state)
+        self.to_step = nn.Linear(state, directions)
+        self.to_noise = nn.Sequential(nn.Linear(2 * state, latent), nn.ReLU(), nn.Linear(latent, latent))
         self.register_buffer("basis", torch.zeros(directions, latent))
         self.register_buffer("deviations", torch.zeros(directions))
 

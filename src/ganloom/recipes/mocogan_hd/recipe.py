@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Mapping
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from ganloom.losses.adversarial import HINGE, relativistic_least_squares
 from ganloom.losses.penalties import input_gradient
 from ganloom.media.resize import scaled_to
 from ganloom.metrics.clips import motion_statistics
+from ganloom.nets.muon import Muon
 from ganloom.nets.spectral import iterate_spectral_norms
 from ganloom.randomness import generator_for
 from ganloom.recipes.mocogan_hd.contrastive import ContrastiveCritic, augment, contrastive_loss
@@ -27,6 +29,7 @@ from ganloom.recipes.mocogan_hd.importing import import_mocogan
 from ganloom.recipes.mocogan_hd.model import MoCoGAN, Spec
 from ganloom.recipes.mocogan_hd.pictures import draws_the_like_of, open_image_generator
 from ganloom.recipes.mocogan_hd.settings import MoCoGANSettings
+from ganloom.recipes.mocogan_hd.tracing import Traces
 from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
 
 SCHEDULES = {"constant": Decay("constant"), "linear": Decay("linear", start=0.5, floor=0.1)}
@@ -79,6 +82,7 @@ class MoCoGANRecipe(Recipe):
             Spec(
                 image=image.spec,
                 directions=min(settings.model.directions, image.spec.shape.latent),
+                state=settings.model.state,
                 step_size=settings.model.step_size,
                 frames=data.frames,
                 stride=data.stride,
@@ -101,13 +105,12 @@ class MoCoGANRecipe(Recipe):
             self.critic_pairs = PatchCritic(2, 2 * channels, critic.width, critic.kernel)
 
     def stages(self) -> list[Stage]:
-        motion = Stage(
-            "motion", self.settings.optim.steps, self.data, cost=self.settings.optim.repeats * self.window
-        )
-        if self.image_training is None:
-            return [motion]
-        (images,) = self.image_training.stages()
-        return [Stage("images", images.steps, images.examples), motion]
+        optim, stages = self.settings.optim, []
+        if self.image_training:
+            stages += [replace(stage, name="images") for stage in self.image_training.stages()]
+        if self.settings.is_traced:
+            stages.append(Stage("tracing", self.settings.trace.steps, cost=0.4))
+        return [*stages, Stage("motion", optim.steps, self.data, cost=optim.repeats * self.window)]
 
     def _is_motion(self, stage: int) -> bool:
         return stage > 0 or self.image_training is None
@@ -119,14 +122,30 @@ class MoCoGANRecipe(Recipe):
             sizes = (min(BASIS_CHUNK, count - start) for start in range(0, count, BASIS_CHUNK))
             self.model.motion.fit_basis(self.model.image.styles(random, size)[:, 0] for size in sizes)
 
+    @cached_property
+    def traces(self) -> Traces:
+        return Traces(self.model, self.data, self.settings.trace.samples, self.settings.seed)
+
+    def tracing_loss(self, batch: Batch) -> dict[str, Tensor]:
+        distance, noise, recovered = self.traces.loss(batch)
+        return {
+            "trace": self.settings.trace.weight * distance,
+            "information": self._information(noise, recovered),
+        }
+
+    def _information(self, noise: Tensor, recovered: Tensor) -> Tensor:
+        return -self.settings.loss.mutual_information * F.cosine_similarity(recovered, noise, dim=2).mean()
+
     def motion_loss(self, batch: Batch) -> dict[str, Tensor]:
         weights, real = self.settings.loss, self._real(batch)
         fake, noise, recovered = self._generate(batch)
         batch.leave("fake", fake)
         terms = {
             "video": self._outscore(self.critic_video, self._video(batch, fake), self._video(batch, real)),
-            "information": -weights.mutual_information * F.cosine_similarity(recovered, noise, dim=2).mean(),
+            "information": self._information(noise, recovered),
         }
+        if self.settings.is_traced:
+            terms["trace"] = self.settings.trace.weight * self.traces.loss(batch)[0]
         if not self.is_cross:
             pairs = (torch.cat(self._two_frames(batch, clips), dim=1) for clips in (fake, real))
             return terms | {"image": self._outscore(self.critic_pairs, *pairs)}
@@ -216,6 +235,18 @@ class MoCoGANRecipe(Recipe):
         optim = self.settings.optim
         phase = partial(Phase, schedule=SCHEDULES[optim.schedule])
 
+        if self.settings.is_traced:
+            _ = self.traces  # made here, outside a step's reduced precision
+        if self.stages()[stage].name == "tracing":
+            rate = self.settings.trace.rate
+            return [
+                phase(
+                    "tracing",
+                    Muon(self.model.motion.parameters(), rate, (0.9, 0.99), rate, 0.9),
+                    self.tracing_loss,
+                )
+            ]
+
         def adam(network: nn.Module, momentum: float = 0.5, eps: float = 1e-8) -> torch.optim.Adam:
             return torch.optim.Adam(network.parameters(), optim.rate, (momentum, 0.999), eps, fused=True)
 
@@ -248,7 +279,7 @@ class MoCoGANRecipe(Recipe):
             "size": max(spec.size),
             "clips": {"aspect": image["pictures"]["aspect"], "frames": spec.frames, "stride": spec.stride},
             "image": {section: image[section] for section in image.keys() & {"model", "critic"}},
-            "model": spec.model_dump(include={"directions", "step_size"}),
+            "model": spec.model_dump(include={"directions", "state", "step_size"}),
         }
 
     def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:

@@ -24,11 +24,24 @@ class Clips(Section):
 
 class MotionNetwork(Section):
     directions: PositiveInt = 64
-    """Principal directions of w to move along, and the LSTM's width."""
+    """Principal directions of w to move along."""
+    state: PositiveInt = 128
+    """The LSTM's width."""
     step_size: NonNegativeFloat = 0.2
     """The largest step along a direction, in its standard deviations."""
     basis_samples: Annotated[int, Field(ge=1000)] = 100_000
     """Styles from which the directions are found."""
+
+
+class Tracing(Section):
+    steps: NonNegativeInt = 0
+    """The length, or the weight, of a stage in which the motion follows the real clips' paths. 0 has none."""
+    rate: PositiveFloat = 0.002
+    """That stage's learning rate."""
+    samples: Annotated[int, Field(ge=16)] = 8192
+    """Generated pictures among which the frames' likes are looked for."""
+    weight: PositiveFloat = 100
+    """The weight of following those paths, in that stage and once the critics join."""
 
 
 class Critics(Section):
@@ -86,18 +99,25 @@ class MoCoGANSettings(Settings):
             "train": {"batch": 4, "microbatch": 2},
             "clips.frames": 4,
             "image": _image("tiny", optim={"images": 80}),
-            "model": {"directions": 6, "basis_samples": 1000},
+            "model": {"directions": 6, "state": 6, "basis_samples": 1000},
             "critic": {"width": 4, "group": 2, "contrastive_width": 4, "queue": 32},
             "loss.penalty": 10,
             "optim": {"steps": 20, "rate": 0.0002},
             "log.every": 1,
         },
-        "cpu": {"size": 64, "train.batch": 8, "image": _image("cpu"), "optim.window": 4},
+        "cpu": {
+            "size": 64,
+            "train.batch": 8,
+            "image": _image("cpu"),
+            "model.step_size": 0.8,
+            "trace.steps": 8000,
+            "optim": {"steps": 600, "rate": 0.0002, "window": 4},
+        },
         "gpu": {
             "size": 128,
             "train.batch": 16,
             "image": _image("gpu", optim={"images": 1_000_000}),
-            "model.directions": 384,
+            "model": {"directions": 384, "state": 384},
             "critic": {"width": 64, "group": 16, "contrastive_width": 32, "queue": 4096, "momentum": 0.999},
             "optim": {"steps": 30_000, "rate": 0.0004, "window": 8},
         },
@@ -106,7 +126,7 @@ class MoCoGANSettings(Settings):
             "train.batch": 16,
             "clips.aspect": 1,
             "image": _image("paper"),
-            "model": {"directions": 384, "basis_samples": 1_000_000},
+            "model": {"directions": 384, "state": 384, "basis_samples": 1_000_000},
             "critic": {"width": 64, "kernel": 4, "group": 16},
             "critic.contrastive_width": 96,
             "critic.queue": 4096,
@@ -125,6 +145,7 @@ class MoCoGANSettings(Settings):
     clips: Clips = Clips()
     image: Method = Method()
     model: MotionNetwork = MotionNetwork()
+    trace: Tracing = Tracing()
     critic: Critics = Critics()
     loss: Losses = Losses()
     optim: Optimisation = Optimisation()
@@ -137,6 +158,10 @@ class MoCoGANSettings(Settings):
             raise ValueError("domain cross needs --image-generator, the model that is to borrow the motion")
         return self
 
+    @property
+    def is_traced(self) -> bool:
+        return self.domain == "in" and self.trace.steps > 0
+
     def idle_options(self) -> dict[str, str]:
         idle = self.image.idle_variants("image.")
         if self.image_generator:
@@ -144,6 +169,9 @@ class MoCoGANSettings(Settings):
         if self.domain == "in":
             names = ("*.contrastive*", "critic.queue", "critic.momentum", "loss.matching")
             idle |= dict.fromkeys(names, "with --domain cross")
+        if not self.is_traced:
+            names = ("trace.rate", "trace.samples", "trace.weight", "trace.steps" * (self.domain == "cross"))
+            idle |= dict.fromkeys(names, "with --domain in and --trace.steps")
         return idle
 
     def for_images(self) -> StyleGAN2Settings:
