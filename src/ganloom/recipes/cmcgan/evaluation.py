@@ -80,9 +80,10 @@ def _read(model: CMCGAN, path: Path) -> tuple[PairSet, str]:
     )
     if model.label_count:
         model.require_classes(data.classes, path)
+    data.held_out = set(spec.held_out)
+    unseen = data.part(held_out=True)
     recordings = {item.recording for item in (*data.layout.pictures, *data.layout.sounds)}
-    if spec.held_out and recordings >= set(spec.held_out):
-        data.held_out = set(spec.held_out)
+    if recordings >= data.held_out and unseen.pictures and unseen.sounds:
         return data, "the recordings that training held out"
     data.held_out = choose_held_out(data, 0.2, None)
     return data, f"{'a part' if data.held_out else 'all'} of the data, which training may have seen"

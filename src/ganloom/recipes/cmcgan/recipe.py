@@ -118,36 +118,26 @@ class CMCGANRecipe(Recipe):
 
     def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
         wrong_v, wrong_a = self._real(batch, "wrong_picture", "wrong_sound")
-        pictures, sounds = (
-            [batch.take("v"), wrong_v, batch.take("v_hat")],
-            [batch.take("a"), wrong_a, batch.take("a_hat")],
-        )
+        pictures = [batch.take("v"), wrong_v, batch.take("v_hat")]
+        sounds = [batch.take("a"), wrong_a, batch.take("a_hat")]
         (v, wrong_v, v_hat), (a, wrong_a, a_hat) = self.critic.maps(pictures, sounds)
         scores = self.critic(torch.cat([v, v, wrong_v, v, v_hat]), torch.cat([a, wrong_a, a, a_hat, a]))
         real, mismatched, fake = scores.split([batch.size, 2 * batch.size, 2 * batch.size])
         for name, values in (("real", real), ("mismatched", mismatched), ("fake", fake)):
             batch.report(f"{name}_score", values)
-        terms = {
-            "adversarial": 2
-            / 3
-            * (softplus(-real).mean() + softplus(mismatched).mean() + softplus(fake).mean())
-        }
+        errors = softplus(-real).mean() + softplus(mismatched).mean() + softplus(fake).mean()
+        terms = {"adversarial": 2 / 3 * errors}
         if self.settings.loss.match:
             terms["match"] = self._match(batch, v, a)
         return terms
 
     def _match(self, batch: Batch, picture_maps: Tensor, sound_maps: Tensor) -> Tensor:
         """The cross-entropy of finding each picture's sounds and each sound's pictures in the microbatch."""
-        kinds, logits = (
-            batch.examples["kind"],
-            self.critic.similarities(picture_maps, sound_maps) / TEMPERATURE,
-        )
-        is_one_recording = len(self.training_pairs.kinds) == 1
-        matches = (
-            torch.eye(batch.size, device=kinds.device)
-            if is_one_recording
-            else (kinds[:, None] == kinds).float()
-        )
+        logits = self.critic.similarities(picture_maps, sound_maps) / TEMPERATURE
+        kinds = batch.examples["kind"]
+        if len(self.training_pairs.kinds) == 1:  # a single recording, whose moments are told apart
+            kinds = torch.arange(batch.size, device=kinds.device)
+        matches = (kinds[:, None] == kinds).float()
         targets = matches / matches.sum(1, keepdim=True)
         return (F.cross_entropy(logits, targets) + F.cross_entropy(logits.T, targets)) / 2
 
