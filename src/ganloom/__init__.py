@@ -1,4 +1,4 @@
-"""Train GANs on your own pictures. The names exported here are the public API."""
+"""Train GANs on your own pictures, clips and sounds. The names exported here are the public API."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -6,7 +6,8 @@ from PIL import Image
 
 import ganloom
 from ganloom import InputError
-from ganloom.data.pairs import choose_held_out, read_pairs
+from ganloom.data.held_out import choose_held_out
+from ganloom.data.pairs import read_pairs
 from tests.support import COLOURS, draw_pairs, tone, write_sound
 
 

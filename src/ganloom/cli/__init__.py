@@ -41,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def build_parser(words: Sequence[str]) -> Parser:
     """`words` tell which recipe's options to offer."""
-    parser = Parser(prog="ganloom", description="Train GANs on your own pictures. Start with: ganloom demo")
+    parser = Parser(prog="ganloom", description="Train GANs on your own media. Start with: ganloom demo")
     parser.add_argument("--version", action="version", version=f"ganloom {VERSION}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     demo.add_commands(commands)

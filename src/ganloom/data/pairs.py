@@ -1,13 +1,11 @@
-"""Pictures with sounds, as examples of one size, and the part of them that is held out."""
+"""Pictures with sounds, as examples of one size."""
 
 import hashlib
 import math
 import random
-import zlib
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 from statistics import median_low
 
@@ -148,7 +146,8 @@ def read_pairs(
                 if layout.are_videos:
                     videos[name] = inspect_video(file)
                 file.seek(0)
-                digest.update(hashlib.file_digest(file, "sha256").digest())  # type: ignore[arg-type]
+                while part := file.read(1 << 20):
+                    digest.update(part)
             sounds[name] = facts
         except (OSError, UnreadableMedia) as error:
             skipped[name] = getattr(error, "strerror", None) or str(error)
@@ -253,43 +252,3 @@ def _waves(layout: Layout, form: Spectrogram, videos: dict[str, VideoFacts]) -> 
                 layout.skipped[item.name] = (
                     f"it has less than {form.samples / form.rate:g} s of picture with sound"
                 )
-
-
-def choose_held_out(data: PairSet, share: float, pattern: str | None) -> set[str]:
-    """Recordings to set aside: the data's own split, or those that match `pattern`, or `share` of each class.
-
-    The choice depends on the names alone. It is empty if it would be too small, or leave a class empty.
-    """
-    layout = data.layout
-    matching = {
-        i.recording for i in (*layout.pictures, *layout.sounds) if pattern and fnmatchcase(i.name, pattern)
-    }
-    if pattern and not matching:
-        raise InputError(
-            f"No file matches the hold-out pattern {pattern}. Names look like {layout.sounds[0].name}."
-        )
-    chosen = set(matching or layout.held_out if share or pattern else ())
-    sides = [_recordings_by_class(items, data.classes) for items in (layout.pictures, layout.sounds)]
-    for side in sides:
-        if not any(chosen & recordings for recordings in side):
-            for recordings in side:
-                ordered = sorted(
-                    recordings, key=lambda name: (zlib.crc32(name.encode(errors="replace")), name)
-                )
-                chosen.update(ordered[: int((share or 0.1 * bool(pattern)) * len(ordered) + 1e-9)])
-    if (
-        any(len(recordings - chosen) < (1 if data.classes else 2) for side in sides for recordings in side)
-        and chosen
-    ):
-        if pattern:
-            raise InputError(f"The hold-out pattern {pattern} leaves a class nothing to train on. Narrow it.")
-        return set()
-    counts = (sum(item.recording in chosen for item in items) for items in (layout.pictures, layout.sounds))
-    return chosen if min(counts) > 1 else set()
-
-
-def _recordings_by_class(items: list[Item], classes: Collection[str]) -> list[set[str]]:
-    found = defaultdict(set)
-    for item in items:
-        found[item.label if classes else None].add(item.recording)
-    return list(found.values())

@@ -136,3 +136,15 @@ def test_options_are_checked_against_the_preset_that_a_gpu_gets(pictures, monkey
     monkeypatch.setattr("ganloom.api.choose_device", lambda name: torch.device("cuda"))
     found = ganloom.check("stylegan2", pictures, augment={"target": 0.7}, train={"microbatch": 16})
     assert "128×128" in found["summary"]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
+@pytest.mark.parametrize(
+    "variant", [{"augment.kind": "ada"}, {"loss.kind": "r3gan"}, {"optim.muon_rate": 0.02}]
+)
+def test_each_variant_trains_and_resumes_on_a_gpu(train, tmp_path, variant, precision):
+    train(device="cuda", precision=precision, keep_every=5, **variant)
+    again = shutil.copytree(tmp_path / "run", tmp_path / "again")
+    ganloom.resume(again, from_step=5)
+    assert_same_state(again, tmp_path / "run", tolerance=0.1)

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ganloom.data.pairs import Pairs, PairSet, choose_held_out, read_pairs
+from ganloom.data.held_out import choose_held_out
+from ganloom.data.pairs import Pairs, PairSet, read_pairs
 from ganloom.media.pictures import as_saved
 from ganloom.media.sounds import encode_sound, loudest_part
 from ganloom.metrics.classifier import NAME, accuracy, train_classifier

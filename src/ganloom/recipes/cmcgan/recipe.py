@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 from torch.utils.data import default_collate
 
-from ganloom.data.pairs import PairSet, choose_held_out, read_pairs
+from ganloom.data.held_out import choose_held_out
+from ganloom.data.pairs import PairSet, read_pairs
 from ganloom.engine.model import Model, load_whole, under
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
 from ganloom.engine.schedules import Decay

@@ -23,7 +23,7 @@ class PairOptions(Section):
     hold_out: Annotated[float, Field(ge=0, le=0.5)] = 0.1
     """The share of each class's recordings to keep from training, for `evaluate`."""
     hold_out_pattern: str | None = None
-    """Keep the files that match this from training instead, such as '*_theo_*' for one speaker."""
+    """Keep the files that match this from training instead, such as '*_lucas_*' for one speaker."""
     aspect: Annotated[float, Field(ge=0.125, le=8)] | None = None
     """Width over height; pictures are cropped to it. Default: the set's own if it has one, otherwise 1."""
     channels: Annotated[Literal[1, 3], BeforeValidator(int)] | None = None
