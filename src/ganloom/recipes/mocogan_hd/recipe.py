@@ -34,6 +34,7 @@ from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
 
 SCHEDULES = {"constant": Decay("constant"), "linear": Decay("linear", start=0.5, floor=0.1)}
 BASIS_CHUNK = 10_000  # styles
+TRACING_COST = 0.4  # of a step of the image stage, which costs about as much as one drawn frame per clip
 
 
 class MoCoGANRecipe(Recipe):
@@ -109,7 +110,7 @@ class MoCoGANRecipe(Recipe):
         if self.image_training:
             stages += [replace(stage, name="images") for stage in self.image_training.stages()]
         if self.settings.is_traced:
-            stages.append(Stage("tracing", self.settings.trace.steps, cost=0.4))
+            stages.append(Stage("tracing", self.settings.trace.steps, cost=TRACING_COST))
         return [*stages, Stage("motion", optim.steps, self.data, cost=optim.repeats * self.window)]
 
     def _is_motion(self, stage: int) -> bool:
@@ -153,9 +154,8 @@ class MoCoGANRecipe(Recipe):
         first, later = (augment(frame, batch) for frame in self._two_frames(batch, fake))
         with torch.no_grad():
             _, first_embedding = critic.encoder(first)
-            batch.gather(
-                "embeddings", torch.stack([critic.slow_encoder(x)[1] for x in (first, later)], dim=1)
-            )
+            for_queues = [critic.slow_encoder(frame)[1] for frame in (first, later)]
+        batch.gather("embeddings", torch.stack(for_queues, dim=1))
         later_score, later_embedding = critic.encoder(later)
         return terms | {
             "image": HINGE.generator(later_score),
@@ -239,13 +239,8 @@ class MoCoGANRecipe(Recipe):
             _ = self.traces  # made here, outside a step's reduced precision
         if self.stages()[stage].name == "tracing":
             rate = self.settings.trace.rate
-            return [
-                phase(
-                    "tracing",
-                    Muon(self.model.motion.parameters(), rate, (0.9, 0.99), rate, 0.9),
-                    self.tracing_loss,
-                )
-            ]
+            muon = Muon(self.model.motion.parameters(), rate, (0.9, 0.99), matrix_rate=rate, momentum=0.9)
+            return [phase("tracing", muon, self.tracing_loss)]
 
         def adam(network: nn.Module, momentum: float = 0.5, eps: float = 1e-8) -> torch.optim.Adam:
             return torch.optim.Adam(network.parameters(), optim.rate, (momentum, 0.999), eps, fused=True)
