@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 import torch
+from PIL import Image
 
 import ganloom
 from ganloom.augment.ada import ADA
@@ -148,3 +149,11 @@ def test_each_variant_trains_and_resumes_on_a_gpu(train, tmp_path, variant, prec
     again = shutil.copytree(tmp_path / "run", tmp_path / "again")
     ganloom.resume(again, from_step=5)
     assert_same_state(again, tmp_path / "run", tolerance=0.1)
+
+
+def test_the_projected_critic_is_given_no_alpha(tmp_path):
+    Image.new("RGBA", (16, 16), (200, 0, 0, 100)).save(tmp_path / "faint.png")
+    assert "with transparency" in ganloom.check("stylegan2", tmp_path)["summary"]
+    assert "in colour, " in ganloom.check("stylegan2", tmp_path, critic={"kind": "projected"})["summary"]
+    with pytest.raises(ganloom.InputError, match="cannot see alpha"):
+        ganloom.check("stylegan2", tmp_path, critic={"kind": "projected"}, pictures={"channels": 4})

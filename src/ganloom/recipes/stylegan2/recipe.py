@@ -50,7 +50,7 @@ class StyleGAN2Recipe(Recipe):
             path,
             settings.size or 32,
             aspect=options.aspect,
-            channels=options.channels,
+            channels=options.channels or (3 if settings.critic.kind == "projected" else None),
             labelled=options.labels,
             cache_bytes=options.cache_mb << 20,
         )

@@ -210,4 +210,6 @@ class StyleGAN2Settings(Method, Settings):
     def _large_enough(self) -> Self:
         if self.size is not None and self.size < 8:
             raise ValueError(f"size is {self.size}, and StyleGAN2 needs at least 8")
+        if self.critic.kind == "projected" and self.pictures.channels == 4:
+            raise ValueError("the projected critic cannot see alpha, so give pictures.channels 3")
         return self
