@@ -41,9 +41,7 @@ class Traces:
         ]
         nearest = torch.cat(parts).unflatten(0, (-1, clips.frames))
         self.starts = nearest[:, 0]  # (windows, neighbours), into `styles`
-        self.paths = torch.stack(
-            [self.styles[window].mean(1) for window in nearest]
-        )  # (windows, frames, latent)
+        self.paths = torch.stack([self.styles[window].mean(1) for window in nearest])
 
     def loss(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """The squared distance to real paths in units of w's variance, the noise ε, and ε as recovered.
@@ -65,8 +63,5 @@ class Traces:
             best = (tries.unflatten(0, (-1, TRIES)) - target[:, None]).square().sum((2, 3)).argmin(1)
         noise = noise[torch.arange(len(noise), device=best.device), best]
         path, recovered = self.motion(first, noise)
-        return (
-            (path - target).square().sum(2).mean() / self.motion.deviations.square().sum(),
-            noise,
-            recovered,
-        )
+        distance = (path - target).square().sum(2).mean() / self.motion.deviations.square().sum()
+        return distance, noise, recovered
