@@ -1,13 +1,13 @@
 import functools
 import os
+from pathlib import Path
 
 import pytest
 import torch
 from safetensors.torch import save_file
 
 import ganloom
-from ganloom.metrics import picture_sets
-from tests.support import draw_photo
+from tests.support import draw_faces, draw_photo
 
 # One thread here and in every child: results then match bit for bit, and a busy machine slows tests far less.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -20,12 +20,20 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache(tmp_path_factory):
+    """Downloads stay where they are."""
+    user_cache = Path(os.getenv("XDG_CACHE_HOME") or Path.home() / ".cache")
+    os.environ.setdefault("HF_HOME", str(user_cache / "huggingface"))
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ.pop("GANLOOM_DETECTOR", None)
+
+
 @pytest.fixture(autouse=True)
-def _isolated(request, monkeypatch, tmp_path_factory):
+def _isolated(request, monkeypatch):
     if not request.node.get_closest_marker("gpu") and torch.cuda.is_available():
         monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    monkeypatch.setattr(picture_sets, "cache_folder", lambda: tmp_path_factory.getbasetemp() / "cache")
     # torch expects this one to be cached, as its own is.
     monkeypatch.setattr(torch.backends.mps, "is_available", functools.cache(lambda: False))
 
@@ -41,6 +49,30 @@ def tiny_run(photo, tmp_path_factory):
     run = tmp_path_factory.mktemp("runs") / "tiny"
     ganloom.train("singan", photo, run, preset="tiny", steps=12, keep_every=4, device="cpu")
     return run
+
+
+@pytest.fixture(scope="session")
+def faces(tmp_path_factory):
+    """Ten drawn people, two of whom are held out."""
+    return draw_faces(tmp_path_factory.mktemp("data"))
+
+
+@pytest.fixture(scope="session")
+def face_encoder(faces, tmp_path_factory):
+    """The file of a small arcface model that can tell them apart."""
+    run = tmp_path_factory.mktemp("runs") / "arcface"
+    learning = {"rate": 0.003, "muon_rate": 0.003, "augment": 0.3}
+    ganloom.train(
+        "arcface",
+        faces,
+        run,
+        preset="tiny",
+        steps=120,
+        train={"batch": 8, "microbatch": 8},
+        recogniser=learning,
+        log={"every": 50},
+    )
+    return run / "model.safetensors"
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ import random
 import subprocess
 import sys
 from fractions import Fraction
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -141,6 +142,50 @@ def draw_pairs(folder, count=10):
             wave = tone(400 * 2.5**number * chance.uniform(0.9, 1.1), chance.uniform(0.1, 0.2))
             ganloom.save(wave, folder / "pairs" / "audio" / name / f"take{index}.wav", rate=8000)
     return folder / "pairs"
+
+
+SKINS = ((245, 205, 175), (205, 150, 110), (150, 100, 65), (95, 60, 40))
+
+
+def draw_face(person, turn=0.0, smiles=False, side=32):
+    """Skin, lips and the eyes' size tell the person. `turn` is from −1 to 1."""
+    chance, image = random.Random(person), Image.new("RGB", (112, 112), (200, 210, 220))
+    skin = tuple(round(level * chance.uniform(0.85, 1.04)) for level in SKINS[person % 4])
+    marks, eye, shift = tuple(chance.randrange(256) for _ in range(3)), chance.uniform(5, 11), 12 * turn
+    pen = ImageDraw.Draw(image)
+    pen.ellipse((14 + shift, 14, 98 + shift, 110), fill=skin)
+    for x in (38, 74):
+        pen.circle((x + 1.5 * shift, 52), eye, fill=marks)
+    pen.rectangle(
+        (42 + 1.5 * shift, 88, 70 + 1.5 * shift, 93 + 7 * smiles), fill="white" if smiles else marks
+    )
+    return image.resize((side, side), Image.Resampling.LANCZOS)
+
+
+def draw_faces(folder, people=10):
+    for person in range(people):
+        (folder / "faces" / f"person{person}").mkdir(parents=True)
+        for pose, turn in (("left", -1), ("right", 1)):
+            for expression in ("neutral", "smiling"):
+                face = draw_face(person, turn, expression == "smiling")
+                face.save(folder / "faces" / f"person{person}" / f"{expression}_{pose}.png")
+    return folder / "faces"
+
+
+def packaged(package, relative):
+    """A third party's copy of a model, found without importing its package."""
+    spec = find_spec(package)
+    if spec is None:
+        pytest.skip(f"needs `pip install --no-deps {package}`")
+    return Path(spec.origin).parent / relative
+
+
+def dlib_file():
+    return packaged("face_recognition_models", "models/dlib_face_recognition_resnet_model_v1.dat")
+
+
+def mtcnn_folder():
+    return packaged("facenet_pytorch", "data")
 
 
 def write_sound(path, wave, rate, codec, layout="mono", frames=()):

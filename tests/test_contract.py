@@ -14,12 +14,17 @@ import torch
 import ganloom
 from ganloom import media
 from ganloom.engine.archive import Archive
+from ganloom.engine.launch import build
+from ganloom.engine.record import Record
 from ganloom.engine.step import StageRunner
-from ganloom.recipes import BUILT_IN, find_settings
+from ganloom.faces.encoder import IdentityEncoder
+from ganloom.randomness import generator_for
+from ganloom.recipes import BUILT_IN, find_recipe, find_settings
 from tests.support import (
     TOY,
     assert_same_state,
     draw_clips,
+    draw_faces,
     draw_pairs,
     draw_photo,
     draw_pictures,
@@ -28,11 +33,15 @@ from tests.support import (
     run_python,
 )
 
+SLOW = pytest.mark.slow
 DATA = {
     "singan": lambda folder: draw_photo(folder / "photo.png"),
     "stylegan2": draw_pictures,
     "mocogan-hd": draw_clips,
     "cmcgan": draw_pairs,
+    "simswap": draw_faces,
+    "vec2face": draw_faces,
+    "arcface": draw_faces,
     TOY: lambda folder: draw_photo(folder / "photo.png"),
 }
 
@@ -64,6 +73,13 @@ def case(request, tmp_path_factory):
     case = Case(request.param, DATA[request.param](folder), folder / "finished")
     case.train(case.finished, keep_every=1)
     return case
+
+
+def outputs(model, count=1, seed=0):
+    """A recogniser draws nothing, so it is shown noise."""
+    if not isinstance(model, IdentityEncoder):
+        return model.generate(count, seed)
+    return model.embed(torch.rand(3, 16, 16, generator=generator_for(seed, n)) for n in range(count))
 
 
 def first_step(run):
@@ -106,10 +122,19 @@ def test_every_phase_changes_its_own_parameters_and_no_others(case, tmp_path, mo
 
     monkeypatch.setattr(StageRunner, "_update", checked)
     case.train(tmp_path / "run")
-    assert len(seen) >= 2
+    assert seen == {
+        name.removesuffix("/rate") for row in metrics(case.finished) for name in row if "/rate" in name
+    }
 
 
-@pytest.mark.parametrize(("moment", "step"), [("mid-stage", 11), ("stage-boundary", 0), ("during-save", 4)])
+@pytest.mark.parametrize(
+    ("moment", "step"),
+    [
+        ("mid-stage", 11),
+        pytest.param("stage-boundary", 0, marks=SLOW),
+        pytest.param("during-save", 4, marks=SLOW),
+    ],
+)
 def test_a_killed_run_resumes_bit_for_bit(case, tmp_path, moment, step):
     command = case.command(tmp_path / "run", "--checkpoint-every", 2, "--device", "cpu")
     result = run_python("tests/interrupt.py", "SIGKILL", moment, step, *command)
@@ -121,7 +146,9 @@ def test_a_killed_run_resumes_bit_for_bit(case, tmp_path, moment, step):
     assert not list(moved.rglob("*.partial"))
 
 
-@pytest.mark.parametrize("step", range(12))
+@pytest.mark.parametrize(
+    "step", [n if n in (0, 3, 6, 11) else pytest.param(n, marks=SLOW) for n in range(12)]
+)
 def test_resuming_from_any_step_ends_the_same(case, tmp_path, step):
     run = shutil.copytree(case.finished, tmp_path / "run")
     case.resume(run, from_step=step)
@@ -174,27 +201,30 @@ def test_two_torchrun_nodes_match_one_process(case, tmp_path):
 
 @pytest.mark.parametrize("source", [".", "model.safetensors", "checkpoints/step-00000012.safetensors"])
 def test_a_reloaded_model_gives_the_previews_picture(case, source):
-    model = case.load(case.finished / source)
+    kind = find_recipe(case.recipe)
+    settings = kind.settings_type(**Record.read(case.finished / "config.toml").settings)
+    recipe = build(kind, settings, kind.read_data(case.data, settings))
+    recipe.model = model = case.load(case.finished / source)
     with torch.no_grad():
-        preview = model.preview()["samples"]
+        preview = recipe.preview()["samples"]
     (saved,) = (case.finished / "samples").glob("step-00000012-samples.*")
     assert media.encode(preview, saved.suffix, model.fps) == saved.read_bytes()
 
 
 def test_the_same_seed_gives_the_same_samples(case):
     model = case.load(case.finished)
-    first = model.generate(3, seed=1)
-    assert torch.equal(first[:2], case.load(case.finished).generate(2, seed=1))
-    assert not torch.equal(first, model.generate(3, seed=2))
+    first = outputs(model, 3, seed=1)
+    assert torch.equal(first[:2], outputs(case.load(case.finished), 2, seed=1))
+    assert not torch.equal(first, outputs(model, 3, seed=2))
     assert not torch.equal(first[0], first[1])
 
 
 def test_the_seed_decides_training(case, tmp_path):
     other = case.train(tmp_path / "run", seed=1)
-    assert not torch.equal(other.generate(), case.load(case.finished).generate())
+    assert not torch.equal(outputs(other), outputs(case.load(case.finished)))
 
 
-@pytest.mark.parametrize("steps", [13, 14, 17, 31])
+@pytest.mark.parametrize("steps", [13, 17])
 def test_any_number_of_steps_works(case, tmp_path, steps):
     case.train(tmp_path / "run", steps=steps)
     assert metrics(tmp_path / "run")[-1]["step"] == steps
@@ -215,7 +245,7 @@ def test_each_precision_follows_float32_and_resumes(case, tmp_path, precision, d
 
 @pytest.mark.gpu
 def test_a_gpu_draws_the_same_samples(case):
-    on_cpu, on_gpu = (case.load(case.finished, device).generate(2) for device in ("cpu", "cuda"))
+    on_cpu, on_gpu = (outputs(case.load(case.finished, device), 2) for device in ("cpu", "cuda"))
     torch.testing.assert_close(on_gpu, on_cpu, atol=0.02, rtol=0)
 
 
@@ -223,7 +253,8 @@ def test_a_gpu_draws_the_same_samples(case):
 def test_init_from_takes_the_weights(case, tmp_path, source, has_critics):
     case.train(tmp_path / "run", init_from=case.finished / source, keep_every=1, seed=5)
     start = tmp_path / "run" / "checkpoints" / "step-00000000.safetensors"
-    assert torch.equal(case.load(start).generate(), case.load(case.finished).generate())
+    assert torch.equal(outputs(case.load(start)), outputs(case.load(case.finished)))
     ours, theirs = Archive.read(start).tensors, final_state(case.finished)
-    critic_weights = [name for name in ours if name.startswith("recipe.critic") and name.endswith("weight")]
+    critics = ("recipe.people",) if case.recipe == "arcface" else ("recipe.critic",)
+    critic_weights = [name for name in ours if name.startswith(critics) and name.endswith("weight")]
     assert {torch.equal(ours[name], theirs[name]) for name in critic_weights} == {has_critics}

@@ -9,9 +9,12 @@ if TYPE_CHECKING:
     from ganloom.engine.model import Model
     from ganloom.engine.recipe import Batch, Data, Phase, Progress, Recipe, Stage
     from ganloom.errors import InputError, RunFailed
+    from ganloom.faces.photos import align_faces
     from ganloom.media import save
+    from ganloom.recipes.vec2face.attributes import Attribute
 
 __all__ = [
+    "Attribute",
     "Batch",
     "Data",
     "InputError",
@@ -23,6 +26,7 @@ __all__ = [
     "Section",
     "Settings",
     "Stage",
+    "align_faces",
     "check",
     "import_model",
     "load",
@@ -31,7 +35,16 @@ __all__ = [
     "train",
 ]
 
-_HOMES = ("errors", "config.settings", "engine.model", "engine.recipe", "media", "api")
+_HOMES = (
+    "errors",
+    "config.settings",
+    "engine.model",
+    "engine.recipe",
+    "media",
+    "api",
+    "faces.photos",
+    "recipes.vec2face.attributes",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 from ganloom.config.resolve import flatten, resolve, shared_settings, validate
 from ganloom.config.settings import Settings
 from ganloom.engine import launch
-from ganloom.engine.archive import Archive, DamagedFile
+from ganloom.engine.archive import Archive, DamagedFile, is_archive
 from ganloom.engine.devices import choose_device
 from ganloom.engine.distributed import World, connected
 from ganloom.engine.folder import RunFolder
@@ -20,7 +20,7 @@ from ganloom.engine.plan import make_plan
 from ganloom.engine.recipe import Data, Recipe
 from ganloom.engine.record import Record
 from ganloom.errors import InputError
-from ganloom.files import require_new
+from ganloom.files import require_new, write_atomically
 from ganloom.randomness import preserved_random_state
 from ganloom.recipes import BUILT_IN, RecipeLike, file_of, find_recipe, name_of, recipe_for_stored
 from ganloom.report.terminal import Terminal
@@ -63,7 +63,10 @@ def train(
         record.write(folder.config)
         folder.keep_copy(data)
         for option, path in _given_models(settings).items():
-            read_model(path).without_training().write(folder.given_model(option))
+            if path.is_dir() or is_archive(path):
+                read_model(path).without_training().write(folder.given_model(option))
+            else:
+                write_atomically(folder.given_model(option, path.suffix or ".bin"), path.read_bytes())
         terminal.keep_log(folder.log)
         launch.lead(built, source, record, data, None, folder, terminal, started)
     built.model.training_data = data

@@ -26,6 +26,11 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f" Did you mean {nearest[0]}?" if nearest else ""
 
 
+def cause_of(error: Exception) -> str:
+    """Its message, without the number and the path that an OSError's has."""
+    return getattr(error, "strerror", None) or str(error)
+
+
 def require_range(name: str, value: float, lowest: float, highest: float = float("inf")) -> None:
     if not lowest <= value <= highest:
         allowed = f"at least {lowest}" if highest == float("inf") else f"from {lowest} to {highest}"

@@ -1,8 +1,10 @@
-"""Writing files so that nothing is left half-written or overwritten by accident."""
+"""Reading text files, and writing files so that nothing is left half-written or overwritten by accident."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from ganloom.errors import InputError
 
@@ -10,17 +12,63 @@ PARTIAL_SUFFIX = ".partial"
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """After a crash at any moment, `path` holds either all of `content` or what it held before."""
+    with replacing(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """After an error or a crash at any moment, `path` holds either all that was written or what it held before."""
+    new_folders = [folder for folder in path.parents if not folder.exists()]
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}{PARTIAL_SUFFIX}")
+    partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL_SUFFIX}")
     try:
         with partial.open("wb") as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except BaseException:
+        with suppress(OSError):
+            partial.unlink(missing_ok=True)
+            for folder in new_folders:
+                folder.rmdir()
+        raise
+
+
+def read_text(path: Path) -> str:
+    """UTF-8, or UTF-16 as Windows tools save it."""
+    try:
+        content = path.read_bytes()
+        return content.decode("utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not valid UTF-8 text: {error}. Save it as UTF-8.") from None
+
+
+@contextmanager
+def exclusively(folder: Path) -> Iterator[None]:
+    """The right to write in `folder`. The system releases it if the process dies."""
+    from filelock import FileLock, Timeout
+
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"{folder} is in use by another ganloom command. Stop it or wait.") from None
+    try:
+        yield
     finally:
-        partial.unlink(missing_ok=True)
+        lock.release()
+
+
+def require_empty(folder: Path) -> None:
+    """It need not exist yet, and hidden files do not count."""
+    if folder.is_dir() and any(not entry.name.startswith(".") for entry in folder.iterdir()):
+        raise InputError(f"{folder} is not empty. Choose a new or empty folder for --out.")
+    require_new([folder / "any file"])
 
 
 def require_new(paths: Iterable[Path]) -> None:

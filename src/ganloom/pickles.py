@@ -9,6 +9,7 @@ import pickle
 import zipfile
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import IO, Any
 
@@ -44,6 +45,9 @@ class Inert:
     def __setstate__(self, state: Any) -> None:
         self.state = state
 
+    def __setitem__(self, key: Any, value: Any) -> None:
+        """Where it stands in for a dict, the items are dropped."""
+
 
 class _Refused(pickle.UnpicklingError):
     pass
@@ -55,7 +59,7 @@ class _Storage:
 
 
 def read_pickle(path: Path, inert: Collection[str] = ()) -> Any:
-    """The content of a `torch.save` file or a plain pickle. Classes named in `inert` become `Inert`."""
+    """The content of a `torch.save` file or a plain pickle. Classes that match `inert` become `Inert`."""
     try:
         with path.open("rb") as file:
             return _read(file, inert)
@@ -137,7 +141,7 @@ class _Unpickler(pickle.Unpickler):
         qualified = f"{module}.{name}".replace("numpy._core", "numpy.core")
         if qualified in _STORAGE_TYPES:
             return qualified
-        if qualified in self.inert or qualified in (*_ALWAYS_INERT, "numpy.dtype"):
+        if any(fnmatchcase(qualified, known) for known in (*self.inert, *_ALWAYS_INERT, "numpy.dtype")):
             return type(name, (Inert,), {})
         if qualified in ("collections.OrderedDict", "dnnlib.util.EasyDict"):
             return type(name, (dict,), {})

@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from ganloom.cli import cmcgan, demo, models, singan, stylegan2, training
+from ganloom.cli import cmcgan, demo, faces, models, singan, stylegan2, training
 from ganloom.cli.parsing import Parser, dashed
 from ganloom.errors import InputError, Interrupted, RunFailed
 from ganloom.version import VERSION
@@ -50,6 +50,7 @@ def build_parser(words: Sequence[str]) -> Parser:
     singan.add_commands(commands)
     stylegan2.add_commands(commands)
     cmcgan.add_commands(commands)
+    faces.add_commands(commands)
     return parser
 
 

@@ -12,15 +12,15 @@ from ganloom.files import require_new
 ModelT = TypeVar("ModelT")
 
 
-def add_applications(commands: Commands, method: str, summary: str) -> Callable[[str, Any, str], Parser]:
+def add_applications(commands: Commands, method: str, summary: str) -> Callable[..., Parser]:
     """Returns a function that adds one application from its name, handler and summary."""
     applications = commands.add_parser(method, help=summary).add_subparsers(
         required=True, metavar="APPLICATION"
     )
 
-    def add(name: str, handler: Any, summary: str) -> Parser:
+    def add(name: str, handler: Any, summary: str, seeded: bool = True) -> Parser:
         parser = add_command(applications, name, handler, summary)
-        add_model(parser)
+        add_model(parser, seeded)
         add_recipe_again(parser)
         parser.add_argument(
             "--out", required=True, type=Path, metavar="PATH", help="a new file, or a folder for it"

@@ -66,6 +66,16 @@ def add_commands(commands: Commands) -> None:
     add_backbone(parser)
     parser.add_argument_group("singan").add_argument("--variety", type=float, metavar="V", help=VARIETY_HELP)
     add_truncation(parser.add_argument_group("stylegan2"))
+    group = parser.add_argument_group("simswap, vec2face and arcface")
+    group.add_argument("--identity-encoder", metavar="PATH", help="a second encoder to judge identity with")
+    group.add_argument("--detector", metavar="DIR", help="simswap: MTCNN's weights, for errors by landmarks")
+    group.add_argument(
+        "--pairs", metavar="FILE", help="an LFW-style list of pairs among the pictures of --data"
+    )
+    group.add_argument(
+        "--recogniser", action="store_true", help="vec2face: train arcface on synthetic and on real people"
+    )
+    group.add_argument("--dataset", metavar="DIR", help="vec2face: a synthetic set, instead of drawing one")
 
     parser = add_command(
         commands, "import", import_model, "convert weights from a method's original repository"
@@ -80,6 +90,11 @@ def add_commands(commands: Commands) -> None:
     group.add_argument("--image-generator", metavar="FILE", help="the StyleGAN2 (default: the one in PATH)")
     group.add_argument("--pca", metavar="DIR", help="the folder of pca_comp.npy (default: the one in PATH)")
     group.add_argument("--step-size", type=float, metavar="X", help="as it was trained with (default: 0.2)")
+    group = parser.add_argument_group("simswap and vec2face")
+    group.add_argument("--identity-encoder", metavar="PATH", help="the encoder that it was trained with")
+    group.add_argument(
+        "--pixels", choices=("unit", "imagenet"), help="simswap: unit if released, imagenet if self-trained"
+    )
 
 
 def sample(

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, NoReturn, TypeAlias, get_args, get_origin
 
 from ganloom.config.resolve import options_of
-from ganloom.config.settings import Settings
+from ganloom.config.settings import Section, Settings
 from ganloom.errors import InputError, suggest
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
@@ -44,12 +44,13 @@ def add_command(commands: Commands, name: str, handler: Callable[..., None], sum
     return parser
 
 
-def add_model(parser: Parser) -> None:
+def add_model(parser: Parser, seeded: bool = True) -> None:
     parser.add_argument("model", metavar="MODEL", help="a run folder, a checkpoint or a model.safetensors")
     parser.add_argument("--device", metavar="D", help="auto, cpu, cuda, cuda:N or mps")
-    parser.add_argument(
-        "--seed", type=int, metavar="S", help="the same seed gives the same result (default: 0)"
-    )
+    if seeded:
+        parser.add_argument(
+            "--seed", type=int, metavar="S", help="the same seed gives the same result (default: 0)"
+        )
 
 
 def add_recipe_again(parser: Parser) -> None:
@@ -63,24 +64,28 @@ def add_backbone(parser: Parser) -> None:
     parser.add_argument("--backbone-weights", metavar="FILE", help="its weights, instead of downloading them")
 
 
-def add_settings(parser: Parser, kind: type[Settings]) -> None:
+def add_options(parser: Parser, kind: type[Section]) -> None:
     """A flag for every setting. Values stay text here; the settings convert and check them."""
     groups: dict[str, Any] = {}
     for name, field in options_of(kind):
         section = name.rpartition(".")[0]
         if section not in groups:
-            groups[section] = parser.add_argument_group(section or "run")
+            groups[section] = parser.add_argument_group(section or "settings")
         choices = (
             kind.presets
-            if name == "preset"
+            if name == "preset" and issubclass(kind, Settings)
             else get_args(field.annotation)
             if get_origin(field.annotation) is Literal
             else ()
         )
-        has_default = field.default is not None and field.annotation is not bool and name != "preset"
-        text = (field.description or "") + (
-            f" ({field.default} unless a preset says otherwise)" if has_default else ""
+        has_default = (
+            not field.is_required()
+            and field.default is not None
+            and field.annotation is not bool
+            and name != "preset"
         )
+        note = " ({} unless a preset says otherwise)" if issubclass(kind, Settings) else " (default: {})"
+        text = (field.description or "") + note.format(field.default) * has_default
         form: dict[str, Any] = {"metavar": "|".join(map(str, choices)) or "VALUE", "type": _value}
         if field.annotation is bool:
             form = (
@@ -88,7 +93,9 @@ def add_settings(parser: Parser, kind: type[Settings]) -> None:
                 if section
                 else {"action": "store_true"}
             )
-        groups[section].add_argument(dashed(f"--{name}"), dest=name, help=text.replace("%", "%%"), **form)
+        groups[section].add_argument(
+            dashed(f"--{name}"), dest=name, required=field.is_required(), help=text.replace("%", "%%"), **form
+        )
 
 
 def _value(text: str) -> Any:

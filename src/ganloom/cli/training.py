@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import ganloom
-from ganloom.cli.parsing import Commands, add_command, add_recipe_again, add_settings, print_result
+from ganloom.cli.parsing import Commands, add_command, add_options, add_recipe_again, print_result
 from ganloom.config.settings import Settings
 from ganloom.recipes import BUILT_IN, find_settings
 
@@ -24,7 +24,7 @@ def add_commands(commands: Commands, words: Sequence[str]) -> None:
         parser.add_argument(
             "--config", metavar="FILE.toml", help="settings that beat the preset; flags beat both"
         )
-        add_settings(parser, _settings_named(words))
+        add_options(parser, _settings_named(words))
 
     parser = add_command(commands, "resume", resume, "continue a run exactly where it stopped")
     parser.add_argument("run", metavar="RUN", help="the run's folder")

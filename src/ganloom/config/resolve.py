@@ -12,8 +12,10 @@ from pydantic.fields import FieldInfo
 
 from ganloom.config.settings import LENGTH_OPTIONS, Section, Settings
 from ganloom.errors import InputError, suggest
+from ganloom.files import read_text
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
+SectionT = TypeVar("SectionT", bound=Section)
 
 # What a run's config.toml holds beside its settings; ignored so that it can serve as --config.
 RECORD_KEYS = ("format_version", "run")
@@ -52,13 +54,9 @@ def _nest(flat: Mapping[str, Any]) -> dict[str, Any]:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        content = path.read_bytes()
-        is_utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))  # as Windows tools save text
-        return tomllib.loads(content.decode("utf-16" if is_utf16 else "utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
-        raise InputError(f"{path} is not valid UTF-8 TOML: {error}. Correct the file.") from None
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Correct the file.") from None
 
 
 def without_record(table: Mapping[str, Any]) -> dict[str, Any]:
@@ -104,7 +102,7 @@ def resolve(
     return settings
 
 
-def validate(kind: type[SettingsT], values: Mapping[str, Any], origins: Mapping[str, Any]) -> SettingsT:
+def validate(kind: type[SectionT], values: Mapping[str, Any], origins: Mapping[str, Any]) -> SectionT:
     """`origins` gives the file that each option came from, for the message."""
     try:
         return kind.model_validate(values)

@@ -1,10 +1,12 @@
 """The settings that every recipe shares. A field's docstring is its line in `--help`."""
 
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 LENGTH_OPTIONS = ("steps", "epochs", "minutes")
+
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Section(BaseModel):
@@ -49,7 +51,7 @@ class Settings(Section):
     """A recipe extends this with its own sections and fills in `presets`."""
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {"cpu": {}, "gpu": {}}
-    # Options that name a MODEL which training builds on. The run keeps a copy, so that it resumes alone.
+    # Options that name a model which training builds on. The run keeps a copy, so that it resumes alone.
     model_options: ClassVar[tuple[str, ...]] = ()
 
     preset: str = "cpu"

@@ -18,7 +18,7 @@ from torch import Tensor
 from ganloom.data.pictures import PictureSet, inspect_pictures, usual_size
 from ganloom.data.sources import Source
 from ganloom.engine.recipe import Data
-from ganloom.errors import InputError
+from ganloom.errors import InputError, cause_of
 from ganloom.media.containers import UnreadableMedia
 from ganloom.media.pictures import (
     UnreadablePicture,
@@ -214,7 +214,7 @@ def _videos(source: Source, skipped: dict[str, str]) -> list[Video]:
             with source.open(name) as file:
                 videos.append(Video(name, inspect_video(file)))
         except (OSError, UnreadableMedia) as error:
-            skipped[name] = getattr(error, "strerror", None) or str(error)
+            skipped[name] = cause_of(error)
     return videos
 
 

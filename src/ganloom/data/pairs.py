@@ -15,7 +15,7 @@ from torch import Tensor
 from ganloom.data.pair_layouts import Item, Layout, find_layout
 from ganloom.data.pictures import inspect_pictures, usual_size
 from ganloom.engine.recipe import Data
-from ganloom.errors import InputError
+from ganloom.errors import InputError, cause_of
 from ganloom.media.containers import UnreadableMedia
 from ganloom.media.pictures import UnreadablePicture, cover, decode_picture, opaque, to_bytes
 from ganloom.media.sounds import SILENCE, decode_sound, inspect_sound, loudest_part
@@ -150,7 +150,7 @@ def read_pairs(
                     digest.update(part)
             sounds[name] = facts
         except (OSError, UnreadableMedia) as error:
-            skipped[name] = getattr(error, "strerror", None) or str(error)
+            skipped[name] = cause_of(error)
     names = [] if layout.are_videos else list(dict.fromkeys(item.name for item in layout.pictures))
     pictures = dict(inspect_pictures(source, names, skipped))
     _keep(layout, {*sounds, *pictures}, path)

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from ganloom.data.sources import Source
 from ganloom.engine.recipe import Data
-from ganloom.errors import InputError
+from ganloom.errors import InputError, cause_of
 from ganloom.media.pictures import (
     UnreadablePicture,
     contact_sheet,
@@ -161,7 +161,7 @@ def _inspect(source: Source, name: str) -> PictureFacts | str:
         content = source.read(name)
         picture, (height, width) = decode_picture(content, enough=32)
     except (OSError, UnreadablePicture) as error:
-        return getattr(error, "strerror", None) or str(error)
+        return cause_of(error)
     return PictureFacts(height, width, len(picture), zlib.crc32(content))
 
 

@@ -3,7 +3,8 @@
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -54,6 +55,13 @@ class Source:
             raise OSError(f"it is larger than {LARGEST_FILE_BYTES >> 30} GiB")
         with self.open(name) as file:
             return file.read()
+
+
+def without_suffixes(names: Iterable[Path]) -> list[Path]:
+    """For naming results. a.wav and a.mp3 keep theirs, so that their results still differ."""
+    names = list(names)
+    counts = Counter(str(name.with_suffix("")).lower() for name in names)
+    return [name if counts[str(name.with_suffix("")).lower()] > 1 else name.with_suffix("") for name in names]
 
 
 def _is_clutter(part: str) -> bool:

@@ -95,6 +95,13 @@ class Archive:
         return cls.from_bytes(path.read_bytes(), path)
 
 
+def is_archive(path: Path) -> bool:
+    """Whether a file is one of ganloom's, whole or not, by its header alone."""
+    with path.open("rb") as file:
+        length = int.from_bytes(file.read(8), "little")
+        return length < 1 << 26 and b'"crc32"' in file.read(length)
+
+
 def _checksum(config: str, tensors: Mapping[str, Tensor]) -> str:
     crc = zlib.crc32(config.encode())
     for name in sorted(tensors):

@@ -129,13 +129,19 @@ def with_local_followers(count: int, module: str) -> Iterator[World]:
             follower.communicate()  # closes its input, which ends it
 
 
-@contextmanager
-def follow_leader(port: int, rank: int, count: int) -> Iterator[World]:
-    def exit_with_leader() -> None:
-        os.read(sys.stdin.fileno(), 1)  # returns when the leader closes the pipe or dies
+def exit_with_parent() -> None:
+    """For a process whose input is a pipe from its parent."""
+
+    def wait() -> None:
+        os.read(sys.stdin.fileno(), 1)  # returns when the parent closes the pipe or dies
         os._exit(0)
 
-    threading.Thread(target=exit_with_leader, daemon=True).start()
+    threading.Thread(target=wait, daemon=True).start()
+
+
+@contextmanager
+def follow_leader(port: int, rank: int, count: int) -> Iterator[World]:
+    exit_with_parent()
     store = dist.TCPStore("127.0.0.1", port)
     store.add("arrived", 1)
     world = World(rank, count, rank)

@@ -9,11 +9,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from ganloom.engine.archive import Archive, DamagedFile
 from ganloom.errors import InputError
-from ganloom.files import PARTIAL_SUFFIX, require_new, write_atomically
+from ganloom.files import PARTIAL_SUFFIX, exclusively, require_empty, write_atomically
 
 LARGEST_COPIED_DATA_BYTES = 64 << 20
 
@@ -29,16 +27,13 @@ class RunFolder:
         self.checkpoints = path / "checkpoints"
         self.samples = path / "samples"
         self.data = path / "data"
-        self.lock = path / ".lock"
 
     def require_unused(self) -> None:
         if self.config.exists():
             raise InputError(
                 f"{self.path} holds a run already. Use `ganloom resume`, or choose another --out."
             )
-        if self.path.is_dir() and any(not entry.name.startswith(".") for entry in self.path.iterdir()):
-            raise InputError(f"{self.path} is not empty. Choose a new or empty folder for --out.")
-        require_new([self.config])
+        require_empty(self.path)
 
     def require_run(self) -> None:
         if not self.config.is_file():
@@ -49,22 +44,13 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The right to write here. The system releases it if the process dies."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.lock)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise InputError(f"{self.path} is in use by another ganloom command. Stop it or wait.") from None
-        try:
+        with exclusively(self.path):
             for folder in (
                 (self.path, self.checkpoints, self.samples, self.data) if self.config.exists() else ()
             ):
                 for leftover in folder.glob(f".*{PARTIAL_SUFFIX}"):
                     leftover.unlink()
             yield
-        finally:
-            lock.release()
 
     def keep_copy(self, data: Path) -> None:
         """Copy data that is one small file, so that the folder alone can resume."""
@@ -72,9 +58,9 @@ class RunFolder:
         if data.is_file() and not is_table and data.stat().st_size <= LARGEST_COPIED_DATA_BYTES:
             write_atomically(self.data / data.name, data.read_bytes())
 
-    def given_model(self, option: str) -> Path:
-        """The run's own copy of the model that an option names."""
-        return self.data / f"{option}.safetensors"
+    def given_model(self, option: str, suffix: str = ".safetensors") -> Path:
+        """The run's own copy of the model that an option names, or the place for one."""
+        return next(self.data.glob(f"{option}.*"), self.data / f"{option}{suffix}")
 
     def find_data(self, recorded: str) -> Path:
         copy = self.data / Path(recorded).name

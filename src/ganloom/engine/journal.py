@@ -117,7 +117,7 @@ class Journal:
     def preview(self, step: int) -> None:
         model = self.recipe.model
         with self._inference():
-            previews = model.preview()
+            previews = self.recipe.preview()
         for name, preview in previews.items():
             suffix = media.suffix_for(preview)
             path = self.folder.preview(step, name, suffix)

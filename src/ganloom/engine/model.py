@@ -66,6 +66,15 @@ class Model(nn.Module):
         """Scores, each with what computed it. A subclass may add keyword options."""
         raise InputError(f"{type(self).__name__} defines no evaluate(). Add one to its recipe's file.")
 
+    def data_to_score(self, data: str | Path | None) -> Path:
+        """`data`, or else the run's own."""
+        data = data or self.training_data
+        if data is None or not Path(data).exists():
+            raise InputError(
+                f"The data to score on is {f'not at {data}' if data else 'unknown'}. Give --data."
+            )
+        return Path(data)
+
 
 def load_whole(module: nn.Module, weights: Mapping[str, Tensor]) -> None:
     """Load all of `weights` or, if any name or shape differs, none."""

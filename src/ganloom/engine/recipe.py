@@ -111,6 +111,12 @@ class Batch:
         """Log the mean of `value` over the global batch, and pass it to `after_step`."""
         self._reported[name] = value.detach().float().mean()
 
+    def report_scores(self, real: Tensor, fake: Tensor) -> None:
+        """Log a critic's scores, which are alike in shape. From them the run tells when the critic has won."""
+        self.report("real_score", real)
+        self.report("fake_score", fake)
+        self.report("right", real > fake)
+
     def gather(self, name: str, rows: Tensor) -> None:
         """Pass `rows` to `after_step`, joined with those of the rest of the global batch."""
         self._gathered[name] = rows.detach()
@@ -166,6 +172,10 @@ class Recipe(nn.Module):
     def after_step(self, progress: Progress, results: Mapping[str, Tensor]) -> None:
         """Update averages and controllers. `results` has "phase/name" for all that was returned,
         reported or gathered in this step, and is the same in every process."""
+
+    def preview(self) -> Mapping[str, Tensor]:
+        """What the report shows of the model. Override this if it needs the data."""
+        return self.model.preview()
 
     def scores(self) -> dict[str, float]:
         """Measures for the report, taken at the end and every `log.score_every` steps."""

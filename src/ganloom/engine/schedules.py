@@ -28,3 +28,6 @@ class Decay:
         gone = (progress.fraction - self.start) / (1 - self.start)
         height = {"constant": 1, "step": 0, "linear": 1 - gone, "cosine": (1 + math.cos(math.pi * gone)) / 2}
         return warmup * (self.floor + (1 - self.floor) * height[self.shape])
+
+
+SCHEDULES = {"constant": Decay("constant"), "linear": Decay("linear", start=0.5, floor=0.1)}

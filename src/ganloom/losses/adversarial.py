@@ -23,6 +23,10 @@ HINGE = AdversarialLoss(
     lambda real, fake: (1 - real).relu().mean() + (1 + fake).relu().mean(), lambda fake: -fake.mean()
 )
 WASSERSTEIN = AdversarialLoss(lambda real, fake: fake.mean() - real.mean(), lambda fake: -fake.mean())
+# Vec2Face's pairing: squared errors for the critic, and the plain score for the generator.
+LEAST_SQUARES = AdversarialLoss(
+    lambda real, fake: ((real - 1).square().mean() + fake.square().mean()) / 2, HINGE.generator
+)
 # R3GAN's (Huang et al., NeurIPS 2024). It converges only with both of its penalties, R1 and R2.
 RELATIVISTIC = AdversarialLoss(
     lambda real, fake: softplus(fake - real).mean(), LOGISTIC.generator, is_relative=True

@@ -13,6 +13,20 @@ from ganloom.media.clips import CLIP_SUFFIXES, encode_clip
 from ganloom.media.pictures import PICTURE_SUFFIXES, encode_picture, from_pil, opaque
 from ganloom.media.sounds import encode_sound
 
+# A path that ends in one of these names a file, and not a folder.
+SUFFIXES: tuple[str, ...] = (
+    *PICTURE_SUFFIXES,
+    *CLIP_SUFFIXES,
+    ".bmp",
+    ".tif",
+    ".tiff",
+    ".mov",
+    ".mkv",
+    ".avi",
+    ".webm",
+)
+SUFFIXES += (".wav", ".mp3", ".flac", ".ogg", ".m4a")
+
 
 def suffix_for(content: Tensor) -> str:
     return {1: ".wav", 4: ".mp4"}.get(content.ndim, ".png")

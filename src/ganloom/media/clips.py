@@ -2,12 +2,18 @@
 
 import io
 from fractions import Fraction
+from typing import TYPE_CHECKING
 
 import torch.nn.functional as F
 from torch import Tensor
 
 from ganloom.media.marking import source_type
 from ganloom.media.pictures import opaque, to_pil
+from ganloom.media.resize import size_of
+
+if TYPE_CHECKING:
+    from av import VideoFrame, VideoStream
+    from av.container import OutputContainer
 
 CLIP_SUFFIXES = (".mp4", ".gif")
 
@@ -23,18 +29,26 @@ def encode_clip(frames: Tensor, suffix: str, fps: float) -> bytes:
 
     import av  # slow to import, and most commands write no clip
 
-    height, width = frames.shape[-2:]
     with av.open(file, "w", format="mp4") as container:
         container.metadata["comment"] = source_type()
-        stream = container.add_stream(
-            "libx264", rate=Fraction(fps).limit_denominator(1001), options={"crf": "17"}
-        )
-        assert isinstance(stream, av.VideoStream)
-        # Browsers play 4:2:0 chroma, which needs even sides.
-        codec = stream.codec_context
-        codec.pix_fmt, codec.height, codec.width = "yuv420p", height + height % 2, width + width % 2
+        stream = add_video_stream(container, size_of(frames), Fraction(fps).limit_denominator(1001))
         for frame in frames:
-            even = F.pad(opaque(frame, channels=3), (0, width % 2, 0, height % 2), mode="replicate")
-            container.mux(stream.encode(av.VideoFrame.from_image(to_pil(even))))
+            container.mux(stream.encode(to_video_frame(frame)))
         container.mux(stream.encode())
     return file.getvalue()
+
+
+def add_video_stream(container: "OutputContainer", size: tuple[int, int], rate: Fraction) -> "VideoStream":
+    """Browsers play H.264 with 4:2:0 chroma, which needs even sides."""
+    stream = container.add_stream("libx264", rate=rate, options={"crf": "17"})
+    stream.pix_fmt = "yuv420p"
+    stream.height, stream.width = (side + side % 2 for side in size)
+    return stream
+
+
+def to_video_frame(picture: Tensor) -> "VideoFrame":
+    import av
+
+    height, width = size_of(picture)
+    even = F.pad(opaque(picture, channels=3), (0, width % 2, 0, height % 2), mode="replicate")
+    return av.VideoFrame.from_image(to_pil(even))

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ganloom.errors import InputError
+from ganloom.errors import InputError, cause_of
 from ganloom.media.containers import UnreadableMedia, open_container
 from ganloom.media.marking import source_type
 
@@ -88,9 +88,8 @@ def read_sound(path: Path, rate: int, samples: int) -> Tensor:
         with path.open("rb") as file:
             return loudest_part(file, rate, samples)
     except (OSError, UnreadableMedia) as error:
-        cause = getattr(error, "strerror", None) or error
         raise InputError(
-            f"Cannot read the sound {path}: {cause}. Give a WAV, FLAC, MP3, OGG or M4A."
+            f"Cannot read the sound {path}: {cause_of(error)}. Give a WAV, FLAC, MP3, OGG or M4A."
         ) from None
 
 

@@ -35,7 +35,7 @@ def inspect_video(file: IO[bytes]) -> VideoFacts:
     import av
 
     with open_container(file, "video") as container:
-        first = next(_decoded(container), None)
+        first = next(decoded_frames(container), None)
         if first is None:
             raise UnreadableMedia("none of its frames can be decoded")
         size, start = _shown_size(container, first), first.time
@@ -68,21 +68,21 @@ def frames_at(file: IO[bytes], facts: VideoFacts, times: Sequence[float], enough
             if is_seeking:
                 stream = container.streams.video[0]
                 container.seek(int((facts.start + times[0] - lead) / (stream.time_base or 1)), stream=stream)
-            frames = _decoded(container)
+            frames = decoded_frames(container)
             shown = next(frames, None)
             if shown is not None and (shown.time <= facts.start + times[0] or not is_seeking):
                 upcoming = next(frames, None)
                 for time in times:
                     while upcoming is not None and upcoming.time <= facts.start + time:
                         shown, upcoming = upcoming, next(frames, None)
-                    yield _picture(container, shown, enough)
+                    yield to_picture(shown, _reduced(_shown_size(container, shown), enough))
                 return
             if not is_seeking:
                 raise UnreadableMedia("none of its frames can be decoded")
         lead = 2 * lead + 1
 
 
-def _decoded(container: "InputContainer") -> "Iterator[VideoFrame]":
+def decoded_frames(container: "InputContainer") -> "Iterator[VideoFrame]":
     """Like a player, this passes over damaged packets."""
     import av
 
@@ -109,10 +109,15 @@ def _shown_size(container: "InputContainer", frame: "VideoFrame") -> tuple[int, 
     return (width, frame.height) if _quarter_turns(frame) % 2 else (frame.height, width)
 
 
-def _picture(container: "InputContainer", frame: "VideoFrame", enough: int) -> Tensor:
-    size, turns = _shown_size(container, frame), _quarter_turns(frame)
-    scale = min(1.0, 2 * enough / min(size))
-    height, width = (max(1, round(side * scale)) for side in (size[::-1] if turns % 2 else size))
+def _reduced(size: tuple[int, int], enough: int) -> tuple[int, int]:
+    height, width = (max(1, round(side * min(1.0, 2 * enough / min(size)))) for side in size)
+    return height, width
+
+
+def to_picture(frame: "VideoFrame", size: tuple[int, int]) -> Tensor:
+    """Upright, and then of `size`."""
+    turns = _quarter_turns(frame)
+    height, width = size[::-1] if turns % 2 else size
     has_alpha = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
     pixels = frame.reformat(
         width, height, "rgba" if has_alpha else "rgb24", interpolation="AREA"

@@ -1,17 +1,13 @@
 """How a generator's pictures compare with a real set, on a named backbone."""
 
-import hashlib
-import os
 from collections.abc import Iterable
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ganloom.cache import cached
 from ganloom.data.pictures import PictureSet
-from ganloom.engine.archive import Archive
 from ganloom.errors import InputError
 from ganloom.metrics.distances import (
     frechet_distance,
@@ -28,10 +24,6 @@ COPY_RATIO = (
 )
 
 
-def cache_folder() -> Path:
-    return Path(os.getenv("XDG_CACHE_HOME") or Path.home() / ".cache") / "ganloom"
-
-
 class Judge:
     """Holds the features of up to `most_real` pictures of a set. They are cached on disk."""
 
@@ -40,23 +32,9 @@ class Judge:
             raise InputError(f"{data.path} has {len(data)} pictures, and scores need 4. Give a larger set.")
         self.data, self.embedder = data, embedder
         self.indices = torch.randperm(len(data), generator=generator_for("real"))[:most_real].tolist()
-        file = self._cache_file()
-        try:
-            self.real = Archive.read(file).tensors["features"]
-        except (OSError, InputError):
-            self.real = self.embed(
-                data.pictures(self.indices[n : n + BATCH]) for n in range(0, len(self.indices), BATCH)
-            )
-            with suppress(OSError):  # a cache that cannot be written only costs time
-                Archive({}, {"features": self.real}).write(file)
-
-    def _cache_file(self) -> Path:
-        key = hashlib.sha256(
-            repr((self.data.fingerprint, self.data.shape, len(self.indices), self.embedder.side)).encode()
-        )
-        for weights in self.embedder.parameters():
-            key.update(weights.cpu().contiguous().numpy().data)
-        return cache_folder() / f"features-{key.hexdigest()[:32]}.safetensors"
+        batches = (data.pictures(self.indices[n : n + BATCH]) for n in range(0, len(self.indices), BATCH))
+        key = (data.fingerprint, data.shape, len(self.indices), embedder.side)
+        self.real = cached("features", embedder, key, lambda: self.embed(batches))
 
     def embed(self, batches: Iterable[Tensor]) -> Tensor:
         return torch.cat([self.embedder(pictures[:, :3]) for pictures in batches])

@@ -59,10 +59,20 @@ def load_fitting(network: nn.Module, state: dict[str, Tensor], file: Path, name:
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:
+    state = read_safetensors(path) if path.suffix == ".safetensors" else read_pickle(path)
+    if not isinstance(state, dict) or not all(
+        isinstance(name, str) and isinstance(value, Tensor) for name, value in state.items()
+    ):
+        raise InputError(
+            f"Cannot read weights from {path}: it holds more than named tensors. Give a state dict."
+        )
+    return unwrapped(state)
+
+
+def read_safetensors(path: Path) -> dict[str, Tensor]:
     try:
-        state = safetensors.torch.load_file(path) if path.suffix == ".safetensors" else read_pickle(path)
-        return unwrapped(state)
-    except (OSError, safetensors.SafetensorError, AttributeError) as error:
+        return safetensors.torch.load_file(path)
+    except (OSError, safetensors.SafetensorError) as error:
         raise InputError(f"Cannot read weights from {path}: {error}. Give a state dict's file.") from None
 
 
@@ -75,13 +85,38 @@ class FeatureMaps(nn.Module):
         if not hasattr(self.network, "forward_intermediates") or hasattr(self.network, "pos_embed"):
             raise InputError(f"The backbone {name} gives no maps at any size. Use one like {DEFAULT_MAPS}.")
         self.indices = list(range(1, stages + 1))  # 0 is the stem
+        is_tensorflow = self.network.pretrained_cfg["mean"][0] == 0.5
+        self.mean, self.deviation = (0.5, 0.5) if is_tensorflow else (0.45, 0.225)
 
     def forward(self, pictures: Tensor) -> list[Tensor]:
         pictures = pictures.to(next(self.parameters()).device).expand(-1, 3, -1, -1)
-        standardised = ((pictures + 1) / 2 - 0.45) / 0.225
+        standardised = ((pictures + 1) / 2 - self.mean) / self.deviation
         return self.network.forward_intermediates(
             standardised, indices=self.indices, stop_early=True, intermediates_only=True
         )
+
+
+class RandomMaps(nn.Module):
+    """Stands in for `FeatureMaps` where nothing can be downloaded: frozen random convolutions."""
+
+    def __init__(self, stages: int) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList([nn.Conv2d(3, 16, 5, 4, 2)])
+        self.layers.extend(nn.Conv2d(16 << n, 32 << n, 3, 2, 1) for n in range(stages - 1))
+        for weight in (weight for weight in self.requires_grad_(False).parameters() if weight.ndim > 1):
+            nn.init.kaiming_normal_(weight)
+
+    def forward(self, pictures: Tensor) -> list[Tensor]:
+        maps = [pictures.expand(-1, 3, -1, -1)]
+        for layer in self.layers:
+            maps.append(nn.functional.silu(layer(maps[-1])))
+        return maps[1:]
+
+
+def frozen_maps(name: str, weights: str | Path | None, stages: int) -> nn.Module:
+    """To train with. The backbone "random" needs no download."""
+    maps = RandomMaps(stages) if name == "random" else FeatureMaps(name, weights, stages)
+    return maps.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 def optional_maps(

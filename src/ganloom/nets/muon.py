@@ -72,6 +72,19 @@ class Muon(torch.optim.Optimizer):
         return state[name]
 
 
+def adam_or_muon(
+    parameters: Iterable[Tensor],
+    rate: float,
+    betas: tuple[float, float],
+    muon_rate: float,
+    momentum: float = 0.5,
+) -> torch.optim.Optimizer:
+    """At a `muon_rate` of 0, Adam trains the matrices too."""
+    if muon_rate:
+        return Muon(parameters, rate, betas, muon_rate, momentum)
+    return torch.optim.Adam(parameters, rate, betas, fused=True)
+
+
 def _is_matrix(parameter: Tensor) -> bool:
     return parameter.ndim in (2, 4, 5) and min(len(parameter), parameter[0].numel()) >= NARROWEST
 

@@ -10,10 +10,13 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from ganloom.config.settings import Settings
 from ganloom.errors import InputError, suggest
+from ganloom.faces.settings import ArcFaceSettings
 from ganloom.recipes.cmcgan.settings import CMCGANSettings
 from ganloom.recipes.mocogan_hd.settings import MoCoGANSettings
+from ganloom.recipes.simswap.settings import SimSwapSettings
 from ganloom.recipes.singan.settings import SinGANSettings
 from ganloom.recipes.stylegan2.settings import StyleGAN2Settings
+from ganloom.recipes.vec2face.settings import Vec2FaceSettings
 
 if TYPE_CHECKING:
     from ganloom.engine.recipe import Recipe
@@ -26,6 +29,9 @@ BUILT_IN: dict[str, tuple[str, str, type[Settings]]] = {
     "stylegan2": ("ganloom.recipes.stylegan2.recipe", "StyleGAN2Recipe", StyleGAN2Settings),
     "mocogan-hd": ("ganloom.recipes.mocogan_hd.recipe", "MoCoGANRecipe", MoCoGANSettings),
     "cmcgan": ("ganloom.recipes.cmcgan.recipe", "CMCGANRecipe", CMCGANSettings),
+    "simswap": ("ganloom.recipes.simswap.recipe", "SimSwapRecipe", SimSwapSettings),
+    "vec2face": ("ganloom.recipes.vec2face.recipe", "Vec2FaceRecipe", Vec2FaceSettings),
+    "arcface": ("ganloom.faces.arcface", "ArcFaceRecipe", ArcFaceSettings),
 }
 
 

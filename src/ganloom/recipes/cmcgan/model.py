@@ -209,9 +209,4 @@ class CMCGAN(Model):
         from ganloom.recipes.cmcgan.evaluation import evaluate  # which needs this module
 
         require_range("count", count, 2)
-        data = data or self.training_data
-        if data is None or not Path(data).exists():
-            raise InputError(
-                f"The pairs to judge on are {f'not at {data}' if data else 'unknown'}. Give --data."
-            )
-        return evaluate(self, Path(data), count, seed)
+        return evaluate(self, self.data_to_score(data), count, seed)

@@ -17,7 +17,7 @@ from ganloom.data.held_out import choose_held_out
 from ganloom.data.pairs import PairSet, read_pairs
 from ganloom.engine.model import Model, load_whole, under
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
-from ganloom.engine.schedules import Decay
+from ganloom.engine.schedules import SCHEDULES
 from ganloom.errors import InputError
 from ganloom.losses.energy import energy_score
 from ganloom.media.pictures import contact_sheet
@@ -28,7 +28,6 @@ from ganloom.recipes.cmcgan.model import CMCGAN, EXAMPLES, Spec, as_picture
 from ganloom.recipes.cmcgan.networks import PairCritic
 from ganloom.recipes.cmcgan.settings import CMCGANSettings
 
-SCHEDULES = {"constant": Decay("constant"), "linear": Decay("linear", start=0.5, floor=0.1)}
 TEMPERATURE = 0.15
 
 
@@ -124,8 +123,8 @@ class CMCGANRecipe(Recipe):
         (v, wrong_v, v_hat), (a, wrong_a, a_hat) = self.critic.maps(pictures, sounds)
         scores = self.critic(torch.cat([v, v, wrong_v, v, v_hat]), torch.cat([a, wrong_a, a, a_hat, a]))
         real, mismatched, fake = scores.split([batch.size, 2 * batch.size, 2 * batch.size])
-        for name, values in (("real", real), ("mismatched", mismatched), ("fake", fake)):
-            batch.report(f"{name}_score", values)
+        batch.report_scores(real, fake[batch.size :])
+        batch.report("mismatched_score", mismatched)
         errors = softplus(-real).mean() + softplus(mismatched).mean() + softplus(fake).mean()
         terms = {"adversarial": 2 / 3 * errors}
         if self.settings.loss.match:

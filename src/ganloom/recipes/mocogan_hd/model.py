@@ -122,7 +122,7 @@ class MoCoGAN(Model):
     ) -> dict[str, Any]:
         """Compare `count` clips with as many of `data`, and with what a worse model would give."""
         require_range("count", count, 4)
-        real = self._read(data or self.training_data)
+        real = self._read(data)
         judge = ClipJudge(real.spread(count), optional_maps(backbone, backbone_weights, 2, self.device))
         report = judge.report(self.judged_clips(count, seed))
         return report | {
@@ -137,13 +137,9 @@ class MoCoGAN(Model):
 
     def _read(self, data: str | Path | None) -> ClipSet:
         spec = self.spec
-        if data is None or not Path(data).exists():
-            raise InputError(
-                f"The clips to compare with are {f'not at {data}' if data else 'unknown'}. Give --data."
-            )
         channels = min(3, spec.image.shape.channels)
         window: dict[str, Any] = spec.model_dump(include={"frames", "stride", "rate"})
-        real = read_clips(Path(data), spec.size, channels=channels, cache_bytes=0, **window)
+        real = read_clips(self.data_to_score(data), spec.size, channels=channels, cache_bytes=0, **window)
         if len(real) < 4:
             raise InputError(f"{data} has {len(real)} windows, and scores need 4. Give more or longer clips.")
         return real

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from ganloom.data.clips import ClipSet, Frames, read_clips
 from ganloom.engine.model import Model, load_whole, under
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
-from ganloom.engine.schedules import Decay
+from ganloom.engine.schedules import SCHEDULES
 from ganloom.errors import InputError
 from ganloom.losses.adversarial import HINGE, relativistic_least_squares
 from ganloom.losses.penalties import input_gradient
@@ -32,7 +32,6 @@ from ganloom.recipes.mocogan_hd.settings import MoCoGANSettings
 from ganloom.recipes.mocogan_hd.tracing import Traces
 from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
 
-SCHEDULES = {"constant": Decay("constant"), "linear": Decay("linear", start=0.5, floor=0.1)}
 BASIS_CHUNK = 10_000  # styles
 TRACING_COST = 0.4  # of a step of the image stage, which costs about as much as one drawn frame per clip
 

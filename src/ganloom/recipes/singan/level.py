@@ -67,8 +67,7 @@ class LevelTraining:
                 crops.coarse, batch.take("noise_scale", otherwise=self.noise_scale) * crops.noise
             )
             real_scores, fake_scores = self.critic(crops.real).float(), self.critic(fake).float()
-        batch.report("real_score", real_scores)
-        batch.report("fake_score", fake_scores)
+        batch.report_scores(real_scores, fake_scores)
         terms = {"adversarial": self.adversarial.critic(real_scores, fake_scores)}
         every = self.settings.loss.penalty_every
         if self.penalty_weight and batch.progress.step % every == 0:

@@ -169,13 +169,9 @@ class StyleGAN2(Model):
     ) -> dict[str, Any]:
         """Compare `count` samples with `data`, by default the set that the run trained on."""
         require_range("count", count, 4)
-        data, shape = data or self.training_data, self.spec.shape
-        if data is None or not Path(data).exists():
-            raise InputError(
-                f"The pictures to compare with are {f'not at {data}' if data else 'unknown'}. Give --data."
-            )
+        shape = self.spec.shape
         pictures = read_pictures(
-            Path(data), (shape.height, shape.width), channels=shape.channels, cache_bytes=0
+            self.data_to_score(data), (shape.height, shape.width), channels=shape.channels, cache_bytes=0
         )
         judge = self.judge(pictures, backbone, backbone_weights)
         report = judge.report(judge.embed(self.batches(count, seed, truncation)))

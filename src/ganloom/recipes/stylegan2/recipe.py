@@ -21,7 +21,7 @@ from ganloom.losses.adversarial import HINGE, LOGISTIC, RELATIVISTIC
 from ganloom.losses.penalties import input_gradient, zero_centred_penalty
 from ganloom.metrics.picture_sets import Judge
 from ganloom.nets.ema import update_average
-from ganloom.nets.muon import Muon
+from ganloom.nets.muon import adam_or_muon
 from ganloom.nets.projected import ProjectedDiscriminator
 from ganloom.nets.spectral import iterate_spectral_norms
 from ganloom.nets.stylegan2.discriminator import Discriminator
@@ -108,8 +108,7 @@ class StyleGAN2Recipe(Recipe):
         real = self._real(batch)
         fake = batch.take("fake") if self.settings.optim.reuse_fakes else self._generate(batch)
         real_scores, fake_scores = self._score(batch, real), self._score(batch, fake)
-        batch.report("real_score", real_scores)
-        batch.report("fake_score", fake_scores)
+        batch.report_scores(real_scores, fake_scores)
         # A relative loss leaves the scores' level free, so there the fakes stand for zero.
         batch.report("real_sign", (real_scores - fake_scores * self.adversarial.is_relative).sign())
         if self.ada:
@@ -191,9 +190,7 @@ class StyleGAN2Recipe(Recipe):
             return torch.optim.Adam(
                 network.trainable(), self.settings.critic.head_rate * pace, betas, fused=True
             )
-        if optim.muon_rate:
-            return Muon(network.parameters(), optim.rate * pace, betas, optim.muon_rate * pace)
-        return torch.optim.Adam(network.parameters(), optim.rate * pace, betas, fused=True)
+        return adam_or_muon(network.parameters(), optim.rate * pace, betas, optim.muon_rate * pace)
 
     def after_step(self, progress: Progress, results: Mapping[str, Tensor]) -> None:
         optim, batch = self.settings.optim, self.settings.train.batch

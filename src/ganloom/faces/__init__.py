@@ -1,0 +1,1 @@
+"""What the face methods share: data by person, identity encoders, detection and alignment."""

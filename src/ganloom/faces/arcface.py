@@ -1,0 +1,92 @@
+"""ArcFace as a recipe of its own. It lies here because scoring a synthetic data set trains one, too."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from ganloom.config.resolve import resolve
+from ganloom.engine.distributed import World
+from ganloom.engine.launch import build
+from ganloom.engine.model import Model, load_whole
+from ganloom.engine.recipe import Phase, Progress, Stage
+from ganloom.engine.step import StageRunner
+from ganloom.errors import InputError
+from ganloom.faces import scores
+from ganloom.faces.data import FaceSet, People
+from ganloom.faces.encoder import IdentityEncoder
+from ganloom.faces.encoder_files import read_encoder
+from ganloom.faces.recognition import RecognisingRecipe
+from ganloom.faces.settings import ArcFaceSettings
+from ganloom.media.pictures import contact_sheet
+from ganloom.randomness import preserved_random_state
+
+PREVIEWED_PHOTOS = 256
+
+
+class ArcFaceRecipe(RecognisingRecipe):
+    settings_type: ClassVar = ArcFaceSettings
+    model_type = IdentityEncoder
+    model: IdentityEncoder
+
+    def __init__(self, settings: ArcFaceSettings, data: FaceSet) -> None:
+        super().__init__(settings, data)
+        self.model = self.new_encoder()
+
+    @property
+    def encoder(self) -> IdentityEncoder:
+        return self.model
+
+    def stages(self) -> list[Stage]:
+        return [self.recognition_stage()]
+
+    def phases(self, stage: int) -> list[Phase]:
+        return [self.recognition_phase()]
+
+    def after_step(self, progress: Progress, results: Mapping[str, Tensor]) -> None:
+        self.follow_centre(results)
+
+    def preview(self) -> dict[str, Tensor]:
+        """In each row a photo, and then those that the model finds most like it."""
+        faces = self.data.shown.pictures(range(min(len(self.data.shown), PREVIEWED_PHOTOS)))
+        vectors = self.model.vectors(faces.split(32))
+        probes = torch.arange(0, len(faces), -(-len(faces) // 6))
+        nearest = scores.cosines(vectors[probes], vectors).argsort(dim=1, descending=True, stable=True)[:, :6]
+        return {"samples": contact_sheet(faces[nearest.flatten()], nearest.shape[1])}
+
+    def scores(self) -> dict[str, float]:
+        people = self.data.held_out
+        accuracy = len(people) and scores.verification(self.model.vectors(people.batches()), people.labels)
+        return {"held_out_verification": accuracy} if accuracy else {}
+
+    @classmethod
+    def settings_to_match(cls, model: Model, state: Mapping[str, Tensor] | None) -> dict[str, Any]:
+        shape = model.spec.model_dump(include={"width", "depths", "length", "batch_norm"})
+        return {"size": model.spec.side, "recogniser": shape} if model.spec.kind == "iresnet" else {}
+
+    def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:
+        if model.spec.kind != "iresnet":
+            raise InputError(f"it is a {model.spec.kind} network, and only IResNets can be trained")
+        load_whole(self.model, model.state_dict())
+        if state and model.spec.split == self.data.split:  # the classes are the same people
+            self.people.weight.data.copy_(state["people.weight"])
+
+    @classmethod
+    def import_model(cls, path: Path) -> tuple[IdentityEncoder, dict[str, Tensor]]:
+        return read_encoder(path), {}
+
+
+def quick_recogniser(people: People, device: torch.device, seed: int) -> IdentityEncoder:
+    """As `ganloom train arcface` would train it on all of `people`, but leaving no files."""
+    preset, side = "cpu" if device.type == "cpu" else "gpu", people.files.shape[1]
+    settings = resolve(ArcFaceSettings, {"size": side, "seed": seed}, None, preset)
+    data = FaceSet(summary="", fingerprint="", training=people, held_out=People.of(people.files, {}))
+    recipe = build(ArcFaceRecipe, settings, data).to(device)
+    with preserved_random_state(device), torch.enable_grad():
+        runner, steps = StageRunner(recipe, 0, World(), device), recipe.stages()[0].steps
+        for step in range(steps):
+            runner.step(Progress(0, step, steps))
+    assert isinstance(recipe.model, IdentityEncoder)
+    return recipe.model.eval()

@@ -1,0 +1,122 @@
+"""Any face recogniser as one differentiable function: aligned faces to identity vectors."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal, NoReturn
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ganloom.cache import cached
+from ganloom.config.settings import Section
+from ganloom.engine.model import Model
+from ganloom.errors import InputError
+from ganloom.faces import scores
+from ganloom.faces.data import People, Split, read_for_scoring
+from ganloom.faces.pair_lists import score_pair_list
+from ganloom.faces.settings import Depths
+from ganloom.media.pictures import PictureLike, cover, opaque, read_picture
+from ganloom.nets.faces.dlib import DlibResNet
+from ganloom.nets.faces.resnets import IResNet, SqueezedResNet
+from ganloom.nets.imagenet import to_imagenet
+
+DLIB_CROP = (24 / 128, 12 / 128, 104 / 128)  # top, left and side of dlib's chip within an ArcFace crop
+
+
+class EncoderSpec(Section):
+    kind: Literal["iresnet", "simswap", "dlib"]
+    side: int
+    length: int
+    width: int = 64
+    depths: Depths = (1, 1, 1, 1)
+    batch_norm: bool = True
+    split: Split = Split()
+
+
+class IdentityEncoder(Model):
+    """Faces of any size in −1..1 to vectors whose cosine tells whether they show the same person."""
+
+    spec_type = EncoderSpec
+    spec: EncoderSpec
+    centre: Tensor  # Some networks' vectors all point much the same way. This is taken off them.
+
+    def __init__(self, spec: EncoderSpec) -> None:
+        super().__init__(spec)
+        self.network: nn.Module
+        if spec.kind == "dlib":
+            self.network = DlibResNet()
+        elif spec.kind == "simswap":
+            self.network = SqueezedResNet(spec.width, spec.depths, spec.length)
+        else:
+            self.network = IResNet(spec.side, spec.width, spec.depths, spec.length, spec.batch_norm)
+        self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.register_buffer("centre", torch.zeros(spec.length))
+
+    def forward(self, faces: Tensor) -> Tensor:
+        return self.uncentred(faces) - self.centre
+
+    def uncentred(self, faces: Tensor) -> Tensor:
+        if self.spec.kind == "dlib":
+            top, left, side = (round(share * faces.shape[-1]) for share in DLIB_CROP)
+            faces = faces[..., top : top + side, left : left + side]
+        faces = faces.contiguous(memory_format=torch.channels_last)
+        if faces.shape[-1] != self.spec.side:
+            shrinks = faces.shape[-1] > self.spec.side
+            faces = F.interpolate(faces.float(), (self.spec.side,) * 2, mode="bilinear", antialias=shrinks)
+        return self.network(to_imagenet(faces) if self.spec.kind == "simswap" else faces).float()
+
+    @torch.no_grad()
+    def vectors(self, batches: Iterable[Tensor]) -> Tensor:
+        """On the CPU."""
+        return torch.cat([self(batch.to(self.device)).cpu() for batch in batches])
+
+    @torch.no_grad()
+    def uncentred_of(self, people: People, mirror: bool) -> Tensor:
+        """(photos, 1 or 2, length) on the CPU, the second for the mirror image. Computed once and cached."""
+
+        def compute() -> Tensor:
+            views = ([batch, batch.flip(3)][: 1 + mirror] for batch in people.batches())
+            rows = (torch.stack([self.uncentred(v.to(self.device)).cpu() for v in pair], 1) for pair in views)
+            return torch.cat(list(rows))
+
+        key = (people.files.fingerprint, people.files.shape, people.indices, mirror, self.device.type)
+        return cached("identities", self.network, key, compute)
+
+    def embed(self, faces: Iterable[PictureLike]) -> Tensor:
+        """The vectors (count, length) of aligned faces, as the network gives them. Take `centre` off to compare."""
+        return self.vectors(aligned_face(face, None)[None] for face in faces) + self.centre.cpu()
+
+    def draw(self, random: torch.Generator) -> NoReturn:
+        raise InputError(
+            "An arcface model recognises faces, and draws none. "
+            "Score it with `ganloom evaluate`, or give it to a face recipe as --identity-encoder."
+        )
+
+    def evaluate(self, data: str | Path | None = None, *, pairs: str | Path | None = None) -> dict[str, Any]:
+        """Recognition of the held-out people or, with `pairs`, of an LFW-style list of files in `data`."""
+        folder, side = self.data_to_score(data), self.spec.side
+        if pairs:
+            return score_pair_list(Path(pairs), folder, side, self.vectors)
+        _, people, who = read_for_scoring(folder, side, self.spec.split)
+        vectors = self.vectors(people.batches())
+        vectors -= 0 if self.centre.any() else vectors.mean(0)  # an import has seen no data to centre on
+        return {
+            "verification": scores.verification(vectors, people.labels),
+            "identification": scores.identification(vectors, people.labels),
+            "scored_on": who,
+            "people": len(people.names),
+        }
+
+    def forward_for_export(self, faces: Tensor) -> Tensor:
+        return self(faces)
+
+    def inputs_for_export(self, count: int) -> dict[str, Tensor]:
+        return {"faces": torch.rand(count, 3, self.spec.side, self.spec.side) * 2 - 1}
+
+
+def aligned_face(face: PictureLike, side: int | None) -> Tensor:
+    """A picture that is a face crop already, as training would read it; by default at its own size."""
+    picture = opaque(read_picture(face), 3)
+    side = side or min(picture.shape[1:])
+    return picture if picture.shape[1:] == (side, side) else cover(picture, (side, side))

@@ -1,0 +1,71 @@
+"""Verification on a list of pairs in the style of LFW's pairs.txt."""
+
+import posixpath
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ganloom.data.pictures import read_pictures
+from ganloom.errors import InputError
+from ganloom.faces.data import People
+from ganloom.faces.scores import pair_accuracy
+from ganloom.files import read_text
+
+
+def read_pair_list(file: Path, folder: Path, side: int) -> tuple[People, Tensor, Tensor]:
+    """The pictures in `folder`, the pairs (count, 2) as indices into them, and whether each is one person.
+
+    A line is `name i j`, `name i other j`, or `file file 1|0`. Number i is the file name_000i in the folder
+    name or, without such a file, the i-th there.
+    """
+    files = read_pictures(folder, (side, side), channels=3, cache_bytes=0)
+    known: dict[str, int] = {}
+    counts: dict[str, int] = {}
+    for index, name in enumerate(files.names):
+        person = posixpath.basename(posixpath.dirname(name))
+        counts[person] = counts.get(person, 0) + 1
+        known.setdefault(f"{person}/{person}_{counts[person]:04d}", index)
+        known |= {name: index, f"{person}/{Path(name).stem}": index}
+
+    pairs, is_same = [], []
+    for number, line in enumerate(read_text(file).splitlines(), 1):
+        match line.split("\t") if "\t" in line.strip() else line.split():
+            case [] | [_] | [_, _] if not line.strip() or not pairs:  # the first line counts folds and pairs
+                continue
+            case [person, i, j] if i.isdecimal() and j.strip().isdecimal():
+                names, same = [f"{person}/{person}_{int(n):04d}" for n in (i, j)], True
+            case [person, i, other, j] if i.isdecimal() and j.strip().isdecimal():
+                names, same = [f"{p}/{p}_{int(n):04d}" for p, n in ((person, i), (other, j))], False
+            case [first, second, verdict] if verdict.strip() in ("0", "1"):
+                names, same = [first, second], verdict.strip() == "1"
+            case _:
+                raise InputError(
+                    f"Line {number} of {file} is not a pair. "
+                    "Write `name 1 2`, `name 1 other 2`, or two files and then 1 or 0."
+                )
+        for missing in (name for name in names if name not in known):
+            raise InputError(
+                f"Line {number} of {file} names {missing}, which is not a picture in {folder}. "
+                "Give the folder of these pictures."
+            )
+        pairs.append([known[name] for name in names])
+        is_same.append(same)
+    if len(set(is_same)) < 2:
+        raise InputError(f"{file} needs pairs of one person and pairs of two. Give a whole list.")
+    used, places = torch.tensor(pairs).unique(return_inverse=True)
+    return People.of(files, {"": used.tolist()}), places, torch.tensor(is_same)
+
+
+def score_pair_list(
+    file: Path, folder: Path, side: int, encode: Callable[[Iterable[Tensor]], Tensor]
+) -> dict[str, Any]:
+    people, pairs, is_same = read_pair_list(file, folder, side)
+    return {"verification": accuracy_on(encode(people.batches()), pairs, is_same), "pairs": len(pairs)}
+
+
+def accuracy_on(vectors: Tensor, pairs: Tensor, is_same: Tensor) -> float | None:
+    return pair_accuracy(F.cosine_similarity(vectors[pairs[:, 0]], vectors[pairs[:, 1]]), is_same)

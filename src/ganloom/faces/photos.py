@@ -1,0 +1,67 @@
+"""From ordinary photos to a folder of aligned faces."""
+
+from pathlib import Path
+from typing import Any, get_args
+
+from ganloom.data.sources import Source, without_suffixes
+from ganloom.engine.devices import choose_device
+from ganloom.errors import InputError, cause_of, require_range
+from ganloom.faces.alignment import Placement
+from ganloom.faces.detection import Detector
+from ganloom.faces.settings import Template
+from ganloom.files import replacing, require_empty
+from ganloom.media.pictures import UnreadablePicture, decode_picture, opaque, to_pil
+
+
+def align_faces(
+    photos: str | Path,
+    out: str | Path,
+    *,
+    detector: str | Path | None = None,
+    size: int = 112,
+    template: Template = "arcface",
+    all_faces: bool = False,
+    smallest_face: int | None = None,
+    strict: bool = False,
+    device: str = "auto",
+) -> dict[str, Any]:
+    """Write each photo's main face, or all its faces, under the photo's relative name in the new folder `out`.
+
+    `detector` is the folder of MTCNN's weights. Returns the files "written", and those "skipped" with why.
+    """
+    require_range("size", size, 16, 2048)
+    if template not in get_args(Template):
+        raise InputError(f"template is {template}, but must be one of {', '.join(get_args(Template))}.")
+    source, out = Source(Path(photos), may_be_one_file=True), Path(out)
+    finder = Detector(detector, smallest_face).to(choose_device(device))
+    require_empty(out)
+    if any(Path(name).is_absolute() for name in source.names):
+        raise InputError(f"{photos} names files by absolute paths. Unpack it, and give the folder.")
+    for name in source.names if strict else ():  # first, so that a refusal leaves nothing
+        if isinstance(cause := _crops(source, name, finder, size, template), str):
+            raise InputError(f"--strict refuses {source.path / name}: {cause}. Remove it, or drop --strict.")
+    written, skipped = [], {}
+    for name, stem in zip(source.names, without_suffixes(map(Path, source.names)), strict=True):
+        if isinstance(crops := _crops(source, name, finder, size, template), str):
+            skipped[name] = crops
+            continue
+        for number, crop in enumerate(crops if all_faces else crops[:1], 1):
+            written.append(out / (f"{stem}-face{number}.png" if all_faces else f"{stem}.png"))
+            with replacing(written[-1]) as file:
+                to_pil(crop).save(file, "PNG")  # a real photo still, so it is not marked as generated
+    if not written:
+        example = "".join(f" ({name}: {cause})" for name, cause in list(skipped.items())[:1])
+        raise InputError(
+            f"No face was found in {photos}{example}. Give upright photos, or lower --smallest-face."
+        )
+    return {"written": written, "skipped": skipped}
+
+
+def _crops(source: Source, name: str, finder: Detector, size: int, template: Template) -> list[Any] | str:
+    """The main face first; or why there is none."""
+    try:
+        photo = opaque(decode_picture(source.read(name), enough=max(1024, 2 * size))[0], 3)
+    except (OSError, UnreadablePicture) as error:
+        return cause_of(error)
+    faces = finder.find(photo)
+    return [Placement(face.landmarks, template).crop(photo, size) for face in faces] or "no face was found"

@@ -1,0 +1,124 @@
+"""Rewriting a video frame by frame in constant memory, with its timing and sound."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from PIL import Image
+from torch import Tensor
+
+from ganloom.errors import InputError, cause_of
+from ganloom.files import replacing, require_new
+from ganloom.media.clips import add_video_stream, to_video_frame
+from ganloom.media.containers import UnreadableMedia, open_container
+from ganloom.media.marking import source_type
+from ganloom.media.pictures import opaque
+from ganloom.media.video import decoded_frames, inspect_video, to_picture
+
+if TYPE_CHECKING:
+    from av.container import InputContainer, OutputContainer
+
+CONTAINERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska"}
+_COPIED_SOUND = ("aac", "mp3", "ac3", "alac")  # which every one of those holds; the rest becomes AAC
+
+
+class Rewriter:
+    """Take each of `frames`, and `write` its replacement."""
+
+    def __init__(
+        self, video: "InputContainer", sound: "InputContainer", out: "OutputContainer", size: tuple[int, int]
+    ) -> None:
+        self.video, self.out, self.size = video, out, size
+        source = video.streams.video[0]
+        self.stream = add_video_stream(out, size, source.average_rate or source.guessed_rate or Fraction(25))
+        self.stream.codec_context.time_base = self.tick = source.time_base or Fraction(1, 90_000)
+        self.stamp: int | None = None
+        self.sound = self._sound_packets(
+            sound, {old.index: self._sound_track(old) for old in sound.streams.audio}
+        )
+        self.sound_seconds = float("-inf")
+
+    def frames(self) -> Iterator[tuple[Tensor, float]]:
+        """Upright and in colour, each with its time in seconds."""
+        for frame in decoded_frames(self.video):
+            assert frame.pts is not None
+            self.stamp = frame.pts if self.stamp is None else max(frame.pts, self.stamp + 1)
+            yield opaque(to_picture(frame, self.size), 3), frame.time
+
+    def write(self, picture: Tensor) -> None:
+        frame = to_video_frame(picture)
+        frame.pts, frame.time_base = self.stamp, self.tick
+        self.out.mux(self.stream.encode(frame))
+        while self.sound_seconds < frame.time:  # in step, so that the muxer holds neither back
+            self.sound_seconds = next(self.sound, float("inf"))
+
+    def finish(self) -> None:
+        self.out.mux(self.stream.encode())
+        for _ in self.sound:
+            pass
+
+    def _sound_track(self, old: Any) -> Any:
+        if old.codec_context.codec.canonical_name in _COPIED_SOUND:
+            return self.out.add_stream_from_template(old)
+        return self.out.add_stream("aac", 48_000, layout="mono" if old.channels == 1 else "stereo")
+
+    def _sound_packets(self, sound: "InputContainer", tracks: dict[int, Any]) -> Iterator[float]:
+        """Passes one packet on at a time, and gives its time."""
+        import av
+
+        with suppress(av.error.InvalidDataError):  # a recording that was cut off is good up to there
+            for packet in sound.demux(*sound.streams.audio) if tracks else ():
+                track, seconds = (
+                    tracks[packet.stream.index],
+                    float((packet.dts or 0) * (packet.time_base or 0)),
+                )
+                if packet.stream.codec_context.codec.canonical_name not in _COPIED_SOUND:
+                    frames: list[Any] = [*packet.decode(), *[None] * (packet.size == 0)]
+                    self.out.mux([new for frame in frames for new in track.encode(frame)])
+                elif packet.dts is not None:
+                    packet.stream = track
+                    self.out.mux(packet)
+                yield seconds
+
+
+def is_video(path: Path) -> bool:
+    """By its content. Pillow is asked first, since FFmpeg takes an AVIF or HEIC picture for a video too."""
+    with suppress(OSError, Image.DecompressionBombError), Image.open(path) as image:
+        if image.format not in ("GIF", "MPEG") or getattr(image, "n_frames", 2) == 1:
+            return False
+    with (
+        suppress(OSError, UnreadableMedia),
+        path.open("rb") as file,
+        open_container(file, "video") as container,
+    ):
+        return next(decoded_frames(container), None) is not None
+    return False
+
+
+@contextmanager
+def edited_video(source: Path, out: Path) -> Iterator[Rewriter]:
+    """`out` appears only if the block ends well. Its metadata marks it as changed by a model."""
+    import av
+
+    if out.suffix.lower() not in CONTAINERS:
+        raise InputError(f"Cannot write {out}: end its name with one of {', '.join(CONTAINERS)}.")
+    require_new([out])
+    try:
+        with source.open("rb") as file:
+            size = inspect_video(file).size
+    except (OSError, UnreadableMedia) as error:
+        raise InputError(f"Cannot read the video {source}: {cause_of(error)}. Give a playable one.") from None
+    with (
+        source.open("rb") as first,
+        source.open("rb") as second,
+        open_container(first, "video") as video,
+        open_container(second, "video") as sound,
+        replacing(out) as file,
+        av.open(file, "w", format=CONTAINERS[out.suffix.lower()]) as container,
+    ):
+        container.metadata["comment"] = source_type(edited=True)
+        rewriter = Rewriter(video, sound, container, size)
+        yield rewriter
+        rewriter.finish()

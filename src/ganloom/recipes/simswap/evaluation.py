@@ -1,0 +1,120 @@
+"""Whom a swap looks like, and whether it keeps the target's pose and expression."""
+
+import os
+import re
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from ganloom.errors import require_range
+from ganloom.faces.alignment import yaw_of
+from ganloom.faces.data import BATCH, People, read_for_scoring
+from ganloom.faces.detection import VARIABLE, Detector
+from ganloom.faces.encoder import IdentityEncoder
+from ganloom.faces.scores import identification, nearest_person, share
+from ganloom.media.pictures import as_saved
+from ganloom.metrics.classifier import accuracy, train_classifier
+from ganloom.randomness import generator_for
+
+if TYPE_CHECKING:
+    from ganloom.recipes.simswap.model import SimSwap
+
+POSE_WORDS = {"front", "frontal", "left", "right", "up", "down", "side", "profile", "quarter", "half"}
+MOST_TAUGHT = 2000  # photos that a classifier of poses or expressions learns from
+
+
+def evaluate(
+    model: "SimSwap",
+    data: Path,
+    count: int,
+    seed: int,
+    identity_encoder: str | Path | None,
+    detector: str | Path | None,
+) -> dict[str, Any]:
+    require_range("count", count, 1)
+    training, people, who = read_for_scoring(data, model.spec.side, model.spec.split)
+    judges = {"": model.encoder}
+    if identity_encoder:
+        judges["second_encoder_"] = model.judge(identity_encoder, people)
+    finder = Detector(detector) if detector or os.getenv(VARIABLE) else None
+
+    random, labels = generator_for(seed, "swaps"), people.labels
+    targets = torch.randint(len(people), (count,), generator=random)
+    sources = torch.cat([(labels != labels[t]).float().multinomial(1, generator=random) for t in targets])
+    identities = model.encoder.vectors(people.batches())[sources]
+    parts = zip(targets.split(BATCH), identities.split(BATCH), strict=True)
+    swaps = torch.cat([as_saved(model(people.pictures(some.tolist()), ids)) for some, ids in parts])
+
+    result: dict[str, Any] = {}
+    for prefix, judge in judges.items():
+        result |= {prefix + k: v for k, v in _identity(judge, people, swaps, sources, targets).items()}
+    attributes = _by_file_names(training or people, people, swaps, targets)
+    if finder:
+        attributes |= _by_landmarks(finder, swaps, people, sources, targets)
+    if not attributes:
+        attributes["pose_and_expression"] = "not scored: give --detector, or name files like smiling_left.jpg"
+    facts = {
+        "scored_on": who,
+        "people": len(people.names),
+        "swaps": count,
+        "encoder": model.spec.encoder.kind,
+    }
+    return result | attributes | facts
+
+
+def _identity(
+    judge: IdentityEncoder, people: People, swaps: Tensor, sources: Tensor, targets: Tensor
+) -> dict[str, float | None]:
+    real, swapped, labels = judge.vectors(people.batches()), judge.vectors(swaps.split(BATCH)), people.labels
+    found = nearest_person(swapped, real, labels, left_out=[sources, targets])
+    return {
+        "source_retrieval": share(found == labels[sources]),
+        "target_leakage": share(found == labels[targets]),
+        "real_retrieval": identification(real, labels),
+        "source_cosine": torch.cosine_similarity(swapped, real[sources]).mean().item(),
+        "target_cosine": torch.cosine_similarity(swapped, real[targets]).mean().item(),
+    }
+
+
+def _by_file_names(teachers: People, people: People, swaps: Tensor, targets: Tensor) -> dict[str, float]:
+    """A classifier learns from real photos what their names say. It has never seen a swap."""
+    result = {}
+    for attribute in ("pose", "expression"):
+        taught, asked = (_named(attribute, group) for group in (teachers, people))
+        counts = Counter(taught)
+        if len(counts) < 2 or len(counts) > len(taught) / 4 or not counts.keys() >= set(asked):
+            continue
+        kinds, stride = sorted(counts), -(-len(taught) // MOST_TAUGHT)
+        lessons = teachers.pictures(range(0, len(taught), stride))
+        answers, truth = (torch.tensor(list(map(kinds.index, named))) for named in (taught[::stride], asked))
+        classifier = train_classifier(lessons, answers, len(kinds), swaps.device)
+        result[f"{attribute}_kept"] = accuracy(classifier, swaps, truth[targets])
+        result[f"{attribute}_on_real_photos"] = accuracy(
+            classifier, people.pictures(targets.tolist()), truth[targets]
+        )
+    return result
+
+
+def _named(attribute: str, people: People) -> list[str]:
+    words = (re.findall(r"[^\W\d_]+", Path(name).stem.lower()) for name in people.file_names())
+    return [" ".join(word for word in own if (word in POSE_WORDS) == (attribute == "pose")) for own in words]
+
+
+def _by_landmarks(
+    finder: Detector, swaps: Tensor, people: People, sources: Tensor, targets: Tensor
+) -> dict[str, float]:
+    """Each error stands beside what a copy of the source would score."""
+    real = torch.cat([finder.landmarks_in_crops(batch) for batch in people.batches()])
+    swapped = torch.cat([finder.landmarks_in_crops(batch) for batch in swaps.split(BATCH)])
+
+    def mouth_width(points: Tensor) -> Tensor:
+        return (points[:, 3] - points[:, 4]).norm(dim=1) / (points[:, 0] - points[:, 1]).norm(dim=1)
+
+    result = {}
+    for name, measure in (("mtcnn_yaw_error", yaw_of), ("mtcnn_mouth_width_error", mouth_width)):
+        result[name] = (measure(swapped) - measure(real[targets])).abs().mean().item()
+        result[f"{name}_of_sources"] = (measure(real[sources]) - measure(real[targets])).abs().mean().item()
+    return result

@@ -1,0 +1,121 @@
+"""A trained SimSwap: swapping faces in crops, photos and videos, and scoring that."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from ganloom.errors import InputError
+from ganloom.faces.generating import FaceModel, FaceSpec
+from ganloom.media.pictures import PictureLike, contact_sheet, to_pil
+from ganloom.recipes.simswap.evaluation import evaluate
+from ganloom.recipes.simswap.networks import Generator
+from ganloom.recipes.simswap.settings import Networks
+from ganloom.recipes.simswap.swapping import Swapper
+
+AVERAGE_FACES = 4
+
+
+class Spec(FaceSpec):
+    networks: Networks
+
+
+class SimSwap(FaceModel):
+    """Use it only on people who have agreed to it."""
+
+    spec_type = Spec
+    spec: Spec
+    average_faces: Tensor
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        self.generator = Generator(spec.networks, spec.encoder.length)
+        self.register_buffer("average_faces", torch.zeros(AVERAGE_FACES, 3, spec.side, spec.side))
+
+    @torch.no_grad()
+    def forward(self, targets: Tensor, identities: Tensor) -> Tensor:
+        """Aligned `targets` with the identities of these vectors, on the CPU."""
+        return self.generator(targets.to(self.device), identities.to(self.device)).clamp(-1, 1).cpu()
+
+    def swap(
+        self,
+        source: PictureLike | Sequence[PictureLike],
+        target: PictureLike,
+        *,
+        aligned: bool = False,
+        all_faces: bool = False,
+        person: PictureLike | Sequence[PictureLike] = (),
+        match: float | None = None,
+        detector: str | Path | None = None,
+        label: bool = True,
+    ) -> Image.Image:
+        """`target` with the identity of `source` in its main face, in `all_faces`, or in those of `person`.
+
+        Several sources go with as many persons. A face is a person's above the cosine `match`. With
+        `aligned`, all pictures are face crops; otherwise `detector` is the folder of MTCNN's weights, and
+        the result has a visible `label`.
+        """
+        return to_pil(Swapper(self, source, aligned, all_faces, person, match, detector, label).photo(target))
+
+    def swap_video(
+        self,
+        source: PictureLike | Sequence[PictureLike],
+        target: str | Path,
+        out: str | Path,
+        *,
+        aligned: bool = False,
+        all_faces: bool = False,
+        person: PictureLike | Sequence[PictureLike] = (),
+        match: float | None = None,
+        detector: str | Path | None = None,
+        label: bool = True,
+    ) -> None:
+        """Like `swap`, from one video file to a new one, with the same sound and timing."""
+        Swapper(self, source, aligned, all_faces, person, match, detector, label).video(
+            Path(target), Path(out)
+        )
+
+    def grid(self, faces: Tensor) -> Tensor:
+        """Sources along the top, targets down the left, and each source on each target between them."""
+        identities, cells = self.encoder.vectors([faces]), [torch.ones_like(faces[:1]), faces]
+        for target in faces:
+            cells += [target[None], self(target.expand_as(faces), identities)]
+        return contact_sheet(torch.cat(cells), len(faces) + 1)
+
+    def learn_average_faces(self, faces: Tensor) -> None:
+        """Each blends a quarter of `faces` that are alike, so it has a pose but is nobody's photo."""
+        anchors = faces[torch.linspace(0, len(faces) - 1, AVERAGE_FACES).long()]
+        distances = torch.cdist(anchors.flatten(1), faces.flatten(1))
+        nearest = distances.topk(max(2, len(faces) // AVERAGE_FACES), largest=False).indices
+        self.average_faces.copy_(torch.stack([faces[alike].mean(0) for alike in nearest]))
+
+    def draw(self, random: torch.Generator) -> Tensor:
+        """An invented identity on an average face."""
+        if not self.spec.split.fingerprint:
+            raise InputError("An imported SimSwap has no face to draw on. Use `ganloom simswap swap`.")
+        target = self.average_faces[int(torch.randint(AVERAGE_FACES, (), generator=random))]
+        return self(
+            target[None], self.space.invented(torch.randn(1, self.spec.encoder.length, generator=random))
+        )[0]
+
+    def evaluate(
+        self,
+        data: str | Path | None = None,
+        *,
+        count: int = 1000,
+        seed: int = 0,
+        identity_encoder: str | Path | None = None,
+        detector: str | Path | None = None,
+    ) -> dict[str, Any]:
+        """Score `count` swaps among the held-out people, also under a second `identity_encoder` if given."""
+        return evaluate(self, self.data_to_score(data), count, seed, identity_encoder, detector)
+
+    def forward_for_export(self, sources: Tensor, targets: Tensor) -> Tensor:
+        return self.generator(targets, self.encoder(sources)).clamp(-1, 1)
+
+    def inputs_for_export(self, count: int) -> dict[str, Tensor]:
+        side = self.spec.side
+        return {name: torch.rand(count, 3, side, side) * 2 - 1 for name in ("sources", "targets")}

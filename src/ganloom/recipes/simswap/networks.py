@@ -1,0 +1,79 @@
+"""The generator: an autoencoder whose middle is restyled by an identity vector."""
+
+import math
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ganloom.nets.imagenet import from_imagenet, to_imagenet
+from ganloom.recipes.simswap.settings import Networks
+
+
+class Generator(nn.Module):
+    """Targets in −1..1 and identity vectors of any length, to faces in about −1..1."""
+
+    def __init__(self, networks: Networks, length: int) -> None:
+        super().__init__()
+        widths, kernel, self.pixels = networks.widths, networks.kernel, networks.pixels
+
+        def layer(*parts: nn.Module, outputs: int) -> nn.Module:
+            return nn.Sequential(*parts, *[nn.BatchNorm2d(outputs)] * networks.batch_norm, nn.ReLU())
+
+        self.stem = layer(_mirrored_convolution(3, widths[0], kernel), outputs=widths[0])
+        self.down = nn.Sequential(*(layer(nn.Conv2d(a, b, 3, 2, 1), outputs=b) for a, b in pairwise(widths)))
+        self.blocks = nn.ModuleList(
+            _Injection(widths[-1], length, bias=networks.batch_norm) for _ in range(networks.blocks)
+        )
+        self.up = nn.Sequential(
+            *(
+                layer(nn.Upsample(scale_factor=2, mode="bilinear"), nn.Conv2d(a, b, 3, padding=1), outputs=b)
+                for a, b in pairwise(widths[::-1])
+            )
+        )
+        self.to_picture = _mirrored_convolution(widths[0], 3, kernel)
+        self.identity_length = 1.0 if networks.batch_norm else math.sqrt(length) / 2
+        if not networks.batch_norm:
+            self._start_without_norms()
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def _start_without_norms(self) -> None:
+        """The target must reach the far end at full strength, and the blocks must not drown it."""
+        for part in (self.stem, self.down, self.up):
+            for layer in part.modules():
+                if isinstance(layer, nn.Conv2d):
+                    nn.init.kaiming_normal_(layer.weight)
+        for block in self.blocks:
+            block.get_parameter("styles.1.bias").data.chunk(2)[0].fill_(-0.8)
+            block.get_parameter("styles.1.weight").data.mul_(0.2)
+
+    def forward(self, targets: Tensor, identities: Tensor) -> Tensor:
+        identities = F.normalize(identities, dim=1) * self.identity_length
+        targets = to_imagenet(targets) if self.pixels == "imagenet" else (targets + 1) / 2
+        maps = self.down(self.stem(targets.contiguous(memory_format=torch.channels_last)))
+        for block in self.blocks:
+            maps = block(maps, identities)
+        faces = self.to_picture(self.up(maps)).float()
+        return from_imagenet(faces) if self.pixels == "imagenet" else faces.tanh()
+
+
+class _Injection(nn.Module):
+    """The instance norms cancel a `bias`. The published network has them all the same."""
+
+    def __init__(self, width: int, length: int, bias: bool) -> None:
+        super().__init__()
+        self.convolutions = nn.ModuleList(_mirrored_convolution(width, width, 3, bias) for _ in range(2))
+        self.styles = nn.ModuleList(nn.Linear(length, 2 * width) for _ in range(2))
+
+    def forward(self, maps: Tensor, identities: Tensor) -> Tensor:
+        return maps + self._restyled(1, self._restyled(0, maps, identities).relu(), identities)
+
+    def _restyled(self, index: int, maps: Tensor, identities: Tensor) -> Tensor:
+        scale, shift = self.styles[index](identities)[:, :, None, None].chunk(2, 1)
+        maps = self.convolutions[index](maps)
+        return torch.addcmul(shift, F.group_norm(maps, maps.shape[1], eps=1e-8), 1 + scale)
+
+
+def _mirrored_convolution(inputs: int, outputs: int, kernel: int, bias: bool = True) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, padding_mode="reflect", bias=bias)

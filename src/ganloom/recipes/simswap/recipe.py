@@ -1,0 +1,184 @@
+"""SimSwap as a recipe: same-person steps alternate with swaps."""
+
+import copy
+import math
+import random
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import ClassVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ganloom.engine.recipe import Batch, Phase, Progress, Stage
+from ganloom.engine.schedules import SCHEDULES
+from ganloom.faces.alignment import face_mask
+from ganloom.faces.augment import disguised, mirrored, moved, recoloured
+from ganloom.faces.data import FaceSet, People
+from ganloom.faces.generating import FaceGeneratorRecipe, identity_distance
+from ganloom.faces.scores import person_means
+from ganloom.losses.adversarial import HINGE
+from ganloom.nets.imagenet import to_imagenet
+from ganloom.nets.muon import adam_or_muon
+from ganloom.nets.projected import ProjectedDiscriminator
+from ganloom.nets.spectral import iterate_spectral_norms
+from ganloom.randomness import derive_seed
+from ganloom.recipes.simswap.importing import import_simswap
+from ganloom.recipes.simswap.model import SimSwap
+from ganloom.recipes.simswap.settings import Pixels, SimSwapSettings
+
+
+class Pairs:
+    """Every person equally often: a target, and the numbers of another of their photos and of a stranger's."""
+
+    def __init__(self, people: People, seed: int) -> None:
+        self.people, self.seed = people, seed
+        self.photos = torch.arange(len(people)).split(people.labels.bincount().tolist())
+
+    def __len__(self) -> int:
+        return len(self.photos) * round(len(self.people) / len(self.photos))
+
+    def __getitem__(self, index: int) -> dict[str, Tensor]:
+        return self.in_epoch(index, 0)
+
+    def in_epoch(self, index: int, epoch: int) -> dict[str, Tensor]:
+        chance, count = random.Random(derive_seed(self.seed, "pairs", epoch, index)), len(self.photos)
+        people = (index, index, index + chance.randrange(1, count))
+        target, same, other = (
+            own[chance.randrange(len(own))] for own in (self.photos[p % count] for p in people)
+        )
+        return {"picture": self.people[int(target)][0], "target": target, "same": same, "other": other}
+
+
+class SimSwapRecipe(FaceGeneratorRecipe):
+    settings_type: ClassVar = SimSwapSettings
+    model_type = SimSwap
+    settings: SimSwapSettings
+    model: SimSwap
+    critic: ProjectedDiscriminator
+
+    def __init__(self, settings: SimSwapSettings, data: FaceSet) -> None:
+        super().__init__(settings, data)
+        self.build_model(networks=settings.model)
+        self.generator, critic = copy.deepcopy(self.model.generator), settings.critic
+        self.critic = ProjectedDiscriminator(
+            (self.side, self.side),
+            critic.backbone,
+            critic.backbone_weights,
+            critic.head_width,
+            batch_norm=critic.batch_norm,
+            depth=critic.stages,
+        )
+
+    def generator_stages(self) -> list[Stage]:
+        pairs = Pairs(self.data.training, self.settings.seed)
+        optim, batch = self.settings.optim, self.settings.train.batch
+        swapping = Stage("swapping", math.ceil(optim.pairs / batch), pairs)
+        if not optim.restoring_pairs or self.settings.init_from:
+            return [swapping]
+        return [Stage("restoring", math.ceil(optim.restoring_pairs / batch), pairs, cost=0.35), swapping]
+
+    def restoring_loss(self, batch: Batch) -> dict[str, Tensor]:
+        """A quick start without the encoder or the critic: undo a disguise, given who the person is."""
+        target, _, source, _ = self._task(batch, is_swap=False)
+        result = self.generator(disguised(target, batch, 1 - self.outside), source)
+        return {"reconstruction": _difference(result, target).mean()}
+
+    def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
+        loss, is_swap = self.settings.loss, batch.progress.step % 2 == 1
+        target, own, source, wanted = self._task(batch, is_swap)
+        result = self.generator(target, source)
+        features, target_features = self.critic.features(result), self.critic.features(target)
+        for stage, pair in enumerate(zip(target_features, features, strict=True)):
+            batch.leave(f"features{stage}", torch.stack(pair))
+        terms = {
+            "adversarial": loss.adversarial * HINGE.generator(self.critic.judge(features)),
+            "identity": loss.identity
+            * identity_distance(self.encoder(moved(result, batch, loss.jitter)), wanted),
+        }
+        if not is_swap:
+            terms["reconstruction"] = loss.reconstruction * _difference(result, target).mean()
+        if not is_swap or loss.schedule == "public":
+            terms["features"] = loss.features * F.l1_loss(features[-1], target_features[-1])
+        else:
+            returned = self.generator(result, own)
+            terms["cycle"] = loss.reconstruction * _difference(returned, target).mean()
+            terms["cycle_features"] = loss.features * F.l1_loss(
+                self.critic.features(returned)[-1], target_features[-1]
+            )
+        if is_swap and loss.surroundings:
+            terms["surroundings"] = loss.surroundings * (_difference(result, target) * self.outside).mean()
+        return terms
+
+    def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
+        if self.settings.optim.reuse_fakes:
+            stages = range(self.settings.critic.stages)
+            real, fake = zip(*(batch.take(f"features{stage}") for stage in stages), strict=True)
+        else:
+            target, _, source, _ = self._task(batch, is_swap=batch.progress.step % 2 == 1)
+            # The generator's running statistics belong to its own phase.
+            buffers = {name: buffer.clone() for name, buffer in self.generator.named_buffers()}
+            result = torch.func.functional_call(self.generator, buffers, (target, source))
+            real, fake = (tuple(self.critic.features(faces)) for faces in (target, result))
+        real_scores, fake_scores = self.critic.judge(real), self.critic.judge(fake)
+        batch.report_scores(real_scores, fake_scores)
+        return {"adversarial": HINGE.critic(real_scores, fake_scores)}
+
+    def _task(self, batch: Batch, is_swap: bool) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The target, its own vector, the source's vector, and the vector that the result should have."""
+        loss, examples, space = self.settings.loss, batch.examples, self.model.space
+        target_view, source_view = (batch.rand(2) * self.vectors.shape[1]).long().unbind(1)
+        target = mirrored(examples["picture"] / 127.5 - 1, target_view == 1)
+        target = recoloured(moved(target, batch, loss.jitter), batch, loss.jitter / 2)
+        own = self.vectors[examples["target"], target_view]
+        photo = examples["other" if is_swap else "same"]
+        source, person = self.vectors[photo, source_view], self.means[photo]
+        if is_swap and loss.invented:
+            is_invented, length = batch.rand(1) < loss.invented, own.shape[1]
+            person = torch.where(is_invented, space.invented(batch.randn(length)), person)
+            source = torch.where(is_invented, person + batch.randn(length) @ space.within, source)
+        # How a photo's vector differs from its person's mean is pose, expression and light.
+        as_the_target = person + own - self.means[examples["target"]]
+        return target, own, source, source + loss.keep_attributes * (as_the_target - source)
+
+    def generator_phases(self, stage: str) -> list[Phase]:
+        optim, labels = self.settings.optim, self.data.training.labels
+        self.means = person_means(self.vectors.mean(1).cpu(), labels)[labels].to(
+            self.model.device
+        )  # by photo
+        self.outside = 1 - face_mask(self.side, self.settings.faces.template).to(self.model.device)
+        phase, betas = partial(Phase, schedule=SCHEDULES[optim.schedule]), (0.0, 0.99)
+        generator = adam_or_muon(
+            self.generator.parameters(), optim.rate, betas, optim.muon_rate, momentum=0.8
+        )
+        if stage == "restoring":
+            return [Phase("restoring", generator, self.restoring_loss)]
+        phases = [
+            phase("generator", generator, self.generator_loss),
+            phase("critic", adam_or_muon(self.critic.trainable(), optim.rate, betas, 0), self.critic_loss),
+        ]
+        return phases if optim.reuse_fakes or self.settings.loss.schedule == "public" else phases[::-1]
+
+    def after_generator_step(self, progress: Progress) -> None:
+        iterate_spectral_norms(self.critic)
+        self.average_generator(progress, self.settings.optim.ema)
+
+    def learn_people(self, vectors: Tensor, means: Tensor) -> None:
+        people = self.data.training
+        self.model.learn_average_faces(people.pictures(range(0, len(people), -(-len(people) // 512))))
+
+    def preview(self) -> Mapping[str, Tensor]:
+        return {"samples": self.model.grid(self.data.shown.pictures(self.data.shown.spread(7)))}
+
+    @classmethod
+    def import_model(
+        cls, path: Path, *, identity_encoder: str | Path | None = None, pixels: Pixels | None = None
+    ) -> tuple[SimSwap, dict[str, Tensor]]:
+        return import_simswap(path, identity_encoder, pixels), {}
+
+
+def _difference(first: Tensor, second: Tensor) -> Tensor:
+    """In ImageNet's units, for which the published weights are meant."""
+    return (to_imagenet(first) - to_imagenet(second)).abs()

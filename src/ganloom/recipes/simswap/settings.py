@@ -1,0 +1,145 @@
+"""SimSwap's options and presets."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from ganloom.config.settings import Section, Share
+from ganloom.faces.settings import LARGE_RECOGNISER, TINY_RECOGNISER, FaceGeneratorSettings
+
+Pixels = Literal["imagenet", "unit"]
+
+
+class Networks(Section):
+    widths: Annotated[tuple[PositiveInt, ...], Field(min_length=2)] = (16, 32, 64, 96)
+    """Channels at full size, and after each halving."""
+    blocks: PositiveInt = 4
+    """Residual blocks that inject the identity."""
+    kernel: Annotated[int, Field(ge=1, le=7)] = 3
+    """The odd size of the first and the last convolution."""
+    batch_norm: bool = False
+    """Use batch norms around those blocks, as published."""
+    pixels: Pixels = "imagenet"
+    """imagenet: normalised in and out, as both trainers have it. unit: 0..1, as the released models have it."""
+
+
+class Critic(Section):
+    backbone: str = "timm/resnet18.a1_in1k"
+    """The frozen timm model whose features it judges, or random."""
+    backbone_weights: str | None = None
+    """Its weights, instead of downloading them."""
+    stages: Annotated[int, Field(ge=1, le=4)] = 2
+    """How many of its stages are judged. The last of them gives the features to match."""
+    head_width: PositiveInt = 16
+    """Channels of the first head."""
+    batch_norm: bool = False
+    """Use batch norms in the heads, as published."""
+
+
+class Losses(Section):
+    schedule: Literal["cycle", "public"] = "cycle"
+    """cycle: swaps must swap back. public: they keep the target's deepest features instead."""
+    adversarial: NonNegativeFloat = 0.2
+    """The weight of fooling the critic."""
+    identity: NonNegativeFloat = 6
+    """The weight of looking like the source."""
+    reconstruction: NonNegativeFloat = 10
+    """The weight of the target's pixels, in same-person steps and after a cycle."""
+    features: NonNegativeFloat = 10
+    """The weight of the target's deepest features, likewise."""
+    surroundings: NonNegativeFloat = 10
+    """The weight, in swaps, of the target's pixels outside the face."""
+    invented: Share = 0.75
+    """The share of swaps whose source is a random identity, so that few people teach the whole space."""
+    keep_attributes: Share = 1
+    """How far a swap aims at the target's pose and expression, as the encoder sees them, and not the source's."""
+    jitter: Annotated[float, Field(ge=0, le=2)] = 0.5
+    """Move targets, and results before the encoder sees them, so that it cannot be fooled by fine noise."""
+
+
+class Optimisation(Section):
+    pairs: PositiveInt = 25_000
+    """Pairs to show, when no length is given."""
+    restoring_pairs: NonNegativeInt = 20_000
+    """Pairs of a quick first stage, which only restores disguised faces. At 0 there is none."""
+    rate: PositiveFloat = 0.0007
+    """Adam's learning rate."""
+    muon_rate: NonNegativeFloat = 0.0007
+    """Train the generator's weight matrices with Muon at this rate. At 0, Adam trains them like the rest."""
+    schedule: Literal["constant", "linear"] = "linear"
+    """linear: decay to a tenth over the second half."""
+    ema: Annotated[float, Field(ge=0, lt=1)] = 0.99
+    """The decay of the weight average that becomes the model. 0 keeps the last weights."""
+    reuse_fakes: bool = True
+    """Train the critic on the generator's last batch, whose features are at hand."""
+
+
+_PAPER: dict[str, Any] = {
+    "size": 224,
+    "train": {"batch": 24, "workers": 8},
+    "faces": {"template": "views", "mirror": False},
+    "recogniser": LARGE_RECOGNISER,
+    "model": {"widths": [64, 128, 256, 512], "blocks": 9, "kernel": 7, "batch_norm": True},
+    "critic": {
+        "backbone": "timm/tf_efficientnet_lite0.in1k",
+        "head_width": 64,
+        "batch_norm": True,
+        "stages": 4,
+    },
+    "loss": {
+        "adversarial": 1,
+        "identity": 20,
+        "surroundings": 0,
+        "invented": 0,
+        "keep_attributes": 0,
+        "jitter": 0,
+    },
+    "optim": {"pairs": 24 * 500_000, "rate": 0.0006, "muon_rate": 0, "schedule": "constant"},
+    "optim.ema": 0,
+    "optim.restoring_pairs": 0,
+    "optim.reuse_fakes": False,
+}
+
+
+class SimSwapSettings(FaceGeneratorSettings):
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "tiny": {
+            "size": 16,
+            "train": {"batch": 4, "microbatch": 2},
+            "recogniser": TINY_RECOGNISER,
+            "model": {"widths": [4, 8], "blocks": 1},
+            "critic": {"backbone": "random", "head_width": 2},
+            "optim": {"pairs": 320, "restoring_pairs": 100, "rate": 0.00005, "muon_rate": 0},
+            "log.every": 1,
+        },
+        "cpu": {"size": 64, "train.batch": 4},
+        "gpu": {
+            "size": 128,
+            "train": {"batch": 16, "workers": 8},
+            "recogniser": LARGE_RECOGNISER | {"pictures": 1_000_000},
+            "model": {"widths": [48, 96, 192, 384], "blocks": 6},
+            "critic": {"head_width": 64, "stages": 4},
+            "optim": {"pairs": 1_500_000, "rate": 0.0004, "muon_rate": 0.0003, "ema": 0.998},
+        },
+        "paper": _PAPER,
+        "paper-512": _PAPER
+        | {"size": 512, "model.widths": [64, 128, 256, 512, 512], "faces.template": "ffhq"},
+    }
+
+    model: Networks = Networks()
+    critic: Critic = Critic()
+    loss: Losses = Losses()
+    optim: Optimisation = Optimisation()
+
+    def idle_options(self) -> dict[str, str]:
+        idle = {"critic.backbone_weights": "with a timm backbone"} if self.critic.backbone == "random" else {}
+        return super().idle_options() | idle
+
+    @model_validator(mode="after")
+    def _halves_evenly(self) -> Self:
+        factor = 2 ** (len(self.model.widths) - 1)
+        if self.size is not None and (self.size % factor or self.size < 2 * factor):
+            raise ValueError(f"size is {self.size}, and model.widths needs a larger multiple of {factor}")
+        if self.model.kernel % 2 == 0:
+            raise ValueError(f"model.kernel is {self.model.kernel}, but must be odd")
+        return self

@@ -1,0 +1,138 @@
+"""Finding the faces to swap in a photo or a video, and putting the results back."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ganloom.errors import InputError, require_range
+from ganloom.faces.alignment import Placement, face_mask
+from ganloom.faces.detection import Detector, Face
+from ganloom.faces.encoder import aligned_face
+from ganloom.faces.scores import cosines
+from ganloom.faces.tracking import Tracker
+from ganloom.media.editing import edited_video
+from ganloom.media.label import with_label
+from ganloom.media.pictures import PictureLike, opaque, read_picture, split_alpha
+
+if TYPE_CHECKING:
+    from ganloom.recipes.simswap.model import SimSwap
+
+
+class NoFace(InputError):
+    """A picture or video that can be read, but has no face to use."""
+
+
+class Swapper:
+    """Sources and persons are read once, for any number of targets. See `SimSwap.swap` for the options."""
+
+    def __init__(
+        self,
+        model: "SimSwap",
+        source: PictureLike | Sequence[PictureLike],
+        aligned: bool = False,
+        all_faces: bool = False,
+        person: PictureLike | Sequence[PictureLike] = (),
+        match: float | None = None,
+        detector: str | Path | None = None,
+        label: bool = True,
+    ) -> None:
+        sources, persons = _listed(source), _listed(person)
+        if aligned and (all_faces or persons or detector):
+            raise InputError(
+                "With --aligned, each picture is one face. Leave out --all-faces, --person and --detector."
+            )
+        if all_faces and persons:
+            raise InputError("--all-faces and --person each choose the faces. Give only one.")
+        if len(sources) not in (1, len(persons) or 1):
+            raise InputError(
+                f"There are {len(sources)} sources. Give one --source, or one for each --person."
+            )
+        if match is not None and not persons:
+            raise InputError("--match has an effect only with --person. Leave it out.")
+        self.match = float(model.space.match) if match is None else match
+        require_range("match", self.match, -1, 1)
+        self.model, self.all_faces, self.has_label = model, all_faces, label and not aligned
+        self.detector = None if aligned else Detector(detector).to(model.device)
+        self.mask = face_mask(model.spec.side, model.spec.template)
+        self.sources = self._vectors(sources).expand(len(persons) or 1, -1)
+        self.persons = self._vectors(persons) if persons else None
+
+    def photo(self, target: PictureLike) -> Tensor:
+        if self.detector is None:
+            return self.model(aligned_face(target, self.model.spec.side)[None], self.sources)[0]
+        picture = read_picture(target)
+        colour = split_alpha(picture)[0].expand(3, -1, -1)
+        result = self._swapped(colour, self.detector.find(opaque(picture, 3)))
+        if result is None:
+            raise self._nobody_in(target)
+        result = torch.cat([result, picture[-1:]]) if len(picture) in (2, 4) else result
+        return with_label(result) if self.has_label else result
+
+    def video(self, target: Path, out: Path) -> None:
+        tracker, changed = Tracker(), 0
+        with edited_video(target, out) as video:
+            for frame, seconds in video.frames():
+                if self.detector is None:
+                    crop = self.photo(frame)[None]
+                    result: Tensor | None = F.interpolate(crop, frame.shape[1:], mode="bicubic")[0]
+                else:
+                    result = self._swapped(frame, tracker.follow(self.detector.find(frame), seconds))
+                changed += result is not None
+                video.write(frame if result is None else with_label(result) if self.has_label else result)
+            if not changed:
+                raise self._nobody_in(target)
+
+    def _swapped(self, photo: Tensor, faces: list[Face]) -> Tensor | None:
+        """None if none of `faces` is one to swap."""
+        faces = faces if self.all_faces or self.persons is not None else faces[:1]
+        if not faces:
+            return None
+        places = [Placement(face.landmarks, self.model.spec.template) for face in faces]
+        crops = torch.stack([place.crop(photo, self.model.spec.side) for place in places])
+        chosen, which = torch.arange(len(faces)), torch.zeros(len(faces), dtype=torch.long)
+        if self.persons is not None:
+            likeness, which = cosines(self.model.encoder.vectors([crops]), self.persons).max(1)
+            chosen = chosen[likeness >= self.match]
+        if not len(chosen):
+            return None
+        for index, result in zip(chosen, self.model(crops[chosen], self.sources[which[chosen]]), strict=True):
+            photo = places[index].paste(photo, result, self.mask)
+        return photo
+
+    def _vectors(self, pictures: list[PictureLike]) -> Tensor:
+        return self.model.encoder.vectors(self._main_face(picture)[None] for picture in pictures)
+
+    def _main_face(self, picture: PictureLike) -> Tensor:
+        spec = self.model.spec
+        if self.detector is None:
+            return aligned_face(picture, spec.side)
+        photo = opaque(read_picture(picture), 3)
+        if not (faces := self.detector.find(photo)):
+            raise _no_face(picture)
+        return Placement(faces[0].landmarks, spec.template).crop(photo, spec.side)
+
+    def _nobody_in(self, target: PictureLike) -> NoFace:
+        if self.persons is None:
+            return _no_face(target)
+        return NoFace(
+            f"No face in {_name(target)} is that of a --person. "
+            f"Give a clearer photo of them, or lower --match from {self.match:.2f}."
+        )
+
+
+def _no_face(picture: PictureLike) -> NoFace:
+    return NoFace(
+        f"No face was found in {_name(picture)}. Use one with an upright face, or --aligned for face crops."
+    )
+
+
+def _name(picture: PictureLike) -> str:
+    return str(picture) if isinstance(picture, str | Path) else "the picture"
+
+
+def _listed(pictures: PictureLike | Sequence[PictureLike]) -> list[PictureLike]:
+    return list(pictures) if isinstance(pictures, list | tuple) else [pictures]  # type: ignore[list-item]

@@ -1,0 +1,79 @@
+"""Attribute optimisation (AttrOP): moving a vector until its face has a wanted quality or pose."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from ganloom.faces.alignment import yaw_of
+from ganloom.faces.detection import Detector
+
+if TYPE_CHECKING:
+    from ganloom.recipes.vec2face.model import Vec2Face
+
+RATE = 0.1  # for codes, whose deviation is 1
+IDENTITY_WEIGHT, IDENTITY_TOLERANCE = 20, 0.3  # the paper's 100, for errors in tolerances and not degrees
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """A goal: `score`, of faces (count, 3, side, side) in −1..1, should come within `tolerance` of `target`."""
+
+    name: str
+    score: Callable[[Tensor], Tensor]
+    """One number for each face, with gradients."""
+    target: float
+    tolerance: float
+    at_least: bool = False
+    """Whether a score above the target is as good."""
+
+    def error(self, faces: Tensor) -> Tensor:
+        """In tolerances."""
+        shortfall = (self.target - self.score(faces)) / self.tolerance
+        return shortfall.relu() if self.at_least else shortfall.abs()
+
+
+def quality(model: "Vec2Face", target: float) -> Attribute:
+    """Recognisers give clear, distinct faces long vectors; MagFace is trained to. 1 is a real photo's length."""
+    usual = float(model.space.deviation) * model.spec.encoder.length**0.5
+    return Attribute(
+        "quality", lambda faces: model.encoder(faces).norm(dim=1) / usual, target, 0.04, at_least=True
+    )
+
+
+def turned(detector: Detector, degrees: float) -> Attribute:
+    return Attribute("yaw", lambda faces: yaw_of(detector.landmarks_in_crops(faces)).abs(), degrees, 5)
+
+
+def optimised(
+    model: "Vec2Face",
+    start: Tensor,
+    identity: Tensor,
+    goals: Sequence[Attribute],
+    tries: int,
+    random: torch.Generator,
+) -> tuple[Tensor, Tensor, list[list[str]]]:
+    """The best codes near `start`, the very faces that were scored, and the goals that each face misses."""
+    mask, names = model.mask(len(start), random), ["identity", *(goal.name for goal in goals)]
+    codes = start.to(model.device, copy=True).requires_grad_()
+    optimizer = torch.optim.Adam([codes], RATE)
+    best: list[Tensor] = []
+    for _ in range(tries + 1):
+        with torch.enable_grad():
+            faces = model(codes, mask)
+            distance = 1 - torch.cosine_similarity(model.encoder(faces), identity.to(model.device))
+            errors = torch.stack([distance / IDENTITY_TOLERANCE, *(goal.error(faces) for goal in goals)], 1)
+            loss = (IDENTITY_WEIGHT * distance + errors[:, 1:].sum(1)).sum()
+        state = [value.detach().clone() for value in ((errors - 1).relu().sum(1), codes, faces, errors)]
+        best = best or state
+        is_better = state[0] < best[0]
+        for kept, now in zip(best, state, strict=True):
+            kept[is_better] = now[is_better]
+        if not best[0].any():
+            break
+        (codes.grad,) = torch.autograd.grad(loss, codes)
+        optimizer.step()
+    missed = [[name for name, error in zip(names, row, strict=True) if error > 1] for row in best[3].tolist()]
+    return best[1].cpu(), best[2].cpu(), missed

@@ -1,0 +1,185 @@
+"""Writing a data set: a folder for each invented person, whole or not at all, and then the manifest."""
+
+import json
+import shutil
+import subprocess
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import safetensors.torch
+import torch
+from rich.console import Console
+from rich.progress import track
+from torch import Tensor
+
+from ganloom.cache import checksum_of
+from ganloom.engine.archive import Archive, require_known_format
+from ganloom.engine.devices import choose_device
+from ganloom.errors import InputError, RunFailed, require_range
+from ganloom.files import exclusively, require_empty, write_atomically
+from ganloom.media.marking import source_type
+from ganloom.media.pictures import encode_picture
+from ganloom.recipes.vec2face.attributes import Attribute
+from ganloom.recipes.vec2face.identities import separated_identities
+from ganloom.recipes.vec2face.people import Portraitist
+from ganloom.recipes.vec2face.request import Request
+from ganloom.version import FORMAT_VERSION
+
+if TYPE_CHECKING:
+    from ganloom.recipes.vec2face.model import Vec2Face
+
+WORKER_MODULE = "ganloom.recipes.vec2face.worker"
+
+
+class DatasetFolder:
+    """Until the manifest is written, a hidden folder holds the request and each finished person's record."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.manifest, self.work = path, path / "manifest.json", path / ".unfinished"
+        self.order, self.identities = self.work / "order.json", self.work / "identities.safetensors"
+
+    def person(self, number: int) -> Path:
+        return self.path / f"{number:06d}"
+
+    def record(self, number: int) -> Path:
+        return self.work / f"{number:06d}.json"
+
+    def require_same(self, order: dict[str, Any]) -> None:
+        """Nothing may be here but the output of this very order."""
+        stored = next(filter(Path.exists, (self.manifest, self.order)), None)
+        if stored is None:
+            return require_empty(self.path)
+        try:
+            before = json.loads(stored.read_bytes())
+            require_known_format(before["format_version"], stored)
+            was, now = (
+                {"model": o["model"], "attributes": o["attributes"], **o["request"]} for o in (before, order)
+            )
+        except (KeyError, TypeError, json.JSONDecodeError, UnicodeDecodeError):
+            raise InputError(f"{stored} is not ganloom's. Choose a new or empty folder for --out.") from None
+        for name in (name for name in now if name != "detector" and was.get(name) != now[name]):
+            raise InputError(
+                f"{self.path} holds a data set made with {name} {was.get(name)}, not {now[name]}. "
+                "Repeat that command to finish it, or choose another --out."
+            )
+        return None
+
+
+def write_dataset(
+    model: "Vec2Face", out: Path, request: Request, attributes: Sequence[Attribute], processes: int
+) -> dict[str, Any]:
+    require_range("processes", processes, 1)
+    if attributes and processes > 1:
+        raise InputError("Attributes of your own cannot pass to other processes. Use processes=1.")
+    devices = [choose_device(str(model.device), rank) for rank in range(processes)]
+    folder, portraitist = DatasetFolder(out), Portraitist(model, request, attributes)
+    order = {
+        "format_version": FORMAT_VERSION,
+        "digital_source_type": source_type(),
+        "model": f"{checksum_of(model):08x}",
+        "request": request.model_dump(),
+        "attributes": [[goal.name, goal.target, goal.tolerance] for goal in attributes],
+    }
+    folder.require_same(order)
+    if not len(model.people):
+        warnings.warn(
+            "The model does not know its training people, so no face is checked against them.", stacklevel=3
+        )
+    is_new = not folder.manifest.exists() and not folder.identities.exists()
+    identities = _identities(model, request) if is_new else None  # before any file, since they may not fit
+    with exclusively(out):
+        folder.require_same(order)
+        if not folder.manifest.exists():
+            write_atomically(folder.order, json.dumps(order).encode())
+            if identities is not None:
+                write_atomically(folder.identities, safetensors.torch.save({"identities": identities}))
+            with _workers(model, folder, devices):
+                write_share(folder, portraitist, 0, processes)
+            _write_manifest(folder, order, request)
+        shutil.rmtree(folder.work, ignore_errors=True)
+    manifest = json.loads(folder.manifest.read_bytes())
+    _warn_of_shortfalls(manifest, request)
+    return manifest
+
+
+def _identities(model: "Vec2Face", request: Request) -> Tensor:
+    assert request.separation is not None
+    return separated_identities(
+        model.space, model.people, request.identities, request.separation, request.seed
+    )
+
+
+def write_share(folder: DatasetFolder, portraitist: Portraitist, rank: int, processes: int) -> None:
+    """Each process uses one thread, because rounding depends on their number."""
+    identities, suffix = (
+        safetensors.torch.load_file(folder.identities)["identities"],
+        portraitist.request.format,
+    )
+    numbers = [n for n in range(rank, len(identities), processes) if not folder.person(n).exists()]
+    console, threads = Console(stderr=True), torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        for number in track(numbers, "People", console=console, disable=rank > 0 or not console.is_terminal):
+            pictures, rejected = portraitist.pictures(number, identities[number])
+            partial, person = folder.work / f"{number:06d}", folder.person(number)
+            partial.mkdir(exist_ok=True)
+            files = []
+            for index, picture in enumerate(pictures):
+                name = f"{index:03d}.{suffix}"
+                (partial / name).write_bytes(encode_picture(picture.face, f".{suffix}"))
+                scores = {k: round(v, 4) for k, v in vars(picture).items() if isinstance(v, float)}
+                files.append({"file": f"{person.name}/{name}", **scores, "missed": picture.missed})
+            record = {"folder": person.name, "rejected": rejected, "pictures": files}
+            write_atomically(folder.record(number), json.dumps(record).encode())
+            partial.rename(person)
+    finally:
+        torch.set_num_threads(threads)
+
+
+@contextmanager
+def _workers(model: "Vec2Face", folder: DatasetFolder, devices: list[torch.device]) -> Iterator[None]:
+    """They end when their input closes, so none outlives this process."""
+    if len(devices) == 1:
+        yield
+        return
+    file = folder.work / "model.safetensors"
+    Archive.of_model(model, "vec2face").write(file)
+    workers = [
+        subprocess.Popen(
+            [sys.executable, "-m", WORKER_MODULE, *map(str, (folder.path, file, device, rank, len(devices)))],
+            stdin=subprocess.PIPE,
+            start_new_session=True,
+        )
+        for rank, device in enumerate(devices)
+        if rank
+    ]
+    try:
+        yield
+        if any(worker.wait() for worker in workers):
+            raise RunFailed("A worker process failed; its message is above. Repeat the command to continue.")
+    finally:
+        for worker in workers:
+            worker.communicate()
+
+
+def _write_manifest(folder: DatasetFolder, order: dict[str, Any], request: Request) -> None:
+    people = [json.loads(folder.record(number).read_bytes()) for number in range(request.identities)]
+    write_atomically(folder.manifest, json.dumps(order | {"people": people}).encode())
+
+
+def _warn_of_shortfalls(manifest: dict[str, Any], request: Request) -> None:
+    pictures = [picture for person in manifest["people"] for picture in person["pictures"]]
+    if lacking := request.identities * request.per_identity - len(pictures):
+        warnings.warn(
+            f"{lacking:,} pictures are left out, because every try was too like a training person. "
+            "Train for longer, or raise --tries or --match.",
+            stacklevel=4,
+        )
+    if missed := sum(bool(picture["missed"]) for picture in pictures):
+        warnings.warn(
+            f"{missed:,} pictures miss an attribute's target. The manifest names them.", stacklevel=4
+        )

@@ -1,0 +1,111 @@
+"""Whether faces keep their identity, whether invented people are distinct and new, and what they teach."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from ganloom.errors import InputError, require_range
+from ganloom.faces import scores
+from ganloom.faces.arcface import quick_recogniser
+from ganloom.faces.data import BATCH, People, Split, read_for_scoring
+from ganloom.faces.encoder import IdentityEncoder
+from ganloom.faces.pair_lists import accuracy_on, read_pair_list
+from ganloom.losses.similarity import ssim
+from ganloom.media.pictures import as_saved
+from ganloom.randomness import generator_for
+
+if TYPE_CHECKING:
+    from ganloom.recipes.vec2face.model import Vec2Face
+
+PER_IDENTITY, PER_IDENTITY_TO_TEACH = 4, 20
+MOST_RECONSTRUCTED = 2000
+
+
+def evaluate(
+    model: "Vec2Face",
+    data: Path,
+    count: int,
+    seed: int,
+    identity_encoder: str | Path | None,
+    recogniser: bool,
+    dataset: str | Path | None,
+    pairs: str | Path | None,
+) -> dict[str, Any]:
+    require_range("count", count, 2)
+    if pairs and not recogniser:
+        raise InputError("--pairs has an effect only with --recogniser. Add that, or leave it out.")
+    side, split = model.spec.side, model.spec.split
+    training, people, who = read_for_scoring(data, side, split)
+    listed = read_pair_list(Path(pairs), data, side) if pairs else None
+    if training is None and model.training_data and model.training_data.exists():
+        training = read_for_scoring(model.training_data, side, split)[0]
+    judges = {"": model.encoder}
+    if identity_encoder:
+        judges["second_encoder_"] = model.judge(identity_encoder, people)
+
+    result = _reconstruction(model, people, judges, seed)
+    with TemporaryDirectory() as temporary:
+        if dataset is None:
+            pictures = PER_IDENTITY_TO_TEACH if recogniser else PER_IDENTITY
+            model.dataset(temporary, identities=count, per_identity=pictures, seed=seed)
+        invented = read_for_scoring(Path(dataset or temporary), side, Split())[1]
+        result |= _invented(model, invented)
+        for name, teachers in {"synthetic": invented, "real": training}.items() if recogniser else ():
+            accuracy = None
+            if teachers is not None:
+                vectors = quick_recogniser(teachers, model.device, seed).vectors(
+                    (listed or [people])[0].batches()
+                )
+                accuracy = (
+                    accuracy_on(vectors, *listed[1:])
+                    if listed
+                    else scores.verification(vectors, people.labels)
+                )
+            result[f"verification_trained_on_{name}"] = accuracy
+    facts = {"scored_on": who, "people": len(people.names), "invented_people": len(invented.names)}
+    return result | facts | {"encoder": model.spec.encoder.kind}
+
+
+def _reconstruction(
+    model: "Vec2Face", people: People, judges: dict[str, IdentityEncoder], seed: int
+) -> dict[str, Any]:
+    chosen = torch.arange(0, len(people), -(-len(people) // MOST_RECONSTRUCTED))
+    photos, labels = people.pictures(chosen.tolist()), people.labels
+    faces = as_saved(model.faces(model.encoder.vectors(photos.split(BATCH)), generator_for(seed, "evaluate")))
+    result: dict[str, Any] = {
+        "psnr": (10 * (4 / (faces - photos).square().mean((1, 2, 3))).log10()).mean().item(),
+        "ssim": torch.cat(list(map(ssim, faces.split(BATCH), photos.split(BATCH)))).mean().item(),
+    }
+    for prefix, judge in judges.items():
+        real, drawn = judge.vectors(people.batches()), judge.vectors(faces.split(BATCH))
+        found = scores.nearest_person(drawn, real, labels, left_out=[chosen])
+        result[f"{prefix}identity_cosine"] = torch.cosine_similarity(drawn, real[chosen]).mean().item()
+        result[f"{prefix}retrieval"] = scores.share(found == labels[chosen])
+        result[f"{prefix}real_retrieval"] = scores.identification(real, labels)
+    return result
+
+
+def _invented(model: "Vec2Face", invented: People) -> dict[str, float | None]:
+    vectors, match = model.encoder.vectors(invented.batches()), float(model.space.match)
+    means = scores.person_means(vectors, invented.labels)
+    to_earlier = torch.cat(
+        [
+            (scores.cosines(rows, means) + 1).tril(256 * block - 1).amax(1) - 1
+            for block, rows in enumerate(means.split(256))
+        ]
+    )
+    to_real = _nearest(vectors, model.people.cpu()) if len(model.people) else None
+    return {
+        "separability": scores.share(to_earlier < match),
+        "consistency": torch.cosine_similarity(vectors, means[invented.labels]).mean().item(),
+        "leakage": None if to_real is None else scores.share(to_real >= match),
+        "nearest_real_cosine": None if to_real is None else to_real.max().item(),
+        "match_cosine": match,
+    }
+
+
+def _nearest(vectors: Tensor, others: Tensor) -> Tensor:
+    return torch.cat([scores.cosines(rows, others).amax(1) for rows in vectors.split(256)])

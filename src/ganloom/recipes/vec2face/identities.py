@@ -1,0 +1,56 @@
+"""Drawing identity vectors that are far from each other and from real people."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ganloom.errors import InputError
+from ganloom.faces.space import IdentitySpace
+from ganloom.randomness import generator_for
+
+BLOCK = 2048  # vectors that are compared with as many others at once
+FULL = 0.002  # the space counts as full when no more than this share of candidates is accepted
+
+
+def separated_identities(space: IdentitySpace, real: Tensor, count: int, limit: float, seed: int) -> Tensor:
+    """(count, length) on the CPU, with all cosines below `limit`. Memory is twice that, and one block."""
+    device, length = space.between.device, len(space.between)
+    chosen, found = torch.empty(count, length), 0
+    taken = torch.empty(len(real) + count, length, device=device)
+    taken[: len(real)] = F.normalize(real, dim=1)
+    random = generator_for(seed, "identities")
+    while found < count:
+        vectors = space.invented(torch.randn(BLOCK, length, generator=random).to(device))
+        units, occupied = F.normalize(vectors, dim=1), len(real) + found
+        for others in taken[:occupied].split(BLOCK) if occupied else ():
+            is_clear = (units @ others.T).amax(1) < limit
+            vectors, units = vectors[is_clear], units[is_clear]
+        clear_share, kept = len(units) / BLOCK, _apart(units, limit)[: count - found]
+        chosen[found : found + len(kept)] = vectors[kept].cpu()
+        taken[occupied : occupied + len(kept)] = units[kept]
+        found += len(kept)
+        if found < count and (fitting := _capacity(clear_share, occupied, found, count)) is not None:
+            raise InputError(
+                f"Only about {fitting:,} identities fit at a separation of {limit:.2f}, not {count:,}. "
+                "Ask for fewer, or raise --separation."
+            )
+    return chosen
+
+
+def _apart(units: Tensor, limit: float) -> Tensor:
+    """Those that are not too near to an earlier one that is kept."""
+    clashes, is_kept = (units @ units.T >= limit).triu(1).cpu(), torch.ones(len(units), dtype=torch.bool)
+    for index in clashes.any(1).nonzero()[:, 0].tolist():
+        if is_kept[index]:
+            is_kept &= ~clashes[index]
+    return is_kept.nonzero()[:, 0]
+
+
+def _capacity(clear_share: float, occupied: int, found: int, wanted: int) -> int | None:
+    """How many fit, once it is plain that `wanted` do not. The clear share falls exponentially."""
+    if clear_share <= FULL:
+        return found
+    estimate = occupied * math.log(FULL) / math.log(clear_share) if clear_share < 0.8 else math.inf
+    return round(estimate) if found > 5 * BLOCK and wanted > 4 * estimate else None

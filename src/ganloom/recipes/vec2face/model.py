@@ -1,0 +1,155 @@
+"""A trained Vec2Face: faces from vectors or photos, whole data sets, and scores."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from ganloom.errors import InputError, cause_of, require_range
+from ganloom.faces.encoder import aligned_face
+from ganloom.faces.generating import FaceModel, FaceSpec
+from ganloom.media.pictures import PictureLike, to_pil
+from ganloom.randomness import generator_for
+from ganloom.recipes.vec2face.attributes import Attribute
+from ganloom.recipes.vec2face.dataset import write_dataset
+from ganloom.recipes.vec2face.evaluation import evaluate
+from ganloom.recipes.vec2face.networks import Generator
+from ganloom.recipes.vec2face.request import Request
+from ganloom.recipes.vec2face.settings import Networks
+from ganloom.recipes.vec2face.turns import STRENGTH, Turns
+
+
+class Spec(FaceSpec):
+    networks: Networks
+    people: int = 0
+
+
+class Vec2Face(FaceModel):
+    spec_type = Spec
+    spec: Spec
+    people: Tensor  # each training person's mean vector, to keep invented people away from
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        self.generator = Generator(spec.networks, spec.encoder.length, spec.side)
+        self.turns = Turns(spec.encoder.length) if spec.networks.turns else None
+        self.register_buffer("people", torch.zeros(spec.people, spec.encoder.length))
+
+    def mask(self, count: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
+        chances = torch.rand(count, 1 + self.generator.tokens, generator=random).to(self.device)
+        return self.generator.mask(chances, self.spec.networks.render_masking)
+
+    def codes(self, vectors: Tensor, turns: Tensor | None = None) -> Tensor:
+        """What the generator takes. By default the heads are turned as the vectors suggest."""
+        vectors = vectors.to(self.device)
+        if self.turns is None:
+            return vectors / self.space.deviation
+        turns = self.turns.guess(vectors) if turns is None else turns
+        return torch.cat([vectors / self.space.deviation, STRENGTH * turns[:, None]], 1)
+
+    def turns_at(self, chances: Tensor) -> Tensor | None:
+        return None if self.turns is None else self.turns.at(chances)
+
+    def forward(self, codes: Tensor, mask: tuple[Tensor, Tensor]) -> Tensor:
+        return self.generator(codes, *mask)[0].clamp(-1, 1)
+
+    @torch.no_grad()
+    def faces(self, vectors: Tensor, random: torch.Generator, turns: Tensor | None = None) -> Tensor:
+        """On the CPU. `random` decides the masks."""
+        parts = self.codes(vectors, turns).split(32)
+        return torch.cat([self(part, self.mask(len(part), random)).cpu() for part in parts])
+
+    def draw(self, random: torch.Generator) -> Tensor:
+        """A person who does not exist. Unlike `dataset`, this does not check for likeness to real ones."""
+        person, photo = torch.randn(2, 1, self.spec.encoder.length, generator=random)
+        return self.faces(self.space.varied(self.space.invented(person), photo), random)[0]
+
+    def render(
+        self, source: PictureLike, *, variations: int = 1, noise: float | None = None, seed: int = 0
+    ) -> list[Image.Image]:
+        """Faces for an aligned picture, or for one identity vector (length,) as the encoder's file gives it.
+
+        `noise` varies the vector: by 1 as much as one person's photos do. Default: 0 for one face, else 0.4.
+        """
+        require_range("variations", variations, 1)
+        noise = 0.4 * (variations > 1) if noise is None else noise
+        require_range("noise", noise, 0)
+        if isinstance(source, Tensor) and source.ndim == 1:
+            if len(source) != self.spec.encoder.length or not source.isfinite().all():
+                raise InputError(
+                    f"A vector for this model must be {self.spec.encoder.length} finite numbers."
+                )
+            vector = source.float().cpu()[None] - self.encoder.centre.cpu()
+        else:
+            vector = self.encoder.vectors([aligned_face(source, self.spec.side)[None]])
+        pictures = []
+        for index in range(variations):
+            random = generator_for(seed, "render", index)
+            varied = self.space.varied(vector, torch.randn(vector.shape, generator=random), noise)
+            pictures.append(to_pil(self.faces(varied, random)[0]))
+        return pictures
+
+    def read_vectors(self, path: Path) -> Tensor:
+        """(count, length), from an .npy file."""
+        length = self.spec.encoder.length
+        try:
+            array = np.load(path, mmap_mode="r", allow_pickle=False)
+            vectors = torch.from_numpy(np.atleast_2d(array).astype(np.float32))
+        except (OSError, ValueError, EOFError, TypeError) as error:
+            raise InputError(
+                f"Cannot read vectors from {path}: {cause_of(error)}. Save plain numbers."
+            ) from None
+        if vectors.shape[1:] != (length,) or not len(vectors) or not vectors.isfinite().all():
+            raise InputError(
+                f"{path} holds an array {array.shape}, and this model takes rows of {length} finite numbers. "
+                "Compute them with the model's own encoder."
+            )
+        return vectors
+
+    def dataset(
+        self,
+        out: str | Path,
+        *,
+        identities: int,
+        per_identity: int,
+        attributes: Sequence[Attribute] = (),
+        processes: int = 1,
+        **options: Any,
+    ) -> dict[str, Any]:
+        """Write a folder for each invented person and return the manifest. The same call resumes after a kill.
+
+        `options` are the other flags of `ganloom vec2face dataset`; `attributes` are goals of your own.
+        """
+        request = Request.of(self, identities=identities, per_identity=per_identity, **options)
+        return write_dataset(self, Path(out), request, attributes, processes)
+
+    def evaluate(
+        self,
+        data: str | Path | None = None,
+        *,
+        count: int = 200,
+        seed: int = 0,
+        identity_encoder: str | Path | None = None,
+        recogniser: bool = False,
+        dataset: str | Path | None = None,
+        pairs: str | Path | None = None,
+    ) -> dict[str, Any]:
+        """Score the held-out people's reconstructions, and `count` invented people or those in `dataset`.
+
+        With `recogniser`, train one on them and one on the real people, and verify real faces with both.
+        """
+        return evaluate(
+            self, self.data_to_score(data), count, seed, identity_encoder, recogniser, dataset, pairs
+        )
+
+    def forward_for_export(self, vectors: Tensor, masked: Tensor, kept: Tensor) -> Tensor:
+        return self(self.codes(vectors - self.encoder.centre), (masked, kept))
+
+    def inputs_for_export(self, count: int) -> dict[str, Tensor]:
+        masked, kept = self.mask(count, torch.default_generator)
+        vectors = self.space.invented(torch.randn(count, self.spec.encoder.length)) + self.encoder.centre
+        return {"vectors": vectors, "masked": masked, "kept": kept.contiguous()}

@@ -1,0 +1,95 @@
+"""The pictures of one invented person: varied, optimised, and unlike everyone that the model has seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ganloom.faces.detection import Detector
+from ganloom.faces.scores import cosines
+from ganloom.media.pictures import as_saved
+from ganloom.randomness import generator_for
+from ganloom.recipes.vec2face.attributes import Attribute, optimised, quality, turned
+from ganloom.recipes.vec2face.request import Request
+
+if TYPE_CHECKING:
+    from ganloom.recipes.vec2face.model import Vec2Face
+
+AMOUNTS = (1.0, 0.6, 1.4, 1.0, 0.6)  # of variation, in turn: the paper's σ of 0.5, 0.3 and 0.7
+PUSH = 0.03  # of a vector's length, away from the real person, for every rejection
+
+
+@dataclass(frozen=True)
+class Picture:
+    face: Tensor
+    identity_cosine: float
+    nearest_real_cosine: float | None
+    missed: list[str]
+
+
+class Portraitist:
+    def __init__(self, model: "Vec2Face", request: Request, attributes: Sequence[Attribute] = ()) -> None:
+        self.model, self.request = model, request
+        self.person_goals = [quality(model, request.quality)] if request.quality else []
+        self.picture_goals = list(attributes)
+        self.pose_goals = (
+            [] if request.yaw is None else [turned(Detector(request.detector).to(model.device), request.yaw)]
+        )
+        self.real = F.normalize(model.people, dim=1).cpu()
+
+    @torch.no_grad()
+    def pictures(self, number: int, identity: Tensor) -> tuple[list[Picture], int]:
+        """Those of person `number`, and how many were rejected. They are too few if the tries run out."""
+        model, request, random = self.model, self.request, generator_for(self.request.seed, "person", number)
+        centre, missed_by_all = identity[None], list[str]()
+        if self.person_goals:
+            code, _, (missed_by_all,) = optimised(
+                model, model.codes(centre), centre, self.person_goals, request.tries, random
+            )
+            centre = code[:, : len(identity)] * float(model.space.deviation)
+        amounts = request.variation * torch.tensor(AMOUNTS).repeat(request.per_identity)[:, None]
+        pushes = torch.zeros(request.per_identity, len(identity))
+        done: dict[int, Picture] = {}
+        rejected = 0
+        for _ in range(request.tries):
+            if not (slots := [slot for slot in range(request.per_identity) if slot not in done]):
+                break
+            noise = torch.randn(len(slots), len(identity), generator=random)
+            vectors = model.space.varied(centre - pushes[slots], noise, amounts[slots])
+            faces, missed = self._faces(slots, vectors, identity, random)
+            seen = model.encoder.vectors(faces.split(32))
+            for slot, face, vector, goals in zip(slots, faces, seen, missed, strict=True):
+                likeness = self.real @ F.normalize(vector, dim=0)
+                nearest = float(likeness.max()) if len(likeness) else None
+                if nearest is not None and request.match is not None and nearest >= request.match:
+                    pushes[slot] += PUSH * identity.norm() * self.real[likeness.argmax()]
+                    rejected += 1
+                else:
+                    own = float(cosines(vector[None], identity[None]))
+                    done[slot] = Picture(face, own, nearest, sorted({*goals, *missed_by_all}))
+        return [done[slot] for slot in sorted(done)], rejected
+
+    def _faces(
+        self, slots: list[int], vectors: Tensor, identity: Tensor, random: torch.Generator
+    ) -> tuple[Tensor, list[list[str]]]:
+        request, missed = self.request, [list[str]() for _ in slots]
+        is_turned = torch.tensor(slots) >= round(request.per_identity * (1 - request.yaw_share))
+        chances = torch.rand(len(slots), generator=random)
+        if self.pose_goals and request.yaw:  # these start from the furthest turn, to either side
+            chances = torch.where(is_turned, chances.round(), chances)
+        turns = self.model.turns_at(chances)
+        codes, faces = self.model.codes(vectors, turns), self.model.faces(vectors, random, turns)
+        for chosen, goals in (
+            (~is_turned, self.picture_goals),
+            (is_turned, self.picture_goals + self.pose_goals),
+        ):
+            for rows in chosen.nonzero()[:, 0].split(16) if goals and chosen.any() else ():
+                _, faces[rows], misses = optimised(
+                    self.model, codes[rows], identity[None], goals, request.tries, random
+                )
+                for row, names in zip(rows.tolist(), misses, strict=True):
+                    missed[row] = names
+        return as_saved(faces), missed

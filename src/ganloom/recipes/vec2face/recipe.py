@@ -1,0 +1,194 @@
+"""Vec2Face as a recipe: a photo's identity vector must be enough to draw the photo again."""
+
+import copy
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ganloom.engine.recipe import Batch, Phase, Progress, Stage
+from ganloom.engine.schedules import Decay
+from ganloom.faces.augment import mirrored, moved
+from ganloom.faces.data import FaceSet, People
+from ganloom.faces.generating import FaceGeneratorRecipe, identity_distance
+from ganloom.losses.adversarial import LEAST_SQUARES
+from ganloom.losses.similarity import LPIPS, Perceptual, ssim
+from ganloom.media.pictures import contact_sheet
+from ganloom.nets.muon import Muon
+from ganloom.randomness import generator_for
+from ganloom.recipes.vec2face.importing import import_vec2face
+from ganloom.recipes.vec2face.model import Vec2Face
+from ganloom.recipes.vec2face.networks import Generator, PatchCritic
+from ganloom.recipes.vec2face.settings import Vec2FaceSettings
+from ganloom.recipes.vec2face.turns import measure_turns
+
+BETAS, WEIGHT_DECAY = (0.9, 0.99), 0.01
+
+
+class Numbered:
+    """Each photo with its number, by which its vector is found."""
+
+    def __init__(self, people: People) -> None:
+        self.people = people
+
+    def __len__(self) -> int:
+        return len(self.people)
+
+    def __getitem__(self, index: int) -> tuple[Tensor, int]:
+        return self.people[index][0], index
+
+
+class Vec2FaceRecipe(FaceGeneratorRecipe):
+    settings_type: ClassVar = Vec2FaceSettings
+    model_type = Vec2Face
+    settings: Vec2FaceSettings
+    model: Vec2Face
+    generator: Generator
+
+    def __init__(self, settings: Vec2FaceSettings, data: FaceSet) -> None:
+        super().__init__(settings, data)
+        self.build_model(networks=settings.model, people=len(data.training.names))
+        self.generator, loss = copy.deepcopy(self.model.generator), settings.loss
+        self.critic = PatchCritic(settings.critic) if loss.adversarial else nn.Module()
+        if loss.perceptual:
+            weights = loss.backbone_weights
+            self.perceptual = (
+                LPIPS(loss.lpips, weights) if loss.lpips else Perceptual(loss.backbone, weights, 2)
+            )
+
+    def generator_stages(self) -> list[Stage]:
+        optim, batch, photos = self.settings.optim, self.settings.train.batch, Numbered(self.data.training)
+        drawing = Stage("drawing", math.ceil(optim.pictures / batch), photos)
+        if not optim.sketching_pictures or self.settings.init_from:
+            return [drawing]
+        return [Stage("sketching", math.ceil(optim.sketching_pictures / batch), photos, cost=0.45), drawing]
+
+    def sketching_loss(self, batch: Batch) -> dict[str, Tensor]:
+        """A quick start. The noise keeps the generator from learning the photos by heart."""
+        photos, vectors, turns = self._examples(batch)
+        space, (person, photo) = self.model.space, batch.randn(2, vectors.shape[1]).unbind(1)
+        faces, _ = self._draw(
+            batch, vectors + 0.3 * space.invented(person) + 0.5 * photo @ space.within, turns
+        )
+        return {"pixel": F.l1_loss(faces, photos), "structure": 0.2 * (1 - ssim(faces, photos).mean())}
+
+    def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
+        loss, space, (photos, vectors, turns) = self.settings.loss, self.model.space, self._examples(batch)
+        if loss.invented:
+            person, photo = batch.randn(2, vectors.shape[1]).unbind(1)
+            vectors[1::2] = (space.invented(person) + photo @ space.within)[1::2]
+        faces, token_error = self._draw(batch, vectors, turns)
+        seen = moved(faces, batch, loss.jitter)
+        batch.leave("fake", seen)
+        batch.leave("real", moved(photos, batch, loss.jitter))
+
+        y, x = (faces[::2], photos[::2]) if loss.invented else (faces, photos)
+        terms = {
+            "pixel": loss.pixel * F.mse_loss(y, x),
+            "structure": loss.structure * (1 - ssim(y, x).mean()),
+            "identity": loss.identity * identity_distance(self.encoder(seen), vectors),
+            "token": loss.token * token_error,
+        }
+        if loss.perceptual:
+            terms["lpips" if loss.lpips else "perceptual"] = loss.perceptual * self.perceptual(y, x)
+        if self._has_critic(batch.progress):
+            fooling = LEAST_SQUARES.generator(self.critic(seen))
+            terms["adversarial"] = loss.adversarial * self._balance(terms, fooling) * fooling
+        return terms
+
+    def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
+        real, fake = self.critic(torch.cat([batch.take("real"), batch.take("fake")])).chunk(2)
+        batch.report_scores(real, fake)
+        return {"adversarial": LEAST_SQUARES.critic(real, fake)}
+
+    def _examples(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """Photos, their vectors and their turns."""
+        (pictures, numbers), views = batch.examples, (batch.rand() * self.vectors.shape[1]).long()
+        return (
+            mirrored(pictures / 127.5 - 1, views == 1),
+            self.vectors[numbers, views],
+            self.turns[numbers, views],
+        )
+
+    def _draw(self, batch: Batch, vectors: Tensor, turns: Tensor) -> tuple[Tensor, Tensor]:
+        mask = self.generator.mask(batch.rand(1 + self.generator.tokens), self.settings.model.masking)
+        return self.generator(self.model.codes(vectors.float(), turns), *mask)
+
+    @cached_property
+    def turns(self) -> Tensor:
+        people, views = self.data.training, 1 + self.settings.faces.mirror
+        turns = measure_turns(people, views) if self.model.turns else torch.zeros(len(people), views)
+        return turns.to(self.model.device)
+
+    def _balance(self, others: Mapping[str, Tensor], fooling: Tensor) -> Tensor | float:
+        if not self.settings.loss.adaptive:
+            return 1.0
+        last = self.generator.painter.conv_out.weight
+        theirs, its = (
+            torch.autograd.grad(term, last, retain_graph=True)[0].norm()
+            for term in (torch.stack(list(others.values())).sum(), fooling)
+        )
+        return 0.8 * (theirs / (its + 1e-4)).clamp(max=1e4)
+
+    def _has_critic(self, progress: Progress) -> bool:
+        return (
+            self.settings.loss.adversarial > 0 and progress.fraction >= self.settings.loss.adversarial_start
+        )
+
+    def _rate(self, progress: Progress) -> float:
+        warmup = max(self.settings.optim.warmup * (progress.steps or 1000), 1)
+        gone = max(0.0, progress.planned_step - warmup) / max((progress.steps or 1000) - warmup, 1)
+        return min(1.0, (progress.planned_step + 1) / warmup) * (1 + math.cos(math.pi * min(gone, 1))) / 2
+
+    def generator_phases(self, stage: str) -> list[Phase]:
+        optim = self.settings.optim
+
+        def adamw(network: nn.Module) -> torch.optim.Optimizer:
+            return torch.optim.AdamW(
+                network.parameters(), optim.rate, BETAS, weight_decay=WEIGHT_DECAY, fused=True
+            )
+
+        optimizer = (
+            Muon(self.generator.parameters(), optim.rate, BETAS, optim.muon_rate, momentum=0.8)
+            if optim.muon_rate
+            else adamw(self.generator)
+        )
+        _ = self.turns  # measured here, outside a step's reduced precision
+        if stage == "sketching":
+            return [
+                Phase(
+                    "sketching", optimizer, self.sketching_loss, schedule=Decay("constant", warmup_steps=20)
+                )
+            ]
+        phases = [Phase("generator", optimizer, self.generator_loss, schedule=self._rate)]
+        if self.settings.loss.adversarial:
+            phases.append(Phase("critic", adamw(self.critic), self.critic_loss, self._has_critic))
+        return phases
+
+    def after_generator_step(self, progress: Progress) -> None:
+        self.average_generator(progress, self.settings.optim.ema)
+
+    def learn_people(self, vectors: Tensor, means: Tensor) -> None:
+        self.model.people.copy_(means)
+        if self.model.turns:
+            self.model.turns.fit(vectors, self.turns)
+
+    def preview(self) -> Mapping[str, Tensor]:
+        """Photos, each beside the face that its vector gives; and invented people."""
+        photos = self.data.shown.pictures(self.data.shown.spread(16))
+        faces = self.model.faces(self.encoder.vectors([photos]), generator_for("preview"))
+        return {
+            "samples": contact_sheet(torch.stack([photos, faces], 1).flatten(0, 1), min(8, 2 * len(photos))),
+            "invented": contact_sheet(self.model.generate(16), 8),
+        }
+
+    @classmethod
+    def import_model(
+        cls, path: Path, *, identity_encoder: str | Path | None = None
+    ) -> tuple[Vec2Face, dict[str, Tensor]]:
+        return import_vec2face(path, identity_encoder), {}

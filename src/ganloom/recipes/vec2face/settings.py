@@ -1,0 +1,185 @@
+"""Vec2Face's options and presets."""
+
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from ganloom.config.settings import Section, Share
+from ganloom.faces.settings import LARGE_RECOGNISER, TINY_RECOGNISER, FaceGeneratorSettings
+
+Masking = tuple[Annotated[float, Field(ge=0, le=0.9)], Share]
+
+
+class Networks(Section):
+    width: PositiveInt = 128
+    """The length of a token. There is one for every 16×16 pixels."""
+    blocks: tuple[PositiveInt, PositiveInt] = (1, 1)
+    """Transformer blocks of the encoder and of the decoder."""
+    heads: tuple[PositiveInt, PositiveInt] = (2, 2)
+    """Their attention heads."""
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0
+    """Within the transformer."""
+    masking: Masking = (0.5, 0.75)
+    """The least and the usual share of tokens that are masked in training."""
+    render_masking: Masking = (0.5, 0.75)
+    """The same afterwards."""
+    positions: PositiveFloat = 0.7
+    """The first deviation of the position vectors. Small ones take long to tell the tokens apart."""
+    projection: PositiveInt = 96
+    """Channels that pass from the transformer to the picture decoder."""
+    widths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (96, 64, 48, 24, 16)
+    """The picture decoder's channels, from coarse to fine."""
+    depth: PositiveInt = 1
+    """Its residual blocks at each size."""
+    groups: PositiveInt = 2
+    """Of its group norms."""
+    turns: bool = True
+    """Also tell the generator how far the head is turned, as measured from the photos' symmetry."""
+    published_shortcut: bool = False
+    """Where the width changes, leave the input out of the sum, as the original's weights need."""
+
+    @model_validator(mode="after")
+    def _divisible(self) -> Self:
+        if any(self.width % heads for heads in self.heads):
+            raise ValueError(f"model.heads {list(self.heads)} must divide model.width ({self.width})")
+        if any(width % self.groups for width in self.widths):
+            raise ValueError(f"model.groups ({self.groups}) must divide model.widths {list(self.widths)}")
+        return self
+
+
+class Critic(Section):
+    width: Annotated[int, Field(ge=8, multiple_of=8)] = 16
+    """Channels of its first layer."""
+    kernels: tuple[PositiveInt, PositiveInt, PositiveInt] = (3, 3, 3)
+    """The sizes of that layer's three parallel convolutions."""
+
+
+class Losses(Section):
+    pixel: NonNegativeFloat = 1
+    """The weight of the squared error."""
+    perceptual: NonNegativeFloat = 0.2
+    """The weight of the distance between the backbone's features."""
+    structure: NonNegativeFloat = 0.1
+    """The weight of 1 − SSIM."""
+    identity: NonNegativeFloat = 0.3
+    """The weight of the cosine distance between identity vectors."""
+    token: NonNegativeFloat = 0.01
+    """The weight of restoring the masked tokens."""
+    adversarial: NonNegativeFloat = 0.05
+    """The weight of fooling the critic. At 0 there is no critic."""
+    adversarial_start: Annotated[float, Field(ge=0, lt=1)] = 0.2
+    """The share of training that passes before the critic joins."""
+    adaptive: bool = False
+    """Also scale that weight by the ratio of the other terms' gradient to its own, at the last layer."""
+    invented: bool = True
+    """Give every second example a random identity and no photo, so that few people teach the whole space."""
+    jitter: Annotated[float, Field(ge=0, le=2)] = 0.5
+    """Move pictures before the encoder and the critic see them, so that fine noise cannot fool those."""
+    backbone: str = "timm/resnet18.a1_in1k"
+    """The timm model of the perceptual term, or random."""
+    backbone_weights: str | None = None
+    """Its weights, instead of downloading them. With loss.lpips, VGG-16's."""
+    lpips: str | None = None
+    """The file of LPIPS's linear heads, vgg.pth. The perceptual term is then LPIPS itself."""
+
+
+class Optimisation(Section):
+    pictures: PositiveInt = 40_000
+    """Pictures to show, when no length is given."""
+    sketching_pictures: NonNegativeInt = 25_000
+    """Pictures of a quick first stage, without the encoder or the critic. At 0 there is none."""
+    rate: PositiveFloat = 0.001
+    """AdamW's learning rate. The generator's warms up, and then falls to 0 along a cosine."""
+    muon_rate: NonNegativeFloat = 0.001
+    """Train the generator's weight matrices with Muon at this rate. At 0, AdamW trains them like the rest."""
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.02
+    """The share of training that warms up."""
+    ema: Annotated[float, Field(ge=0, lt=1)] = 0.99
+    """The decay of the weight average that becomes the model. 0 keeps the last weights."""
+
+
+PUBLISHED = Networks(
+    width=768,
+    blocks=(12, 8),
+    heads=(12, 16),
+    dropout=0.1,
+    render_masking=(0.1, 0.15),
+    positions=0.02,
+    projection=256,
+    widths=(512, 256, 256, 128, 128),
+    depth=2,
+    groups=32,
+    turns=False,
+    published_shortcut=True,
+)
+
+
+class Vec2FaceSettings(FaceGeneratorSettings):
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "tiny": {
+            "size": 32,
+            "train": {"batch": 4, "microbatch": 2},
+            "recogniser": TINY_RECOGNISER,
+            "model": {"width": 16, "projection": 8, "widths": [8, 8, 8, 4, 4]},
+            "critic.width": 8,
+            "loss": {"backbone": "random", "adversarial_start": 0},
+            "optim": {"pictures": 320, "sketching_pictures": 100, "rate": 0.00005, "muon_rate": 0},
+            "log.every": 1,
+        },
+        "cpu": {"size": 64, "train": {"batch": 8, "clip": 2}},
+        "gpu": {
+            "size": 112,
+            "train": {"batch": 32, "clip": 2, "workers": 8},
+            "recogniser": LARGE_RECOGNISER | {"pictures": 1_000_000},
+            "model": {"width": 384, "blocks": [4, 4], "heads": [6, 6], "projection": 256, "depth": 2}
+            | {"widths": [256, 256, 128, 96, 64], "groups": 8},
+            "critic.width": 64,
+            "optim": {"pictures": 3_000_000, "rate": 0.0003, "muon_rate": 0.0003, "ema": 0.998},
+        },
+        "paper": {
+            "size": 112,
+            "epochs": 100,
+            "train": {"batch": 128, "microbatch": 32, "clip": 2, "workers": 8},
+            "faces.mirror": False,
+            "recogniser": LARGE_RECOGNISER,
+            "model": PUBLISHED.model_dump(),
+            "critic": {"width": 64, "kernels": [3, 7, 15]},
+            "loss": {"identity": 1, "token": 1, "adversarial": 1, "adversarial_start": 0.8}
+            | {"invented": False, "jitter": 0},
+            "optim": {
+                "rate": 4e-5 * 128 / 112,
+                "muon_rate": 0,
+                "warmup": 0.05,
+                "ema": 0,
+                "sketching_pictures": 0,
+            },
+        },
+    }
+
+    model: Networks = Networks()
+    critic: Critic = Critic()
+    loss: Losses = Losses()
+    optim: Optimisation = Optimisation()
+
+    def idle_options(self) -> dict[str, str]:
+        idle, loss = super().idle_options(), self.loss
+        if not loss.adversarial:
+            names = ("critic.*", "loss.adversarial_start", "loss.adaptive")
+            idle |= dict.fromkeys(names, "with --loss.adversarial above 0")
+        if loss.lpips:
+            idle["loss.backbone"] = "without --loss.lpips"
+        elif loss.backbone == "random":
+            idle["loss.backbone_weights"] = "with a timm backbone"
+        if not loss.perceptual:
+            idle |= dict.fromkeys(("loss.backbone*", "loss.lpips"), "with --loss.perceptual above 0")
+        return idle
+
+    @model_validator(mode="after")
+    def _can_train(self) -> Self:
+        if self.size is not None and self.size < 32:
+            raise ValueError(f"size is {self.size}, and Vec2Face needs at least 32")
+        if self.loss.invented and self.train.microbatch == 1:
+            raise ValueError(
+                "loss.invented takes every second example, so train.microbatch must be 2 or more"
+            )
+        return self

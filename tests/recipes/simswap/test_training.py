@@ -1,0 +1,151 @@
+import shutil
+
+import pytest
+import torch
+
+import ganloom
+from ganloom import InputError
+from ganloom.config.resolve import resolve
+from ganloom.faces.data import read_faces
+from ganloom.faces.settings import FaceOptions
+from ganloom.nets.backbones import untrained
+from ganloom.nets.faces.resnets import IResNet
+from ganloom.nets.projected import ProjectedDiscriminator
+from ganloom.recipes.simswap.networks import Generator
+from ganloom.recipes.simswap.recipe import Pairs
+from ganloom.recipes.simswap.settings import SimSwapSettings
+from tests.support import assert_same_state, draw_faces, final_state, metrics
+
+
+def train(faces, out, **options):
+    return ganloom.train("simswap", faces, out, **{"preset": "tiny", "steps": 8} | options)
+
+
+@pytest.mark.parametrize(
+    ("preset", "model", "count"),
+    [
+        ("paper", {}, 55_051_779),
+        ("paper-512", {}, 59_773_443),
+        ("paper", {"widths": [32, 64, 128, 256, 512]}, 55_079_427),
+    ],
+)
+def test_generators_have_the_published_sizes(preset, model, count):
+    with torch.device("meta"):
+        generator = Generator(resolve(SimSwapSettings, {"model": model}, None, preset).model, 512)
+    assert sum(p.numel() for p in generator.parameters()) == count
+
+
+def test_the_critic_has_the_published_shape(tmp_path):
+    torch.save(untrained("tf_efficientnet_lite0").state_dict(), tmp_path / "lite0.pth")
+    critic = ProjectedDiscriminator((224, 224), "tf_efficientnet_lite0", tmp_path / "lite0.pth")
+    faces = torch.rand(2, 3, 224, 224)
+    assert [maps.shape[1] for maps in critic.features(faces)] == [24, 40, 112, 320]
+    assert critic(faces).shape == (2, 64)
+    cancelled_biases = (64 + 128 + 256 + 512) + (128 + 256 + 512) + (256 + 512) + 512
+    assert sum(p.numel() for p in critic.trainable()) in (10_331_328, 10_331_328 - cancelled_biases)
+
+
+def test_a_swap_never_pairs_a_person_with_themselves(faces):
+    people = read_faces(faces, 16, FaceOptions()).training
+    pairs = [Pairs(people, 0).in_epoch(index, epoch) for index in range(32) for epoch in range(4)]
+    target, same, other = (
+        people.labels[torch.stack([p[k] for p in pairs])] for k in ("target", "same", "other")
+    )
+    assert (target == same).all()
+    assert (target != other).all()
+    assert (target.bincount() == 16).all()
+
+
+@pytest.mark.parametrize(
+    ("schedule", "swap_terms"), [("cycle", {"cycle", "cycle_features"}), ("public", {"features"})]
+)
+def test_each_schedule_has_its_terms(faces, face_encoder, tmp_path, schedule, swap_terms):
+    options = {"loss": {"schedule": schedule, "surroundings": 0}, "optim.restoring_pairs": 0}
+    train(faces, tmp_path, identity_encoder=face_encoder, steps=2, **options)
+    always = {"adversarial", "identity", "gradient_norm", "rate"}
+    even, odd = (
+        {n.partition("/")[2] for n in row if n.startswith("generator/")} - always for row in metrics(tmp_path)
+    )
+    assert (even, odd) == ({"reconstruction", "features"}, swap_terms)
+
+
+def test_cycle_gradients_pass_through_both_generator_passes(faces, face_encoder, tmp_path, monkeypatch):
+    forward, reached = Generator.forward, []
+
+    def watched(generator, targets, identities):
+        if targets.requires_grad:
+            targets = targets.clone()
+            targets.register_hook(lambda gradient: reached.append(gradient.abs().sum()))
+        return forward(generator, targets, identities)
+
+    monkeypatch.setattr(Generator, "forward", watched)
+    train(faces, tmp_path, identity_encoder=face_encoder, steps=2, optim={"restoring_pairs": 0})
+    assert len(reached) == 2  # the microbatches of the odd step
+    assert min(reached) > 0
+
+
+def test_as_published_frozen_parts_stay_and_the_critics_phase_leaves_the_generator(
+    faces, face_encoder, tmp_path
+):
+    published = {"model.batch_norm": True, "critic.batch_norm": True, "optim.reuse_fakes": False}
+    train(
+        faces,
+        tmp_path,
+        identity_encoder=face_encoder,
+        steps=3,
+        keep_every=1,
+        **published,
+        **{"optim.restoring_pairs": 0},
+    )
+    first = ganloom.engine.archive.Archive.read(
+        tmp_path / "checkpoints" / "step-00000000.safetensors"
+    ).tensors
+    last = final_state(tmp_path)
+    frozen = [name for name in first if "encoder.network" in name or "backbone" in name or "across" in name]
+    assert len(frozen) > 20
+    assert all(torch.equal(first[name], last[name]) for name in frozen)
+    assert last["recipe.generator.stem.1.num_batches_tracked"] == 4  # three steps and one cycle
+
+
+def test_a_run_resumes_without_its_encoders_file(faces, tmp_path):
+    torch.save(IResNet(16, 4, (1, 1, 1, 1), 8, True).state_dict(), tmp_path / "encoder.pth")
+    train(faces, tmp_path / "run", identity_encoder=tmp_path / "encoder.pth", keep_every=1)
+    (tmp_path / "encoder.pth").unlink()
+    shutil.copytree(tmp_path / "run", tmp_path / "again")
+    ganloom.resume(tmp_path / "again", from_step=5)
+    assert_same_state(tmp_path / "again", tmp_path / "run")
+    assert "no --identity-encoder" not in (tmp_path / "run" / "log.txt").read_text()
+
+
+def test_without_an_encoder_the_run_trains_one_and_a_fine_tuning_keeps_it(faces, face_encoder, tmp_path):
+    train(faces, tmp_path / "run")
+    assert "A pretrained one" in (tmp_path / "run" / "log.txt").read_text()
+    assert metrics(tmp_path / "run")[0]["stage"] == "recogniser"
+    with pytest.raises(InputError, match="its own encoder"):
+        train(faces, tmp_path / "tuned", init_from=tmp_path / "run", identity_encoder=face_encoder)
+
+
+@pytest.mark.slow
+def test_unseen_people_keep_the_sources_identity_and_the_targets_pose(tmp_path):
+    faces, batch = draw_faces(tmp_path, people=40), {"batch": 8, "microbatch": 8}
+    for name, seed in (("encoder", 0), ("judge", 1)):
+        recogniser = {"width": 8, "rate": 0.003, "muon_rate": 0.003, "augment": 0.3}
+        ganloom.train(
+            "arcface",
+            faces,
+            tmp_path / name,
+            preset="tiny",
+            steps=300,
+            seed=seed,
+            train=batch,
+            recogniser=recogniser,
+            log={"every": 100},
+        )
+    options = {"model.widths": [16, 32], "optim": {"rate": 0.002, "muon_rate": 0.002}, "log.every": 100}
+    model = train(
+        faces, tmp_path / "run", identity_encoder=tmp_path / "encoder", steps=600, train=batch, **options
+    )
+    scores = model.evaluate(count=200, identity_encoder=tmp_path / "judge")
+    assert scores["people"] == 8
+    assert scores["second_encoder_source_retrieval"] > 0.5 > 3 * scores["second_encoder_target_leakage"]
+    assert scores["pose_kept"] > 0.9

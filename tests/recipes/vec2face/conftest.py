@@ -1,0 +1,22 @@
+import pytest
+
+import ganloom
+
+
+@pytest.fixture(scope="session")
+def vec2face_run(faces, face_encoder, tmp_path_factory):
+    """Long enough for the faces to depend on the vector."""
+    out = tmp_path_factory.mktemp("vec2face")
+    options = {"optim": {"rate": 0.003, "muon_rate": 0.003}, "loss": {"adversarial": 0, "backbone": "random"}}
+    ganloom.train(
+        "vec2face",
+        faces,
+        out,
+        preset="tiny",
+        steps=100,
+        identity_encoder=face_encoder,
+        train={"microbatch": 4},
+        log={"every": 50},
+        **options,
+    )
+    return out

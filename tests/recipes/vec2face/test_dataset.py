@@ -1,0 +1,194 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+import ganloom
+from ganloom import InputError
+from ganloom.cli import main
+from ganloom.faces.scores import cosines
+from ganloom.faces.space import IdentitySpace
+from ganloom.randomness import generator_for
+from ganloom.recipes.vec2face.attributes import optimised
+from ganloom.recipes.vec2face.identities import separated_identities
+from ganloom.recipes.vec2face.people import Portraitist
+from tests.support import mtcnn_folder
+
+REQUEST = {"identities": 5, "per_identity": 3, "match": 0.99}
+
+
+@pytest.fixture(scope="module")
+def model(vec2face_run):
+    return ganloom.load(vec2face_run)
+
+
+def files(folder):
+    return {
+        str(p.relative_to(folder)): p.read_bytes()
+        for p in folder.rglob("*")
+        if p.is_file() and p.name != ".lock"
+    }
+
+
+def test_identities_keep_apart_from_each_other_and_from_real_people():
+    real = torch.randn(50, 64, generator=generator_for(0))
+    identities = separated_identities(IdentitySpace(64), real, 2500, 0.45, seed=0)
+    assert identities.shape == (2500, 64)
+    assert cosines(identities, identities).triu(1).max() < 0.45
+    assert cosines(identities, real).max() < 0.45
+
+
+def test_an_impossible_request_says_how_many_fit_and_writes_nothing(model, tmp_path):
+    with pytest.raises(InputError, match=r"Only about \d+ identities fit"):
+        model.dataset(tmp_path / "out", identities=1_000_000, per_identity=1, separation=0.3)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(("amount", "cosine"), [(0.6, 0.95), (1.0, 0.89), (1.4, 0.81)])
+def test_variation_keeps_the_length_and_follows_the_papers_cosines(amount, cosine):
+    space, (people, noise) = IdentitySpace(512), torch.randn(2, 200, 512, generator=generator_for(0))
+    varied = space.varied(space.invented(people), noise, amount)
+    torch.testing.assert_close(varied.norm(dim=1), space.invented(people).norm(dim=1))
+    assert torch.cosine_similarity(varied, people).mean() == pytest.approx(cosine, abs=0.01)
+
+
+def test_noise_scales_with_the_encoder_and_thresholds_do_not():
+    labels, (small, large) = torch.arange(30).repeat(4), (IdentitySpace(16), IdentitySpace(16))
+    vectors = torch.randn(30, 1, 16, generator=generator_for(0))[labels] + 0.3 * torch.randn(120, 1, 16)
+    small.fit(vectors / 100, labels)
+    large.fit(vectors, labels)
+    torch.testing.assert_close(
+        (100 * small.within, small.match, small.separation), (large.within, large.match, large.separation)
+    )
+
+
+def test_a_killed_data_set_resumes_to_the_same_files(model, tmp_path, monkeypatch):
+    manifest = model.dataset(tmp_path / "whole", **REQUEST)
+    listed = {picture["file"] for person in manifest["people"] for picture in person["pictures"]}
+    assert len(listed) == 15
+    assert files(tmp_path / "whole").keys() == listed | {"manifest.json"}
+    pictures = Portraitist.pictures
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(
+            Portraitist, "pictures", lambda self, n, identity: 1 / (n - 3) and pictures(self, n, identity)
+        )
+        model.dataset(tmp_path / "cut", **REQUEST)
+    with pytest.raises(InputError, match="made with seed 0, not 1"):
+        model.dataset(tmp_path / "cut", **REQUEST, seed=1)
+    model.dataset(tmp_path / "cut", **REQUEST)
+    assert files(tmp_path / "cut") == files(tmp_path / "whole")
+
+
+@pytest.mark.slow
+def test_two_processes_write_the_same_files_as_one(model, tmp_path):
+    for processes in (1, 2):
+        model.dataset(tmp_path / str(processes), **REQUEST, quality=1, tries=3, processes=processes)
+    assert files(tmp_path / "1") == files(tmp_path / "2")
+
+
+@pytest.mark.filterwarnings("ignore:.*left out")
+def test_faces_like_a_training_person_are_rejected(model, tmp_path):
+    free = model.dataset(tmp_path / "free", **REQUEST)["people"]
+    limit = float(np.median([picture["nearest_real_cosine"] for p in free for picture in p["pictures"]]))
+    strict = model.dataset(tmp_path / "strict", **REQUEST | {"match": limit})["people"]
+    assert sum(person["rejected"] for person in strict) > 0
+    vectors = model.encoder.embed(sorted((tmp_path / "strict").rglob("*.png"))) - model.encoder.centre
+    assert cosines(vectors, model.people).max() < limit + 1e-4
+
+
+def test_optimisation_moves_an_attribute_and_reports_what_it_cannot_reach(model):
+    weights = {name: value.clone() for name, value in model.state_dict().items()}
+    start = model.people[:3]
+    before = model.faces(start, generator_for(0)).mean((1, 2, 3))
+    goal = ganloom.Attribute("brightness", lambda faces: faces.mean((1, 2, 3)), 1.5, 0.001)
+    _, faces, missed = optimised(model, model.codes(start), start, [goal], 8, generator_for(0))
+    assert (faces.mean((1, 2, 3)) > before + 0.005).all()
+    assert all("brightness" in names for names in missed)
+    torch.testing.assert_close(model.state_dict(), weights, rtol=0, atol=0)
+
+
+def test_the_chosen_share_of_pictures_is_turned(model, tmp_path):
+    with pytest.warns(UserWarning, match="miss an attribute"):
+        manifest = model.dataset(
+            tmp_path,
+            identities=1,
+            per_identity=4,
+            match=1,
+            yaw=90,
+            yaw_share=0.5,
+            tries=1,
+            detector=mtcnn_folder(),
+        )
+    assert ["yaw" in picture["missed"] for picture in manifest["people"][0]["pictures"]] == [
+        False,
+        False,
+        True,
+        True,
+    ]
+
+
+def test_render_takes_pictures_or_their_vectors_and_repeats(vec2face_run, model, faces, tmp_path):
+    person = shutil.copytree(faces / "person0", tmp_path / "in")
+    np.save(tmp_path / "vectors.npy", model.encoder.embed(sorted(person.iterdir())).numpy())
+    for name, inputs, seed in (
+        ("a", person, 1),
+        ("b", person, 1),
+        ("c", person, 2),
+        ("d", tmp_path / "vectors.npy", 1),
+    ):
+        assert (
+            main(
+                [
+                    "vec2face",
+                    "render",
+                    *map(str, (vec2face_run, inputs, "--out", tmp_path / name, "--seed", seed)),
+                ]
+            )
+            == 0
+        )
+    a, b, c, d = (files(tmp_path / name) for name in "abcd")
+    assert a == b != c
+    assert (a.keys(), sorted(d)[-1]) == ({path.name for path in person.iterdir()}, "000003.png")
+    np.save(tmp_path / "vectors.npy", np.zeros((2, 5)))
+    assert (
+        main(
+            [
+                "vec2face",
+                "render",
+                str(vec2face_run),
+                str(tmp_path / "vectors.npy"),
+                "--out",
+                str(tmp_path / "e"),
+            ]
+        )
+        == 2
+    )
+
+
+def test_the_commands_write_and_score_a_data_set(vec2face_run, tmp_path, capsys, monkeypatch):
+    assert (
+        main(
+            [
+                "vec2face",
+                "dataset",
+                str(vec2face_run),
+                "--identities=4",
+                "--per-identity=2",
+                f"--out={tmp_path}",
+                "--match=1",
+            ]
+        )
+        == 0
+    )
+    assert "8 pictures of 4 people" in capsys.readouterr().out
+    monkeypatch.setitem(
+        ganloom.faces.settings.ArcFaceSettings.presets,
+        "cpu",
+        {"train.batch": 4, "recogniser": {"pictures": 8, "width": 4}},
+    )
+    assert main(["evaluate", str(vec2face_run), "--json", "--recogniser", f"--dataset={tmp_path}"]) == 0
+    scores = json.loads(capsys.readouterr().out)
+    assert (scores["people"], scores["invented_people"]) == (2, 4)
+    assert all(0 < scores[f"verification_trained_on_{name}"] <= 1.001 for name in ("synthetic", "real"))
