@@ -20,6 +20,7 @@ from ganloom.engine.folder import RunFolder
 from ganloom.nets.backbones import FeatureMaps
 
 ROOT = Path(__file__).parent.parent
+EXAMPLE = f"{ROOT / 'examples' / 'dcgan.py'}:DCGAN"
 TOY = f"{ROOT / 'tests' / 'toy.py'}:Toy"
 
 

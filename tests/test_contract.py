@@ -1,15 +1,21 @@
 """What every recipe promises. A new recipe joins by adding its data to DATA."""
 
+import re
 import shutil
 import signal
 import socket
 import subprocess
 import sys
-from dataclasses import dataclass
+import zipfile
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
+from torch._dynamo import lookup_backend
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 import ganloom
 from ganloom import media
@@ -21,6 +27,7 @@ from ganloom.faces.encoder import IdentityEncoder
 from ganloom.randomness import generator_for
 from ganloom.recipes import BUILT_IN, find_recipe, find_settings
 from tests.support import (
+    EXAMPLE,
     TOY,
     assert_same_state,
     draw_clips,
@@ -42,6 +49,7 @@ DATA = {
     "simswap": draw_faces,
     "vec2face": draw_faces,
     "arcface": draw_faces,
+    EXAMPLE: draw_pictures,
     TOY: lambda folder: draw_photo(folder / "photo.png"),
 }
 
@@ -100,6 +108,7 @@ def test_training_leaves_the_documented_files(case):
         "samples",
         "model.safetensors",
         "report.html",
+        "README.md",
     } <= names
     assert [row["step"] for row in metrics(case.finished)] == list(range(1, 13))
     assert all(tensor.isfinite().all() for tensor in final_state(case.finished).values())
@@ -174,6 +183,8 @@ def test_two_processes_match_one(case, tmp_path):
     assert first_step(tmp_path / "run") == pytest.approx(first_step(case.finished), rel=1e-3, abs=1e-6)
     case.resume(tmp_path / "run", from_step=5, processes=1)
     assert_same_state(tmp_path / "run", case.finished, tolerance=1e-3)
+    case.resume(tmp_path / "run", from_step=10, processes=2)
+    assert_same_state(tmp_path / "run", case.finished, tolerance=1e-3)
 
 
 @pytest.mark.slow
@@ -188,7 +199,8 @@ def test_two_torchrun_nodes_match_one_process(case, tmp_path):
         "--master-addr=127.0.0.1",
         f"--master-port={port}",
     ]
-    command = ["-m", "ganloom", *map(str, case.command(tmp_path / "run", "--device", "cpu"))]
+    on_the_way = ["--checkpoint-every", 3, "--log.preview-every", 4, "--device", "cpu"]
+    command = ["-m", "ganloom", *map(str, case.command(tmp_path / "run", *on_the_way))]
     nodes = [subprocess.Popen([*launcher, f"--node-rank={rank}", *command]) for rank in range(2)]
     try:
         assert [node.wait(timeout=180) for node in nodes] == [0, 0]
@@ -197,6 +209,8 @@ def test_two_torchrun_nodes_match_one_process(case, tmp_path):
             node.terminate()
     assert_same_state(tmp_path / "run", case.finished, tolerance=1e-3)
     assert len(metrics(tmp_path / "run")) == 12
+    assert (tmp_path / "run" / "log.txt").read_text().count("Finished") == 1
+    assert list((tmp_path / "run" / "samples").glob("step-00000008-*"))
 
 
 @pytest.mark.parametrize("source", [".", "model.safetensors", "checkpoints/step-00000012.safetensors"])
@@ -241,6 +255,103 @@ def test_each_precision_follows_float32_and_resumes(case, tmp_path, precision, d
     before = shutil.copytree(tmp_path / "run", tmp_path / "before")
     case.resume(tmp_path / "run", from_step=5)
     assert_same_state(tmp_path / "run", before, tolerance=0 if device == "cpu" else 2e-2)
+
+
+class NoReadingBack(TorchDispatchMode):
+    """Refuses the operations for which a GPU's host would have to wait."""
+
+    def __torch_dispatch__(self, function, types, arguments=(), options=None):
+        is_masking = "index" in str(function) and any(
+            isinstance(part, torch.Tensor) and part.dtype == torch.bool
+            for part in tree_leaves(arguments[1:2])
+        )
+        assert not is_masking and not re.search(
+            "_local_scalar_dense|nonzero|unique|masked_select", str(function)
+        )
+        return function(*arguments, **(options or {}))
+
+
+def test_losses_and_controllers_read_nothing_back(case, tmp_path, monkeypatch):
+    if case.recipe == TOY:
+        pytest.skip("its rarely used layer is chosen by the data")
+    start, guarded = StageRunner.__init__, []
+
+    def guard(function):
+        def run(*arguments):
+            guarded.append(function)
+            with NoReadingBack():
+                return function(*arguments)
+
+        return run
+
+    def started(runner, recipe, *arguments):
+        start(runner, recipe, *arguments)
+        runner.phases = [replace(phase, loss=guard(phase.loss)) for phase in runner.phases]
+        recipe.after_step = guard(type(recipe).after_step.__get__(recipe))
+
+    monkeypatch.setattr(StageRunner, "__init__", started)
+    case.train(tmp_path / "run")
+    assert len(guarded) >= 36
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["float32", "float16"])
+def test_a_gpu_is_not_waited_for_within_a_step(case, tmp_path, monkeypatch, precision):
+    if case.recipe == TOY:
+        pytest.skip("its rarely used layer is chosen by the data")
+    step, checked = StageRunner.step, []
+
+    def strict(runner, progress, *arguments):
+        checked.append(progress.step > 1)  # the first steps fill caches
+        torch.cuda.set_sync_debug_mode("error" if checked[-1] else "default")
+        try:
+            return step(runner, progress, *arguments)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+
+    monkeypatch.setattr(StageRunner, "step", strict)
+    case.train(tmp_path / "run", device="cuda", precision=precision, steps=40)
+    assert any(checked)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_compiling_changes_nothing_but_rounding(case, tmp_path, monkeypatch, device):
+    graphs = []
+    if device == "cpu":  # traced as for real, but without a C++ compiler
+
+        def backend(graph, inputs):
+            graphs.append(graph)
+            return lookup_backend("aot_eager")(graph, inputs)
+
+        monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    torch.compiler.reset()
+    for name in ("plain", "compiled"):
+        case.train(tmp_path / name, device=device, steps=4, compile=name == "compiled")
+    assert graphs or device == "cuda"
+    assert first_step(tmp_path / "compiled") == pytest.approx(
+        first_step(tmp_path / "plain"), rel=0.01, abs=1e-4
+    )
+
+
+@pytest.mark.parametrize("suffix", [pytest.param(".onnx", marks=SLOW), ".pt2"])
+def test_an_export_takes_any_batch(case, tmp_path, suffix):
+    file, model = tmp_path / f"model{suffix}", case.load(case.finished)
+    if case.recipe == TOY:
+        with pytest.raises(ganloom.InputError, match="inputs_for_export"):
+            ganloom.export(model, file)
+        return
+    result = ganloom.export(case.finished, file, recipe=case.recipe)
+    inputs = model.inputs_for_export(5)
+    if suffix == ".onnx":
+        session = pytest.importorskip("onnxruntime").InferenceSession(file)
+        found = list(map(torch.from_numpy, session.run(None, {n: v.numpy() for n, v in inputs.items()})))
+    else:
+        found = list(torch.export.load(file).module()(**inputs))
+        with zipfile.ZipFile(file) as archive:  # a pickle would lie in a zip of torch.save's
+            assert not any(archive.read(name).startswith(b"PK") for name in archive.namelist())
+    assert result["inputs"].keys() == inputs.keys()
+    torch.testing.assert_close(found, list(model.forward_for_export(**inputs).values()), atol=2e-3, rtol=0)
 
 
 @pytest.mark.gpu

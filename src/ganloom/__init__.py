@@ -4,8 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ganloom.api import check, import_model, load, resume, train
+    from ganloom.api import check, export, import_model, load, resume, train
     from ganloom.config.settings import Section, Settings
+    from ganloom.engine.health import Remedies, Vitals
     from ganloom.engine.model import Model
     from ganloom.engine.recipe import Batch, Data, Phase, Progress, Recipe, Stage
     from ganloom.errors import InputError, RunFailed
@@ -22,12 +23,15 @@ __all__ = [
     "Phase",
     "Progress",
     "Recipe",
+    "Remedies",
     "RunFailed",
     "Section",
     "Settings",
     "Stage",
+    "Vitals",
     "align_faces",
     "check",
+    "export",
     "import_model",
     "load",
     "resume",

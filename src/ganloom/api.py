@@ -1,5 +1,6 @@
 """The commands as Python functions. Each checks all of its input before it writes anything."""
 
+import copy
 import inspect
 import time
 import warnings
@@ -9,10 +10,11 @@ from typing import Any
 
 from ganloom.config.resolve import flatten, resolve, shared_settings, validate
 from ganloom.config.settings import Settings
-from ganloom.engine import launch
-from ganloom.engine.archive import Archive, DamagedFile, is_archive
+from ganloom.engine import launch, resuming
+from ganloom.engine.archive import Archive, is_archive
 from ganloom.engine.devices import choose_device
 from ganloom.engine.distributed import World, connected
+from ganloom.engine.exporting import export_model
 from ganloom.engine.folder import RunFolder
 from ganloom.engine.model import Model
 from ganloom.engine.opening import build_model, read_model
@@ -21,6 +23,7 @@ from ganloom.engine.recipe import Data, Recipe
 from ganloom.engine.record import Record
 from ganloom.errors import InputError
 from ganloom.files import require_new, write_atomically
+from ganloom.hub import is_on_hub, located
 from ganloom.randomness import preserved_random_state
 from ganloom.recipes import BUILT_IN, RecipeLike, file_of, find_recipe, name_of, recipe_for_stored
 from ganloom.report.terminal import Terminal
@@ -42,14 +45,17 @@ def train(
         return _follow(kind, data)
     settings = _share_batch(_resolve(kind, options, config), terminal, may_grow=True)
     require_trackers(settings.log)
+    stored = settings.model_dump(mode="json", exclude_none=True)
+    if settings.init_from and not is_on_hub(settings.init_from):
+        stored["init_from"] = str(Path(settings.init_from).absolute())
+    if resuming.is_restart(folder, name_of(kind), stored):
+        return resume(out, recipe=kind, data=data)
     folder.require_unused()
     found = _read_data(kind, data, settings)
     _describe(data, found, terminal)
     built = launch.build(kind, settings, found)
-    stored = settings.model_dump(mode="json", exclude_none=True)
     if settings.init_from:
-        _init_from(built, Path(settings.init_from), terminal)
-        stored["init_from"] = str(Path(settings.init_from).absolute())
+        _init_from(built, located(settings.init_from), terminal)
     record = Record(
         settings=stored,
         recipe=name_of(kind),
@@ -63,6 +69,7 @@ def train(
         record.write(folder.config)
         folder.keep_copy(data)
         for option, path in _given_models(settings).items():
+            path = located(path)
             if path.is_dir() or is_archive(path):
                 read_model(path).without_training().write(folder.given_model(option))
             else:
@@ -108,13 +115,15 @@ def resume(
         settings = settings.model_copy(update={o: str(file) for o, file in copies.items() if file.exists()})
         require_trackers(settings.log)
         path = Path(data) if data else folder.find_data(record.data)
+        checkpoint = resuming.choose_checkpoint(folder, from_step, terminal)
+        if checkpoint:
+            resuming.require_same_settings(record, checkpoint, folder)
         built = launch.build(kind, settings, launch.read_same_data(kind, path, settings, record))
-        checkpoint = _choose_checkpoint(folder, from_step, terminal)
         step = checkpoint.config["step"] if checkpoint else 0
         if steps is not None:
-            _extend(record, steps, step, folder, terminal)
+            resuming.extend(record, steps, step, folder, terminal)
         if checkpoint is None and settings.init_from:
-            _init_from(built, Path(settings.init_from), terminal)
+            _init_from(built, located(settings.init_from), terminal)
         source = _importable_name(kind, settings)
 
         if data:
@@ -129,8 +138,8 @@ def resume(
 
 
 def load(model: str | Path, *, device: str = "auto", recipe: "RecipeLike | None" = None) -> Model:
-    """Open a run folder, a checkpoint or a model file. A user's own recipe must be named again."""
-    chosen, path = choose_device(device), Path(model)
+    """Open a run folder, a checkpoint, a model file or hf://owner/name. Name your own recipe again."""
+    chosen, path = choose_device(device), located(model)
     archive = read_model(path)
     built = build_model(recipe_for_stored(archive.config["recipe"], recipe, path).model_type, archive, path)
     for folder in (RunFolder(path), RunFolder(path.parent), RunFolder(path.parent.parent)):
@@ -165,6 +174,16 @@ def import_model(recipe: RecipeLike, path: str | Path, out: str | Path, **option
     return model.eval()
 
 
+def export(
+    model: Model | str | Path, out: str | Path, *, recipe: "RecipeLike | None" = None
+) -> dict[str, Any]:
+    """Write a new .onnx or .pt2 file. Returns its "inputs", "outputs" and "largest_difference" from PyTorch."""
+    on_cpu = (
+        copy.deepcopy(model).cpu() if isinstance(model, Model) else load(model, device="cpu", recipe=recipe)
+    )
+    return export_model(on_cpu.eval().requires_grad_(False), Path(out))
+
+
 def _follow(kind: type[Recipe] | None, data: Path | None) -> Model:
     world = World.from_environment()
     with connected(world):
@@ -177,7 +196,7 @@ def _resolve(kind: type[Recipe], options: dict[str, Any], config: str | Path | N
     has_gpu = choose_device(settings.device).type != "cpu" and "gpu" in kind.settings_type.presets
     matched = {}
     if settings.init_from:
-        model, archive = _source(kind, Path(settings.init_from))
+        model, archive = _source(kind, located(settings.init_from))
         matched = kind.settings_to_match(model, archive.recipe_state)
     return resolve(kind.settings_type, options, file, "gpu" if has_gpu else "cpu", matched)
 
@@ -236,38 +255,6 @@ def _describe(path: Path, data: Data, terminal: Terminal) -> None:
         ]
     for warning in (*skipped, *data.warnings):
         terminal.warn(warning)
-
-
-def _extend(record: Record, steps: int, done: int, folder: RunFolder, terminal: Terminal) -> None:
-    planned = max(done, sum(stage.steps for stage in record.stages))
-    if steps < max(1, planned):
-        raise InputError(
-            f"steps is {steps}, but {folder.path} is planned for {planned}. "
-            "--steps is the run's new total and can only extend it."
-        )
-    if not record.stages[-1].settled:
-        terminal.warn(f"The run first uses up its --minutes, which may take it past {steps} steps.")
-    record.extended_to = steps
-
-
-def _choose_checkpoint(folder: RunFolder, step: int | None, terminal: Terminal) -> Archive | None:
-    if step is None:
-        newest = folder.newest_checkpoint(terminal.warn)
-        if newest is None and folder.model_step():
-            raise InputError(
-                f"{folder.path} has a trained model but no checkpoint to continue from. "
-                "Fine-tune it with `ganloom train --init-from`, or start over with --from 0."
-            )
-        return newest
-    if step == 0:
-        try:
-            return Archive.read(folder.checkpoint(0))
-        except (FileNotFoundError, DamagedFile):
-            return None  # the seed rebuilds it
-    if step not in folder.checkpoint_steps():
-        kept = ", ".join(map(str, sorted({0, *folder.checkpoint_steps()})))
-        raise InputError(f"{folder.path} has no checkpoint at step {step}. Choose --from among: {kept}.")
-    return Archive.read(folder.checkpoint(step))
 
 
 def _source(kind: type[Recipe], path: Path) -> tuple[Model, Archive]:

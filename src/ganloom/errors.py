@@ -26,6 +26,13 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f" Did you mean {nearest[0]}?" if nearest else ""
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    """PyTorch has a type for this only on CUDA."""
+    return isinstance(error, MemoryError) or any(
+        words in str(error) for words in ("out of memory", "allocate memory")
+    )
+
+
 def cause_of(error: Exception) -> str:
     """Its message, without the number and the path that an OSError's has."""
     return getattr(error, "strerror", None) or str(error)

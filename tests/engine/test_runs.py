@@ -12,7 +12,7 @@ import ganloom
 from ganloom import InputError
 from ganloom.engine.folder import RunFolder
 from ganloom.engine.record import Record
-from tests.support import TOY, assert_same_state, damage, draw_photo, final_state, metrics, run_python
+from tests.support import TOY, assert_same_state, damage, draw_photo, metrics, run_python
 
 
 @pytest.fixture
@@ -200,13 +200,6 @@ def test_minutes_records_its_steps_so_that_a_replay_is_exact(photo, tmp_path):
     replay = shutil.copytree(run, tmp_path / "replay")
     ganloom.resume(replay, from_step=0, recipe=TOY)
     assert_same_state(replay, run)
-
-
-def test_a_diverged_run_fails_and_keeps_a_finite_model(photo, tmp_path):
-    with pytest.raises(ganloom.RunFailed, match="diverged"):
-        ganloom.train("singan", photo, tmp_path, preset="tiny", optim={"rate": 1e30})
-    assert all(tensor.isfinite().all() for tensor in final_state(tmp_path).values())
-    assert "diverged" in (tmp_path / "report.html").read_text()
 
 
 def test_a_stored_run_never_runs_its_recipes_file(photo, tmp_path):

@@ -50,7 +50,7 @@ class ADA(nn.Module):
 
     def _geometry(self, pictures: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
         """Matrices (batch, 2, 2) and offsets (batch, 2) from output to source, in centred pixels (x, y)."""
-        size = pictures.new_tensor([pictures.shape[3], pictures.shape[2]])
+        size = _width_and_height(pictures)
         either_turn = 1 - (1 - self.probability).sqrt()
 
         def stretch(x: Tensor, y: Tensor) -> Tensor:
@@ -83,6 +83,11 @@ class ADA(nn.Module):
         return torch.cat([luma * (1 - 2 * factor(draws.rand().round())) + chroma, pictures[:, 3:]], dim=1)
 
 
+def _width_and_height(pictures: Tensor) -> Tensor:
+    """Filled on the device: a copy from the host would make it wait for a GPU."""
+    return torch.stack([pictures.new_full((), pictures.shape[axis]) for axis in (3, 2)])
+
+
 @lru_cache
 def _doubling(length: int, device: torch.device) -> Tensor:
     """The matrix (2·length, length) that doubles a signal."""
@@ -95,7 +100,7 @@ def _warp(pictures: Tensor, matrix: Tensor, offset: Tensor) -> Tensor:
     padded = F.pad(pictures, (MARGIN,) * 4, "reflect" if min(pictures.shape[2:]) > MARGIN else "replicate")
     rows, columns = (_doubling(length, pictures.device) for length in padded.shape[2:])
     large = rows @ padded @ columns.T
-    half = pictures.new_tensor([padded.shape[3], padded.shape[2]]) / 2  # pixels per unit of the grid
+    half = _width_and_height(padded) / 2  # pixels per unit of the grid
     theta = torch.cat([matrix * half, offset[..., None]], dim=2) / half[:, None]
     grid = F.affine_grid(theta, list(large.shape), align_corners=False)
     bilinear, reflection = 0, 2

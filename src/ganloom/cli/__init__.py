@@ -1,6 +1,6 @@
 """The `ganloom` command. Nothing imports torch until a command runs, so `--help` is instant."""
 
-import re
+import errno
 import signal
 import sys
 import warnings
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ganloom.cli import cmcgan, demo, faces, models, singan, stylegan2, training
 from ganloom.cli.parsing import Parser, dashed
-from ganloom.errors import InputError, Interrupted, RunFailed
+from ganloom.errors import InputError, Interrupted, RunFailed, is_out_of_memory
 from ganloom.version import VERSION
 
 
@@ -27,9 +27,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (PermissionError, NotADirectoryError, IsADirectoryError) as error:
         return _fail(f"{error.filename}: {error.strerror}. Choose another path.", 2)
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return _fail("The disk is full. What was saved before is whole. Free some space, and resume.", 1)
         return _fail(f"{error}. Files that were saved before are whole.", 1)
     except (MemoryError, RuntimeError) as error:
-        if not isinstance(error, MemoryError) and not re.search("out of memory|allocate memory", str(error)):
+        if not is_out_of_memory(error):
             raise
         return _fail("Out of memory. Lower --size or, for training, --train.microbatch.", 1)
     except Interrupted as stop:

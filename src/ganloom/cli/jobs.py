@@ -1,4 +1,4 @@
-"""For commands that take a file or a folder, and write a result for each file under the same relative name."""
+"""For commands that take a file or a folder, and write each file's result under its relative name."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -48,7 +48,7 @@ def output_paths(
     suffixes: Callable[[Path], Sequence[str]],
     variations: int = 1,
 ) -> dict[Path, list[Path]]:
-    """A new path for each variation of each file. `suffixes` are those that its result may have, the usual first.
+    """A new path for each variation of each file. `suffixes` gives those allowed, the usual first.
 
     For a single file, `out` may be the result's own name.
     """

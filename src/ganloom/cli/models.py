@@ -1,4 +1,4 @@
-"""`sample`, `evaluate` and `import`: the commands that work on any recipe's model."""
+"""`sample`, `evaluate`, `export` and `import`: the commands that work on any recipe's model."""
 
 from pathlib import Path
 from typing import Any
@@ -77,6 +77,11 @@ def add_commands(commands: Commands) -> None:
     )
     group.add_argument("--dataset", metavar="DIR", help="vec2face: a synthetic set, instead of drawing one")
 
+    parser = add_command(commands, "export", export, "write a model for ONNX or torch.export, and check it")
+    parser.add_argument("model", metavar="MODEL", help="a run, a checkpoint, a model file or hf://owner/name")
+    add_recipe_again(parser)
+    parser.add_argument("--out", required=True, metavar="FILE.onnx|FILE.pt2", help="a new file")
+
     parser = add_command(
         commands, "import", import_model, "convert weights from a method's original repository"
     )
@@ -131,6 +136,14 @@ def evaluate(as_json: bool = False, **options: Any) -> None:
     model = ganloom.load(**pick(options, "model", "device", "recipe"))
     require_accepted(options, model, model.evaluate)
     print_result(model.evaluate(**options), as_json)
+
+
+def export(**options: Any) -> None:
+    result = ganloom.export(**options)
+    for side in ("inputs", "outputs"):
+        for name, shape in result[side].items():
+            print(f"{side[:-1]} {name}: {shape}")
+    print(f"Wrote {options['out']}. It differs from PyTorch by at most {result['largest_difference']:.1g}.")
 
 
 def import_model(**options: Any) -> None:

@@ -45,7 +45,7 @@ def add_command(commands: Commands, name: str, handler: Callable[..., None], sum
 
 
 def add_model(parser: Parser, seeded: bool = True) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a run folder, a checkpoint or a model.safetensors")
+    parser.add_argument("model", metavar="MODEL", help="a run, a checkpoint, a model file or hf://owner/name")
     parser.add_argument("--device", metavar="D", help="auto, cpu, cuda, cuda:N or mps")
     if seeded:
         parser.add_argument(

@@ -70,6 +70,8 @@ class Settings(Section):
     """auto, cpu, cuda, cuda:N or mps."""
     precision: Literal["float32", "bfloat16", "float16"] = "float32"
     """The number format of forward passes. Weights are always float32."""
+    compile: bool = False
+    """Compile the networks with torch.compile. It takes a while to start, and is meant for GPUs."""
     processes: PositiveInt = 1
     """Processes on this machine, one per GPU if there are GPUs."""
     checkpoint_every: PositiveInt | None = None

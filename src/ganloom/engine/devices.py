@@ -2,6 +2,8 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -28,6 +30,30 @@ def choose_device(name: str, local_rank: int = 0) -> torch.device:
             "Use --device cpu, another GPU, or fewer --processes."
         )
     return torch.device("cuda", number)
+
+
+@contextmanager
+def fastest_kernels(device: torch.device) -> Iterator[None]:
+    """On CUDA: TF32 for float32 products, and cuDNN's search for each shape's best algorithm."""
+    if device.type != "cuda":
+        yield
+        return
+    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
+    try:
+        with matmul_precision("high"):
+            yield
+    finally:
+        torch.backends.cudnn.benchmark = before
+
+
+@contextmanager
+def matmul_precision(precision: str) -> Iterator[None]:
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision(precision)
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(before)
 
 
 def prepare_for_training(device: torch.device) -> None:

@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import torch
@@ -15,6 +15,10 @@ import torch.distributed as dist
 from torch import Tensor
 
 from ganloom.errors import RunFailed
+
+
+class LostContact(RunFailed):
+    """Another process has ended, and the cause lies there."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,7 @@ def _peer_failures() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        raise RunFailed(f"Lost contact with another process of this run: {error}") from None
+        raise LostContact(f"Lost contact with another process of this run: {error}") from None
 
 
 @contextmanager
@@ -123,6 +127,17 @@ def with_local_followers(count: int, module: str) -> Iterator[World]:
         world = World(0, count, 0)
         with connected(world, store):
             yield world
+    except LostContact:
+        if store.check(["error"]):
+            raise RunFailed(store.get("error").decode()) from None
+        for rank, follower in enumerate(followers, 1):
+            with suppress(subprocess.TimeoutExpired):
+                if (status := follower.wait(2)) < 0:
+                    raise RunFailed(
+                        f"Process {rank} was killed by signal {-status}, perhaps for lack of memory. "
+                        "Continue with `ganloom resume`."
+                    ) from None
+        raise
     finally:
         torch.set_num_threads(all_threads)
         for follower in followers:
@@ -146,4 +161,9 @@ def follow_leader(port: int, rank: int, count: int) -> Iterator[World]:
     store.add("arrived", 1)
     world = World(rank, count, rank)
     with connected(world, store):
-        yield world
+        try:
+            yield world
+        except Exception as error:
+            if not isinstance(error, LostContact):
+                store.set("error", f"Process {rank} failed: {type(error).__name__}: {error}")
+            raise

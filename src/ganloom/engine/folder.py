@@ -24,6 +24,7 @@ class RunFolder:
         self.log = path / "log.txt"
         self.model = path / "model.safetensors"
         self.report = path / "report.html"
+        self.card = path / "README.md"
         self.checkpoints = path / "checkpoints"
         self.samples = path / "samples"
         self.data = path / "data"

@@ -4,7 +4,8 @@ import json
 import math
 import shlex
 import time
-from collections.abc import Iterator, Mapping
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from statistics import fmean
 
@@ -12,9 +13,12 @@ import torch
 
 from ganloom import media
 from ganloom.config.resolve import flatten
+from ganloom.engine import health
 from ganloom.engine.archive import Archive
+from ganloom.engine.card import model_card
+from ganloom.engine.compiling import eagerly
 from ganloom.engine.folder import RunFolder
-from ganloom.engine.recipe import Recipe
+from ganloom.engine.recipe import Progress, Recipe
 from ganloom.engine.record import Record
 from ganloom.errors import Interrupted
 from ganloom.files import write_atomically
@@ -24,6 +28,9 @@ from ganloom.report.trackers import open_trackers
 
 SECONDS_BETWEEN_PREVIEWS = 30
 SECONDS_BETWEEN_CHECKPOINTS = 60
+SHARE_OF_TIME = 0.007  # that each of those may take. Slow ones come more rarely.
+LONGEST_GAP_SECONDS = 600
+FIRST_JUDGED_STEP, FIRST_JUDGED_FRACTION = 100, 0.4  # of a stage. Every generator starts out dull.
 
 
 class Journal:
@@ -34,7 +41,9 @@ class Journal:
         self.rows = folder.read_metrics()
         self.best_step = self._best_step()
         self.trackers = open_trackers(self.settings.log, folder.path, record.settings)
-        self.last_preview = self.last_checkpoint = time.monotonic()
+        self.next_preview = time.monotonic() + SECONDS_BETWEEN_PREVIEWS
+        self.next_checkpoint = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS
+        self.ailments: set[tuple[int, str]] = set()  # each is named once in a stage
         self.step = self.saved_step = 0
 
     @contextmanager
@@ -73,6 +82,10 @@ class Journal:
             file.write(json.dumps(self.rows[-1]) + "\n")
         for tracker in self.trackers:
             tracker.scalars(step, means)
+        name = self.record.stages[stage].name
+        first = bisect_left(self.rows, True, key=lambda row: row["stage"] == name)
+        rows = self.rows[first : first + 5] + self.rows[max(first + 5, len(self.rows) - health.WINDOW - 1) :]
+        self._warn_of(health.from_losses(rows, self.recipe.remedies), stage, step)
         if is_scored:
             self.best_step = self._best_step()
 
@@ -102,22 +115,21 @@ class Journal:
 
     def preview_is_due(self, step: int) -> bool:
         every = self.settings.log.preview_every
-        return step % every == 0 if every else time.monotonic() > self.last_preview + SECONDS_BETWEEN_PREVIEWS
+        return step % every == 0 if every else time.monotonic() > self.next_preview
 
     def checkpoint_is_due(self, step: int) -> bool:
         every, keep = self.settings.checkpoint_every, self.settings.keep_every
         if step == self.best_step or (keep and step % keep == 0):
             return True
-        return (
-            step % every == 0
-            if every
-            else time.monotonic() > self.last_checkpoint + SECONDS_BETWEEN_CHECKPOINTS
-        )
+        return step % every == 0 if every else time.monotonic() > self.next_checkpoint
 
-    def preview(self, step: int) -> None:
-        model = self.recipe.model
+    def preview(self, step: int, progress: Progress) -> None:
+        model, began = self.recipe.model, time.monotonic()
         with self._inference():
             previews = self.recipe.preview()
+            if progress.step >= FIRST_JUDGED_STEP and progress.fraction >= FIRST_JUDGED_FRACTION:
+                vitals = self.recipe.vitals(progress.stage)
+                self._warn_of(health.from_vitals(vitals, self.recipe.remedies), progress.stage, step)
         for name, preview in previews.items():
             suffix = media.suffix_for(preview)
             path = self.folder.preview(step, name, suffix)
@@ -125,16 +137,30 @@ class Journal:
             for tracker in self.trackers:
                 tracker.preview(step, name, preview, path)
         self._write_report("training")
-        self.last_preview = time.monotonic()
+        self.next_preview = _next_time(began, SECONDS_BETWEEN_PREVIEWS)
+
+    def _warn_of(self, ailments: Iterable[tuple[str, str]], stage: int, step: int) -> None:
+        for name, explanation in ailments:
+            if (stage, name) not in self.ailments:
+                self.ailments.add((stage, name))
+                self.terminal.warn(f"Step {step}: {explanation}")
+
+    def go_back(self, step: int) -> bytes:
+        """Set all that is later aside, and return that step's checkpoint."""
+        self.folder.rewind(step)
+        self.rows = self.folder.read_metrics()
+        self.best_step, self.step, self.saved_step = self._best_step(), step, step
+        return self.folder.checkpoint(step).read_bytes()
 
     def save(self, step: int, checkpoint: Archive, model: Archive) -> None:
+        began = time.monotonic()
         checkpoint.write(self.folder.checkpoint(step))
         model.write(self.folder.model)
         keep = [] if self.best_step is None else [self.best_step]
         if self.settings.init_from:  # the seed cannot rebuild a fine-tuning's start
             keep.append(0)
         self.folder.prune(self.settings.train.keep_last, self.settings.keep_every, keep)
-        self.saved_step, self.last_checkpoint = step, time.monotonic()
+        self.saved_step, self.next_checkpoint = step, _next_time(began, SECONDS_BETWEEN_CHECKPOINTS)
 
     def finish(self, step: int, model: Archive) -> None:
         model.write(self.folder.model)  # a kill may have come between the last checkpoint and its model
@@ -146,11 +172,11 @@ class Journal:
 
     @contextmanager
     def _inference(self) -> Iterator[None]:
-        """The model as a user will load it, with its training modes restored afterwards."""
-        modes = [(module, module.training) for module in self.recipe.model.modules()]
-        self.recipe.model.eval()
+        """The networks as a user will load them, with their training modes restored afterwards."""
+        modes = [(module, module.training) for module in self.recipe.modules()]
+        self.recipe.eval()
         try:
-            with torch.no_grad():
+            with torch.no_grad(), eagerly():
                 yield
         finally:
             for module, mode in modes:
@@ -167,3 +193,10 @@ class Journal:
             settings=flatten(self.record.settings | {"version": self.record.versions}),
         )
         write_atomically(self.folder.report, html.encode(errors="replace"))
+        card = model_card(self.record, self.recipe.data.summary, self.rows, self.terminal.warnings)
+        write_atomically(self.folder.card, card.encode(errors="replace"))
+
+
+def _next_time(began: float, usual_gap: float) -> float:
+    now = time.monotonic()
+    return now + min(max(usual_gap, (now - began) / SHARE_OF_TIME), LONGEST_GAP_SECONDS)

@@ -24,22 +24,37 @@ class Loader:
         self.key = (seed, "data", stage)
         self.epoch, self.order = -1, torch.empty(0)
         self.pool = ThreadPoolExecutor(workers) if workers else None
-        self.ahead: dict[tuple[int, int], list[Future[list[Any]]]] = {}
+        self.ahead: dict[tuple[int, int], Future[Any]] = {}
 
     def read(self, start: int, count: int) -> Any:
         """Positions `start` onward of the sequence, stacked on the device."""
-        if futures := self.ahead.pop((start, count), None):
-            items = [item for future in futures for item in future.result()]
-        else:
-            items = self._items(self._indices(start, count))
-        return tree_map_only(torch.Tensor, lambda tensor: tensor.to(self.device), default_collate(items))
+        future = self.ahead.pop((start, count), None)
+        stacked = future.result() if future else self._stacked(self._items(self._indices(start, count)))
+        if self.device.type == "cpu":
+            return stacked
+        is_pinned = self.device.type == "cuda"
+        return tree_map_only(torch.Tensor, lambda part: part.to(self.device, non_blocking=is_pinned), stacked)
 
     def read_ahead(self, start: int, count: int) -> None:
         if self.pool:
             indices, share = self._indices(start, count), -(-count // self.workers)
-            self.ahead[start, count] = [
-                self.pool.submit(self._items, indices[n : n + share]) for n in range(0, count, share)
+            others = [
+                self.pool.submit(self._items, indices[n : n + share]) for n in range(share, count, share)
             ]
+            # The pool starts its tasks in order, so those that this one waits for are running or done.
+            self.ahead[start, count] = self.pool.submit(
+                lambda: self._stacked(
+                    self._items(indices[:share]) + [i for part in others for i in part.result()]
+                )
+            )
+
+    def _stacked(self, items: list[Any]) -> Any:
+        """For a GPU in pinned memory, from which it is copied while the host goes on."""
+        stacked = default_collate(items)
+        if self.device.type != "cuda":
+            return stacked
+        with torch.cuda.device(self.device):  # a new thread would otherwise wake the first GPU
+            return tree_map_only(torch.Tensor, torch.Tensor.pin_memory, stacked)
 
     def _items(self, indices: list[tuple[int, int]]) -> list[Any]:
         read = getattr(self.examples, "in_epoch", lambda index, epoch: self.examples[index])

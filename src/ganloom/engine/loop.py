@@ -7,20 +7,23 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 import torch
 from torch import Tensor
 
+from ganloom.engine import recovery
 from ganloom.engine.archive import Archive
+from ganloom.engine.compiling import compiled
+from ganloom.engine.devices import fastest_kernels
 from ganloom.engine.distributed import World
 from ganloom.engine.journal import Journal
 from ganloom.engine.model import load_whole, under
 from ganloom.engine.plan import StageTimer
 from ganloom.engine.recipe import Progress, Recipe
 from ganloom.engine.record import Record
-from ganloom.engine.step import StageRunner
-from ganloom.errors import InputError, Interrupted, RunFailed
+from ganloom.engine.step import FAILED, StageRunner
+from ganloom.errors import InputError, Interrupted, RunFailed, is_out_of_memory
 from ganloom.randomness import reseed
 
 FEWEST_USEFUL_STEPS = 20
@@ -33,6 +36,12 @@ class Position:
     stage_step: int = 0
     seconds: float = 0.0  # on the run's clock, which stands still between a stop and a resume
     stage_began: float = 0.0
+    failed_steps: list[int] = field(default_factory=list)  # recent ones that were not finite
+
+
+class _NotFinite(Exception):
+    def __init__(self, first_step: int) -> None:
+        self.first_step = first_step
 
 
 class Trainer:
@@ -50,11 +59,20 @@ class Trainer:
         """Train to the end of the plan. `started` is when the command began, by `time.monotonic`."""
         self.journal = journal
         self.clock_origin = started - self.at.seconds
-        with self._deferred_signals():
+        with (
+            self._deferred_signals(),
+            fastest_kernels(self.device),
+            compiled(self.recipe, self.settings.compile),
+            self._naming_the_microbatch(),
+        ):
             if self.at.step == 0:
                 self._save()
             while True:
-                self._run_stage()
+                try:
+                    self._run_stage()
+                except _NotFinite as failure:
+                    self._roll_back(failure.first_step)
+                    continue
                 if self.at.stage == len(self.record.stages) - 1:
                     break
                 self.at = Position(self.at.step, self.at.stage + 1, 0, self._now(), self._now())
@@ -71,8 +89,9 @@ class Trainer:
         assert self.runner is not None
         timer = StageTimer(plan, at.stage_began, self._stage_deadline())
         while not self._stage_is_over():
-            progress = Progress(at.stage, at.stage_step, plan.steps_at(at.stage_step))
-            for name, value in self.runner.step(progress).items():
+            factor = recovery.rate_factor(self.record.rollbacks, at.stage, at.step)
+            values = self.runner.step(self._progress(), factor)
+            for name, value in values.items():
                 self.unlogged[name].append(value)
             at.step += 1
             at.stage_step += 1
@@ -118,35 +137,75 @@ class Trainer:
         is_last = stage_is_over and self.at.stage == len(self.record.stages) - 1
         is_scored = is_last or (every is not None and step % every == 0)
         if stage_is_over or is_scored or step % self.settings.log.every == 0:
+            values = self._unlogged_values()
+            self._check_finite(values, also_weights=stage_is_over or is_scored)
             if journal:
-                if is_scored:
-                    self._require_finite_weights()
-                journal.log(step, self.at.stage, self._now(), self._unlogged_values(), is_scored)
+                journal.log(step, self.at.stage, self._now(), values, is_scored)
             self.unlogged.clear()
         if not journal:
             return
         journal.show_progress(step, self.at.stage, self._now())
         # The preview comes first: a kill after the checkpoint would lose it for good.
-        if stage_is_over or journal.preview_is_due(step):
-            self._require_finite_weights()
-            journal.preview(step)
-        if stage_is_over or is_stopping or journal.checkpoint_is_due(step):
+        if stage_is_over or (journal.preview_is_due(step) and self._looks_sound()):
+            journal.preview(step, self._progress())
+        if stage_is_over or ((is_stopping or journal.checkpoint_is_due(step)) and self._looks_sound()):
             self._save()
 
-    def _unlogged_values(self) -> dict[str, list[float]]:
-        return {name: [float(value) for value in values] for name, values in self.unlogged.items()}
+    def _progress(self) -> Progress:
+        at = self.at
+        return Progress(at.stage, at.stage_step, self.record.stages[at.stage].steps_at(at.stage_step))
 
-    def _require_finite_weights(self) -> None:
-        for name, tensor in self.recipe.state_dict().items():
-            if not tensor.isfinite().all():
-                raise RunFailed(
-                    f"Training diverged: {name} is not finite at step {self.at.step}. The saved model is "
-                    "from before that. Train again with a lower learning rate or with --train.clip."
-                )
+    def _unlogged_values(self) -> dict[str, list[float]]:
+        """Here the host waits for the device."""
+        return {name: _as_floats(values) for name, values in self.unlogged.items()}
+
+    def _check_finite(self, values: dict[str, list[float]], also_weights: bool) -> None:
+        """Every process has the same numbers, and so comes to the same verdict."""
+        at, failures = self.at, values.pop(FAILED)
+        failed = [at.step - ago for ago, flag in enumerate(reversed(failures)) if flag][::-1]
+        at.failed_steps = recovery.recent([*at.failed_steps, *failed], at.step)
+        is_repeated = max(len(at.failed_steps), len(failed)) >= recovery.REPEATED
+        if is_repeated or (also_weights and not self._has_finite_weights()):
+            raise _NotFinite(min([*at.failed_steps, *failed, at.step]))
+        if failed and self.journal:
+            self.journal.terminal.warn(
+                f"A loss or gradient was not finite at step {failed[0]}, so that update was skipped."
+            )
+
+    def _has_finite_weights(self) -> bool:
+        sums = [tensor.sum() for tensor in self.recipe.state_dict().values() if tensor.is_floating_point()]
+        return bool(torch.stack([total.float() for total in sums]).isfinite().all())
+
+    def _looks_sound(self) -> bool:
+        """Whether this state is worth keeping. If not, the next logged step will act on it."""
+        return not any(self.unlogged.get(FAILED, [])[-1:]) and self._has_finite_weights()
+
+    def _roll_back(self, first_failure: int) -> None:
+        stage, rollbacks, journal = self.at.stage, self.record.rollbacks, self.journal
+        content = b""
+        if journal:
+            content = journal.go_back(
+                recovery.safe_step(journal.folder.checkpoint_steps(), first_failure, rollbacks)
+            )
+        self.restore(Archive.from_bytes(self.world.broadcast(content), "the checkpoint to go back to"))
+        self.clock_origin = time.monotonic() - self.at.seconds
+        cause = (
+            f"Training diverged: losses, gradients or weights were not finite from step {first_failure} on."
+        )
+        if journal:
+            self.model_archive().write(journal.folder.model)
+        if len(rollbacks) >= recovery.MOST_ROLLBACKS:
+            raise RunFailed(
+                f"{cause} Going back {len(rollbacks)} times did not help. The saved model is the finite one of "
+                f"step {self.at.step}. Try {self.recipe.remedies.divergence}."
+            )
+        rollbacks.append(recovery.Rollback(stage=stage, step=self.at.step))
+        if journal:
+            self.record.write(journal.folder.config)
+            journal.terminal.warn(f"{cause} Going back to step {self.at.step}, with half the learning rate.")
 
     def _save(self) -> None:
         if self.journal:
-            self._require_finite_weights()
             self.at.seconds = self._now()
             self.journal.save(self.at.step, self.checkpoint(), self.model_archive())
 
@@ -172,9 +231,23 @@ class Trainer:
             ) from None
         self.at = Position(**training["position"])
         self.unlogged = defaultdict(list, training["unlogged"])
+        self.runner = None
         if self.at.stage_step:
             self.runner = StageRunner(self.recipe, self.at.stage, self.world, self.device)
             self.runner.restore(under("optimizer.", checkpoint.tensors), training["scalers"])
+
+    @contextmanager
+    def _naming_the_microbatch(self) -> Iterator[None]:
+        try:
+            yield
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise RunFailed(
+                f"Out of memory at step {self.at.step + 1}. Lower --train.microbatch from "
+                f"{self.settings.train.microbatch}, or --size. To continue this run, lower microbatch in its "
+                "config.toml and resume it."
+            ) from error
 
     @contextmanager
     def _deferred_signals(self) -> Iterator[None]:
@@ -194,3 +267,10 @@ class Trainer:
         finally:
             for number, handler in previous.items():
                 signal.signal(number, handler)
+
+
+def _as_floats(values: list[Tensor | float]) -> list[float]:
+    """One transfer for all the tensors. Plain numbers come first, from before a resume."""
+    tensors = [value for value in values if isinstance(value, Tensor)]
+    plain = [value for value in values if not isinstance(value, Tensor)]
+    return plain + (torch.stack(tensors).tolist() if tensors else [])

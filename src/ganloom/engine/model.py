@@ -66,6 +66,16 @@ class Model(nn.Module):
         """Scores, each with what computed it. A subclass may add keyword options."""
         raise InputError(f"{type(self).__name__} defines no evaluate(). Add one to its recipe's file.")
 
+    def inputs_for_export(self, count: int) -> dict[str, Tensor]:
+        """Random inputs of `forward_for_export` by name, each with a first axis of `count`."""
+        raise InputError(
+            f"{type(self).__name__} defines no inputs_for_export() and forward_for_export(). Add them."
+        )
+
+    def forward_for_export(self, *arguments: Any, **inputs: Any) -> dict[str, Tensor]:
+        """The outputs by name. It must not be random, or depend on the batch's size."""
+        raise NotImplementedError
+
     def data_to_score(self, data: str | Path | None) -> Path:
         """`data`, or else the run's own."""
         data = data or self.training_data

@@ -10,12 +10,14 @@ from ganloom.engine.archive import Archive, DamagedFile
 from ganloom.engine.folder import RunFolder
 from ganloom.engine.model import Model, load_whole
 from ganloom.errors import InputError
+from ganloom.hub import located
 from ganloom.randomness import preserved_random_state
 
 ModelT = TypeVar("ModelT", bound=Model)
 
 
 def read_model(path: Path, prefer_checkpoint: bool = False) -> Archive:
+    path = located(path)
     if not path.is_dir():
         if not path.exists():
             raise InputError(

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ganloom.config.settings import Settings
+from ganloom.engine.health import Remedies, Vitals, variety
 from ganloom.engine.model import Model, load_whole
 from ganloom.errors import InputError
 
@@ -109,10 +110,10 @@ class Batch:
 
     def report(self, name: str, value: Tensor) -> None:
         """Log the mean of `value` over the global batch, and pass it to `after_step`."""
-        self._reported[name] = value.detach().float().mean()
+        self._reported[name] = value.detach().float().mean() if value.ndim else value.detach().float()
 
     def report_scores(self, real: Tensor, fake: Tensor) -> None:
-        """Log a critic's scores, which are alike in shape. From them the run tells when the critic has won."""
+        """Log a critic's scores, which are alike in shape. They tell the run when the critic has won."""
         self.report("real_score", real)
         self.report("fake_score", fake)
         self.report("right", real > fake)
@@ -135,6 +136,8 @@ class Phase:
     """Updates per step, each with fresh randomness."""
     schedule: Callable[[Progress], float] = lambda progress: 1.0
     """The factor on the optimiser's learning rate."""
+    eager: bool = False
+    """Keep it from --compile. A loss needs that if it takes a gradient of its own, as penalties do."""
 
 
 class Recipe(nn.Module):
@@ -148,6 +151,7 @@ class Recipe(nn.Module):
     model_type: ClassVar[type[Model]]
     best_score: ClassVar[str | None] = None
     """The one of `scores` whose lowest value marks the checkpoint to keep."""
+    remedies: ClassVar[Remedies] = Remedies()
     model: Model
 
     def __init__(self, settings: Any, data: Any) -> None:
@@ -176,6 +180,14 @@ class Recipe(nn.Module):
     def preview(self) -> Mapping[str, Tensor]:
         """What the report shows of the model. Override this if it needs the data."""
         return self.model.preview()
+
+    def vitals(self, stage: int) -> Vitals:
+        """Taken with the previews, to warn of a collapse. By default, 16 samples beside a stage's pictures."""
+        examples = self.stages()[stage].examples
+        if examples is None or not isinstance(first := examples[0], Tensor) or first.ndim != 3:
+            return Vitals()
+        real = torch.stack([examples[n] for n in range(0, len(examples), -(-len(examples) // 16))])
+        return Vitals(variety(self.model.generate(16), real) if real.is_floating_point() else None)
 
     def scores(self) -> dict[str, float]:
         """Measures for the report, taken at the end and every `log.score_every` steps."""

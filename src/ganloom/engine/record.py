@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 from ganloom.config.resolve import read_toml, without_record
 from ganloom.engine.archive import require_known_format
 from ganloom.engine.plan import StagePlan
+from ganloom.engine.recovery import Rollback
 from ganloom.errors import InputError
 from ganloom.files import write_atomically
 from ganloom.version import FORMAT_VERSION, VERSION
@@ -29,6 +30,7 @@ class Record(BaseModel):
     extended_to: int = 0
     """The last stage goes on until the run has this many steps."""
     stages: list[StagePlan]
+    rollbacks: list[Rollback] = []
     versions: dict[str, str] = Field(default_factory=_versions)
 
     def write(self, path: Path) -> None:

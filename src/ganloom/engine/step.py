@@ -1,17 +1,24 @@
 """One training step: each phase's forward and backward passes, reduction and update."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from functools import reduce
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from ganloom.engine.compiling import eagerly
 from ganloom.engine.distributed import World
 from ganloom.engine.loader import Loader
 from ganloom.engine.model import under
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe
+from ganloom.engine.updates import SharedStatistics, average_gradients, running_statistics, step_unless
 from ganloom.randomness import generator_for, reseed
+
+FAILED = "failed"  # among a step's numbers: 1 if an update was skipped, and not for a mere overflow
 
 
 class StageRunner:
@@ -45,21 +52,24 @@ class StageRunner:
         self.loader = (
             None if examples is None else Loader(examples, self.seed, stage, device, settings.train.workers)
         )
-        is_divided = self.microbatch < self.batch
-        self.norm_statistics = _running_statistics(recipe) if is_divided else []
+        self.parameters = {
+            phase.name: [parameter for group in phase.optimizer.param_groups for parameter in group["params"]]
+            for phase in self.phases
+        }
+        self.norm_statistics, self.zero = running_statistics(recipe), torch.zeros((), device=device)
 
-    def step(self, progress: Progress) -> dict[str, Tensor | float]:
+    def step(self, progress: Progress, rate_factor: float = 1.0) -> dict[str, Tensor | float]:
         """Run the phases that are due and `after_step`. Returns the numbers to log."""
         examples = [self._examples(progress.step * self.batch + start) for start in self.starts]
         carried: list[dict[str, Tensor]] = [{} for _ in self.starts]
         scalars: dict[str, list[Tensor]] = defaultdict(list)
         gathered: dict[str, list[Tensor]] = defaultdict(list)
-        rates = {}
+        rates: dict[str, Tensor | float] = {}
         for phase in self.phases:
             if not phase.when(progress):
                 continue
             for group in phase.optimizer.param_groups:
-                group["lr"] = group["initial_lr"] * phase.schedule(progress)
+                group["lr"] = group["initial_lr"] * phase.schedule(progress) * rate_factor
             rates[f"{phase.name}/rate"] = phase.optimizer.param_groups[0]["lr"]
             for repeat in range(phase.repeats):
                 key = (self.seed, progress.stage, progress.step, phase.name, repeat)
@@ -74,14 +84,20 @@ class StageRunner:
                     rows = torch.cat([batch._gathered[name] for batch in batches])
                     gathered[f"{phase.name}/{name}"].append(self.world.concatenate(rows))
 
-        means = {name: torch.stack(values).mean() for name, values in scalars.items()}
-        self.world.average(list(means.values()))
+        numbers = torch.stack(
+            [parts[0] if len(parts) == 1 else torch.stack(parts).mean() for parts in scalars.values()]
+            or [self.zero]
+        )
+        self.world.average([numbers])
+        norms = [norm for name, parts in scalars.items() if name.endswith("/gradient_norm") for norm in parts]
+        failed = reduce(torch.add, norms, self.zero).isnan().float()
+        # What a skipped update measured must not spoil an average or a queue.
+        results = dict(zip(scalars, numbers.nan_to_num(0, 0, 0).unbind(), strict=False))
+        results |= {name: torch.cat(rows).nan_to_num(0, 0, 0) for name, rows in gathered.items()}
         reseed(self.device, self.seed, progress.stage, progress.step, "after")
         with torch.no_grad():
-            self.recipe.after_step(
-                progress, means | {name: torch.cat(rows) for name, rows in gathered.items()}
-            )
-        return {**means, **rates}
+            self.recipe.after_step(progress, results)
+        return dict(zip(scalars, numbers.unbind(), strict=False)) | rates | {FAILED: failed}
 
     def _examples(self, position: int) -> Any:
         if self.loader is None:
@@ -94,45 +110,47 @@ class StageRunner:
         return generator_for(*key, device=self.device)
 
     def _update(self, phase: Phase, batches: list[Batch], key: tuple[int | str, ...]) -> Tensor:
-        """One optimiser step on the global batch. Returns the gradient's norm before clipping."""
-        parameters = [parameter for group in phase.optimizer.param_groups for parameter in group["params"]]
-        scaler = self.scalers[phase.name]
+        """One optimiser step on the global batch, unless it is not finite.
+
+        Returns the gradient's norm before clipping, or NaN for a failure. An overflow that a lower loss
+        scale will cure is infinite instead.
+        """
+        parameters, scaler = self.parameters[phase.name], self.scalers[phase.name]
         for parameter in parameters:
-            parameter.requires_grad_(True)
-        statistics = _SharedStatistics(self.norm_statistics, len(batches))
+            parameter.requires_grad = True
+        statistics, losses = SharedStatistics(self.norm_statistics, len(batches)), []
         for batch in batches:
             reseed(self.device, *key, batch._start)
-            with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
+            with self._precision(), eagerly(phase.eager):
                 terms = phase.loss(batch)
-            loss = torch.stack([term.float() for term in terms.values()]).sum()
-            scaler.scale(loss / len(batches)).backward(inputs=parameters)
+            loss = reduce(torch.add, (term.float() for term in terms.values()))
+            scaler.scale(loss / len(batches) if len(batches) > 1 else loss).backward(inputs=parameters)
+            losses.append(loss.detach())
             for name, term in terms.items():
                 batch.report(name, term)
             statistics.collect()
-        statistics.apply(self.world)
-        self._average_gradients(parameters)
+        total = reduce(torch.add, losses[1:], losses[0].clone())
+        average_gradients(parameters, total, self.world)
 
         scaler.unscale_(phase.optimizer)
-        norm = nn.utils.get_total_norm([p.grad for p in parameters if p.grad is not None])
+        gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
+        norm = torch.stack(torch._foreach_norm(gradients)).norm() if gradients else torch.zeros_like(total)
+        is_bad = ~(norm + total).isfinite()
+        statistics.apply(self.world, is_bad)
         if self.clip:
             nn.utils.clip_grads_with_norm_(parameters, self.clip, norm)
-        scaler.step(phase.optimizer)  # skipped if float16 overflowed in any process
-        scaler.update()
+        step_unless(phase.optimizer, is_bad)
+        norm = norm.masked_fill(is_bad, math.nan)
+        if scaler.is_enabled():
+            norm.masked_fill_(is_bad & total.isfinite() & (scaler.scale(torch.ones_like(norm)) > 1), math.inf)
+            scaler.update()
         for parameter in parameters:
             parameter.grad = None
-            parameter.requires_grad_(False)
+            parameter.requires_grad = False
         return norm
 
-    def _average_gradients(self, parameters: list[Tensor]) -> None:
-        if self.world.size == 1:
-            return
-        # A parameter that only some processes used counts as zero in the rest; one that none used stays
-        # without a gradient, so that the optimiser skips it as it would in a single process.
-        used = self.world.maximum(*(parameter.grad is not None for parameter in parameters))
-        for parameter, is_used in zip(parameters, used, strict=True):
-            if is_used and parameter.grad is None:
-                parameter.grad = torch.zeros_like(parameter)
-        self.world.average([parameter.grad for parameter in parameters if parameter.grad is not None])
+    def _precision(self) -> AbstractContextManager[Any]:
+        return nullcontext() if self.dtype == torch.float32 else torch.autocast(self.device.type, self.dtype)
 
     def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         """The optimisers' tensors, and the scalers' plain values."""
@@ -150,37 +168,13 @@ class StageRunner:
             state: dict[int, dict[str, Tensor]] = defaultdict(dict)
             for key, value in under(f"{name}/", tensors).items():
                 index, slot = key.split("/")
-                state[int(index)][slot] = value
+                # Fused kernels take a parameter and its moments to lie alike in memory, channels last or not.
+                parameter = self.parameters[name][int(index)]
+                is_moment = value.shape == parameter.shape and value.dtype == parameter.dtype
+                state[int(index)][slot] = torch.empty_like(parameter).copy_(value) if is_moment else value
             optimizer.load_state_dict(
                 {"state": state, "param_groups": optimizer.state_dict()["param_groups"]}
             )
         for name, scaler in self.scalers.items():
             if scalers.get(name):
                 scaler.load_state_dict(scalers[name])
-
-
-def _running_statistics(recipe: Recipe) -> list[Tensor]:
-    norms = [module for module in recipe.modules() if isinstance(module, nn.modules.batchnorm._NormBase)]
-    return [buffer for norm in norms if norm.training for buffer in norm.buffers()]
-
-
-class _SharedStatistics:
-    """Makes batch-norm running statistics independent of how microbatches are spread over processes.
-
-    Every microbatch starts from the same values, and their changes are averaged.
-    """
-
-    def __init__(self, buffers: list[Tensor], microbatches: int) -> None:
-        self.buffers, self.microbatches = buffers, microbatches
-        self.before = [buffer.clone() for buffer in buffers]
-        self.changes = [torch.zeros_like(buffer, dtype=torch.float32) for buffer in buffers]
-
-    def collect(self) -> None:
-        for buffer, before, change in zip(self.buffers, self.before, self.changes, strict=True):
-            change += (buffer - before) / self.microbatches
-            buffer.copy_(before)
-
-    def apply(self, world: World) -> None:
-        world.average(self.changes)
-        for buffer, change in zip(self.buffers, self.changes, strict=True):
-            buffer += change if buffer.is_floating_point() else change.round().to(buffer.dtype)

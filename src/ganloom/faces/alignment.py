@@ -47,7 +47,7 @@ class Placement:
         self.origin = complex(found.mean()) - self.factor * complex(centres[view, 0])
 
     def crop(self, photo: Tensor, side: int) -> Tensor:
-        """Beyond the photo it is black. A larger face is sampled finely and averaged, so that it does not alias."""
+        """Beyond the photo it is black. A larger face is sampled finely and averaged, against aliasing."""
         fine = math.ceil(abs(self.factor) / side - 0.25) or 1
         points = (
             self.factor * _pixel_centres(range(side * fine), range(side * fine)) / (side * fine) + self.origin

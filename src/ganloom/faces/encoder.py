@@ -84,7 +84,7 @@ class IdentityEncoder(Model):
         return cached("identities", self.network, key, compute)
 
     def embed(self, faces: Iterable[PictureLike]) -> Tensor:
-        """The vectors (count, length) of aligned faces, as the network gives them. Take `centre` off to compare."""
+        """The network's own vectors (count, length) of aligned faces. Take `centre` off to compare them."""
         return self.vectors(aligned_face(face, None)[None] for face in faces) + self.centre.cpu()
 
     def draw(self, random: torch.Generator) -> NoReturn:
@@ -108,8 +108,8 @@ class IdentityEncoder(Model):
             "people": len(people.names),
         }
 
-    def forward_for_export(self, faces: Tensor) -> Tensor:
-        return self(faces)
+    def forward_for_export(self, faces: Tensor) -> dict[str, Tensor]:
+        return {"vectors": self(faces)}
 
     def inputs_for_export(self, count: int) -> dict[str, Tensor]:
         return {"faces": torch.rand(count, 3, self.spec.side, self.spec.side) * 2 - 1}

@@ -13,6 +13,7 @@ from ganloom.engine.model import load_whole, under
 from ganloom.engine.opening import read_model
 from ganloom.errors import InputError
 from ganloom.faces.encoder import EncoderSpec, IdentityEncoder
+from ganloom.hub import located
 from ganloom.nets.backbones import read_safetensors
 from ganloom.nets.faces import dlib
 from ganloom.pickles import Inert, module_weights, read_pickle, unwrapped
@@ -35,6 +36,7 @@ _MODULES = (
 
 def read_encoder(path: Path) -> IdentityEncoder:
     """Frozen, and on the CPU."""
+    path = located(path)
     if not path.exists():
         raise InputError(f"The identity encoder {path} does not exist. {_REMEDY}")
     try:

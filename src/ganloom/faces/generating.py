@@ -16,6 +16,7 @@ from ganloom.faces.data import FaceSet, People, Split
 from ganloom.faces.encoder import EncoderSpec, IdentityEncoder
 from ganloom.faces.encoder_files import read_encoder
 from ganloom.faces.recognition import RecognisingRecipe
+from ganloom.faces.scores import cosines
 from ganloom.faces.settings import FaceGeneratorSettings, Template
 from ganloom.faces.space import IdentitySpace
 from ganloom.nets.ema import update_average
@@ -35,7 +36,7 @@ class FaceSpec(Section):
 
 
 class FaceModel(Model):
-    """It carries its encoder, that encoder's centre and the alignment, so that use cannot differ from training."""
+    """It carries its encoder, centre and alignment, so that its use cannot differ from its training."""
 
     generator: Any
 
@@ -118,6 +119,11 @@ class FaceGeneratorRecipe(RecognisingRecipe):
 
     def after_generator_step(self, progress: Progress) -> None:
         raise NotImplementedError
+
+    def response(self, faces: Tensor, asked: Tensor) -> float:
+        """How much nearer `faces` are to the vectors they were asked for than to the others', in cosine."""
+        likeness = cosines(self.encoder.vectors([faces]), asked)
+        return float(likeness.diagonal().mean() - likeness.roll(1, 1).diagonal().mean())
 
     def average_generator(self, progress: Progress, decay: float) -> None:
         update_average(self.model.generator, self.generator, min(decay, progress.step / (progress.step + 10)))

@@ -25,7 +25,7 @@ def align_faces(
     strict: bool = False,
     device: str = "auto",
 ) -> dict[str, Any]:
-    """Write each photo's main face, or all its faces, under the photo's relative name in the new folder `out`.
+    """Write each photo's main face, or all its faces, under its relative name in the new folder `out`.
 
     `detector` is the folder of MTCNN's weights. Returns the files "written", and those "skipped" with why.
     """

@@ -85,7 +85,7 @@ class RecognisingRecipe(Recipe):
 
 
 def with_margin(scores: Tensor, labels: Tensor, margin: float) -> Tensor:
-    """cos θ becomes cos(θ + margin) for the true class. Past π, where that would rise again, it goes on falling."""
+    """cos θ becomes cos(θ + margin) for the true class. Past π it goes on falling."""
     true = scores.gather(1, labels[:, None]).clamp(-1 + 1e-6, 1 - 1e-6)
     angle = true.acos() + margin
     return scores.scatter(1, labels[:, None], torch.where(angle < math.pi, angle.cos(), -2 - angle.cos()))

@@ -25,7 +25,7 @@ LARGE_RECOGNISER = {
 
 class FaceOptions(Section):
     template: Template = "arcface"
-    """How the pictures were aligned, as in `ganloom faces align`. The model aligns new photos the same way."""
+    """How the pictures were aligned, as in `ganloom faces align`. The model aligns new photos alike."""
     hold_out: Annotated[float, Field(ge=0, le=0.5)] = 0.2
     """The share of the people, up to 500, to keep from training, for `evaluate`."""
     mirror: bool = True

@@ -1,4 +1,4 @@
-"""Where an encoder puts real people: how they spread, how one person's photos vary, and how near is too near."""
+"""Where an encoder puts real people: how they spread, how their photos vary, and how near is too near."""
 
 import math
 

@@ -5,6 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from ganloom.engine.compiling import eagerly
+
 
 def input_gradient(function: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
     """The gradient of the summed output at `inputs`, itself differentiable.
@@ -15,7 +17,7 @@ def input_gradient(function: Callable[[Tensor], Tensor], inputs: Tensor) -> Tens
     kind = inputs.device.type
     has_range = torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind) == torch.bfloat16
     inputs = inputs.detach().float().requires_grad_()
-    with torch.autocast(kind, torch.bfloat16, enabled=has_range):
+    with torch.autocast(kind, torch.bfloat16, enabled=has_range), eagerly():
         (gradient,) = torch.autograd.grad(function(inputs).sum(), inputs, create_graph=True)
     return gradient
 

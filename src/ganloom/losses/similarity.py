@@ -43,7 +43,7 @@ class Perceptual(nn.Module):
 
 
 class LPIPS(nn.Module):
-    """Zhang et al., 2018: the same on VGG-16, with its channels weighted by the authors' `heads` (vgg.pth)."""
+    """Zhang et al., 2018: the same on VGG-16, with channels weighted by the authors' `heads`."""
 
     def __init__(self, heads: str | Path, weights: str | Path | None) -> None:
         super().__init__()

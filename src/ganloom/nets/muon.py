@@ -13,6 +13,8 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
+from ganloom.engine.devices import matmul_precision
+
 NARROWEST = 8  # rows or columns; anything narrower, such as an output layer, is left to Adam
 POLYNOMIAL = (3.4445, -4.775, 2.0315)  # in s, s³ and s⁵. Each round lifts small singular values s towards 1.
 ROUNDS = 4
@@ -23,6 +25,8 @@ class Muon(torch.optim.Optimizer):
 
     PyTorch's own takes no convolutions and computes in bfloat16, which most CPUs only emulate.
     """
+
+    _step_supports_amp_scaling = True  # like a fused optimiser, it skips a step by a flag on the device
 
     def __init__(
         self,
@@ -40,13 +44,22 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         others, matrices = self.param_groups
-        self._step_others(others)
+        is_bad = getattr(self, "found_inf", None)
+        self._step_others(others, is_bad)
         moving = [p for p in matrices["params"] if p.grad is not None]
-        averages = [self._slot(p, "average", p).lerp_(p.grad, 1 - matrices["momentum"]) for p in moving]
-        for parameter, update in zip(moving, orthogonalised([a.flatten(1) for a in averages]), strict=True):
-            parameter.sub_(update.reshape_as(parameter), alpha=matrices["lr"] * math.sqrt(max(update.shape)))
+        gradients, share, rate = [p.grad for p in moving], 1 - matrices["momentum"], matrices["lr"]
+        if is_bad is not None:
+            gradients = [gradient.nan_to_num(0, 0, 0) for gradient in gradients]
+            share, rate = share * (1 - is_bad), rate * (1 - is_bad)
+        averages = [
+            self._slot(p, "average", p).lerp_(g, share) for p, g in zip(moving, gradients, strict=True)
+        ]
+        with matmul_precision("highest"):  # the rounds would amplify TF32's errors
+            updates = orthogonalised([average.flatten(1) for average in averages])
+        for parameter, update in zip(moving, updates, strict=True):
+            parameter.sub_(update.mul_(rate * math.sqrt(max(update.shape))).reshape_as(parameter))
 
-    def _step_others(self, group: dict[str, Any]) -> None:
+    def _step_others(self, group: dict[str, Any], is_bad: Tensor | None) -> None:
         moving = [p for p in group["params"] if p.grad is not None]
         adam(
             moving,
@@ -56,6 +69,7 @@ class Muon(torch.optim.Optimizer):
             [],
             [self._slot(p, "step", None) for p in moving],
             fused=True,
+            found_inf=is_bad,
             amsgrad=False,
             beta1=group["betas"][0],
             beta2=group["betas"][1],

@@ -104,7 +104,7 @@ def test_optimisation_moves_an_attribute_and_reports_what_it_cannot_reach(model)
     before = model.faces(start, generator_for(0)).mean((1, 2, 3))
     goal = ganloom.Attribute("brightness", lambda faces: faces.mean((1, 2, 3)), 1.5, 0.001)
     _, faces, missed = optimised(model, model.codes(start), start, [goal], 8, generator_for(0))
-    assert (faces.mean((1, 2, 3)) > before + 0.005).all()
+    assert (faces.mean((1, 2, 3)) - before).mean() > 0.03
     assert all("brightness" in names for names in missed)
     torch.testing.assert_close(model.state_dict(), weights, rtol=0, atol=0)
 

@@ -5,6 +5,7 @@ import torch
 
 import ganloom
 from ganloom import InputError
+from ganloom.cache import cached
 from ganloom.faces.scores import cosines
 from ganloom.losses.similarity import LPIPS, VGG_STAGES, ssim
 from ganloom.nets.backbones import untrained
@@ -25,7 +26,7 @@ def test_the_networks_have_the_published_sizes():
     with torch.device("meta"):
         generator, critic = Generator(PUBLISHED, 512, 112), PatchCritic(Critic(width=64, kernels=(3, 7, 15)))
         assert critic(torch.zeros(1, 3, 112, 112)).shape == (1, 11 * 11)
-    unused = (3 * 16 * 16 + 1) * 768 + 2 * 49  # the original's patch_embed and center_token
+    unused = (3 * 16 * 16 + 1) * 768 + 49 * 769  # the original's patch_embed and center_token
     assert sum(p.numel() for p in generator.parameters()) + unused == 174_126_998
     assert sum(p.numel() for p in critic.parameters()) == 6_139_393
 
@@ -68,7 +69,7 @@ def test_the_critic_joins_at_its_start_and_learns(faces, face_encoder, tmp_path)
 
 def test_identity_vectors_are_computed_once(faces, face_encoder, tmp_path, monkeypatch):
     train(faces, tmp_path / "first", identity_encoder=face_encoder, steps=1)
-    monkeypatch.setattr("ganloom.faces.data.People.batches", None)
+    monkeypatch.setattr("ganloom.faces.encoder.cached", lambda *key: cached(*key[:3], compute=pytest.fail))
     train(faces, tmp_path / "second", identity_encoder=face_encoder, steps=1)
     torch.testing.assert_close(
         final_state(tmp_path / "first"), final_state(tmp_path / "second"), rtol=0, atol=0

@@ -15,7 +15,7 @@ CONVOLUTION_MARKER, AFFINE_MARKER, LINEAR_MARKER = b"\x01\x05con_4", b"\x01\x07a
 
 
 class DlibResNet(nn.Module):
-    """dlib's own face chips, 150 px in −1..1, to vectors. Its affine layers are folded into the convolutions."""
+    """dlib's own face chips, 150 px in −1..1, to vectors. Its affine layers are folded in."""
 
     mean: Tensor
 

@@ -44,7 +44,7 @@ class Generator(nn.Module):
 
     def forward(self, styles: Tensor, noise: Sequence[Tensor]) -> Tensor:
         slots = styles.unbind(1)
-        maps = self.constant.expand(len(styles), -1, -1, -1).contiguous(memory_format=torch.channels_last)
+        maps = self.constant.expand(styles.shape[0], -1, -1, -1).contiguous(memory_format=torch.channels_last)
         maps = self.convs[0](maps, slots[0], noise[0])
         pictures = self.to_pictures[0](maps, slots[1])
         for level in range(1, len(self.to_pictures)):

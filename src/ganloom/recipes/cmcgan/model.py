@@ -17,13 +17,13 @@ from ganloom.errors import InputError, require_range, suggest
 from ganloom.media.pictures import PictureLike, contact_sheet, cover, opaque, read_picture, to_bytes, to_pil
 from ganloom.media.sounds import loudest, read_sound
 from ganloom.media.spectrograms import Spectrogram
+from ganloom.nets.imagenet import from_imagenet
 from ganloom.randomness import generator_for
 from ganloom.recipes.cmcgan.networks import Generator, Generators, Shape
 from ganloom.recipes.cmcgan.settings import Networks, PairOptions
 
 EXAMPLES = 10  # real pairs that a model keeps, as inputs for `sample` and the previews
 PAUSE_SECONDS = 0.3  # between the sounds of a preview
-IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Spec(Section):
@@ -82,11 +82,10 @@ class CMCGAN(Model):
         )
         if not self.spec.is_reference:
             return generator(inputs, condition)
-        outputs = generator.decode(inputs.new_zeros(len(inputs), self.spec.networks.code), condition)
+        outputs = generator.decode(inputs.new_zeros(inputs.shape[0], self.spec.networks.code), condition)
         if generator.target == self.sound_shape:
             return self.spec.spectrogram.from_decibels(127.5 * outputs)  # it stored 20·log(power) / 255
-        mean, deviation = (outputs.new_tensor(v).view(3, 1, 1) for v in (IMAGENET_MEAN, IMAGENET_DEVIATION))
-        return 2 * (mean + deviation * outputs) - 1
+        return from_imagenet(outputs)
 
     @torch.no_grad()
     def to_image(
@@ -131,6 +130,23 @@ class CMCGAN(Model):
         for index in range(count):
             noise = torch.randn(1, self.spec.networks.noise, generator=generator_for(seed, content, index))
             yield self.translate(generator, source[None], torch.tensor([kind or 0]), noise)[0].cpu()
+
+    def inputs_for_export(self, count: int) -> dict[str, Tensor]:
+        inputs = {
+            "pictures": torch.rand(count, *self.spec.picture) * 2 - 1,
+            "spectrograms": torch.rand(count, *self.sound_shape) * 2 - 1,
+            "noise": torch.randn(count, self.spec.networks.noise),
+        }
+        return inputs | {"labels": torch.randint(self.label_count, (count,))} if self.label_count else inputs
+
+    def forward_for_export(
+        self, pictures: Tensor, spectrograms: Tensor, noise: Tensor, labels: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        kinds = noise[:, 0].long() * 0 if labels is None else labels
+        return {
+            "pictures_of_sounds": self.translate(self.generators.to_picture, spectrograms, kinds, noise),
+            "spectrograms_of_pictures": self.translate(self.generators.to_sound, pictures, kinds, noise),
+        }
 
     def require_classes(self, classes: list[str], path: Path) -> None:
         """A model with labels knows its classes by their position, which numbers give too."""

@@ -15,6 +15,7 @@ from torch.utils.data import default_collate
 
 from ganloom.data.held_out import choose_held_out
 from ganloom.data.pairs import PairSet, read_pairs
+from ganloom.engine.health import Remedies, Vitals, variety
 from ganloom.engine.model import Model, load_whole, under
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
 from ganloom.engine.schedules import SCHEDULES
@@ -34,6 +35,11 @@ TEMPERATURE = 0.15
 class CMCGANRecipe(Recipe):
     settings_type = CMCGANSettings
     model_type = CMCGAN
+    remedies = Remedies(
+        divergence="a lower --optim.rate and --optim.muon-rate",
+        critic_won="a smaller --model.width, or more pairs",
+        response="a larger --loss.match and --loss.paired, without --model.labels",
+    )
     settings: CMCGANSettings
     data: PairSet
     model: CMCGAN
@@ -156,6 +162,17 @@ class CMCGANRecipe(Recipe):
             Phase("generators", self._optimizer(self.generators), self.generator_loss, schedule=schedule),
             Phase("critic", self._optimizer(self.critic), self.critic_loss, schedule=schedule),
         ]
+
+    def vitals(self, stage: int) -> Vitals:
+        """With the noise and the label held still, results should vary with their inputs as real ones do."""
+        model, nets = self.model, self.model.generators
+        v, a, kinds = model.example_pictures, model.example_sounds, torch.zeros_like(model.example_kinds)
+        noise = torch.zeros(len(v), self.settings.model.noise)
+        shares = (
+            variety(model.translate(net, inputs, kinds, noise), real)
+            for net, inputs, real in ((nets.to_picture, a, v), (nets.to_sound, v, a))
+        )
+        return Vitals(response=min((share for share in shares if share is not None), default=None))
 
     def _optimizer(self, network: nn.Module) -> torch.optim.Optimizer:
         optim = self.settings.optim

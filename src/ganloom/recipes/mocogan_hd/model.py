@@ -107,6 +107,21 @@ class MoCoGAN(Model):
         is_still = not self.motion.deviations.any()
         return ["It was saved before its motion was trained, so its clips are still."] if is_still else []
 
+    def inputs_for_export(self, count: int) -> dict[str, Tensor]:
+        motion = torch.randn(count, self.spec.frames - 1, self.spec.image.shape.latent)
+        return self.image.inputs_for_export(count) | {"motion": motion}
+
+    def forward_for_export(
+        self, latents: Tensor, truncation: Tensor, motion: Tensor, labels: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        """Clips of the training length: the recurrence is unrolled."""
+        generator = self.image.generator
+        path, _ = self.motion(self.image.styles_for_export(latents, truncation, labels)[:, 0], motion)
+        frames = generator(
+            path.flatten(0, 1)[:, None].expand(-1, generator.slots, -1), generator.stored_noise
+        )
+        return {"clips": frames[:, :3].clamp(-1, 1).unflatten(0, (-1, self.spec.frames))}
+
     def judged_clips(self, count: int, seed: int) -> Iterator[Tensor]:
         """Samples in the form of the training clips."""
         return (as_saved(self.at_clip_size(clip)) for clip in self.stream(count, seed))

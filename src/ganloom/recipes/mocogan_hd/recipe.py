@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ganloom.data.clips import ClipSet, Frames, read_clips
+from ganloom.engine.health import Remedies, Vitals
 from ganloom.engine.model import Model, load_whole, under
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
 from ganloom.engine.schedules import SCHEDULES
@@ -41,6 +42,13 @@ class MoCoGANRecipe(Recipe):
 
     settings_type = MoCoGANSettings
     model_type = MoCoGAN
+    remedies = Remedies(
+        divergence="a lower --optim.rate or, while it learns the images, --image.optim.rate",
+        critic_won="a smaller --critic.width or, while it learns the images, a larger --image.loss.gamma",
+        memory="--image.augment.kind diffaugment or ada, or more clips",
+        variety="a lower --image.optim.rate, or a larger --image.loss.gamma",
+        response="a larger --model.step-size, so that the clips move",
+    )
     settings: MoCoGANSettings
     data: ClipSet
     model: MoCoGAN
@@ -165,7 +173,7 @@ class MoCoGANRecipe(Recipe):
         if not self.settings.optim.reuse_fakes:
             batch.leave("fake", self._generate(batch)[0])
         real, fake = self._video(batch, self._real(batch)), self._video(batch, batch.take("fake"))
-        terms = {"adversarial": self._outscore(self.critic_video, real, fake)}
+        terms = {"adversarial": self._outscore(self.critic_video, real, fake, reported_to=batch)}
         if self.settings.loss.penalty:
             blend = torch.lerp(real, fake, batch.rand(1, 1, 1, 1))
             gradients = [
@@ -192,9 +200,13 @@ class MoCoGANRecipe(Recipe):
                 terms[f"contrast_{name}"] = weight * contrastive_loss(embedding, sibling, queue)
         return {"adversarial": HINGE.critic(*scores)} | terms
 
-    def _outscore(self, critic: PatchCritic, higher: Tensor, lower: Tensor) -> Tensor:
+    def _outscore(
+        self, critic: PatchCritic, higher: Tensor, lower: Tensor, reported_to: Batch | None = None
+    ) -> Tensor:
         """R(higher, lower), summed over the critic's sizes."""
-        pairs, group = zip(critic(higher), critic(lower), strict=True), self.settings.critic.group
+        pairs, group = list(zip(critic(higher), critic(lower), strict=True)), self.settings.critic.group
+        if reported_to:
+            reported_to.report_scores(*pairs[0])
         return torch.stack([relativistic_least_squares(*pair, group) for pair in pairs]).sum()
 
     def _generate(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
@@ -258,6 +270,15 @@ class MoCoGANRecipe(Recipe):
         elif self.is_cross:
             iterate_spectral_norms(self.critic_content.encoder)
             self.critic_content.advance(results["motion/embeddings"])
+
+    def vitals(self, stage: int) -> Vitals:
+        if self.image_training and not self._is_motion(stage):
+            return self.image_training.vitals(0)
+        ours, real = (
+            torch.stack([clip.std(0).mean() for clip in clips]).mean()
+            for clips in (self.model.judged_clips(4, seed=0), self.data.spread(4))
+        )
+        return Vitals(response=float(ours / real) if real > 1e-3 else None)
 
     def scores(self) -> dict[str, float]:
         real = motion_statistics(self.data.spread(32))

@@ -15,7 +15,7 @@ def import_simswap(path: Path, identity_encoder: str | Path | None, pixels: Pixe
     if pixels not in ("unit", "imagenet"):
         raise InputError(
             f"{path} does not record its pixel convention, and the wrong one garbles every face. Give "
-            "--pixels unit for the authors' released models, or --pixels imagenet for one that was self-trained."
+            "--pixels unit for the authors' released models, or --pixels imagenet for a self-trained one."
         )
     if identity_encoder is None:
         raise InputError(

@@ -113,8 +113,8 @@ class SimSwap(FaceModel):
         """Score `count` swaps among the held-out people, also under a second `identity_encoder` if given."""
         return evaluate(self, self.data_to_score(data), count, seed, identity_encoder, detector)
 
-    def forward_for_export(self, sources: Tensor, targets: Tensor) -> Tensor:
-        return self.generator(targets, self.encoder(sources)).clamp(-1, 1)
+    def forward_for_export(self, sources: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        return {"faces": self.generator(targets, self.encoder(sources)).clamp(-1, 1)}
 
     def inputs_for_export(self, count: int) -> dict[str, Tensor]:
         side = self.spec.side

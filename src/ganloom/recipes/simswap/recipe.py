@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ganloom.engine.health import Remedies, Vitals
 from ganloom.engine.recipe import Batch, Phase, Progress, Stage
 from ganloom.engine.schedules import SCHEDULES
 from ganloom.faces.alignment import face_mask
@@ -31,7 +32,7 @@ from ganloom.recipes.simswap.settings import Pixels, SimSwapSettings
 
 
 class Pairs:
-    """Every person equally often: a target, and the numbers of another of their photos and of a stranger's."""
+    """Every person equally often: a target, and the numbers of a photo of them and of a stranger."""
 
     def __init__(self, people: People, seed: int) -> None:
         self.people, self.seed = people, seed
@@ -55,6 +56,11 @@ class Pairs:
 class SimSwapRecipe(FaceGeneratorRecipe):
     settings_type: ClassVar = SimSwapSettings
     model_type = SimSwap
+    remedies = Remedies(
+        divergence="a lower --optim.rate and --optim.muon-rate",
+        critic_won="a smaller --critic.head-width, or a larger --loss.adversarial",
+        response="a larger --loss.identity, or one more halving in --model.widths",
+    )
     settings: SimSwapSettings
     model: SimSwap
     critic: ProjectedDiscriminator
@@ -168,6 +174,13 @@ class SimSwapRecipe(FaceGeneratorRecipe):
     def learn_people(self, vectors: Tensor, means: Tensor) -> None:
         people = self.data.training
         self.model.learn_average_faces(people.pictures(range(0, len(people), -(-len(people) // 512))))
+
+    def vitals(self, stage: int) -> Vitals:
+        if self.stages()[stage].name != "swapping":
+            return Vitals()
+        targets = self.data.training.pictures(self.data.training.spread(12))
+        sources = self.encoder.vectors([targets]).roll(1, 0)
+        return Vitals(response=self.response(self.model(targets[:1].expand_as(targets), sources), sources))
 
     def preview(self) -> Mapping[str, Tensor]:
         return {"samples": self.model.grid(self.data.shown.pictures(self.data.shown.spread(7)))}

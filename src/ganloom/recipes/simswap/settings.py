@@ -20,7 +20,7 @@ class Networks(Section):
     batch_norm: bool = False
     """Use batch norms around those blocks, as published."""
     pixels: Pixels = "imagenet"
-    """imagenet: normalised in and out, as both trainers have it. unit: 0..1, as the released models have it."""
+    """imagenet: normalised in and out, as in both trainers. unit: 0..1, as in the released models."""
 
 
 class Critic(Section):
@@ -52,7 +52,7 @@ class Losses(Section):
     invented: Share = 0.75
     """The share of swaps whose source is a random identity, so that few people teach the whole space."""
     keep_attributes: Share = 1
-    """How far a swap aims at the target's pose and expression, as the encoder sees them, and not the source's."""
+    """How far a swap aims at the target's pose and expression, as the encoder sees them."""
     jitter: Annotated[float, Field(ge=0, le=2)] = 0.5
     """Move targets, and results before the encoder sees them, so that it cannot be fooled by fine noise."""
 

@@ -1,5 +1,6 @@
 """A trained SinGAN: sampling, scores, and the paper's applications."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from ganloom.recipes.singan.pyramid import Size
 from ganloom.recipes.singan.stack import Spec, Stack
 
 MOST_PIXELS = 2**27  # of one output; about 10 GB while it is drawn
+EXPORTED_LAYOUTS = 256
 
 
 class SinGAN(Model):
@@ -118,6 +120,30 @@ class SinGAN(Model):
             scores["reconstruction_rmse"] = rmse(self.reconstruction(), photo)
         protocol = {"samples": count, "seed": seed, "width": photo.shape[2], "height": photo.shape[1]}
         return scores | {"backbone": backbone} | protocol
+
+    def inputs_for_export(self, count: int) -> dict[str, Tensor]:
+        stack, _ = self.stack, self.exported_layouts  # drawn here, since a graph cannot
+        noise = {f"noise_{n}": stack.normal(n, size, None, count) for n, size in enumerate(stack.sizes)}
+        return noise | {"layout": torch.randint(EXPORTED_LAYOUTS, (count,))}
+
+    @cached_property
+    def exported_layouts(self) -> Tensor:
+        self.exported_levels = int(self.stack.levels_begun)
+        return self.stack.rearranged(
+            self.stack.sizes[0], self.spec.variety, generator_for("export"), EXPORTED_LAYOUTS
+        )
+
+    def forward_for_export(self, layout: Tensor, **noise: Tensor) -> dict[str, Tensor]:
+        """As `Stack.climb`, at the training size, without tiles or work in place."""
+        stack = self.stack
+        noise["noise_0"] = stack.blend(self.exported_layouts[layout], noise["noise_0"], self.spec.variety)
+        pictures = stack.photo.new_zeros(layout.shape[0], self.spec.channels, *stack.sizes[0])
+        for level, size in enumerate(stack.sizes):
+            pictures = stack.levels.enlarge(pictures, size) if level else pictures
+            if level < self.exported_levels:
+                scaled = stack.noise_scales[level] * stack.bordered(noise[f"noise_{level}"])
+                pictures = pictures + stack.generator(level)(stack.padded(pictures) + scaled)
+        return {"pictures": pictures.clamp(-1, 1)}
 
     def harmonize(
         self,

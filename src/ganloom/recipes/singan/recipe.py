@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ganloom.engine.health import Remedies, Vitals
 from ganloom.engine.model import Model, load_whole, under
 from ganloom.engine.recipe import Data, Phase, Progress, Recipe, Stage
 from ganloom.errors import InputError
@@ -18,6 +19,7 @@ from ganloom.media.pictures import PictureLike, opaque, read_picture, to_bytes
 from ganloom.media.resize import resize
 from ganloom.metrics.single_picture import PATCH, diversity, rmse
 from ganloom.nets.ema import update_average
+from ganloom.randomness import generator_for
 from ganloom.recipes.singan.importing import import_singan
 from ganloom.recipes.singan.level import LevelTraining
 from ganloom.recipes.singan.model import MOST_PIXELS, SinGAN
@@ -38,6 +40,11 @@ class SinGANRecipe(Recipe):
 
     settings_type = SinGANSettings
     model_type = SinGAN
+    remedies = Remedies(
+        divergence="a lower --optim.rate",
+        critic_won="a larger --loss.penalty",
+        response="a larger --model.noise and --model.variety, or a lower --loss.reconstruction",
+    )
     settings: SinGANSettings
     model: SinGAN
     inherited: Tensor  # per level: whether --init-from supplied (its generator, its critic)
@@ -133,6 +140,13 @@ class SinGANRecipe(Recipe):
         update_average(stack.generator(level), self.generators[level], decay)
         if "generator/noise_scale" in results:
             stack.noise_scales[level] = results["generator/noise_scale"]
+
+    def vitals(self, stage: int) -> Vitals:
+        """Its input is noise. A healthy run's diversity is 0.25 or more."""
+        stack = self.model.stack
+        noise = stack.fresh_noise(stack.sizes, stack.spec.variety, generator_for("vitals"), count=4)
+        samples = stack.climb(noise, stack.sizes[: min(stage, 3) + 1]).clamp(-1, 1).cpu()
+        return Vitals(response=float(samples.std(0).mean() / self.data.picture.std().clamp(min=1e-3)) / 0.25)
 
     def scores(self) -> dict[str, float]:
         photo = self.data.picture

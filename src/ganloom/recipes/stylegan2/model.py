@@ -177,6 +177,22 @@ class StyleGAN2(Model):
         report = judge.report(judge.embed(self.batches(count, seed, truncation)))
         return report | {"seed": seed, "truncation": truncation, "skipped_files": len(pictures.skipped)}
 
+    def inputs_for_export(self, count: int) -> dict[str, Tensor]:
+        labels = self.labels_at(torch.rand(count))
+        inputs = {"latents": torch.randn(count, self.spec.shape.latent), "truncation": torch.rand(count)}
+        return inputs if labels is None else inputs | {"labels": labels}
+
+    def forward_for_export(
+        self, latents: Tensor, truncation: Tensor, labels: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        """With the stored noise. Colours under alpha lie on white."""
+        styles = self.styles_for_export(latents, truncation, labels)
+        return {"pictures": self.generator(styles, self.generator.stored_noise).clamp(-1, 1)}
+
+    def styles_for_export(self, latents: Tensor, truncation: Tensor, labels: Tensor | None) -> Tensor:
+        mean = self.generator.mean_style
+        return mean + truncation[:, None, None] * (self.generator.styles(latents, labels) - mean)
+
     def judge(self, data: PictureSet, backbone: str, weights: str | Path | None) -> Judge:
         return Judge(data, Embedder(backbone, weights, max(data.shape[1:])).to(self.device), MOST_REAL)
 

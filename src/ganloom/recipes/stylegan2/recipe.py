@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ganloom.augment.ada import ADA
 from ganloom.augment.diffaugment import diffaugment
 from ganloom.data.pictures import PictureSet, read_pictures
+from ganloom.engine.health import Remedies, Vitals, variety
 from ganloom.engine.model import Model, load_whole, under
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
 from ganloom.engine.schedules import Decay, every
@@ -37,6 +39,12 @@ SCHEDULES = {"constant": Decay("constant"), "linear": Decay("linear", start=2 / 
 class StyleGAN2Recipe(Recipe):
     settings_type = StyleGAN2Settings
     model_type = StyleGAN2
+    remedies = Remedies(
+        divergence="a lower --optim.rate and --optim.muon-rate",
+        critic_won="a larger --loss.gamma, or --augment.kind diffaugment",
+        memory="--augment.kind diffaugment or ada, or more pictures",
+        variety="a lower --optim.rate, a larger --loss.gamma, or a larger --train.batch",
+    )
     best_score = "frechet_distance"
     settings: StyleGAN2Settings
     data: PictureSet
@@ -206,6 +214,19 @@ class StyleGAN2Recipe(Recipe):
         if optim.ema_ramp and not self.settings.init_from:
             half_life = min(half_life, optim.ema_ramp * batch * (progress.step + 1))
         update_average(self.model.generator, self.generator, 0.5 ** (batch / half_life))
+
+    def vitals(self, stage: int) -> Vitals:
+        chosen = range(0, len(self.data), -(-len(self.data) // 16))
+        real, fake = (
+            self.data.pictures(chosen).to(self.model.device),
+            next(self.model.batches(len(chosen), seed=0)),
+        )
+        labels = torch.tensor([self.data[index][1] for index in chosen], device=real.device)
+        shift = max(1, min(real.shape[2:]) // 16)
+        moved = F.pad(real, (shift, 0, shift, 0), "replicate")[..., :-shift, :-shift]
+        seen, unseen, made = (self.critic(x.to(real.device), labels).mean() for x in (real, moved, fake))
+        memory = float((seen - unseen) / (seen - made)) if seen - made > 2 else None  # logits
+        return Vitals(variety=variety(fake, real), memory=memory)
 
     @cached_property
     def judge(self) -> Judge:

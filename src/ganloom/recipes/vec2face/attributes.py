@@ -19,7 +19,7 @@ IDENTITY_WEIGHT, IDENTITY_TOLERANCE = 20, 0.3  # the paper's 100, for errors in 
 
 @dataclass(frozen=True)
 class Attribute:
-    """A goal: `score`, of faces (count, 3, side, side) in −1..1, should come within `tolerance` of `target`."""
+    """`score`, of faces (count, 3, side, side) in −1..1, should come within `tolerance` of `target`."""
 
     name: str
     score: Callable[[Tensor], Tensor]
@@ -36,7 +36,7 @@ class Attribute:
 
 
 def quality(model: "Vec2Face", target: float) -> Attribute:
-    """Recognisers give clear, distinct faces long vectors; MagFace is trained to. 1 is a real photo's length."""
+    """Recognisers give clear, distinct faces long vectors; MagFace is trained to. A photo's is 1."""
     usual = float(model.space.deviation) * model.spec.encoder.length**0.5
     return Attribute(
         "quality", lambda faces: model.encoder(faces).norm(dim=1) / usual, target, 0.04, at_least=True

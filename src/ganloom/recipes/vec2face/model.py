@@ -140,16 +140,18 @@ class Vec2Face(FaceModel):
     ) -> dict[str, Any]:
         """Score the held-out people's reconstructions, and `count` invented people or those in `dataset`.
 
-        With `recogniser`, train one on them and one on the real people, and verify real faces with both.
+        With `recogniser`, train one on them and one on the real people, and verify real faces.
         """
         return evaluate(
             self, self.data_to_score(data), count, seed, identity_encoder, recogniser, dataset, pairs
         )
 
-    def forward_for_export(self, vectors: Tensor, masked: Tensor, kept: Tensor) -> Tensor:
-        return self(self.codes(vectors - self.encoder.centre), (masked, kept))
-
     def inputs_for_export(self, count: int) -> dict[str, Tensor]:
-        masked, kept = self.mask(count, torch.default_generator)
-        vectors = self.space.invented(torch.randn(count, self.spec.encoder.length)) + self.encoder.centre
-        return {"vectors": vectors, "masked": masked, "kept": kept.contiguous()}
+        people = self.space.invented(torch.randn(count, self.spec.encoder.length))
+        return {"vectors": people + self.encoder.centre, "chances": torch.rand(count, self.generator.tokens)}
+
+    def forward_for_export(self, vectors: Tensor, chances: Tensor) -> dict[str, Tensor]:
+        """Uniform `chances` choose the masked tokens, of which there are always the usual number."""
+        least, usual = self.spec.networks.render_masking
+        mask = self.generator.mask_of(chances, max(least, usual), least)
+        return {"faces": self(self.codes(vectors - self.encoder.centre), mask)}

@@ -44,9 +44,11 @@ class Generator(nn.Module):
             0.5 + 0.5 * math.erf((end - usual) / MASK_DEVIATION / math.sqrt(2)) for end in (least, 1)
         )
         ratios = usual + MASK_DEVIATION * torch.special.ndtri(low + chances[:, :1] * (high - low))
-        order = chances[:, 1:].argsort(1)
-        is_masked = order.argsort(1) < self.tokens * ratios.clamp(least, 1)
-        return is_masked, order[:, math.ceil(self.tokens * least) :]
+        return self.mask_of(chances[:, 1:], ratios.clamp(least, 1), least)
+
+    def mask_of(self, chances: Tensor, ratios: Tensor | float, least: float) -> tuple[Tensor, Tensor]:
+        order = chances.argsort(1)
+        return order.argsort(1) < self.tokens * ratios, order[:, math.ceil(self.tokens * least) :]
 
     def forward(self, codes: Tensor, is_masked: Tensor, kept: Tensor) -> tuple[Tensor, Tensor]:
         """The faces, and the error in restoring the tokens."""

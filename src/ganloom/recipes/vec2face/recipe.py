@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ganloom.engine.health import Remedies, Vitals, variety
 from ganloom.engine.recipe import Batch, Phase, Progress, Stage
 from ganloom.engine.schedules import Decay
 from ganloom.faces.augment import mirrored, moved
@@ -46,6 +47,12 @@ class Numbered:
 class Vec2FaceRecipe(FaceGeneratorRecipe):
     settings_type: ClassVar = Vec2FaceSettings
     model_type = Vec2Face
+    remedies = Remedies(
+        divergence="a lower --optim.rate and --optim.muon-rate",
+        critic_won="a smaller --critic.width, or a larger --loss.adversarial",
+        variety="a lower --loss.adversarial",
+        response="a larger --loss.identity",
+    )
     settings: Vec2FaceSettings
     model: Vec2Face
     generator: Generator
@@ -165,7 +172,15 @@ class Vec2FaceRecipe(FaceGeneratorRecipe):
                     "sketching", optimizer, self.sketching_loss, schedule=Decay("constant", warmup_steps=20)
                 )
             ]
-        phases = [Phase("generator", optimizer, self.generator_loss, schedule=self._rate)]
+        phases = [
+            Phase(
+                "generator",
+                optimizer,
+                self.generator_loss,
+                schedule=self._rate,
+                eager=self.settings.loss.adaptive,
+            )
+        ]
         if self.settings.loss.adversarial:
             phases.append(Phase("critic", adamw(self.critic), self.critic_loss, self._has_critic))
         return phases
@@ -177,6 +192,14 @@ class Vec2FaceRecipe(FaceGeneratorRecipe):
         self.model.people.copy_(means)
         if self.model.turns:
             self.model.turns.fit(vectors, self.turns)
+
+    def vitals(self, stage: int) -> Vitals:
+        if self.stages()[stage].name != "drawing":
+            return Vitals()
+        photos = self.data.training.pictures(self.data.training.spread(12))
+        vectors = self.encoder.vectors([photos])
+        faces = self.model.faces(vectors, generator_for("vitals"))
+        return Vitals(variety(faces, photos), self.response(faces, vectors))
 
     def preview(self) -> Mapping[str, Tensor]:
         """Photos, each beside the face that its vector gives; and invented people."""

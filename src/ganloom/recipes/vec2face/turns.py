@@ -1,7 +1,7 @@
 """How far a head is turned, without labels or a detector.
 
-A recogniser is trained to ignore pose, so its vector says little of it. A small generator then draws all poses
-on top of each other. Told the turn as one more number, it draws one.
+A recogniser is trained to ignore pose, so its vector says little of it. A small generator then draws all
+poses on top of each other. Told the turn as one more number, it draws one.
 """
 
 import torch

@@ -1,0 +1,101 @@
+"""Telling from a run's numbers that it has gone wrong, and what to try."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean, median
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+WINDOW = 200  # steps for which a critic must have won
+HUGE = 1e4  # no healthy loss or score gets there
+LEAST_VARIETY, LEAST_RESPONSE, MOST_MEMORY = 0.1, 0.1, 0.7
+
+
+@dataclass(frozen=True)
+class Vitals:
+    """What a recipe can measure of its present state. Each is a share of what real data would give."""
+
+    variety: float | None = None
+    """How far samples lie from each other."""
+    response: float | None = None
+    """How much the output follows the input."""
+    memory: float | None = None
+    """How much of the critic's preference for training examples is lost when they are moved a little."""
+
+
+@dataclass(frozen=True)
+class Remedies:
+    """The settings to try. Each completes "Try ..."."""
+
+    divergence: str = "a lower learning rate, or --train.clip 1"
+    critic_won: str = "a weaker critic, or a higher learning rate for the generator"
+    memory: str = "augmentation, or more data"
+    variety: str = "a lower learning rate, or a larger --train.batch"
+    response: str = "a larger weight on the terms that tie the output to the input"
+
+
+def from_losses(rows: Sequence[Mapping[str, Any]], remedies: Remedies) -> Iterator[tuple[str, str]]:
+    """Each ailment's name and explanation. `rows` are the present stage's lines of metrics.jsonl."""
+    last = rows[-1]
+    for name, value in last.items():
+        if (
+            "/" in name
+            and not name.endswith("/gradient_norm")
+            and not name.startswith("score/")
+            and abs(value) > 100
+        ):
+            early = median(abs(row[name]) for row in rows[:5] if name in row) if name in rows[0] else HUGE
+            if abs(value) > min(HUGE, 100 * early):
+                yield (
+                    "divergence",
+                    f"Training is diverging: {name} has reached {value:.3g}. Try {remedies.divergence}.",
+                )
+
+    recent = [row for row in rows if row["step"] > last["step"] - WINDOW]
+    for phase in (name.removesuffix("/right") for name in last if name.endswith("/right")):
+        right, loss = (
+            [row[key] for row in recent if key in row] for key in (f"{phase}/right", f"{phase}/adversarial")
+        )
+        is_long_enough = any(f"{phase}/right" in row for row in rows[: -len(recent)])
+        if is_long_enough and loss and fmean(right) > 0.995 and fmean(loss) < 0.02:
+            yield (
+                "critic won",
+                f"The critic has won: for {WINDOW} steps {phase} has told real from generated without a miss, "
+                f"so the generator learns little from it. Try {remedies.critic_won}.",
+            )
+
+
+def from_vitals(vitals: Vitals, remedies: Remedies) -> Iterator[tuple[str, str]]:
+    if vitals.variety is not None and vitals.variety < LEAST_VARIETY:
+        yield (
+            "mode collapse",
+            f"Mode collapse: samples differ from each other only {vitals.variety:.0%} as much as real "
+            f"examples do. Try {remedies.variety}.",
+        )
+    if vitals.response is not None and vitals.response < LEAST_RESPONSE:
+        yield (
+            "ignored input",
+            f"The generator ignores its input: changing that has {max(0, vitals.response):.0%} of the effect "
+            f"that it should. Try {remedies.response}.",
+        )
+    if vitals.memory is not None and vitals.memory > MOST_MEMORY:
+        yield (
+            "memorising",
+            "The critic is memorising: it scores training pictures that are moved a little almost as low as "
+            f"generated ones. Try {remedies.memory}.",
+        )
+
+
+def variety(samples: Tensor, real: Tensor) -> float | None:
+    """By the distance to the nearest neighbour, so that a collapse onto a few pictures shows too."""
+
+    def spacing(pictures: Tensor) -> float:
+        rows = F.adaptive_avg_pool2d(pictures.float().cpu()[:count], 16).flatten(1)
+        return float(torch.cdist(rows, rows).topk(2, largest=False).values[:, 1].mean())
+
+    count = min(len(samples), len(real))
+    usual = spacing(real) if count > 1 else 0
+    return spacing(samples) / usual if usual > 1e-3 else None

@@ -1,0 +1,81 @@
+"""Which checkpoint a run continues from, and whether it may."""
+
+import os
+from fnmatch import fnmatchcase
+from typing import Any
+
+from ganloom.config.resolve import flatten
+from ganloom.engine.archive import Archive, DamagedFile
+from ganloom.engine.folder import RunFolder
+from ganloom.engine.record import Record
+from ganloom.errors import InputError
+from ganloom.report.terminal import Terminal
+
+# What may be edited in config.toml between a stop and a resume. The rest shapes the networks, data or plan.
+ADJUSTABLE = (
+    "log.*",
+    "*rate",
+    "*.cache_mb",
+    "train.clip",
+    "train.keep_last",
+    "train.microbatch",
+    "train.workers",
+    "checkpoint_every",
+    "keep_every",
+    "compile",
+    "device",
+    "processes",
+    "strict",
+)
+
+
+def is_restart(folder: RunFolder, recipe: str, settings: dict[str, Any]) -> bool:
+    """Whether torchrun or Slurm is repeating the very command that began the run in `folder`."""
+    counts = (os.getenv(name, "0") for name in ("TORCHELASTIC_MAX_RESTARTS", "SLURM_RESTART_COUNT"))
+    if all(count == "0" for count in counts) or not folder.config.is_file():
+        return False
+    record = Record.read(folder.config)
+    return (record.recipe, record.settings) == (recipe, settings)
+
+
+def require_same_settings(record: Record, checkpoint: Archive, folder: RunFolder) -> None:
+    now, then = flatten(record.settings), flatten(checkpoint.config["settings"])
+    for name in sorted(now.keys() | then.keys()):
+        is_adjustable = name != "sound.rate" and any(fnmatchcase(name, pattern) for pattern in ADJUSTABLE)
+        if now.get(name) != then.get(name) and not is_adjustable:
+            raise InputError(
+                f"{name} is {now.get(name, 'unset')} in {folder.config}, but the run was trained with "
+                f"{then.get(name, 'it unset')}. Undo that edit, or start a new run with --init-from."
+            )
+
+
+def extend(record: Record, steps: int, done: int, folder: RunFolder, terminal: Terminal) -> None:
+    planned = max(done, sum(stage.steps for stage in record.stages))
+    if steps < max(1, planned):
+        raise InputError(
+            f"steps is {steps}, but {folder.path} is planned for {planned}. "
+            "--steps is the run's new total and can only extend it."
+        )
+    if not record.stages[-1].settled:
+        terminal.warn(f"The run first uses up its --minutes, which may take it past {steps} steps.")
+    record.extended_to = steps
+
+
+def choose_checkpoint(folder: RunFolder, step: int | None, terminal: Terminal) -> Archive | None:
+    if step is None:
+        newest = folder.newest_checkpoint(terminal.warn)
+        if newest is None and folder.model_step():
+            raise InputError(
+                f"{folder.path} has a trained model but no checkpoint to continue from. "
+                "Fine-tune it with `ganloom train --init-from`, or start over with --from 0."
+            )
+        return newest
+    if step == 0:
+        try:
+            return Archive.read(folder.checkpoint(0))
+        except (FileNotFoundError, DamagedFile):
+            return None  # the seed rebuilds it
+    if step not in folder.checkpoint_steps():
+        kept = ", ".join(map(str, sorted({0, *folder.checkpoint_steps()})))
+        raise InputError(f"{folder.path} has no checkpoint at step {step}. Choose --from among: {kept}.")
+    return Archive.read(folder.checkpoint(step))
