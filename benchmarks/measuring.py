@@ -1,5 +1,7 @@
 """What the benchmarks share: running a command or single steps, and printing the measurements."""
 
+import argparse
+import inspect
 import os
 import platform
 import resource
@@ -7,18 +9,24 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
+import torch.nn.functional as F
 from rich import box
 from rich.console import Console
 from rich.table import Table
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import flop_registry
 
+from ganloom.cli.demo import PHOTO
 from ganloom.config.resolve import resolve
 from ganloom.engine.devices import prepare_for_training
 from ganloom.engine.distributed import World
 from ganloom.engine.launch import build
 from ganloom.engine.step import StageRunner
+from tests.support import draw_clips, draw_faces, draw_pairs, draw_pictures
 
 CPU = torch.device("cpu")
 
@@ -52,8 +60,72 @@ def built_recipe(kind, data: Path, options: dict):
     return build(kind, settings, kind.read_data(data, settings))
 
 
-def runner_of(recipe, stage: int = 0) -> StageRunner:
-    return StageRunner(recipe, stage, World(), CPU)
+def runner_of(recipe, stage: int = 0, device=CPU) -> StageRunner:
+    return StageRunner(recipe, stage, World(), device)
+
+
+def main_stage(recipe) -> int:
+    """The one that takes longest, begun as if the earlier ones had run."""
+    costs = [stage.steps * stage.cost for stage in recipe.stages()]
+    chosen = max(reversed(range(len(costs))), key=costs.__getitem__) if len(costs) < 4 else len(costs) - 1
+    with torch.no_grad():
+        for stage in range(chosen + 1):
+            recipe.begin_stage(stage)
+    return chosen
+
+
+def clock(device=CPU) -> float:
+    """Seconds, once the device has finished its work."""
+    if device.type != "cpu":
+        torch.accelerator.synchronize()
+    return time.perf_counter()
+
+
+def drawn_data(recipe: str, folder: Path) -> Path:
+    """Speed does not depend on what the pictures show."""
+    if recipe == "singan":
+        return PHOTO
+    draw = {"stylegan2": draw_pictures, "mocogan-hd": partial(draw_clips, length=60), "cmcgan": draw_pairs}
+    return draw.get(recipe, draw_faces)(folder)
+
+
+def main(description: str, benchmarks: list, **arguments: dict) -> None:
+    """A command line that runs one of `benchmarks`, each of which returns a table's rows."""
+    parser, named = argparse.ArgumentParser(description=description), {b.__name__: b for b in benchmarks}
+    parser.add_argument("benchmark", choices=named)
+    for name, form in arguments.items():
+        parser.add_argument("--" + name.replace("_", "-"), **form)
+    options = vars(parser.parse_args())
+    benchmark = named[options["benchmark"]]
+    print_table(benchmark(**{name: options[name] for name in inspect.signature(benchmark).parameters}))
+
+
+class FlopCounter(TorchDispatchMode):
+    """Counts dense convolutions and matrix products. PyTorch's own counter fails on gradient penalties."""
+
+    total = 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        result, operation = function(*args, **(kwargs or {})), function.overloadpacket
+        groups = {torch.ops.aten.convolution: 8, torch.ops.aten.convolution_backward: 9}.get(operation)
+        if operation in flop_registry and (groups is None or args[groups] == 1):
+            self.total += flop_registry[operation](*args, **(kwargs or {}), out_val=result)
+        return result
+
+
+def peak_gflops(device=CPU):
+    """The best rate of a large convolution."""
+    count = 16 if device == CPU else 1024
+    maps, weight = (
+        torch.randn(count, 128, 32, 32, device=device).contiguous(memory_format=torch.channels_last),
+        torch.randn(128, 128, 3, 3, device=device),
+    )
+    times = []
+    for _ in range(20):
+        started = clock(device)
+        F.conv2d(maps, weight, padding=1)
+        times.append(clock(device) - started)
+    return 2 * weight.numel() * count * 32 * 32 / min(times) / 1e9
 
 
 def print_table(rows: list[dict[str, object]]) -> None:

@@ -7,32 +7,22 @@ import time
 from pathlib import Path
 from statistics import median
 
-import torch
-import torch.nn.functional as F
 from PIL import Image
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils.flop_counter import flop_registry
 
 import ganloom
 from benchmarks import plain_stylegan2 as plain
-from benchmarks.measuring import built_recipe, ganloom_command, print_table, runner_of
+from benchmarks.measuring import (
+    FlopCounter,
+    built_recipe,
+    ganloom_command,
+    peak_gflops,
+    print_table,
+    runner_of,
+)
 from ganloom import Progress
 from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
 
 CYCLE = 16  # steps, in which every lazy penalty has its turn
-
-
-class FlopCounter(TorchDispatchMode):
-    """Counts dense convolutions and matrix products. PyTorch's own counter fails on gradient penalties."""
-
-    total = 0
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        result, operation = function(*args, **(kwargs or {})), function.overloadpacket
-        groups = {torch.ops.aten.convolution: 8, torch.ops.aten.convolution_backward: 9}.get(operation)
-        if operation in flop_registry and (groups is None or args[groups] == 1):
-            self.total += flop_registry[operation](*args, **(kwargs or {}), out_val=result)
-        return result
 
 
 def runner_for(data, size, is_plain, reuse_fakes):
@@ -60,20 +50,6 @@ def cycle(runner, index):
     for step in range(index * CYCLE, (index + 1) * CYCLE):
         runner.step(Progress(0, step, None))
     return time.perf_counter() - started
-
-
-def peak_gflops():
-    """The best rate of a large convolution."""
-    maps, weight = (
-        torch.randn(16, 128, 32, 32).contiguous(memory_format=torch.channels_last),
-        torch.randn(128, 128, 3, 3),
-    )
-    times = []
-    for _ in range(20):
-        started = time.perf_counter()
-        F.conv2d(maps, weight, padding=1)
-        times.append(time.perf_counter() - started)
-    return 2 * weight.numel() * 16 * 32 * 32 / min(times) / 1e9
 
 
 def throughput(data, size):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ganloom.api import check, export, import_model, load, resume, train
     from ganloom.config.settings import Section, Settings
+    from ganloom.data.pictures import read_pictures
     from ganloom.engine.health import Remedies, Vitals
     from ganloom.engine.model import Model
     from ganloom.engine.recipe import Batch, Data, Phase, Progress, Recipe, Stage
@@ -34,6 +35,7 @@ __all__ = [
     "export",
     "import_model",
     "load",
+    "read_pictures",
     "resume",
     "save",
     "train",
@@ -46,6 +48,7 @@ _HOMES = (
     "engine.recipe",
     "media",
     "api",
+    "data.pictures",
     "faces.photos",
     "recipes.vec2face.attributes",
 )

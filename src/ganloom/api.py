@@ -177,7 +177,7 @@ def import_model(recipe: RecipeLike, path: str | Path, out: str | Path, **option
 def export(
     model: Model | str | Path, out: str | Path, *, recipe: "RecipeLike | None" = None
 ) -> dict[str, Any]:
-    """Write a new .onnx or .pt2 file. Returns its "inputs", "outputs" and "largest_difference" from PyTorch."""
+    """Write a new .onnx or .pt2 file. Returns its "inputs", "outputs" and "largest_difference"."""
     on_cpu = (
         copy.deepcopy(model).cpu() if isinstance(model, Model) else load(model, device="cpu", recipe=recipe)
     )

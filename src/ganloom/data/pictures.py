@@ -90,7 +90,7 @@ class PictureFiles(PictureSet):
 
 
 def read_pictures(
-    path: Path,
+    path: str | Path,
     size: int | tuple[int, int],
     *,
     aspect: float | None = None,
@@ -102,7 +102,7 @@ def read_pictures(
 
     `size` is the longer side, or both. By default the aspect (width over height) and channels follow the set.
     """
-    source = Source(path)
+    source = Source(path := Path(path))
     skipped: dict[str, str] = {}
     names, sizes, modes, digest = [], Counter[tuple[int, int]](), Counter[int](), hashlib.sha256()
     for name, facts in inspect_pictures(source, source.names, skipped):

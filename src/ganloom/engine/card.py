@@ -31,8 +31,8 @@ def model_card(
     parts = [
         f"---\nlibrary_name: ganloom\ntags: {json.dumps(['gan', record.recipe])}\n---",
         "# A ganloom model",
-        "Open it with `ganloom.load`, or give it to a `ganloom` command as MODEL. What it makes is generated "
-        "media. Before you share it, add the data's licence and credits, and the consent of any people in it.",
+        "Open it with `ganloom.load`, or give it to a command as MODEL. What it makes is generated "
+        "media. Before you share it, add the data's licence and credits, and the consent of anyone in it.",
         _listing(facts | record.versions),
         "## Metrics at the last step",
         _listing(numbers),

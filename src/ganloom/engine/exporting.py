@@ -102,7 +102,7 @@ def _difference(model: Model, run: Run, count: int) -> float:
 
 def _shapes(tensors: dict[str, Tensor]) -> dict[str, str]:
     return {
-        name: f"{str(value.dtype).removeprefix('torch.')} ({', '.join(['batch', *map(str, value.shape[1:])])})"
+        name: f"{str(value.dtype)[6:]} ({', '.join(['batch', *map(str, value.shape[1:])])})"
         for name, value in tensors.items()
     }
 

@@ -63,7 +63,7 @@ def from_losses(rows: Sequence[Mapping[str, Any]], remedies: Remedies) -> Iterat
         if is_long_enough and loss and fmean(right) > 0.995 and fmean(loss) < 0.02:
             yield (
                 "critic won",
-                f"The critic has won: for {WINDOW} steps {phase} has told real from generated without a miss, "
+                f"The critic has won: for {WINDOW} steps {phase} has told real from fake without a miss, "
                 f"so the generator learns little from it. Try {remedies.critic_won}.",
             )
 

@@ -196,7 +196,7 @@ class Trainer:
             self.model_archive().write(journal.folder.model)
         if len(rollbacks) >= recovery.MOST_ROLLBACKS:
             raise RunFailed(
-                f"{cause} Going back {len(rollbacks)} times did not help. The saved model is the finite one of "
+                f"{cause} Going back {len(rollbacks)} times did not help. The saved model is from "
                 f"step {self.at.step}. Try {self.recipe.remedies.divergence}."
             )
         rollbacks.append(recovery.Rollback(stage=stage, step=self.at.step))

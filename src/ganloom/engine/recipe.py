@@ -182,12 +182,17 @@ class Recipe(nn.Module):
         return self.model.preview()
 
     def vitals(self, stage: int) -> Vitals:
-        """Taken with the previews, to warn of a collapse. By default, 16 samples beside a stage's pictures."""
+        """Taken with the previews, to warn of a collapse. By default, from 16 samples."""
         examples = self.stages()[stage].examples
-        if examples is None or not isinstance(first := examples[0], Tensor) or first.ndim != 3:
+        if examples is None or type(self.model).draw is Model.draw:
             return Vitals()
-        real = torch.stack([examples[n] for n in range(0, len(examples), -(-len(examples) // 16))])
-        return Vitals(variety(self.model.generate(16), real) if real.is_floating_point() else None)
+        chosen = [examples[n] for n in range(0, len(examples), -(-len(examples) // 16))]
+        real = [example[0] if isinstance(example, tuple) else example for example in chosen]
+        samples = self.model.generate(16)
+        if not all(isinstance(x, Tensor) and x.shape == samples.shape[1:] and x.ndim == 3 for x in real):
+            return Vitals()
+        stacked = torch.stack(real)
+        return Vitals(variety(samples, stacked if stacked.is_floating_point() else stacked / 127.5 - 1))
 
     def scores(self) -> dict[str, float]:
         """Measures for the report, taken at the end and every `log.score_every` steps."""

@@ -75,7 +75,7 @@ class FaceGeneratorRecipe(RecognisingRecipe):
         given = self.settings.identity_encoder
         encoder = read_encoder(Path(given)) if given else self.new_encoder()
         spec |= {"side": self.side, "template": self.settings.faces.template, "split": self.data.split}
-        model = self.model_type(self.model_type.spec_type(encoder=encoder.spec, **spec))
+        model = self.model_type(self.model_type.spec_type.model_validate(spec | {"encoder": encoder.spec}))
         assert isinstance(model, FaceModel)
         self.model, model.encoder = model, encoder
 

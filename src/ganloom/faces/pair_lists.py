@@ -31,7 +31,7 @@ def read_pair_list(file: Path, folder: Path, side: int) -> tuple[People, Tensor,
         known.setdefault(f"{person}/{person}_{counts[person]:04d}", index)
         known |= {name: index, f"{person}/{Path(name).stem}": index}
 
-    pairs, is_same = [], []
+    pairs, is_same = list[list[int]](), list[bool]()
     for number, line in enumerate(read_text(file).splitlines(), 1):
         match line.split("\t") if "\t" in line.strip() else line.split():
             case [] | [_] | [_, _] if not line.strip() or not pairs:  # the first line counts folds and pairs

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ganloom.engine.health import Vitals
 from ganloom.engine.recipe import Batch, Phase, Recipe, Stage
 from ganloom.engine.schedules import Decay
 from ganloom.faces.augment import degraded, mirrored, moved, recoloured
@@ -79,6 +80,10 @@ class RecognisingRecipe(Recipe):
         return Phase(
             "recogniser", optimizer, self.recognition_loss, schedule=Decay("cosine", warmup_steps=20)
         )
+
+    def vitals(self, stage: int) -> Vitals:
+        """A recogniser draws nothing that could collapse."""
+        return Vitals()
 
     def follow_centre(self, results: Mapping[str, Tensor]) -> None:
         self.encoder.centre.lerp_(results["recogniser/vectors"].mean(0), 0.02)

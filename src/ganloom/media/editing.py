@@ -115,8 +115,8 @@ def edited_video(source: Path, out: Path) -> Iterator[Rewriter]:
         source.open("rb") as second,
         open_container(first, "video") as video,
         open_container(second, "video") as sound,
-        replacing(out) as file,
-        av.open(file, "w", format=CONTAINERS[out.suffix.lower()]) as container,
+        replacing(out) as partial,
+        av.open(partial, "w", format=CONTAINERS[out.suffix.lower()]) as container,
     ):
         container.metadata["comment"] = source_type(edited=True)
         rewriter = Rewriter(video, sound, container, size)

@@ -155,8 +155,8 @@ class MoCoGANRecipe(Recipe):
         if self.settings.is_traced:
             terms["trace"] = self.settings.trace.weight * self.traces.loss(batch)[0]
         if not self.is_cross:
-            pairs = (torch.cat(self._two_frames(batch, clips), dim=1) for clips in (fake, real))
-            return terms | {"image": self._outscore(self.critic_pairs, *pairs)}
+            ours, theirs = (torch.cat(self._two_frames(batch, clips), dim=1) for clips in (fake, real))
+            return terms | {"image": self._outscore(self.critic_pairs, ours, theirs)}
         critic = self.critic_content
         first, later = (augment(frame, batch) for frame in self._two_frames(batch, fake))
         with torch.no_grad():

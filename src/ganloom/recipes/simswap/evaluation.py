@@ -51,7 +51,7 @@ def evaluate(
     result: dict[str, Any] = {}
     for prefix, judge in judges.items():
         result |= {prefix + k: v for k, v in _identity(judge, people, swaps, sources, targets).items()}
-    attributes = _by_file_names(training or people, people, swaps, targets)
+    attributes: dict[str, Any] = _by_file_names(training or people, people, swaps, targets)
     if finder:
         attributes |= _by_landmarks(finder, swaps, people, sources, targets)
     if not attributes:

@@ -120,7 +120,7 @@ class Vec2Face(FaceModel):
         processes: int = 1,
         **options: Any,
     ) -> dict[str, Any]:
-        """Write a folder for each invented person and return the manifest. The same call resumes after a kill.
+        """Write a folder for each invented person and return the manifest. The same call resumes it.
 
         `options` are the other flags of `ganloom vec2face dataset`; `attributes` are goals of your own.
         """
@@ -138,7 +138,7 @@ class Vec2Face(FaceModel):
         dataset: str | Path | None = None,
         pairs: str | Path | None = None,
     ) -> dict[str, Any]:
-        """Score the held-out people's reconstructions, and `count` invented people or those in `dataset`.
+        """Score held-out people's reconstructions, and `count` invented people or those in `dataset`.
 
         With `recogniser`, train one on them and one on the real people, and verify real faces.
         """

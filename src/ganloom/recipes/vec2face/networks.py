@@ -79,8 +79,8 @@ class _Attending(nn.Module):
         self.fc1, self.fc2 = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
 
     def forward(self, row: Tensor) -> Tensor:
-        parts = self.qkv(self.norm1(row)).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        attended = F.scaled_dot_product_attention(*parts.unbind(), dropout_p=self.dropout.p * self.training)
+        query, key, value = self.qkv(self.norm1(row)).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        attended = F.scaled_dot_product_attention(query, key, value, dropout_p=self.dropout.p * self.training)
         row = row + self.dropout(self.proj(attended.transpose(1, 2).flatten(2)))
         return row + self.dropout(self.fc2(self.dropout(F.gelu(self.fc1(self.norm2(row))))))
 

@@ -61,14 +61,14 @@ class Losses(Section):
     """The weight of the distance between the backbone's features."""
     structure: NonNegativeFloat = 0.1
     """The weight of 1 − SSIM."""
-    identity: NonNegativeFloat = 0.3
+    identity: NonNegativeFloat = 0.25
     """The weight of the cosine distance between identity vectors."""
     token: NonNegativeFloat = 0.01
     """The weight of restoring the masked tokens."""
-    adversarial: NonNegativeFloat = 0.05
+    adversarial: NonNegativeFloat = 0.1
     """The weight of fooling the critic. At 0 there is no critic."""
-    adversarial_start: Annotated[float, Field(ge=0, lt=1)] = 0.2
-    """The share of training that passes before the critic joins."""
+    adversarial_start: Annotated[float, Field(ge=0, lt=1)] = 0
+    """The share of the last stage that passes before the critic joins."""
     adaptive: bool = False
     """Also scale that weight by the ratio of the other terms' gradient to its own, at the last layer."""
     invented: bool = True
@@ -122,7 +122,7 @@ class Vec2FaceSettings(FaceGeneratorSettings):
             "recogniser": TINY_RECOGNISER,
             "model": {"width": 16, "projection": 8, "widths": [8, 8, 8, 4, 4]},
             "critic.width": 8,
-            "loss": {"backbone": "random", "adversarial_start": 0},
+            "loss": {"backbone": "random"},
             "optim": {"pictures": 320, "sketching_pictures": 100, "rate": 0.00005, "muon_rate": 0},
             "log.every": 1,
         },

@@ -1,0 +1,106 @@
+"""SimSwap's and Vec2Face's own measurements. Run one at a time, on an otherwise idle machine."""
+
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import torch
+from PIL import Image
+
+from benchmarks.measuring import built_recipe, ganloom_command, main, main_stage, peak_gb, runner_of
+from ganloom import Progress
+from ganloom.faces.space import IdentitySpace
+from ganloom.recipes.simswap.recipe import SimSwapRecipe
+from ganloom.recipes.vec2face.identities import separated_identities
+from tests.support import write_video
+
+STEPS = 8
+
+
+class Straightforward(SimSwapRecipe):
+    """The same networks and losses. Like the trainers, it encodes real photos in every phase."""
+
+    def _task(self, batch, is_swap):
+        task = super()._task(batch, is_swap)
+        with torch.no_grad():
+            self.encoder(self.data.training.pictures(batch.examples["other" if is_swap else "same"].tolist()))
+            if is_swap and self.generator.stem[0].weight.requires_grad:  # the cycle needs the target's too
+                self.encoder(task[0])
+        return task
+
+
+def training(data, identity_encoder):
+    """SimSwap's pairs per second, in interleaved turns."""
+    ways = {
+        "straightforward": (Straightforward, False),
+        "ganloom": (SimSwapRecipe, False),
+        "ganloom, reusing fakes": (SimSwapRecipe, True),
+    }
+    runners = {}
+    for name, (kind, reuse) in ways.items():
+        recipe = built_recipe(kind, data, {"identity_encoder": identity_encoder, "optim.reuse_fakes": reuse})
+        runners[name] = runner_of(recipe, stage := main_stage(recipe))
+
+    def turn(runner):
+        started = time.perf_counter()
+        for step in range(STEPS):
+            runner.step(Progress(stage, step, None))
+        return STEPS * runner.batch / (time.perf_counter() - started)
+
+    turns = [{name: turn(runner) for name, runner in runners.items()} for _ in range(5)]
+    speeds = {name: median(one[name] for one in turns) for name in runners}
+    return [
+        {"implementation": name, "pairs/s": speed, "speed-up": speed / speeds["straightforward"]}
+        for name, speed in speeds.items()
+    ]
+
+
+def video(model, data, detector):
+    """Swapping in 640×480 videos of two lengths, in which the first photo of DATA drifts."""
+    photos, rows = sorted(data.iterdir()), []
+    photo = Image.open(photos[0]).convert("RGB").resize((360, 480))
+
+    def frames(count):
+        for index in range(count):
+            frame = Image.new("RGB", (640, 480), "grey")
+            frame.paste(photo, (abs(index % 200 - 100) * 2, 0))
+            yield frame
+
+    with tempfile.TemporaryDirectory() as scratch:
+        for count in (50, 500):
+            clip = write_video(Path(scratch) / f"{count}.mp4", list(frames(count)), preset="ultrafast")
+            files = ("--source", photos[-1], "--target", clip, "--out", clip.with_stem(f"{count}-swapped"))
+            cost = ganloom_command("simswap", "swap", model, *files, "--detector", detector)
+            rows.append({"frames": count, "seconds": cost.seconds, "peak GB": cost.peak_gb})
+    rows[1]["frames/s, without start-up"] = 450 / (rows[1]["seconds"] - rows[0]["seconds"])
+    return rows
+
+
+def dataset(model):
+    """Vec2Face writing 100 people × 20 pictures, start-up and rejected pictures included."""
+    rows = []
+    for processes in (1, 2):
+        with tempfile.TemporaryDirectory() as out:
+            flags = ("--identities", 100, "--per-identity", 20, "--processes", processes)
+            cost = ganloom_command("vec2face", "dataset", model, "--out", out, *flags)
+        rows.append({"processes": processes, "pictures/s": 2000 / cost.seconds, "peak GB each": cost.peak_gb})
+    return rows
+
+
+def identities():
+    """300,000 vectors of a published ArcFace's length, at the paper's separation."""
+    started = time.perf_counter()
+    found = separated_identities(IdentitySpace(512), torch.empty(0, 512), 300_000, 0.3, seed=0)
+    return [{"identities": len(found), "seconds": time.perf_counter() - started, "peak GB": peak_gb()}]
+
+
+if __name__ == "__main__":
+    main(
+        __doc__,
+        [training, video, dataset, identities],
+        data={"type": Path},
+        model={},
+        identity_encoder={},
+        detector={},
+    )
