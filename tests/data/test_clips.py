@@ -61,8 +61,10 @@ def test_seeking_a_zip_and_the_cache_agree_exactly(mixed, tmp_path):
 
 def test_a_late_window_of_a_long_video_decodes_few_frames(tmp_path, monkeypatch):
     clips = read(write_video(tmp_path / "long.mp4", counting(640), g="20"), cache_bytes=0)
-    decoded, seen = video._decoded, []
-    monkeypatch.setattr(video, "_decoded", lambda file: (seen.append(1) or frame for frame in decoded(file)))
+    decoded, seen = video.decoded_frames, []
+    monkeypatch.setattr(
+        video, "decoded_frames", lambda file: (seen.append(1) or frame for frame in decoded(file))
+    )
     assert numbers(clips[610]) == [34, 36, 38]
     assert len(seen) < 30
 

@@ -25,7 +25,6 @@ from ganloom.media.pictures import (
     contact_sheet,
     cover,
     decode_picture,
-    is_still_picture,
     opaque,
     to_bytes,
 )
@@ -209,7 +208,7 @@ def _usual_rate(videos: list[Video]) -> float:
 
 def _videos(source: Source, skipped: dict[str, str]) -> list[Video]:
     videos = []
-    for name in itertools.filterfalse(is_still_picture, source.names):
+    for name in (name for name in source.names if source.medium(name) != "picture"):
         try:
             with source.open(name) as file:
                 videos.append(Video(name, inspect_video(file)))
@@ -219,7 +218,7 @@ def _videos(source: Source, skipped: dict[str, str]) -> list[Video]:
 
 
 def _frame_folders(source: Source, videos: list[Video], skipped: dict[str, str]) -> list[FrameFolder]:
-    names = sorted(filter(is_still_picture, source.names), key=_natural_order)
+    names = sorted(source.names_of("picture"), key=_natural_order)
     posters = {posixpath.splitext(video.name)[0] for video in videos}
     series = defaultdict(list)  # names that differ only in their last number
     for name, facts in inspect_pictures(source, names, skipped):

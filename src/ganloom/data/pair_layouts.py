@@ -1,4 +1,4 @@
-"""Which pictures go with which sounds, judged from the names in a folder."""
+"""Which pictures go with which sounds, judged from the files in a folder."""
 
 import os
 import posixpath
@@ -9,13 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ganloom.data.pair_tables import SOUNDS, Row, read_csv, read_lists, text_of
+from ganloom.data.pair_tables import Row, read_csv, read_lists, text_of
 from ganloom.data.sources import Source
 from ganloom.errors import InputError
-from ganloom.media.pictures import is_still_picture
 
 TABLES = (".csv", ".tsv")
-VIDEOS = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".wmv", ".flv")
 MEDIUM_FOLDERS = {
     word + plural
     for word in ("image", "img", "picture", "photo", "frame", "audio", "sound", "wav", "chunk", "recording")
@@ -54,13 +52,11 @@ def find_layout(path: Path, by_class: bool = False) -> Layout:
     if path.is_file() and path.suffix.lower() in TABLES:
         return _table(*_around_table(path))
     source = Source(path, may_be_one_file=True)
-    pictures = list(filter(is_still_picture, source.names))
-    sounds, videos, tables = (
-        [n for n in source.names if n.lower().endswith(kind)] for kind in (SOUNDS, VIDEOS, TABLES)
-    )
+    pictures, sounds, videos = source.names_of("picture"), source.names_of("sound"), source.names_of("video")
+    tables = [name for name in source.names if name.lower().endswith(TABLES)]
     if len(videos) > min(len(pictures), len(sounds)):
-        items = _items(videos)
-        layout = Layout(source, "cut from videos", items, items, {}, are_videos=True)
+        items, skipped = _items(videos), dict.fromkeys(sounds, "it has no video track")
+        layout = Layout(source, "cut from videos", items, items, skipped, are_videos=True)
     elif not (pictures and sounds):
         raise InputError(
             f"{path} holds {len(pictures)} pictures, {len(sounds)} sounds and no video. "
@@ -120,7 +116,7 @@ def _listed(
         if row.is_held_out:
             layout.held_out.add(recording)
     for name in known - {name for row in rows for name in (row.picture, row.sound)}:
-        if is_still_picture(name) or name.lower().endswith(SOUNDS):
+        if source.medium(name) in ("picture", "sound"):
             skipped[name] = "it is not listed"
     return layout
 

@@ -1,6 +1,7 @@
 """Pairs of pictures and sounds that a text file lists: a CSV, or Sub-URMP's lists."""
 
 import csv
+import functools
 import io
 import posixpath
 import re
@@ -11,9 +12,7 @@ from typing import NamedTuple
 
 from ganloom.data.sources import Source
 from ganloom.errors import InputError
-from ganloom.media.pictures import is_still_picture
 
-SOUNDS = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".aac", ".aif", ".aiff", ".wma", ".caf", ".au")
 LABEL_HEADERS = ("label", "class", "category")
 DELIMITERS = ",;\t|"
 
@@ -32,6 +31,11 @@ def text_of(content: bytes) -> str:
     return str(text or "").removeprefix("\ufeff")
 
 
+def _plain(text: str) -> str:
+    """So that spellings which look the same are the same."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ")
+
+
 def file_finder(source: Source, table: str) -> Callable[[str], str]:
     """From a path as a table has it to the file's name in `source`; unchanged if there is no such file.
 
@@ -39,7 +43,7 @@ def file_finder(source: Source, table: str) -> Callable[[str], str]:
     """
 
     def key(path: str) -> str:
-        return unicodedata.normalize("NFC", posixpath.normpath(path.replace("\\", "/"))).lower()
+        return _plain(posixpath.normpath(path.replace("\\", "/"))).lower()
 
     exact, known = set(source.names), {key(name): name for name in source.names}
     by_base: dict[str, list[str]] = {}
@@ -61,37 +65,37 @@ def read_csv(source: Source, name: str, skipped: dict[str, str]) -> list[Row]:
     """The picture and sound columns are known by their cells. The label's is the one whose header says so,
     or else the only other column in which values recur."""
     text, find = text_of(source.read(name)), file_finder(source, name)
+    medium = functools.cache(lambda cell: source.medium(find(cell)))
+
+    def file_columns(cells: list[str]) -> tuple[int, int] | None:
+        media = list(map(medium, cells))
+        return (media.index("picture"), media.index("sound")) if {"picture", "sound"} <= {*media} else None
+
     try:
         tables = [_cells(text, delimiter) for delimiter in DELIMITERS]
     except csv.Error as error:
         raise InputError(f"{source.path / name} is not a CSV: {error}. Save it again as CSV.") from None
-    table = max(tables, key=lambda rows: sum(map(bool, map(_file_columns, rows))))
-    found = Counter(filter(None, map(_file_columns, table)))
+    table = max(tables, key=lambda rows: sum(map(bool, map(file_columns, rows))))
+    found = Counter(filter(None, map(file_columns, table)))
     if not found:
         raise InputError(
             f"{source.path / name} names no picture with a sound. Give it the columns image,audio."
         )
     ((at, _),) = found.most_common(1)
-    first, width = next(n for n, row in enumerate(table) if _file_columns(row)), max(map(len, table))
+    first, width = next(n for n, row in enumerate(table) if file_columns(row)), max(map(len, table))
     table = [row + [""] * (width - len(row)) for row in table]
-    label_at = _label_column(table[:first], [row for row in table if _file_columns(row) == at], at)
+    label_at = _label_column(table[:first], [row for row in table if file_columns(row) == at], at)
 
     rows = []
     for number, cells in enumerate(table[first:], start=first + 1):
-        label = None if label_at is None else unicodedata.normalize("NFC", cells[label_at])
-        if _file_columns(cells) == at and label != "":
+        label = None if label_at is None else _plain(cells[label_at])
+        if file_columns(cells) == at and label != "":
             rows.append(Row(find(cells[at[0]]), find(cells[at[1]]), label))
         elif any(cells) and cells not in table[:first]:  # a header may be repeated
             skipped[f"{name}, row {number}"] = (
-                f"it has no {'label' if _file_columns(cells) == at else 'picture with a sound'}"
+                f"it has no {'label' if file_columns(cells) == at else 'picture with a sound'}"
             )
     return rows
-
-
-def _file_columns(cells: list[str]) -> tuple[int, int] | None:
-    pictures = [n for n, cell in enumerate(cells) if is_still_picture(cell)]
-    sounds = [n for n, cell in enumerate(cells) if cell.lower().endswith(SOUNDS)]
-    return (pictures[0], sounds[0]) if pictures and sounds else None
 
 
 def _label_column(headers: list[list[str]], rows: list[list[str]], taken: tuple[int, int]) -> int | None:
@@ -104,7 +108,7 @@ def _label_column(headers: list[list[str]], rows: list[list[str]], taken: tuple[
 
 def _cells(text: str, delimiter: str) -> list[list[str]]:
     rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    return [[cell.strip() for cell in row] for row in rows]
+    return [[cell.strip("\0").strip() for cell in row] for row in rows]
 
 
 def read_lists(source: Source) -> list[Row]:
@@ -120,7 +124,7 @@ def read_lists(source: Source) -> list[Row]:
             if matches and all(matches):
                 find = file_finder(source, name)
                 entries = [(find(match[1]), match[2]) for match in matches if match]
-                lists[is_still_picture(entries[0][0])].append((name, entries))
+                lists[source.medium(entries[0][0]) == "picture"].append((name, entries))
 
     def stems(entries: list[tuple[str, str]]) -> list[tuple[str, str]]:
         return [(posixpath.splitext(posixpath.basename(path))[0], label) for path, label in entries]

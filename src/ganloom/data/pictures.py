@@ -18,6 +18,7 @@ from torch import Tensor
 from ganloom.data.sources import Source
 from ganloom.engine.recipe import Data
 from ganloom.errors import InputError, cause_of
+from ganloom.media.picture_files import open_picture
 from ganloom.media.pictures import (
     UnreadablePicture,
     contact_sheet,
@@ -158,6 +159,9 @@ def inspect_pictures(
 def _inspect(source: Source, name: str) -> PictureFacts | str:
     """What a file holds, or why it cannot be used."""
     try:
+        if source.size(name) > 16 << 20:  # it may be a film, which its header tells at less cost
+            with source.open(name) as file, open_picture(file):
+                pass
         content = source.read(name)
         picture, (height, width) = decode_picture(content, enough=32)
     except (OSError, UnreadablePicture) as error:

@@ -1,17 +1,31 @@
 """The files of a folder tree or a zip archive, behind one interface."""
 
+import lzma
 import os
+import re
 import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from ganloom.errors import InputError
+from ganloom.errors import InputError, cause_of
+from ganloom.media import limits
+from ganloom.media.kinds import Medium, medium_by_name, medium_of
 
-LARGEST_FILE_BYTES = 1 << 30
+# A damaged or encrypted zip raises all of these.
+_ZIP_ERRORS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    RuntimeError,
+    EOFError,
+    UnicodeError,
+    OverflowError,
+)
+_UTF8_FLAG = 0x800
 _CLUTTER = ("__macosx", "thumbs.db", "desktop.ini")  # and every name that starts with a dot
 
 
@@ -20,41 +34,75 @@ class Source:
 
     def __init__(self, path: Path, may_be_one_file: bool = False) -> None:
         self.path, self.archive = path, None
+        self._members: dict[str, zipfile.ZipInfo] = {}
         if path.is_dir():
-            names = _walk(path, "", {os.path.realpath(path)})
+            if not os.access(path, os.R_OK | os.X_OK):
+                raise InputError(f"{path} may not be read. Change its permissions.")
+            real = Path(os.path.realpath(path))
+            names = _walk(path, "", set(map(str, (real, *real.parents))))
         elif zipfile.is_zipfile(path):
             try:
                 self.archive = zipfile.ZipFile(path)
-            except zipfile.BadZipFile as error:
-                raise InputError(f"{path} is a damaged zip file: {error}. Pack it again.") from None
-            names = (member.filename for member in self.archive.infolist() if not member.is_dir())
+            except (OSError, *_ZIP_ERRORS) as error:
+                raise InputError(f"{path} is a damaged zip file: {cause_of(error)}. Pack it again.") from None
+            self._members = {_name_of(member): member for member in self.archive.infolist()}
+            size = sum(member.file_size for member in self._members.values() if not _expands_too_far(member))
+            if limits.expands_too_far(size, path.stat().st_size):
+                raise InputError(
+                    f"{path} expands more than {limits.EXPANSION} times. If you trust it, unpack it first."
+                )
+            names = (name for name in self._members if not name.endswith("/"))
         elif may_be_one_file and path.is_file():
             self.path, names = path.parent, iter([path.name])
         else:
             cause = "is neither a folder nor a whole zip file" if path.exists() else "does not exist"
             raise InputError(f"{path} {cause}. Give the folder that holds the data.")
         self.names = sorted(name for name in names if not any(map(_is_clutter, PurePosixPath(name).parts)))
+        self._known, self._media = set(self.names), dict[str, Medium | None]()
 
     @contextmanager
     def open(self, name: str) -> Iterator[IO[bytes]]:
         """Raises OSError, with the cause, for a file that cannot be had."""
-        if self.archive is None and not (self.path / name).is_file():
-            (self.path / name).stat()  # says why, if it is missing
-            raise OSError("it is not a regular file")
-        try:
-            with self.archive.open(name) if self.archive else (self.path / name).open("rb") as file:
+        if self.archive is None:
+            if not (path := self.path / name).is_file():
+                path.stat()  # says why, if it is missing
+                raise OSError(
+                    "it is a folder that may not be read" if path.is_dir() else "it is not a regular file"
+                )
+            with path.open("rb") as file:
                 yield file
-        except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:  # damaged or encrypted
-            if self.archive is None:
-                raise
-            raise OSError(str(error)) from None
+            return
+        if re.match("/|[A-Za-z]:/", name) or ".." in name.split("/"):  # results are named after their inputs
+            raise OSError("its name leads out of the archive")
+        if _expands_too_far(self._members[name]):
+            raise OSError(f"it expands more than {limits.EXPANSION} times")
+        try:
+            with self.archive.open(self._members[name]) as file:
+                yield file
+        except _ZIP_ERRORS as error:
+            raise OSError(str(error) or "it is cut short") from None
+
+    def size(self, name: str) -> int:
+        return self._members[name].file_size if self.archive else (self.path / name).stat().st_size
 
     def read(self, name: str) -> bytes:
-        size = self.archive.getinfo(name).file_size if self.archive else (self.path / name).stat().st_size
-        if size > LARGEST_FILE_BYTES:
-            raise OSError(f"it is larger than {LARGEST_FILE_BYTES >> 30} GiB")
         with self.open(name) as file:
-            return file.read()
+            if (size := self.size(name)) > limits.FILE_BYTES:
+                raise OSError(f"it is larger than {limits.FILE_BYTES >> 30} GiB")
+            return file.read(size)  # unbounded, a member that understates its size would be inflated whole
+
+    def medium(self, name: str) -> Medium | None:
+        """A file that is absent or cannot be had goes by its name."""
+        if name not in self._known:
+            return medium_by_name(name)
+        if name not in self._media:
+            self._media[name] = medium_by_name(name)
+            with suppress(OSError), self.open(name) as file:
+                self._media[name] = medium_of(file, name)
+        return self._media[name]
+
+    def names_of(self, medium: Medium) -> list[str]:
+        return [name for name in self.names if self.medium(name) == medium]
 
 
 def without_suffixes(names: Iterable[Path]) -> list[Path]:
@@ -64,8 +112,21 @@ def without_suffixes(names: Iterable[Path]) -> list[Path]:
     return [name if counts[str(name.with_suffix("")).lower()] > 1 else name.with_suffix("") for name in names]
 
 
+def _name_of(member: zipfile.ZipInfo) -> str:
+    """macOS writes UTF-8 without saying so, and PowerShell writes backslashes."""
+    name = member.filename
+    if not member.flag_bits & _UTF8_FLAG:
+        with suppress(UnicodeError):
+            name = name.encode("cp437").decode()
+    return name.replace("\\", "/")
+
+
+def _expands_too_far(member: zipfile.ZipInfo) -> bool:
+    return limits.expands_too_far(member.file_size, member.compress_size)
+
+
 def _is_clutter(part: str) -> bool:
-    return part.startswith(".") or part.lower() in _CLUTTER
+    return (part.startswith(".") and part != "..") or part.lower() in _CLUTTER
 
 
 def _is_run(folder: Path) -> bool:
@@ -74,11 +135,12 @@ def _is_run(folder: Path) -> bool:
 
 
 def _walk(folder: Path, prefix: str, visited: set[str]) -> Iterator[str]:
-    """Follows links, but into no folder twice."""
+    """Follows links, but into no folder twice, nor into one that holds the whole tree."""
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if _is_clutter(entry.name):
             continue
-        if not os.path.isdir(entry):  # noqa: PTH112 (unlike entry.is_dir, it survives a link to itself)
+        is_folder = os.path.isdir(entry)  # noqa: PTH112 (unlike entry.is_dir, it survives a link to itself)
+        if not is_folder or not os.access(entry, os.R_OK | os.X_OK):
             yield prefix + entry.name
         elif (real := os.path.realpath(entry)) not in visited and not _is_run(Path(entry)):
             visited.add(real)

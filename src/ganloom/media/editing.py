@@ -6,16 +6,16 @@ from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from PIL import Image
 from torch import Tensor
 
 from ganloom.errors import InputError, cause_of
 from ganloom.files import replacing, require_new
 from ganloom.media.clips import add_video_stream, to_video_frame
-from ganloom.media.containers import UnreadableMedia, open_container
+from ganloom.media.containers import UnreadableMedia, open_container, packets
 from ganloom.media.marking import source_type
+from ganloom.media.picture_files import is_still_picture
 from ganloom.media.pictures import opaque
-from ganloom.media.video import decoded_frames, inspect_video, to_picture
+from ganloom.media.video import decoded_frames, has_frames, inspect_video, to_picture
 
 if TYPE_CHECKING:
     from av.container import InputContainer, OutputContainer
@@ -68,8 +68,8 @@ class Rewriter:
         """Passes one packet on at a time, and gives its time."""
         import av
 
-        with suppress(av.error.InvalidDataError):  # a recording that was cut off is good up to there
-            for packet in sound.demux(*sound.streams.audio) if tracks else ():
+        with suppress(av.error.InvalidDataError):  # a damaged track is good up to there
+            for packet in packets(sound, *sound.streams.audio) if tracks else ():
                 track, seconds = (
                     tracks[packet.stream.index],
                     float((packet.dts or 0) * (packet.time_base or 0)),
@@ -85,15 +85,8 @@ class Rewriter:
 
 def is_video(path: Path) -> bool:
     """By its content. Pillow is asked first, since FFmpeg takes an AVIF or HEIC picture for a video too."""
-    with suppress(OSError, Image.DecompressionBombError), Image.open(path) as image:
-        if image.format not in ("GIF", "MPEG") or getattr(image, "n_frames", 2) == 1:
-            return False
-    with (
-        suppress(OSError, UnreadableMedia),
-        path.open("rb") as file,
-        open_container(file, "video") as container,
-    ):
-        return next(decoded_frames(container), None) is not None
+    with suppress(OSError), path.open("rb") as file:
+        return not is_still_picture(file) and has_frames(file)
     return False
 
 
@@ -115,8 +108,8 @@ def edited_video(source: Path, out: Path) -> Iterator[Rewriter]:
         source.open("rb") as second,
         open_container(first, "video") as video,
         open_container(second, "video") as sound,
-        replacing(out) as file,
-        av.open(file, "w", format=CONTAINERS[out.suffix.lower()]) as container,
+        replacing(out) as written,
+        av.open(written, "w", format=CONTAINERS[out.suffix.lower()]) as container,
     ):
         container.metadata["comment"] = source_type(edited=True)
         rewriter = Rewriter(video, sound, container, size)

@@ -2,27 +2,33 @@
 
 import io
 import math
+from contextlib import suppress
 from pathlib import Path
-from typing import TypeAlias
+from typing import IO, TypeAlias
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin
+from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 from torch import Tensor
 
-from ganloom.errors import InputError
+from ganloom.errors import InputError, cause_of
 from ganloom.media.marking import xmp_packet
+from ganloom.media.picture_files import UnreadablePicture, open_picture
 
 PictureLike: TypeAlias = str | Path | Image.Image | Tensor
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 LUMA = (0.299, 0.587, 0.114)
-
-
-def is_still_picture(name: str) -> bool:
-    """By its suffix, for folders where pictures lie among videos or sounds."""
-    return Image.registered_extensions().get(Path(name).suffix.lower()) not in (None, "GIF", "MPEG")
+_UPRIGHTING = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 def read_picture(source: PictureLike) -> Tensor:
@@ -44,67 +50,87 @@ def read_picture(source: PictureLike) -> Tensor:
         cause = "it is a folder" if path.is_dir() else "there is no such file"
         raise InputError(f"Cannot read the picture {path}: {cause}. Give the path of one picture file.")
     try:
-        return decode_picture(path.read_bytes())[0]
+        with path.open("rb") as file:
+            return decode_picture(file)[0]
     except (OSError, UnreadablePicture) as error:
-        raise InputError(f"Cannot read the picture {path}: {error}. Save it again as PNG or JPEG.") from None
+        raise InputError(
+            f"Cannot read the picture {path}: {cause_of(error)}. Save it again as PNG or JPEG."
+        ) from None
 
 
-class UnreadablePicture(ValueError):
-    """Its message is the cause alone."""
-
-
-def decode_picture(content: bytes, enough: int | None = None) -> tuple[Tensor, tuple[int, int]]:
+def decode_picture(content: bytes | IO[bytes], enough: int | None = None) -> tuple[Tensor, tuple[int, int]]:
     """The picture and its full upright size. With `enough`, a much larger one comes back smaller, which is
     far quicker, but with at least twice that many pixels each way."""
-    try:
-        with Image.open(io.BytesIO(content)) as image:
-            width, height = image.size
-            if image.getexif().get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8):
-                width, height = height, width
-            if enough:
-                image.draft(None, (2 * enough, 2 * enough))
-            return from_pil(image, enough), (height, width)
-    except Image.DecompressionBombError:
-        raise UnreadablePicture("it has too many pixels") from None
-    except Image.UnidentifiedImageError:
-        raise UnreadablePicture("it is not in a known picture format" if content else "it is empty") from None
-    except (OSError, ValueError, SyntaxError, EOFError) as error:  # Pillow's decoders raise all of these
-        raise UnreadablePicture(str(error)) from None
+    with open_picture(io.BytesIO(content) if isinstance(content, bytes) else content) as image:
+        stored = image.size
+        is_drafted = enough and image.draft(None, (2 * enough, 2 * enough))
+        is_sideways = _orientation(image) >= 5
+        width, height = stored if is_drafted else image.size
+        return from_pil(image, enough), (width, height) if is_sideways else (height, width)
 
 
 def from_pil(image: Image.Image, enough: int | None = None) -> Tensor:
-    image = ImageOps.exif_transpose(image)
+    if turn := _orientation(image):
+        image = image.transpose(_UPRIGHTING[turn])
+    factor = max(1, min(image.size) // (2 * enough)) if enough else 1
+    profile = image.info.get("icc_profile")
     if image.mode.startswith(("I", "F")):  # Pillow would clip these to 8 bits
-        values = np.nan_to_num(np.asarray(image, dtype=np.float32))
-        white = 65535 if image.mode != "F" else next((top for top in (1, 255) if values.max() <= top), 65535)
-        return torch.from_numpy(values / white).clamp(0, 1)[None] * 2 - 1
-    if enough and image.mode in ("L", "LA", "RGB", "RGBA") and "transparency" not in image.info:
-        image = image.reduce(max(1, min(image.size) // (2 * enough)))
-    alpha = None
-    if image.has_transparency_data:
-        alpha = np.asarray(image.convert("RGBA"))[..., 3:]
-    pixels = np.asarray(_in_srgb(image))
+        return _deep_grey(image, factor, profile)
+    # Before reducing, so that the mode it was saved in makes no difference.
+    mode = (
+        "RGBA" if image.has_transparency_data else {"1": "L", "L": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
+    )
+    image = image if image.mode == mode else image.convert(mode)
+    image = image.reduce(factor) if factor > 1 else image
+    pixels = np.asarray(_in_srgb(image, profile))
     if (pixels == pixels[..., :1]).all():
         pixels = pixels[..., :1]
-    if alpha is not None and alpha.min() < 255:
-        pixels = np.concatenate([pixels, alpha], axis=-1)
+    if mode == "RGBA" and (alpha := np.asarray(image.getchannel("A"))).min() < 255:
+        pixels = np.dstack([pixels, alpha])
     return torch.from_numpy(pixels.transpose(2, 0, 1).astype(np.float32, order="C")).div_(127.5).sub_(1)
 
 
-def _in_srgb(image: Image.Image) -> Image.Image:
-    profile = image.info.get("icc_profile")
-    if image.mode != "CMYK":
-        image = image.convert("RGBA" if image.has_transparency_data else "RGB").convert("RGB")
-    if profile:
-        try:
+def _orientation(image: Image.Image) -> int:
+    """What is left to do after decoding, in which TIFF and HEIC turn themselves; 0 for nothing."""
+    image.load()
+    with suppress(Exception):  # viewers, too, show a picture whose EXIF is broken
+        if (orientation := image.getexif().get(ExifTags.Base.Orientation)) in _UPRIGHTING:
+            return int(orientation)
+    return 0
+
+
+def _deep_grey(image: Image.Image, factor: int, profile: bytes | None) -> Tensor:
+    values = np.nan_to_num(np.asarray(image, dtype=np.float32), posinf=0, neginf=0)
+    whites = (1, 255, 65535) if image.mode == "F" else (65535, 2**31)
+    white = next((top for top in whites if values.max() <= top), whites[-1])
+    layers = [values / white]
+    if (clear := values == image.info.get("transparency", np.nan)).any():
+        layers.append(~clear)
+    layers = [np.asarray(Image.fromarray(layer.astype(np.float32)).reduce(factor)) for layer in layers]
+    if profile:  # Pillow converts only 8 bits, so the curve is sampled there
+        ramp = Image.frombytes("L", (256, 1), bytes(range(256)))
+        curve = np.asarray(_in_srgb(ramp, profile))[0, :, 1] / 255
+        layers[0] = np.interp(layers[0], np.linspace(0, 1, 256), curve)
+    return torch.from_numpy(np.stack(layers)).float().clamp(0, 1) * 2 - 1
+
+
+def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+    # Viewers, too, ignore a profile that is broken or made for another mode.
+    with suppress(OSError, TypeError, ImageCms.PyCMSError):
+        if profile:
             source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-            return (
-                ImageCms.profileToProfile(image, source, ImageCms.createProfile("sRGB"), outputMode="RGB")
-                or image
-            )
-        except (OSError, ImageCms.PyCMSError):
-            pass  # viewers, too, ignore a profile that is broken or made for another mode
+            is_grey = profile[16:20] == b"GRAY" and _is_grey(image)
+            own = image if image.mode == "CMYK" else image.convert("L" if is_grey else "RGB")
+            shown = ImageCms.profileToProfile(own, source, ImageCms.createProfile("sRGB"), outputMode="RGB")
+            assert shown is not None
+            # Rounding would tint a grey.
+            image = shown.getchannel("G") if is_grey else shown
     return image.convert("RGB")
+
+
+def _is_grey(image: Image.Image) -> bool:
+    pixels = np.asarray(image.convert("RGB"))
+    return bool((pixels == pixels[..., :1]).all())
 
 
 def split_alpha(picture: Tensor) -> tuple[Tensor, Tensor]:

@@ -12,53 +12,64 @@ import torch
 from torch import Tensor
 
 from ganloom.errors import InputError, cause_of
-from ganloom.media.containers import UnreadableMedia, open_container
+from ganloom.media import limits
+from ganloom.media.containers import UnreadableMedia, open_container, packets, refuse_endless, require_hours
 from ganloom.media.marking import source_type
 
 if TYPE_CHECKING:
     from av import AudioFrame
-    from av.container import InputContainer
 
 SILENCE = 1e-4  # a peak below this, 80 dB under full scale, is not heard
 
 
 def inspect_sound(file: IO[bytes]) -> tuple[int, float]:
     """The sample rate and the length in seconds."""
+    refuse_endless(file, "audio")
     rate, seconds = 0, 0.0
-    with open_container(file, "audio") as container:
-        for frame in _decoded(container):
-            rate, seconds = frame.sample_rate, seconds + frame.samples / frame.sample_rate
+    for frame in _decoded(file):
+        rate, seconds = frame.sample_rate, seconds + frame.samples / frame.sample_rate
     if not seconds:
         raise UnreadableMedia("it holds no samples")
+    next(decode_sound(file, rate), None)  # some layouts decode but cannot be resampled
     return rate, seconds
 
 
-def _decoded(container: "InputContainer") -> "Iterator[AudioFrame]":
+def _decoded(file: IO[bytes]) -> "Iterator[AudioFrame]":
     """Like a player, this passes over damaged packets, and takes a cut-off recording as far as it goes."""
     import av
 
-    with suppress(av.FFmpegError):
-        for packet in container.demux(container.streams.audio[0]):
+    seconds, lowest, highest = 0.0, limits.LOWEST_SAMPLE_RATE, limits.HIGHEST_SAMPLE_RATE
+    with open_container(file, "audio") as container:
+        for packet in packets(container, container.streams.audio[0]):
             with suppress(av.FFmpegError):
-                yield from packet.decode()
+                for frame in packet.decode():
+                    if not lowest <= frame.sample_rate <= highest:
+                        raise UnreadableMedia(
+                            f"its sample rate of {frame.sample_rate:,} Hz is not from {lowest} to {highest:,}"
+                        )
+                    require_hours(seconds := seconds + frame.samples / frame.sample_rate)
+                    yield frame
 
 
 def decode_sound(file: IO[bytes], rate: int) -> Iterator[tuple[float, Tensor]]:
     """The mean of the channels at `rate`, in short parts, each with its time stamp in seconds."""
     import av
 
-    with open_container(file, "audio") as container:
-        # Joined files may change their format midway, and a resampler takes only one.
-        forms = groupby(_decoded(container), lambda f: (f.format.name, f.layout.name, f.sample_rate))
-        for _, frames in forms:
-            resampler = av.AudioResampler("flt", rate=rate)
-            for frame in chain(frames, [None]):
-                yield from map(_mono, resampler.resample(frame))
+    # Joined files may change their format midway, and a resampler takes only one.
+    for _, frames in groupby(_decoded(file), lambda f: (f.format.name, f.layout.name, f.sample_rate)):
+        resampler = av.AudioResampler("flt", rate=rate)
+        for frame in chain(frames, [None]):
+            try:
+                parts = resampler.resample(frame)
+            except av.FFmpegError as error:
+                raise UnreadableMedia(f"its channels cannot be resampled ({error.strerror})") from None
+            yield from map(_mono, parts)
 
 
 def _mono(frame: "AudioFrame") -> tuple[float, Tensor]:
     channels = np.nan_to_num(frame.to_ndarray(), posinf=0, neginf=0).reshape(frame.samples, -1)
-    return frame.time or 0.0, torch.from_numpy(channels.mean(1))
+    # Some programs write floats on the scale of 16 bits. More is damage, and would overflow a spectrogram.
+    return frame.time or 0.0, torch.from_numpy(channels.clip(-32768, 32768).mean(1))
 
 
 def loudest_part(file: IO[bytes], rate: int, samples: int) -> Tensor:
@@ -86,6 +97,7 @@ def loudest(wave: Tensor, samples: int) -> Tensor:
 def read_sound(path: Path, rate: int, samples: int) -> Tensor:
     try:
         with path.open("rb") as file:
+            refuse_endless(file, "audio")
             return loudest_part(file, rate, samples)
     except (OSError, UnreadableMedia) as error:
         raise InputError(

@@ -11,7 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ganloom.media.containers import UnreadableMedia, open_container
+from ganloom.media import limits
+from ganloom.media.containers import (
+    UnreadableMedia,
+    open_container,
+    packets,
+    refuse_endless,
+    require_frame_size,
+    require_hours,
+)
 
 if TYPE_CHECKING:
     from av import VideoFrame
@@ -32,25 +40,35 @@ class VideoFacts:
 
 def inspect_video(file: IO[bytes]) -> VideoFacts:
     """Reads every packet but decodes only the first frame. Headers often misstate the length."""
-    import av
-
+    refuse_endless(file, "video")
     with open_container(file, "video") as container:
         first = next(decoded_frames(container), None)
         if first is None:
-            raise UnreadableMedia("none of its frames can be decoded")
+            raise UnreadableMedia(
+                f"none of its frames can be decoded: they are damaged or above {limits.FRAME_PIXELS:,} pixels"
+            )
         size, start = _shown_size(container, first), first.time
+        require_frame_size(*size)
     with open_container(file, "video") as container:
         count, checksum, last, end = 0, 0, start, start
-        with suppress(av.FFmpegError):  # a recording that was cut off is good up to there
-            for packet in container.demux(video=0):
-                stamp = packet.dts if packet.pts is None or container.format.name == "avi" else packet.pts
-                if stamp is not None and packet.time_base and not packet.is_discard:
-                    count, checksum = count + 1, zlib.crc32(bytes(packet), checksum)
-                    last = max(last, float(stamp * packet.time_base))
-                    end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
+        for packet in packets(container, container.streams.video[0]):
+            stamp = packet.dts if packet.pts is None or container.format.name == "avi" else packet.pts
+            if stamp is not None and packet.time_base and not packet.is_discard:
+                count, checksum = count + 1, zlib.crc32(bytes(packet), checksum)
+                last = max(last, float(stamp * packet.time_base))
+                end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
+                require_hours(end - start)
+                if count > limits.FRAMES:
+                    raise UnreadableMedia(f"it has more than {limits.FRAMES:,} frames")
     if end <= last:  # the last frame has no duration, so it gets the average
         end = last + ((last - start) / max(1, count - 1) or 0.04)
     return VideoFacts(size, start, end - start, max(1, count) / (end - start), checksum)
+
+
+def has_frames(file: IO[bytes]) -> bool:
+    with suppress(UnreadableMedia), open_container(file, "video") as container:
+        return next(decoded_frames(container), None) is not None
+    return False
 
 
 def frames_at(file: IO[bytes], facts: VideoFacts, times: Sequence[float], enough: int) -> Iterator[Tensor]:
@@ -58,6 +76,8 @@ def frames_at(file: IO[bytes], facts: VideoFacts, times: Sequence[float], enough
 
     Much larger frames come back smaller, but with at least twice `enough` pixels each way.
     """
+    import av
+
     lead = 0.0  # seconds. Some formats seek past their target, so each new try aims earlier.
     while True:
         with open_container(file, "video") as container:
@@ -67,7 +87,10 @@ def frames_at(file: IO[bytes], facts: VideoFacts, times: Sequence[float], enough
             is_seeking = times[0] - lead > 0.5 and container.format.name != "gif"
             if is_seeking:
                 stream = container.streams.video[0]
-                container.seek(int((facts.start + times[0] - lead) / (stream.time_base or 1)), stream=stream)
+                with suppress(av.FFmpegError):  # without a usable index, it is read from where it stands
+                    container.seek(
+                        int((facts.start + times[0] - lead) / (stream.time_base or 1)), stream=stream
+                    )
             frames = decoded_frames(container)
             shown = next(frames, None)
             if shown is not None and (shown.time <= facts.start + times[0] or not is_seeking):
@@ -88,16 +111,16 @@ def decoded_frames(container: "InputContainer") -> "Iterator[VideoFrame]":
 
     stream = container.streams.video[0]
     stream.codec_context.thread_count = 1  # readers already run side by side
+    stream.codec_context.options["max_pixels"] = str(limits.FRAME_PIXELS)  # the size may change midway
     # AVI stamps frames in the order of storage, which B-frames make differ from that of display.
     is_restamped, stamps = container.format.name == "avi", deque[int | None]()
-    with suppress(av.FFmpegError):
-        for packet in container.demux(stream):
-            stamps.extend([packet.dts] * is_restamped)
-            with suppress(av.FFmpegError):
-                for frame in packet.decode():
-                    frame.pts = stamps.popleft() if stamps else frame.pts
-                    if frame.pts is not None:
-                        yield frame
+    for packet in packets(container, stream):
+        stamps.extend([packet.dts] * is_restamped)
+        with suppress(av.FFmpegError):
+            for frame in packet.decode():
+                frame.pts = stamps.popleft() if stamps else frame.pts
+                if frame.pts is not None:
+                    yield frame
 
 
 def _quarter_turns(frame: "VideoFrame") -> int:
