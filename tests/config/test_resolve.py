@@ -1,8 +1,12 @@
+import random
+from contextlib import suppress
+
 import pytest
 
 from ganloom import InputError
-from ganloom.config.resolve import resolve
+from ganloom.config.resolve import options_of, read_toml, resolve
 from ganloom.recipes.singan.settings import SinGANSettings
+from tests.media.damage import damaged
 
 
 def settings(options, config=None):
@@ -52,3 +56,43 @@ def test_a_bad_file_is_named(tmp_path, text):
     (tmp_path / "mine.toml").write_text(text)
     with pytest.raises(InputError, match=r"mine\.toml"):
         settings({}, tmp_path / "mine.toml")
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_file_means_the_same_however_it_was_typed(tmp_path, seed):
+    chance = random.Random(seed)
+    options = {"seed": chance.randrange(99), "optim.rate": chance.random(), "optim.level_steps": 7}
+    lines = ["# größe"]
+    for name, value in chance.sample(list(options.items()), 3):
+        space, quote = chance.choice(["", " ", "\t", "\xa0"]), chance.choice(["", '"'])
+        lines.append(f"{space}{name.replace('_', chance.choice('-_'))}{space}={space}{quote}{value}{quote}")
+    text = chance.choice(["\n", "\r\n", "\r"]).join(lines)
+    (tmp_path / "a.toml").write_bytes(text.encode(chance.choice(["utf-8", "utf-8-sig", "utf-16"])))
+    assert settings({}, tmp_path / "a.toml") == settings(options)
+
+
+def test_a_value_keeps_its_spaces_and_a_bad_line_is_shown(tmp_path):
+    (path := tmp_path / "a.toml").write_text('a = "b\xa0=\xa0c"', "utf-8")
+    assert read_toml(path) == {"a": "b\xa0=\xa0c"}
+    path.write_text("seed = 1\n```\n")
+    with pytest.raises(InputError, match="the line '```'"):
+        read_toml(path)
+
+
+def test_any_value_of_any_option_is_taken_or_refused(tmp_path):
+    chance, names = random.Random(0), [name for name, _ in options_of(SinGANSettings)]
+    values = ["0", "-1", "1.5", "nan", "inf", "true", '""', '"x"', "[]", "[1, 2]", "{a = 1}", "2020-01-01"]
+    values += ["9" * 5000, "[" * 2000]
+    for _ in range(300):
+        (tmp_path / "a.toml").write_text(
+            "".join(f"{n} = {chance.choice(values)}\n" for n in chance.sample(names, 2))
+        )
+        with suppress(InputError):
+            settings({}, tmp_path / "a.toml")
+
+
+def test_a_damaged_file_is_taken_or_refused(tmp_path):
+    for content in damaged(b'preset = "tiny"\nsteps = 50\n[optim]\nrate = 0.1\n', 0, 200):
+        (tmp_path / "a.toml").write_bytes(content)
+        with suppress(InputError):
+            settings({}, tmp_path / "a.toml")

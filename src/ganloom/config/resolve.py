@@ -1,5 +1,6 @@
 """From a preset, a TOML file and flags to validated settings. Later layers win."""
 
+import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
@@ -53,10 +54,16 @@ def _nest(flat: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    # Text copied from a web page has no-break spaces. Those within a value are left alone.
+    text = re.sub(
+        r"(?m)^[\w. \t\xa0-]*=?[ \t\xa0]*", lambda key: key[0].replace("\xa0", " "), read_text(path)
+    )
     try:
-        return tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}. Correct the file.") from None
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:  # an endless number or nesting is no TOMLDecodeError
+        at = re.search(r"at line ([0-9]+), column [0-9]+\)$", str(error))
+        line = f" the line {text.split(chr(10))[int(at[1]) - 1][:80]!r}" if at else " the file"
+        raise InputError(f"{path} is not valid TOML: {error}. Correct{line}.") from None
 
 
 def without_record(table: Mapping[str, Any]) -> dict[str, Any]:
