@@ -99,6 +99,12 @@ def test_the_model_card_has_data_settings_and_metrics_as_text(tmp_path):
     assert "````text\nrecipe: singan\ndata: a ``` <b>.png: 1 colour picture" in card
     assert "score/diversity" in card and "preset: tiny" in card
     assert str(tmp_path) not in card
+    ganloom.resume(tmp_path / "run", steps=5)
+    edited = (tmp_path / "run" / "README.md").read_text().replace("A ganloom model", "Meadows")
+    assert "steps: 5" in edited
+    (tmp_path / "run" / "README.md").write_text(edited)
+    ganloom.resume(tmp_path / "run", steps=6)
+    assert (tmp_path / "run" / "README.md").read_text() == edited
 
 
 @pytest.mark.slow

@@ -13,12 +13,12 @@ if TYPE_CHECKING:
     from ganloom.errors import InputError, RunFailed
     from ganloom.faces.photos import align_faces
     from ganloom.media import save
-    from ganloom.recipes.vec2face.attributes import Attribute
+    from ganloom.recipes.vec2face.attributes import FaceAttribute
 
 __all__ = [
-    "Attribute",
     "Batch",
     "Data",
+    "FaceAttribute",
     "InputError",
     "Model",
     "Phase",

@@ -224,8 +224,9 @@ def _share_batch(settings: Settings, terminal: Terminal, may_grow: bool) -> Sett
             f"train.batch {batch} cannot feed {processes} processes in microbatches of {microbatch}. "
             "Change --processes, or train with a --train.batch that is a multiple of their product."
         )
-    training = settings.train.model_copy(update={"batch": batch, "microbatch": microbatch})
-    return settings.model_copy(update={"train": training})
+    values = settings.model_dump()
+    values["train"] |= {"batch": batch, "microbatch": microbatch}
+    return validate(type(settings), values, {})
 
 
 def _importable_name(kind: type[Recipe], settings: Settings) -> str:

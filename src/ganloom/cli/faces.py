@@ -51,7 +51,9 @@ def add_commands(commands: Commands) -> None:
         help="swap only whom this shows; repeat it, each with a --source",
     )
     parser.add_argument("--match", type=float, metavar="COS", help="how like that photo a face must be")
-    parser.add_argument("--no-label", dest="label", action="store_false", help="leave out the visible notice")
+    parser.add_argument(
+        "--no-label", dest="visible_label", action="store_false", help="leave out the visible notice"
+    )
 
     add = add_applications(commands, "vec2face", "draw faces from identity vectors, or invent a data set")
     parser = add("render", render, "draw the face of each aligned picture or vector")
@@ -102,6 +104,8 @@ def swap(target: Path, out: Path, strict: bool = False, **options: Any) -> None:
             written.append(path)
         except NoFace as error:
             if strict or file == target:
+                for earlier in written:  # a refusal leaves nothing
+                    earlier.unlink()
                 raise
             print(f"Skipped: {error}", file=sys.stderr)
     if not written:
@@ -133,9 +137,8 @@ def render(inputs: Path, out: Path, variations: int = 1, strict: bool = False, *
 def dataset(**options: Any) -> None:
     from ganloom.recipes.vec2face.model import Vec2Face
 
-    people = load_as(Vec2Face, options).dataset(**options)["people"]
-    pictures, rejected = sum(len(p["pictures"]) for p in people), sum(p["rejected"] for p in people)
+    totals = load_as(Vec2Face, options).dataset(**options)
     print(
-        f"{options['out']} holds {pictures:,} pictures of {len(people):,} people. "
-        f"{rejected:,} more were rejected as too like a training person."
+        f"{options['out']} holds {totals['pictures']:,} pictures of {totals['people']:,} people. "
+        f"{totals['rejected']:,} more were rejected as too like a training person."
     )

@@ -2,13 +2,15 @@
 
 import json
 import re
+import zlib
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 from ganloom.config.resolve import flatten
 from ganloom.engine.record import Record
+from ganloom.files import write_atomically
 
 
 def model_card(
@@ -41,6 +43,17 @@ def model_card(
         _listing(settings),
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def write_card(path: Path, card: str) -> None:
+    """Its last line is a checksum, by which a card that the user has edited is known and left alone."""
+
+    def sealed(text: bytes) -> bytes:
+        return text + f"<!-- {zlib.crc32(text):08x} -->\n".encode()
+
+    before = path.read_bytes() if path.exists() else sealed(b"")
+    if before == sealed(before[: -len(sealed(b""))]):
+        write_atomically(path, sealed(card.encode(errors="replace")))
 
 
 def _listing(values: Mapping[str, Any]) -> str:

@@ -32,9 +32,9 @@ def eagerly(is_needed: bool = True) -> AbstractContextManager[Any]:
 
 
 def _networks(module: nn.Module) -> Iterator[nn.Module]:
-    """The outermost modules that can be called."""
+    """The outermost modules that are called whole."""
     for child in module.children():
-        if type(child).forward is nn.Module.forward:
+        if type(child).forward is nn.Module.forward or getattr(child, "is_called_in_parts", False):
             yield from _networks(child)
         else:
             yield child

@@ -15,7 +15,7 @@ from ganloom import media
 from ganloom.config.resolve import flatten
 from ganloom.engine import health
 from ganloom.engine.archive import Archive
-from ganloom.engine.card import model_card
+from ganloom.engine.card import model_card, write_card
 from ganloom.engine.compiling import eagerly
 from ganloom.engine.folder import RunFolder
 from ganloom.engine.recipe import Progress, Recipe
@@ -194,7 +194,7 @@ class Journal:
         )
         write_atomically(self.folder.report, html.encode(errors="replace"))
         card = model_card(self.record, self.recipe.data.summary, self.rows, self.terminal.warnings)
-        write_atomically(self.folder.card, card.encode(errors="replace"))
+        write_card(self.folder.card, card)
 
 
 def _next_time(began: float, usual_gap: float) -> float:

@@ -102,6 +102,9 @@ def follow(world: World, find_recipe: Callable[[str], type[Recipe]], data: Path 
     order = json.loads(world.broadcast())
     checkpoint = Archive.from_bytes(world.broadcast(), "rank 0's state")
     kind, record = find_recipe(order["recipe"]), Record(**order["record"])
+    for option in kind.settings_type.model_options:  # the run's copy may be on rank 0's disk alone
+        if order["settings"][option] and not Path(order["settings"][option]).exists():
+            order["settings"][option] = record.settings[option]
     settings = kind.settings_type(**order["settings"])
     data = data or next(filter(Path.exists, map(Path, order["data"])), Path(record.data))
     recipe = build(kind, settings, read_same_data(kind, data, settings, record))

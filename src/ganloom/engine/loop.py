@@ -53,6 +53,7 @@ class Trainer:
         self.runner: StageRunner | None = None
         self.journal: Journal | None = None
         self.signal_number = 0
+        self.tried: list[int] = []  # the checkpoints that it has gone back to
         self.closing_seconds = 0.0
 
     def run(self, journal: Journal | None, started: float) -> None:
@@ -181,28 +182,34 @@ class Trainer:
         return not any(self.unlogged.get(FAILED, [])[-1:]) and self._has_finite_weights()
 
     def _roll_back(self, first_failure: int) -> None:
-        stage, rollbacks, journal = self.at.stage, self.record.rollbacks, self.journal
-        content = b""
+        """The tries are counted per command, so that resuming with better settings gets new ones."""
+        stage, journal, content = self.at.stage, self.journal, b""
+        gives_up = len(self.tried) == recovery.MOST_ROLLBACKS
         if journal:
+            saved = journal.folder.checkpoint_steps()
             content = journal.go_back(
-                recovery.safe_step(journal.folder.checkpoint_steps(), first_failure, rollbacks)
+                recovery.safe_step(saved, first_failure, [] if gives_up else self.tried)
             )
         self.restore(Archive.from_bytes(self.world.broadcast(content), "the checkpoint to go back to"))
-        self.clock_origin = time.monotonic() - self.at.seconds
+        self.clock_origin, step = time.monotonic() - self.at.seconds, self.at.step
+        if gives_up:
+            self.record.rollbacks = [kept for kept in self.record.rollbacks if kept.step < step]
+        else:
+            self.tried.append(step)
+            self.record.rollbacks.append(recovery.Rollback(stage=stage, step=step))
         cause = (
             f"Training diverged: losses, gradients or weights were not finite from step {first_failure} on."
         )
         if journal:
             self.model_archive().write(journal.folder.model)
-        if len(rollbacks) >= recovery.MOST_ROLLBACKS:
-            raise RunFailed(
-                f"{cause} Going back {len(rollbacks)} times did not help. The saved model is from "
-                f"step {self.at.step}. Try {self.recipe.remedies.divergence}."
-            )
-        rollbacks.append(recovery.Rollback(stage=stage, step=self.at.step))
-        if journal:
             self.record.write(journal.folder.config)
-            journal.terminal.warn(f"{cause} Going back to step {self.at.step}, with half the learning rate.")
+        if gives_up:
+            raise RunFailed(
+                f"{cause} Going back {len(self.tried)} times did not help. The saved model is from "
+                f"step {step}. Try {self.recipe.remedies.divergence}."
+            )
+        if journal:
+            journal.terminal.warn(f"{cause} Going back to step {step}, with half the learning rate.")
 
     def _save(self) -> None:
         if self.journal:

@@ -23,8 +23,8 @@ def recent(failed_steps: Sequence[int], step: int) -> list[int]:
     return [failed for failed in failed_steps if failed > step - WITHIN_STEPS]
 
 
-def safe_step(saved: Sequence[int], first_failure: int, rollbacks: Sequence[Rollback]) -> int:
-    """The newest checkpoint from before the update that led to the failure, and not one that was tried."""
-    before = [step for step in saved if step < first_failure - 1]
-    untried = [step for step in before if all(step != rollback.step for rollback in rollbacks)]
-    return max(untried) if untried else min(saved)
+def safe_step(saved: Sequence[int], first_failure: int, tried: Sequence[int]) -> int:
+    """The last checkpoint before the update that led to the failure or, if that was tried, the one before."""
+    before = [step for step in saved if step < first_failure - 1][-2:] or [saved[0]]
+    is_near = before[-1] - before[0] <= 10 * WITHIN_STEPS  # the one before may be from long ago
+    return before[0] if before[-1] in tried and is_near else before[-1]

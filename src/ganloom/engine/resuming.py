@@ -16,6 +16,8 @@ ADJUSTABLE = (
     "log.*",
     "*rate",
     "*.cache_mb",
+    "*backbone_weights",
+    "loss.lpips",
     "train.clip",
     "train.keep_last",
     "train.microbatch",
@@ -58,6 +60,12 @@ def extend(record: Record, steps: int, done: int, folder: RunFolder, terminal: T
         )
     if not record.stages[-1].settled:
         terminal.warn(f"The run first uses up its --minutes, which may take it past {steps} steps.")
+    rows = [row for row in folder.read_metrics() if row["stage"] == record.stages[-1].name]
+    rates = [next((v for name, v in row.items() if name.endswith("/rate")), 0) for row in rows]
+    if rates and steps > planned and rates[-1] < 0.01 * max(rates):
+        terminal.warn(
+            "The learning rate has fallen to almost 0. To train further, start a new run with --init-from."
+        )
     record.extended_to = steps
 
 

@@ -7,7 +7,12 @@ from ganloom.engine.distributed import World
 
 
 def step_unless(optimizer: torch.optim.Optimizer, is_bad: Tensor) -> None:
-    if is_bad.device.type == "cuda" and getattr(optimizer, "_step_supports_amp_scaling", False):
+    # A skipped first step would leave fused SGD's momentum unset.
+    if (
+        is_bad.device.type == "cuda"
+        and optimizer.state
+        and getattr(optimizer, "_step_supports_amp_scaling", False)
+    ):
         step_on_device(optimizer, is_bad)
     elif not is_bad:
         optimizer.step()

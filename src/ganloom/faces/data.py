@@ -15,8 +15,10 @@ from ganloom.data.pictures import PictureFiles, read_pictures
 from ganloom.engine.recipe import Data
 from ganloom.errors import InputError
 from ganloom.faces.settings import FaceOptions
+from ganloom.files import read_text
 
 MOST_HELD_OUT = 500
+TEMPLATE_FILE = ".template"
 BATCH = 32  # pictures that are encoded at once
 
 
@@ -82,6 +84,8 @@ class FaceSet(Data):
 
 
 def read_faces(path: Path, side: int, options: FaceOptions) -> FaceSet:
+    if (path / TEMPLATE_FILE).is_file() and (used := read_text(path / TEMPLATE_FILE)) != options.template:
+        raise InputError(f"{path} was aligned to the template {used}. Train with --faces.template {used}.")
     files = read_pictures(path, (side, side), channels=3, cache_bytes=options.cache_mb << 20)
     photos = _by_person(files.names)
     if len(photos) < 2:

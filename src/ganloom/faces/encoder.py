@@ -38,6 +38,7 @@ class IdentityEncoder(Model):
     """Faces of any size in −1..1 to vectors whose cosine tells whether they show the same person."""
 
     spec_type = EncoderSpec
+    is_called_in_parts = True  # so --compile compiles the network
     spec: EncoderSpec
     centre: Tensor  # Some networks' vectors all point much the same way. This is taken off them.
 
@@ -109,7 +110,7 @@ class IdentityEncoder(Model):
         }
 
     def forward_for_export(self, faces: Tensor) -> dict[str, Tensor]:
-        return {"vectors": self(faces)}
+        return {"vectors": self.uncentred(faces)}
 
     def inputs_for_export(self, count: int) -> dict[str, Tensor]:
         return {"faces": torch.rand(count, 3, self.spec.side, self.spec.side) * 2 - 1}

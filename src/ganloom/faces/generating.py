@@ -96,7 +96,11 @@ class FaceGeneratorRecipe(RecognisingRecipe):
         if not self.settings.init_from:  # whose generator is used to its own centre
             self.encoder.centre.copy_(vectors.mean((0, 1)))
         vectors = vectors - self.encoder.centre.cpu()
-        self.learn_people(vectors, self.model.space.fit(vectors, self.data.training.labels))
+        deviation = self.model.space.deviation.clone()
+        means = self.model.space.fit(vectors, self.data.training.labels)
+        if self.settings.init_from:  # and to its own scale
+            self.model.space.deviation.copy_(deviation)
+        self.learn_people(vectors, means)
 
     def learn_people(self, vectors: Tensor, means: Tensor) -> None:
         """Keep what the model needs to know of the training photos' vectors, and of each person's mean."""
@@ -133,18 +137,18 @@ class FaceGeneratorRecipe(RecognisingRecipe):
         spec = model.spec
         return {"size": spec.side, "faces.template": spec.template, "model": spec.networks.model_dump()}
 
+    def inherited(self, model: Any) -> Mapping[str, Tensor]:
+        """The state with which the model starts a fine-tuning."""
+        return model.state_dict()
+
     def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:
         assert isinstance(model, FaceModel)
         if checksum_of(model.encoder.network) != checksum_of(self.encoder.network):
             raise InputError("its generator knows only its own encoder, so leave --identity-encoder out")
-        load_whole(self.model, self.model.state_dict() | self.transferable(model))
+        load_whole(self.model, self.inherited(model))
         load_whole(self.generator, model.generator.state_dict())
         if state:
             load_whole(self.critic, under("critic.", state))
-
-    def transferable(self, model: FaceModel) -> dict[str, Tensor]:
-        """The tensors of `model` that do not depend on how many people it was trained on."""
-        return {name: value for name, value in model.state_dict().items() if name != "people"}
 
 
 def identity_distance(vectors: Tensor, wanted: Tensor) -> Tensor:

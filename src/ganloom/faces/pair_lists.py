@@ -1,6 +1,8 @@
 """Verification on a list of pairs in the style of LFW's pairs.txt."""
 
 import posixpath
+import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -20,16 +22,18 @@ def read_pair_list(file: Path, folder: Path, side: int) -> tuple[People, Tensor,
     """The pictures in `folder`, the pairs (count, 2) as indices into them, and whether each is one person.
 
     A line is `name i j`, `name i other j`, or `file file 1|0`. Number i is the file name_000i in the folder
-    name or, without such a file, the i-th there.
+    name or, if no file there is so named, the i-th there.
     """
     files = read_pictures(folder, (side, side), channels=3, cache_bytes=0)
     known: dict[str, int] = {}
-    counts: dict[str, int] = {}
+    folders: dict[str, list[int]] = defaultdict(list)
     for index, name in enumerate(files.names):
         person = posixpath.basename(posixpath.dirname(name))
-        counts[person] = counts.get(person, 0) + 1
-        known.setdefault(f"{person}/{person}_{counts[person]:04d}", index)
+        folders[person].append(index)
         known |= {name: index, f"{person}/{Path(name).stem}": index}
+    for person, indices in folders.items():
+        if not any(re.fullmatch(re.escape(person) + r"_\d{4}", Path(files.names[n]).stem) for n in indices):
+            known |= {f"{person}/{person}_{place:04d}": index for place, index in enumerate(indices, 1)}
 
     pairs, is_same = list[list[int]](), list[bool]()
     for number, line in enumerate(read_text(file).splitlines(), 1):

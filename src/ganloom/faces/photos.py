@@ -7,9 +7,10 @@ from ganloom.data.sources import Source, without_suffixes
 from ganloom.engine.devices import choose_device
 from ganloom.errors import InputError, cause_of, require_range
 from ganloom.faces.alignment import Placement
+from ganloom.faces.data import TEMPLATE_FILE
 from ganloom.faces.detection import Detector
 from ganloom.faces.settings import Template
-from ganloom.files import replacing, require_empty
+from ganloom.files import replacing, require_empty, write_atomically
 from ganloom.media.pictures import UnreadablePicture, decode_picture, opaque, to_pil
 
 
@@ -35,8 +36,6 @@ def align_faces(
     source, out = Source(Path(photos), may_be_one_file=True), Path(out)
     finder = Detector(detector, smallest_face).to(choose_device(device))
     require_empty(out)
-    if any(Path(name).is_absolute() for name in source.names):
-        raise InputError(f"{photos} names files by absolute paths. Unpack it, and give the folder.")
     for name in source.names if strict else ():  # first, so that a refusal leaves nothing
         if isinstance(cause := _crops(source, name, finder, size, template), str):
             raise InputError(f"--strict refuses {source.path / name}: {cause}. Remove it, or drop --strict.")
@@ -54,6 +53,8 @@ def align_faces(
         raise InputError(
             f"No face was found in {photos}{example}. Give upright photos, or lower --smallest-face."
         )
+    if template != "arcface":  # so that training cannot take them for the usual ones
+        write_atomically(out / TEMPLATE_FILE, template.encode())
     return {"written": written, "skipped": skipped}
 
 

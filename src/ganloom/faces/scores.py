@@ -45,7 +45,10 @@ def identification(vectors: Tensor, labels: Tensor) -> float | None:
 
 def verification(vectors: Tensor, labels: Tensor) -> float | None:
     """`pair_accuracy` over all pairs of photos; None if nobody has two."""
-    vectors, labels = vectors[:MOST_COMPARED], labels[:MOST_COMPARED]
+    if len(labels) > MOST_COMPARED:  # a few photos each, of as many people as fit. They lie person by person.
+        places = torch.arange(len(labels)) - torch.searchsorted(labels, labels)
+        chosen = (places < max(4, MOST_COMPARED // len(labels.unique()))).nonzero()[:MOST_COMPARED, 0]
+        vectors, labels = vectors[chosen], labels[chosen]
     first, second = torch.triu_indices(len(labels), len(labels), 1)
     order = torch.randperm(len(first), generator=generator_for("pairs"))
     first, second = first[order], second[order]

@@ -42,7 +42,7 @@ class Recogniser(Section):
     length: PositiveInt = 64
     """The length of an identity vector."""
     batch_norm: bool = False
-    """Use batch norms, as published. They need microbatches of 16 or more."""
+    """Use batch norms, as published. They work best with microbatches of 16 or more."""
     scale: PositiveFloat = 12
     """s, the factor from cosines to logits. Few people need a small one."""
     margin: Annotated[float, Field(ge=0, le=1)] = 0.3
@@ -71,6 +71,12 @@ class FaceSettings(Settings):
     def _fits_the_networks(self) -> Self:
         if self.size is not None and self.size % 16:
             raise ValueError(f"size is {self.size}, and the face recipes need a multiple of 16")
+        if (
+            self.recogniser.batch_norm
+            and self.train.microbatch == 1
+            and not getattr(self, "identity_encoder", None)
+        ):
+            raise ValueError("recogniser.batch_norm needs a train.microbatch above 1")
         return self
 
 
@@ -82,7 +88,10 @@ class FaceGeneratorSettings(FaceSettings):
 
     def idle_options(self) -> dict[str, str]:
         if self.identity_encoder:
-            return {"recogniser.*": "without --identity-encoder and --init-from"}
+            idle = (
+                {"identity_encoder": "without --init-from, whose encoder is kept"} if self.init_from else {}
+            )
+            return idle | {"recogniser.*": "without --identity-encoder and --init-from"}
         return super().idle_options()
 
     @model_validator(mode="before")

@@ -16,13 +16,14 @@ VGG_STAGES = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))  # width and conv
 def ssim(first: Tensor, second: Tensor) -> Tensor:
     """Each pair's structural similarity (Wang et al., 2004), with the usual 11 px Gaussian window."""
     with torch.autocast(first.device.type, enabled=False):
-        x, y = (first.float() + 1) / 2, (second.float() + 1) / 2
-        down, across = (_window(length, x.device) for length in x.shape[2:])
+        dtype = torch.float64 if first.is_cuda else torch.float32  # TF32's errors would swamp the variances
+        x, y = (first.to(dtype) + 1) / 2, (second.to(dtype) + 1) / 2
+        down, across = (_window(length, x.device).to(dtype) for length in x.shape[2:])
         mean_x, mean_y, squares, product = down @ torch.stack([x, y, x * x + y * y, x * y]) @ across.T
         means, mean_product = mean_x**2 + mean_y**2, mean_x * mean_y
         brightness = (2 * mean_product + 0.01**2) / (means + 0.01**2)
         structure = (2 * (product - mean_product) + 0.03**2) / (squares - means + 0.03**2)
-        return (brightness * structure).mean((1, 2, 3))
+        return (brightness * structure).mean((1, 2, 3)).float()
 
 
 def _window(length: int, device: torch.device) -> Tensor:

@@ -18,6 +18,8 @@ SMALLEST_INPUT = 64  # pixels on the longer side; below it the backbone's last s
 class ProjectedDiscriminator(nn.Module):
     """Pictures to scores (batch, patches). Only `trainable()` learns; `width` is 64 in the paper."""
 
+    is_called_in_parts = True  # which --compile then compiles one by one
+
     def __init__(
         self,
         size: tuple[int, int],

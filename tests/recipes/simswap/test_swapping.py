@@ -62,16 +62,18 @@ def changed_slots(before, after):
 @pytest.mark.usefixtures("_slots")
 def test_the_main_face_all_faces_or_chosen_people_change_and_nothing_else(run):
     model, photo, source = ganloom.load(run), row(0, 3, 1), row(2)
-    assert changed_slots(photo, model.swap(source, photo, label=False)) == [True, False, False]
-    assert changed_slots(photo, model.swap(source, photo, label=False, all_faces=True)) == [True] * 3
-    assert changed_slots(photo, model.swap(source, photo, label=False, person=row(3), match=0.95)) == [
+    assert changed_slots(photo, model.swap(source, photo, visible_label=False)) == [True, False, False]
+    assert changed_slots(photo, model.swap(source, photo, visible_label=False, all_faces=True)) == [True] * 3
+    assert changed_slots(
+        photo, model.swap(source, photo, visible_label=False, person=row(3), match=0.95)
+    ) == [
         False,
         True,
         False,
     ]
-    both = model.swap([row(2), row(5)], photo, label=False, person=[row(1), row(0)], match=0.95)
-    assert changed_slots(model.swap(row(5), photo, label=False), both) == [False, False, True]
-    assert changed_slots(model.swap(source, photo, label=False), model.swap(source, photo))[-1]
+    both = model.swap([row(2), row(5)], photo, visible_label=False, person=[row(1), row(0)], match=0.95)
+    assert changed_slots(model.swap(row(5), photo, visible_label=False), both) == [False, False, True]
+    assert changed_slots(model.swap(source, photo, visible_label=False), model.swap(source, photo))[-1]
 
 
 @pytest.mark.usefixtures("_slots")
@@ -127,7 +129,7 @@ def test_aligned_folders_are_mirrored_and_marked_without_a_detector(run, faces, 
 
 def test_a_real_portrait_changes_only_around_its_face(run):
     source, target = (shared(f"data/portraits/portrait{n}.jpg") for n in (1, 2))
-    result = ganloom.load(run).swap(source, target, detector=mtcnn_folder(), label=False)
+    result = ganloom.load(run).swap(source, target, detector=mtcnn_folder(), visible_label=False)
     assert 0.02 < (np.asarray(result) != np.asarray(Image.open(target))).any(2).mean() < 0.4
 
 

@@ -121,7 +121,7 @@ def test_without_an_encoder_the_run_trains_one_and_a_fine_tuning_keeps_it(faces,
     train(faces, tmp_path / "run")
     assert "A pretrained one" in (tmp_path / "run" / "log.txt").read_text()
     assert metrics(tmp_path / "run")[0]["stage"] == "recogniser"
-    with pytest.raises(InputError, match="its own encoder"):
+    with pytest.raises(InputError, match="whose encoder is kept"):
         train(faces, tmp_path / "tuned", init_from=tmp_path / "run", identity_encoder=face_encoder)
 
 

@@ -14,7 +14,7 @@ from ganloom.randomness import generator_for
 from ganloom.recipes.vec2face.attributes import optimised
 from ganloom.recipes.vec2face.identities import separated_identities
 from ganloom.recipes.vec2face.people import Portraitist
-from tests.support import mtcnn_folder
+from tests.support import draw_faces, mtcnn_folder
 
 REQUEST = {"identities": 5, "per_identity": 3, "match": 0.99}
 
@@ -22,6 +22,10 @@ REQUEST = {"identities": 5, "per_identity": 3, "match": 0.99}
 @pytest.fixture(scope="module")
 def model(vec2face_run):
     return ganloom.load(vec2face_run)
+
+
+def people_in(folder):
+    return [json.loads(line) for line in (folder / "people.jsonl").read_text().splitlines()]
 
 
 def files(folder):
@@ -42,7 +46,7 @@ def test_identities_keep_apart_from_each_other_and_from_real_people():
 
 def test_an_impossible_request_says_how_many_fit_and_writes_nothing(model, tmp_path):
     with pytest.raises(InputError, match=r"Only about \d+ identities fit"):
-        model.dataset(tmp_path / "out", identities=1_000_000, per_identity=1, separation=0.3)
+        model.dataset(tmp_path / "out", identities=10**10, per_identity=1, separation=0.3)
     assert not (tmp_path / "out").exists()
 
 
@@ -66,9 +70,9 @@ def test_noise_scales_with_the_encoder_and_thresholds_do_not():
 
 def test_a_killed_data_set_resumes_to_the_same_files(model, tmp_path, monkeypatch):
     manifest = model.dataset(tmp_path / "whole", **REQUEST)
-    listed = {picture["file"] for person in manifest["people"] for picture in person["pictures"]}
-    assert len(listed) == 15
-    assert files(tmp_path / "whole").keys() == listed | {"manifest.json"}
+    listed = {picture["file"] for person in people_in(tmp_path / "whole") for picture in person["pictures"]}
+    assert len(listed) == manifest["pictures"] == 15
+    assert files(tmp_path / "whole").keys() == listed | {"manifest.json", "people.jsonl"}
     pictures = Portraitist.pictures
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(
@@ -90,19 +94,32 @@ def test_two_processes_write_the_same_files_as_one(model, tmp_path):
 
 @pytest.mark.filterwarnings("ignore:.*left out")
 def test_faces_like_a_training_person_are_rejected(model, tmp_path):
-    free = model.dataset(tmp_path / "free", **REQUEST)["people"]
+    model.dataset(tmp_path / "free", **REQUEST)
+    free = people_in(tmp_path / "free")
     limit = float(np.median([picture["nearest_real_cosine"] for p in free for picture in p["pictures"]]))
-    strict = model.dataset(tmp_path / "strict", **REQUEST | {"match": limit})["people"]
-    assert sum(person["rejected"] for person in strict) > 0
+    assert model.dataset(tmp_path / "strict", **REQUEST | {"match": limit})["rejected"] > 0
     vectors = model.encoder.embed(sorted((tmp_path / "strict").rglob("*.png"))) - model.encoder.centre
     assert cosines(vectors, model.people).max() < limit + 1e-4
+
+
+def test_a_fine_tuning_still_keeps_away_from_the_first_people(vec2face_run, model, tmp_path):
+    tuned = ganloom.train(
+        "vec2face",
+        draw_faces(tmp_path, 4),
+        tmp_path / "run",
+        preset="tiny",
+        steps=1,
+        init_from=vec2face_run / "model.safetensors",
+    )
+    assert torch.equal(tuned.people[4:], model.people)
+    assert tuned.space.deviation == model.space.deviation
 
 
 def test_optimisation_moves_an_attribute_and_reports_what_it_cannot_reach(model):
     weights = {name: value.clone() for name, value in model.state_dict().items()}
     start = model.people[:3]
     before = model.faces(start, generator_for(0)).mean((1, 2, 3))
-    goal = ganloom.Attribute("brightness", lambda faces: faces.mean((1, 2, 3)), 1.5, 0.001)
+    goal = ganloom.FaceAttribute("brightness", lambda faces: faces.mean((1, 2, 3)), 1.5, 0.001)
     _, faces, missed = optimised(model, model.codes(start), start, [goal], 8, generator_for(0))
     assert (faces.mean((1, 2, 3)) - before).mean() > 0.03
     assert all("brightness" in names for names in missed)
@@ -111,7 +128,7 @@ def test_optimisation_moves_an_attribute_and_reports_what_it_cannot_reach(model)
 
 def test_the_chosen_share_of_pictures_is_turned(model, tmp_path):
     with pytest.warns(UserWarning, match="miss an attribute"):
-        manifest = model.dataset(
+        model.dataset(
             tmp_path,
             identities=1,
             per_identity=4,
@@ -121,7 +138,7 @@ def test_the_chosen_share_of_pictures_is_turned(model, tmp_path):
             tries=1,
             detector=mtcnn_folder(),
         )
-    assert ["yaw" in picture["missed"] for picture in manifest["people"][0]["pictures"]] == [
+    assert ["yaw" in picture["missed"] for picture in people_in(tmp_path)[0]["pictures"]] == [
         False,
         False,
         True,

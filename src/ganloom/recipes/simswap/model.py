@@ -50,15 +50,17 @@ class SimSwap(FaceModel):
         person: PictureLike | Sequence[PictureLike] = (),
         match: float | None = None,
         detector: str | Path | None = None,
-        label: bool = True,
+        visible_label: bool = True,
     ) -> Image.Image:
         """`target` with the identity of `source` in its main face, in `all_faces`, or in those of `person`.
 
         Several sources go with as many persons. A face is a person's above the cosine `match`. With
         `aligned`, all pictures are face crops; otherwise `detector` is the folder of MTCNN's weights, and
-        the result has a visible `label`.
+        the result has a `visible_label`.
         """
-        return to_pil(Swapper(self, source, aligned, all_faces, person, match, detector, label).photo(target))
+        return to_pil(
+            Swapper(self, source, aligned, all_faces, person, match, detector, visible_label).photo(target)
+        )
 
     def swap_video(
         self,
@@ -71,10 +73,10 @@ class SimSwap(FaceModel):
         person: PictureLike | Sequence[PictureLike] = (),
         match: float | None = None,
         detector: str | Path | None = None,
-        label: bool = True,
+        visible_label: bool = True,
     ) -> None:
         """Like `swap`, from one video file to a new one, with the same sound and timing."""
-        Swapper(self, source, aligned, all_faces, person, match, detector, label).video(
+        Swapper(self, source, aligned, all_faces, person, match, detector, visible_label).video(
             Path(target), Path(out)
         )
 

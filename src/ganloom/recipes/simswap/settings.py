@@ -77,7 +77,7 @@ class Optimisation(Section):
 _PAPER: dict[str, Any] = {
     "size": 224,
     "train": {"batch": 24, "workers": 8},
-    "faces": {"template": "views", "mirror": False},
+    "faces.mirror": False,
     "recogniser": LARGE_RECOGNISER,
     "model": {"widths": [64, 128, 256, 512], "blocks": 9, "kernel": 7, "batch_norm": True},
     "critic": {
@@ -122,8 +122,7 @@ class SimSwapSettings(FaceGeneratorSettings):
             "optim": {"pairs": 1_500_000, "rate": 0.0004, "muon_rate": 0.0003, "ema": 0.998},
         },
         "paper": _PAPER,
-        "paper-512": _PAPER
-        | {"size": 512, "model.widths": [64, 128, 256, 512, 512], "faces.template": "ffhq"},
+        "paper-512": _PAPER | {"size": 512, "model.widths": [64, 128, 256, 512, 512]},
     }
 
     model: Networks = Networks()

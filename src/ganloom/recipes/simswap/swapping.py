@@ -38,7 +38,7 @@ class Swapper:
         person: PictureLike | Sequence[PictureLike] = (),
         match: float | None = None,
         detector: str | Path | None = None,
-        label: bool = True,
+        visible_label: bool = True,
     ) -> None:
         sources, persons = _listed(source), _listed(person)
         if aligned and (all_faces or persons or detector):
@@ -55,7 +55,7 @@ class Swapper:
             raise InputError("--match has an effect only with --person. Leave it out.")
         self.match = float(model.space.match) if match is None else match
         require_range("match", self.match, -1, 1)
-        self.model, self.all_faces, self.has_label = model, all_faces, label and not aligned
+        self.model, self.all_faces, self.has_label = model, all_faces, visible_label and not aligned
         self.detector = None if aligned else Detector(detector).to(model.device)
         self.mask = face_mask(model.spec.side, model.spec.template)
         self.sources = self._vectors(sources).expand(len(persons) or 1, -1)

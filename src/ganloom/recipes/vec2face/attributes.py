@@ -18,7 +18,7 @@ IDENTITY_WEIGHT, IDENTITY_TOLERANCE = 20, 0.3  # the paper's 100, for errors in 
 
 
 @dataclass(frozen=True)
-class Attribute:
+class FaceAttribute:
     """`score`, of faces (count, 3, side, side) in −1..1, should come within `tolerance` of `target`."""
 
     name: str
@@ -35,23 +35,23 @@ class Attribute:
         return shortfall.relu() if self.at_least else shortfall.abs()
 
 
-def quality(model: "Vec2Face", target: float) -> Attribute:
+def quality(model: "Vec2Face", target: float) -> FaceAttribute:
     """Recognisers give clear, distinct faces long vectors; MagFace is trained to. A photo's is 1."""
     usual = float(model.space.deviation) * model.spec.encoder.length**0.5
-    return Attribute(
+    return FaceAttribute(
         "quality", lambda faces: model.encoder(faces).norm(dim=1) / usual, target, 0.04, at_least=True
     )
 
 
-def turned(detector: Detector, degrees: float) -> Attribute:
-    return Attribute("yaw", lambda faces: yaw_of(detector.landmarks_in_crops(faces)).abs(), degrees, 5)
+def turned(detector: Detector, degrees: float) -> FaceAttribute:
+    return FaceAttribute("yaw", lambda faces: yaw_of(detector.landmarks_in_crops(faces)).abs(), degrees, 5)
 
 
 def optimised(
     model: "Vec2Face",
     start: Tensor,
     identity: Tensor,
-    goals: Sequence[Attribute],
+    goals: Sequence[FaceAttribute],
     tries: int,
     random: torch.Generator,
 ) -> tuple[Tensor, Tensor, list[list[str]]]:

@@ -20,10 +20,10 @@ from ganloom.cache import checksum_of
 from ganloom.engine.archive import Archive, require_known_format
 from ganloom.engine.devices import choose_device
 from ganloom.errors import InputError, RunFailed, require_range
-from ganloom.files import exclusively, require_empty, write_atomically
+from ganloom.files import exclusively, replacing, require_empty, write_atomically
 from ganloom.media.marking import source_type
 from ganloom.media.pictures import encode_picture
-from ganloom.recipes.vec2face.attributes import Attribute
+from ganloom.recipes.vec2face.attributes import FaceAttribute
 from ganloom.recipes.vec2face.identities import separated_identities
 from ganloom.recipes.vec2face.people import Portraitist
 from ganloom.recipes.vec2face.request import Request
@@ -40,6 +40,7 @@ class DatasetFolder:
 
     def __init__(self, path: Path) -> None:
         self.path, self.manifest, self.work = path, path / "manifest.json", path / ".unfinished"
+        self.people = path / "people.jsonl"
         self.order, self.identities = self.work / "order.json", self.work / "identities.safetensors"
 
     def person(self, number: int) -> Path:
@@ -70,7 +71,7 @@ class DatasetFolder:
 
 
 def write_dataset(
-    model: "Vec2Face", out: Path, request: Request, attributes: Sequence[Attribute], processes: int
+    model: "Vec2Face", out: Path, request: Request, attributes: Sequence[FaceAttribute], processes: int
 ) -> dict[str, Any]:
     require_range("processes", processes, 1)
     if attributes and processes > 1:
@@ -167,19 +168,27 @@ def _workers(model: "Vec2Face", folder: DatasetFolder, devices: list[torch.devic
 
 
 def _write_manifest(folder: DatasetFolder, order: dict[str, Any], request: Request) -> None:
-    people = [json.loads(folder.record(number).read_bytes()) for number in range(request.identities)]
-    write_atomically(folder.manifest, json.dumps(order | {"people": people}).encode())
+    """The list of people is streamed, since it can run to gigabytes."""
+    totals = {"people": request.identities, "pictures": 0, "rejected": 0, "missing_a_goal": 0}
+    with replacing(folder.people) as file:
+        for number in range(request.identities):
+            line = folder.record(number).read_bytes()
+            file.write(line + b"\n")
+            person = json.loads(line)
+            totals["pictures"] += len(person["pictures"])
+            totals["rejected"] += person["rejected"]
+            totals["missing_a_goal"] += sum(bool(picture["missed"]) for picture in person["pictures"])
+    write_atomically(folder.manifest, json.dumps(order | totals, indent=1).encode())
 
 
 def _warn_of_shortfalls(manifest: dict[str, Any], request: Request) -> None:
-    pictures = [picture for person in manifest["people"] for picture in person["pictures"]]
-    if lacking := request.identities * request.per_identity - len(pictures):
+    if lacking := request.identities * request.per_identity - manifest["pictures"]:
         warnings.warn(
             f"{lacking:,} pictures are left out, because every try was too like a training person. "
             "Train for longer, or raise --tries or --match.",
             stacklevel=4,
         )
-    if missed := sum(bool(picture["missed"]) for picture in pictures):
+    if missed := manifest["missing_a_goal"]:
         warnings.warn(
-            f"{missed:,} pictures miss an attribute's target. The manifest names them.", stacklevel=4
+            f"{missed:,} pictures miss an attribute's target. people.jsonl names them.", stacklevel=4
         )

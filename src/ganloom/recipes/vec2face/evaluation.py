@@ -1,5 +1,7 @@
 """Whether faces keep their identity, whether invented people are distinct and new, and what they teach."""
 
+import json
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -13,9 +15,11 @@ from ganloom.faces.arcface import quick_recogniser
 from ganloom.faces.data import BATCH, People, Split, read_for_scoring
 from ganloom.faces.encoder import IdentityEncoder
 from ganloom.faces.pair_lists import accuracy_on, read_pair_list
+from ganloom.faces.space import IdentitySpace
 from ganloom.losses.similarity import ssim
 from ganloom.media.pictures import as_saved
 from ganloom.randomness import generator_for
+from ganloom.recipes.vec2face.dataset import DatasetFolder
 
 if TYPE_CHECKING:
     from ganloom.recipes.vec2face.model import Vec2Face
@@ -27,14 +31,16 @@ MOST_RECONSTRUCTED = 2000
 def evaluate(
     model: "Vec2Face",
     data: Path,
-    count: int,
+    count: int | None,
     seed: int,
     identity_encoder: str | Path | None,
     recogniser: bool,
     dataset: str | Path | None,
     pairs: str | Path | None,
 ) -> dict[str, Any]:
-    require_range("count", count, 2)
+    if dataset and count is not None:
+        raise InputError("--count has an effect only without --dataset. Leave it out.")
+    require_range("count", count := 200 if count is None else count, 2)
     if pairs and not recogniser:
         raise InputError("--pairs has an effect only with --recogniser. Add that, or leave it out.")
     side, split = model.spec.side, model.spec.split
@@ -52,7 +58,9 @@ def evaluate(
             pictures = PER_IDENTITY_TO_TEACH if recogniser else PER_IDENTITY
             model.dataset(temporary, identities=count, per_identity=pictures, seed=seed)
         invented = read_for_scoring(Path(dataset or temporary), side, Split())[1]
-        result |= _invented(model, invented)
+        result |= _invented(model, invented) | _rejected_share(Path(dataset or temporary))
+        if identity_encoder and training is not None:
+            result["second_encoder_leakage"] = _leakage_under(judges["second_encoder_"], invented, training)
         for name, teachers in {"synthetic": invented, "real": training}.items() if recogniser else ():
             accuracy = None
             if teachers is not None:
@@ -105,6 +113,21 @@ def _invented(model: "Vec2Face", invented: People) -> dict[str, float | None]:
         "nearest_real_cosine": None if to_real is None else to_real.max().item(),
         "match_cosine": match,
     }
+
+
+def _rejected_share(dataset: Path) -> dict[str, float]:
+    """What leaked before `dataset` filtered it."""
+    with suppress(OSError, ValueError, LookupError, TypeError, ZeroDivisionError):  # a set from elsewhere
+        totals = json.loads(DatasetFolder(dataset).manifest.read_bytes())
+        return {"rejected_as_leaks": totals["rejected"] / (totals["rejected"] + totals["pictures"])}
+    return {}
+
+
+def _leakage_under(judge: IdentityEncoder, invented: People, training: People) -> float:
+    """By that encoder's own threshold, which one real stranger's photo in twenty would pass."""
+    space = IdentitySpace(judge.spec.length)
+    people = space.fit(judge.vectors(training.batches())[:, None], training.labels)
+    return scores.share(_nearest(judge.vectors(invented.batches()), people) >= space.match)
 
 
 def _nearest(vectors: Tensor, others: Tensor) -> Tensor:

@@ -17,26 +17,32 @@ FULL = 0.002  # the space counts as full when no more than this share of candida
 def separated_identities(space: IdentitySpace, real: Tensor, count: int, limit: float, seed: int) -> Tensor:
     """(count, length) on the CPU, with all cosines below `limit`. Memory is twice that, and one block."""
     device, length = space.between.device, len(space.between)
-    chosen, found = torch.empty(count, length), 0
-    taken = torch.empty(len(real) + count, length, device=device)
-    taken[: len(real)] = F.normalize(real, dim=1)
+    chosen, found, taken = (
+        [],
+        0,
+        [block for block in F.normalize(real.to(device), dim=1).split(BLOCK) if len(block)],
+    )
     random = generator_for(seed, "identities")
     while found < count:
         vectors = space.invented(torch.randn(BLOCK, length, generator=random).to(device))
         units, occupied = F.normalize(vectors, dim=1), len(real) + found
-        for others in taken[:occupied].split(BLOCK) if occupied else ():
+        for others in taken:
             is_clear = (units @ others.T).amax(1) < limit
             vectors, units = vectors[is_clear], units[is_clear]
         clear_share, kept = len(units) / BLOCK, _apart(units, limit)[: count - found]
-        chosen[found : found + len(kept)] = vectors[kept].cpu()
-        taken[occupied : occupied + len(kept)] = units[kept]
+        chosen.append(vectors[kept].cpu())
+        if taken and len(taken[-1]) + len(kept) <= BLOCK:
+            taken[-1] = torch.cat([taken[-1], units[kept]])
+        else:
+            taken.append(units[kept])
         found += len(kept)
         if found < count and (fitting := _capacity(clear_share, occupied, found, count)) is not None:
             raise InputError(
                 f"Only about {fitting:,} identities fit at a separation of {limit:.2f}, not {count:,}. "
                 "Ask for fewer, or raise --separation."
             )
-    return chosen
+    del taken
+    return torch.cat(chosen)
 
 
 def _apart(units: Tensor, limit: float) -> Tensor:

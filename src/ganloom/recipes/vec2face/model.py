@@ -14,7 +14,7 @@ from ganloom.faces.encoder import aligned_face
 from ganloom.faces.generating import FaceModel, FaceSpec
 from ganloom.media.pictures import PictureLike, to_pil
 from ganloom.randomness import generator_for
-from ganloom.recipes.vec2face.attributes import Attribute
+from ganloom.recipes.vec2face.attributes import FaceAttribute
 from ganloom.recipes.vec2face.dataset import write_dataset
 from ganloom.recipes.vec2face.evaluation import evaluate
 from ganloom.recipes.vec2face.networks import Generator
@@ -116,7 +116,7 @@ class Vec2Face(FaceModel):
         *,
         identities: int,
         per_identity: int,
-        attributes: Sequence[Attribute] = (),
+        attributes: Sequence[FaceAttribute] = (),
         processes: int = 1,
         **options: Any,
     ) -> dict[str, Any]:
@@ -131,14 +131,14 @@ class Vec2Face(FaceModel):
         self,
         data: str | Path | None = None,
         *,
-        count: int = 200,
+        count: int | None = None,
         seed: int = 0,
         identity_encoder: str | Path | None = None,
         recogniser: bool = False,
         dataset: str | Path | None = None,
         pairs: str | Path | None = None,
     ) -> dict[str, Any]:
-        """Score held-out people's reconstructions, and `count` invented people or those in `dataset`.
+        """Score held-out people's reconstructions, and `count` (200) invented people or those in `dataset`.
 
         With `recogniser`, train one on them and one on the real people, and verify real faces.
         """

@@ -12,7 +12,7 @@ from ganloom.faces.detection import Detector
 from ganloom.faces.scores import cosines
 from ganloom.media.pictures import as_saved
 from ganloom.randomness import generator_for
-from ganloom.recipes.vec2face.attributes import Attribute, optimised, quality, turned
+from ganloom.recipes.vec2face.attributes import FaceAttribute, optimised, quality, turned
 from ganloom.recipes.vec2face.request import Request
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Picture:
 
 
 class Portraitist:
-    def __init__(self, model: "Vec2Face", request: Request, attributes: Sequence[Attribute] = ()) -> None:
+    def __init__(self, model: "Vec2Face", request: Request, attributes: Sequence[FaceAttribute] = ()) -> None:
         self.model, self.request = model, request
         self.person_goals = [quality(model, request.quality)] if request.quality else []
         self.picture_goals = list(attributes)
@@ -50,7 +50,7 @@ class Portraitist:
                 model, model.codes(centre), centre, self.person_goals, request.tries, random
             )
             centre = code[:, : len(identity)] * float(model.space.deviation)
-        amounts = request.variation * torch.tensor(AMOUNTS).repeat(request.per_identity)[:, None]
+        amounts = request.noise * torch.tensor(AMOUNTS).repeat(request.per_identity)[:, None]
         pushes = torch.zeros(request.per_identity, len(identity))
         done: dict[int, Picture] = {}
         rejected = 0
@@ -76,7 +76,7 @@ class Portraitist:
         self, slots: list[int], vectors: Tensor, identity: Tensor, random: torch.Generator
     ) -> tuple[Tensor, list[list[str]]]:
         request, missed = self.request, [list[str]() for _ in slots]
-        is_turned = torch.tensor(slots) >= round(request.per_identity * (1 - request.yaw_share))
+        is_turned = torch.tensor(slots) + 1 > request.per_identity * (1 - request.yaw_share) + 1e-6
         chances = torch.rand(len(slots), generator=random)
         if self.pose_goals and request.yaw:  # these start from the furthest turn, to either side
             chances = torch.where(is_turned, chances.round(), chances)

@@ -11,12 +11,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ganloom.engine.archive import is_archive
 from ganloom.engine.health import Remedies, Vitals, variety
+from ganloom.engine.opening import read_model
 from ganloom.engine.recipe import Batch, Phase, Progress, Stage
 from ganloom.engine.schedules import Decay
 from ganloom.faces.augment import mirrored, moved
 from ganloom.faces.data import FaceSet, People
 from ganloom.faces.generating import FaceGeneratorRecipe, identity_distance
+from ganloom.hub import located
 from ganloom.losses.adversarial import LEAST_SQUARES
 from ganloom.losses.similarity import LPIPS, Perceptual, ssim
 from ganloom.media.pictures import contact_sheet
@@ -59,7 +62,7 @@ class Vec2FaceRecipe(FaceGeneratorRecipe):
 
     def __init__(self, settings: Vec2FaceSettings, data: FaceSet) -> None:
         super().__init__(settings, data)
-        self.build_model(networks=settings.model, people=len(data.training.names))
+        self.build_model(networks=settings.model, people=len(data.training.names) + _earlier_people(settings))
         self.generator, loss = copy.deepcopy(self.model.generator), settings.loss
         self.critic = PatchCritic(settings.critic) if loss.adversarial else nn.Module()
         if loss.perceptual:
@@ -86,7 +89,7 @@ class Vec2FaceRecipe(FaceGeneratorRecipe):
 
     def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
         loss, space, (photos, vectors, turns) = self.settings.loss, self.model.space, self._examples(batch)
-        if loss.invented:
+        if loss.invent:
             person, photo = batch.randn(2, vectors.shape[1]).unbind(1)
             vectors[1::2] = (space.invented(person) + photo @ space.within)[1::2]
         faces, token_error = self._draw(batch, vectors, turns)
@@ -94,7 +97,7 @@ class Vec2FaceRecipe(FaceGeneratorRecipe):
         batch.leave("fake", seen)
         batch.leave("real", moved(photos, batch, loss.jitter))
 
-        y, x = (faces[::2], photos[::2]) if loss.invented else (faces, photos)
+        y, x = (faces[::2], photos[::2]) if loss.invent else (faces, photos)
         terms = {
             "pixel": loss.pixel * F.mse_loss(y, x),
             "structure": loss.structure * (1 - ssim(y, x).mean()),
@@ -189,7 +192,7 @@ class Vec2FaceRecipe(FaceGeneratorRecipe):
         self.average_generator(progress, self.settings.optim.ema)
 
     def learn_people(self, vectors: Tensor, means: Tensor) -> None:
-        self.model.people.copy_(means)
+        self.model.people[: len(means)] = means
         if self.model.turns:
             self.model.turns.fit(vectors, self.turns)
 
@@ -200,6 +203,11 @@ class Vec2FaceRecipe(FaceGeneratorRecipe):
         vectors = self.encoder.vectors([photos])
         faces = self.model.faces(vectors, generator_for("vitals"))
         return Vitals(variety(faces, photos), self.response(faces, vectors))
+
+    def inherited(self, model: Vec2Face) -> Mapping[str, Tensor]:
+        """The generator has learned the source's people too, so they stay among those to keep away from."""
+        own = self.model.people[: len(self.data.training.names)]
+        return model.state_dict() | {"people": torch.cat([own, model.people])}
 
     def preview(self) -> Mapping[str, Tensor]:
         """Photos, each beside the face that its vector gives; and invented people."""
@@ -215,3 +223,11 @@ class Vec2FaceRecipe(FaceGeneratorRecipe):
         cls, path: Path, *, identity_encoder: str | Path | None = None
     ) -> tuple[Vec2Face, dict[str, Tensor]]:
         return import_vec2face(path, identity_encoder), {}
+
+
+def _earlier_people(settings: Vec2FaceSettings) -> int:
+    """In a fine-tuning the encoder's file is the source itself, of which the run keeps a copy."""
+    if not (settings.init_from and settings.identity_encoder):
+        return 0
+    source = located(settings.identity_encoder)
+    return read_model(source).config["spec"].get("people", 0) if source.is_dir() or is_archive(source) else 0

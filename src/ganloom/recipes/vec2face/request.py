@@ -25,7 +25,7 @@ class Request(Section):
     """The highest cosine between two people, invented or real. Default: from the model's statistics."""
     match: Cosine | None = None
     """Reject a picture with this cosine to a training person. Default: from the model's statistics."""
-    variation: NonNegativeFloat = 1
+    noise: NonNegativeFloat = 1
     """How much a person's pictures differ. At 1, as much as real people's do."""
     quality: PositiveFloat | None = None
     """Optimise each person until the encoder's vector of the face is this long, beside a real photo's."""

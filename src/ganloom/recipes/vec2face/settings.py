@@ -71,7 +71,7 @@ class Losses(Section):
     """The share of the last stage that passes before the critic joins."""
     adaptive: bool = False
     """Also scale that weight by the ratio of the other terms' gradient to its own, at the last layer."""
-    invented: bool = True
+    invent: bool = True
     """Give every second example a random identity and no photo, so that few people teach the whole space."""
     jitter: Annotated[float, Field(ge=0, le=2)] = 0.5
     """Move pictures before the encoder and the critic see them, so that fine noise cannot fool those."""
@@ -145,7 +145,7 @@ class Vec2FaceSettings(FaceGeneratorSettings):
             "model": PUBLISHED.model_dump(),
             "critic": {"width": 64, "kernels": [3, 7, 15]},
             "loss": {"identity": 1, "token": 1, "adversarial": 1, "adversarial_start": 0.8}
-            | {"invented": False, "jitter": 0},
+            | {"invent": False, "jitter": 0},
             "optim": {
                 "rate": 4e-5 * 128 / 112,
                 "muon_rate": 0,
@@ -178,8 +178,6 @@ class Vec2FaceSettings(FaceGeneratorSettings):
     def _can_train(self) -> Self:
         if self.size is not None and self.size < 32:
             raise ValueError(f"size is {self.size}, and Vec2Face needs at least 32")
-        if self.loss.invented and self.train.microbatch == 1:
-            raise ValueError(
-                "loss.invented takes every second example, so train.microbatch must be 2 or more"
-            )
+        if self.loss.invent and self.train.microbatch == 1:
+            raise ValueError("loss.invent takes every second example, so train.microbatch must be 2 or more")
         return self
