@@ -1,7 +1,6 @@
 """The commands as Python functions. Each checks all of its input before it writes anything."""
 
 import copy
-import inspect
 import time
 import warnings
 from contextlib import suppress
@@ -21,7 +20,7 @@ from ganloom.engine.opening import build_model, read_model
 from ganloom.engine.plan import make_plan
 from ganloom.engine.recipe import Data, Recipe
 from ganloom.engine.record import Record
-from ganloom.errors import InputError
+from ganloom.errors import InputError, require_accepted
 from ganloom.files import require_new, write_atomically
 from ganloom.hub import is_on_hub, located
 from ganloom.randomness import preserved_random_state
@@ -67,7 +66,8 @@ def train(
     with folder.locked():
         folder.require_unused()  # again: another command may have come first
         record.write(folder.config)
-        folder.keep_copy(data)
+        if found.stands_alone:
+            folder.keep_copy(data)
         for option, path in _given_models(settings).items():
             path = located(path)
             if path.is_dir() or is_archive(path):
@@ -118,7 +118,8 @@ def resume(
         checkpoint = resuming.choose_checkpoint(folder, from_step, terminal)
         if checkpoint:
             resuming.require_same_settings(record, checkpoint, folder)
-        built = launch.build(kind, settings, launch.read_same_data(kind, path, settings, record))
+        found = launch.read_same_data(kind, path, settings, record)
+        built = launch.build(kind, settings, found)
         step = checkpoint.config["step"] if checkpoint else 0
         if steps is not None:
             resuming.extend(record, steps, step, folder, terminal)
@@ -128,7 +129,8 @@ def resume(
 
         if data:
             record.data = str(path.absolute())
-            folder.keep_copy(path)
+            if found.stands_alone:
+                folder.keep_copy(path)
         record.write(folder.config)
         terminal.keep_log(folder.log)
         terminal.say(f"Resuming {folder.path} from step {step}.")
@@ -165,8 +167,7 @@ def import_model(recipe: RecipeLike, path: str | Path, out: str | Path, **option
     kind, out = find_recipe(recipe), Path(out)
     file = out if out.suffix == ".safetensors" else RunFolder(out).model
     require_new([file])
-    for name in options.keys() - inspect.signature(kind.import_model).parameters.keys():
-        raise InputError(f"{name} does not apply to importing {name_of(kind)}. Leave it out.")
+    require_accepted(options, f"importing {name_of(kind)}", kind.import_model)
     with preserved_random_state(choose_device("cpu")):
         model, others = kind.import_model(Path(path), **options)
     archive = Archive.of_model(model, name_of(kind))

@@ -1,6 +1,7 @@
 """The ways a command can end other than well."""
 
-from collections.abc import Iterable
+import inspect
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 
 
@@ -36,6 +37,13 @@ def is_out_of_memory(error: Exception) -> bool:
 def cause_of(error: Exception) -> str:
     """Its message, without the number and the path that an OSError's has."""
     return getattr(error, "strerror", None) or str(error)
+
+
+def require_accepted(options: Iterable[str], subject: str, *methods: Callable[..., object]) -> None:
+    """Refuse options that belong to another recipe."""
+    accepted = {name for method in methods for name in inspect.signature(method).parameters}
+    for name in sorted(set(options) - accepted):
+        raise InputError(f"--{name.replace('_', '-')} does not apply to {subject}. Leave it out.")
 
 
 def require_range(name: str, value: float, lowest: float, highest: float = float("inf")) -> None:

@@ -12,10 +12,9 @@ from ganloom.cli.parsing import (
     add_recipe_again,
     pick,
     print_result,
-    require_accepted,
 )
 from ganloom.cli.stylegan2 import add_label, add_truncation
-from ganloom.errors import require_range
+from ganloom.errors import require_accepted, require_range
 from ganloom.files import require_new
 from ganloom.recipes import BUILT_IN
 
@@ -116,7 +115,7 @@ def sample(
     count = (1 if options.get("reconstruction") else 16) if count is None else count
     require_range("count", count, 1)
     model = ganloom.load(**pick(options, "model", "device", "recipe"))
-    require_accepted(options, model, model.draw, model.stream)
+    require_accepted(options, f"a {type(model).__name__} model", model.draw, model.stream)
     suffix = suffix or ("mp4" if model.fps else "png")
     names = [f"grid-{seed}"] if grid else [f"sample-{seed}-{index:04d}" for index in range(count)]
     paths = [out / f"{name}.{suffix}" for name in names]
@@ -134,7 +133,7 @@ def sample(
 
 def evaluate(as_json: bool = False, **options: Any) -> None:
     model = ganloom.load(**pick(options, "model", "device", "recipe"))
-    require_accepted(options, model, model.evaluate)
+    require_accepted(options, f"a {type(model).__name__} model", model.evaluate)
     print_result(model.evaluate(**options), as_json)
 
 

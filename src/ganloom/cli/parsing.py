@@ -1,7 +1,6 @@
 """Shared pieces of argument parsing."""
 
 import argparse
-import inspect
 import json
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, NoReturn, TypeAlias, get_args, get_origin
@@ -107,15 +106,6 @@ def _value(text: str) -> Any:
 def pick(options: dict[str, Any], *names: str) -> dict[str, Any]:
     """Move the named options, where given, out of `options`."""
     return {name: options.pop(name) for name in names if name in options}
-
-
-def require_accepted(options: Mapping[str, Any], owner: object, *methods: Callable[..., Any]) -> None:
-    """Refuse flags that belong to another method's models."""
-    accepted = {name for method in methods for name in inspect.signature(method).parameters}
-    for name in options.keys() - accepted:
-        raise InputError(
-            f"{dashed('--' + name)} does not apply to a {type(owner).__name__} model. Leave it out."
-        )
 
 
 def print_result(result: Mapping[str, Any], as_json: bool) -> None:

@@ -12,7 +12,7 @@ from statistics import median_low
 import torch
 from torch import Tensor
 
-from ganloom.data.pair_layouts import Item, Layout, find_layout
+from ganloom.data.pair_layouts import TABLES, Item, Layout, find_layout
 from ganloom.data.pictures import inspect_pictures, usual_size
 from ganloom.engine.recipe import Data
 from ganloom.errors import InputError, cause_of
@@ -197,6 +197,7 @@ def read_pairs(
         fingerprint=digest.hexdigest(),
         skipped=dict(sorted(skipped.items())),
         warnings=warnings,
+        stands_alone=path.suffix.lower() not in TABLES,
         layout=layout,
         shape=shape,
         spectrogram=spectrogram,

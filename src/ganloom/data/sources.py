@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+from ganloom.engine.folder import RunFolder
 from ganloom.errors import InputError, cause_of
 from ganloom.media import limits
 from ganloom.media.kinds import Medium, medium_by_name, medium_of
@@ -129,11 +130,6 @@ def _is_clutter(part: str) -> bool:
     return (part.startswith(".") and part != "..") or part.lower() in _CLUTTER
 
 
-def _is_run(folder: Path) -> bool:
-    """A run may lie inside its own data, and its previews must not join that."""
-    return all((folder / name).exists() for name in ("config.toml", "log.txt"))
-
-
 def _walk(folder: Path, prefix: str, visited: set[str]) -> Iterator[str]:
     """Follows links, but into no folder twice, nor into one that holds the whole tree."""
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
@@ -142,6 +138,8 @@ def _walk(folder: Path, prefix: str, visited: set[str]) -> Iterator[str]:
         is_folder = os.path.isdir(entry)  # noqa: PTH112 (unlike entry.is_dir, it survives a link to itself)
         if not is_folder or not os.access(entry, os.R_OK | os.X_OK):
             yield prefix + entry.name
-        elif (real := os.path.realpath(entry)) not in visited and not _is_run(Path(entry)):
+        elif RunFolder(Path(entry)).has_been_trained():
+            continue  # a run may lie inside its own data, and its previews must not join that
+        elif (real := os.path.realpath(entry)) not in visited:
             visited.add(real)
             yield from _walk(Path(entry), f"{prefix}{entry.name}/", visited)

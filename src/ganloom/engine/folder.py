@@ -36,6 +36,9 @@ class RunFolder:
             )
         require_empty(self.path)
 
+    def has_been_trained(self) -> bool:
+        return self.config.exists() and self.log.exists()
+
     def require_run(self) -> None:
         if not self.config.is_file():
             cause = f"it has no {self.config.name}" if self.path.exists() else "it does not exist"
@@ -55,8 +58,7 @@ class RunFolder:
 
     def keep_copy(self, data: Path) -> None:
         """Copy data that is one small file, so that the folder alone can resume."""
-        is_table = data.suffix.lower() in (".csv", ".tsv")  # which points to files beside it
-        if data.is_file() and not is_table and data.stat().st_size <= LARGEST_COPIED_DATA_BYTES:
+        if data.is_file() and data.stat().st_size <= LARGEST_COPIED_DATA_BYTES:
             write_atomically(self.data / data.name, data.read_bytes())
 
     def given_model(self, option: str, suffix: str = ".safetensors") -> Path:

@@ -27,6 +27,8 @@ class Data:
     skipped: dict[str, str] = field(default_factory=dict)
     """Each file that could not be used, with the reason."""
     warnings: list[str] = field(default_factory=list)
+    stands_alone: bool = True
+    """False for a file that points to others, so that a copy of it would be of no use."""
 
 
 class Examples(Protocol):
