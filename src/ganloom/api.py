@@ -28,8 +28,6 @@ from ganloom.recipes import BUILT_IN, RecipeLike, file_of, find_recipe, name_of,
 from ganloom.report.terminal import Terminal
 from ganloom.report.trackers import require_trackers
 
-MOST_NAMED = 100  # skipped files, at the start of training
-
 
 def train(
     recipe: RecipeLike, data: str | Path, out: str | Path, *, config: str | Path | None = None, **options: Any
@@ -117,7 +115,7 @@ def resume(
         path = Path(data) if data else folder.find_data(record.data)
         checkpoint = resuming.choose_checkpoint(folder, from_step, terminal)
         if checkpoint:
-            resuming.require_same_settings(record, checkpoint, folder)
+            resuming.require_same_settings(record, checkpoint, folder, settings.adjustable)
         found = launch.read_same_data(kind, path, settings, record)
         built = launch.build(kind, settings, found)
         step = checkpoint.config["step"] if checkpoint else 0
@@ -178,7 +176,7 @@ def import_model(recipe: RecipeLike, path: str | Path, out: str | Path, **option
 def export(
     model: Model | str | Path, out: str | Path, *, recipe: "RecipeLike | None" = None
 ) -> dict[str, Any]:
-    """Write a new .onnx or .pt2 file. Returns its "inputs", "outputs" and "largest_difference"."""
+    """Write a new .onnx or .pt2 file. Returns "file", "inputs", "outputs" and "largest_difference"."""
     on_cpu = (
         copy.deepcopy(model).cpu() if isinstance(model, Model) else load(model, device="cpu", recipe=recipe)
     )
@@ -242,20 +240,14 @@ def _importable_name(kind: type[Recipe], settings: Settings) -> str:
 
 def _read_data(kind: type[Recipe], path: Path, settings: Settings) -> Data:
     data = kind.read_data(path, settings)
-    if settings.strict and data.skipped:
-        files = "".join(f"\n  {file}: {cause}" for file, cause in data.skipped.items())
-        raise InputError(f"--strict refuses these files. Repair or remove them, or drop --strict.{files}")
+    if settings.strict:
+        data.require_all_usable()
     return data
 
 
 def _describe(path: Path, data: Data, terminal: Terminal) -> None:
     terminal.say(f"Data: {path}: {data.summary}")
-    skipped = [f"Skipped {file}: {cause}" for file, cause in data.skipped.items()]
-    if len(skipped) > MOST_NAMED:
-        skipped[MOST_NAMED:] = [
-            f"Skipped {len(skipped) - MOST_NAMED:,} more. `ganloom check` names them all."
-        ]
-    for warning in (*skipped, *data.warnings):
+    for warning in (*data.lines_on_skipped(), *data.warnings):
         terminal.warn(warning)
 
 

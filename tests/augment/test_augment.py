@@ -18,7 +18,7 @@ class Draws:
 
 
 def ada(probability):
-    augment = ADA(ramp_images=640)
+    augment = ADA(ramp_examples=640)
     augment.probability.fill_(probability)
     return augment
 

@@ -4,7 +4,7 @@ import shlex
 import pytest
 from PIL import Image
 
-from ganloom.cli import main
+from ganloom.cli import build_parser, main
 from tests.support import TOY, metrics, run_python
 
 
@@ -153,3 +153,23 @@ def test_the_demo_leaves_pictures_and_its_suggestions_work(ganloom, tmp_path):
         line.removeprefix("  ganloom ") for line in said.splitlines() if line.startswith("  ganloom ")
     ]
     assert [ganloom(line)[0] for line in suggestions[:2]] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "value"),
+    [
+        ("cmcgan --pairs.mirror DATA", "pairs.mirror", "true"),
+        ("cmcgan DATA --compile false", "compile", "false"),
+        ("cmcgan DATA --pairs.hold-out-pattern '[0-4]_*'", "pairs.hold_out_pattern", "[0-4]_*"),
+        ("simswap DATA --model.widths [4,8]", "model.widths", [4, 8]),
+    ],
+)
+def test_a_flag_takes_only_its_own_kind_of_value(line, name, value):
+    words = ["check", *shlex.split(line)]
+    options = vars(build_parser(words).parse_args(words))
+    assert (options["data"], options[name]) == ("DATA", value)
+
+
+def test_a_single_sample_may_be_named(ganloom, tmp_path):
+    assert ganloom("sample RUN --grid --count 4 --out sheet.jpg")[0] == 0
+    assert Image.open(tmp_path / "sheet.jpg").format == "JPEG"

@@ -6,6 +6,7 @@ import pytest
 from ganloom import InputError
 from ganloom.config.resolve import options_of, read_toml, resolve
 from ganloom.recipes.singan.settings import SinGANSettings
+from ganloom.recipes.vec2face.settings import Vec2FaceSettings
 from tests.media.damage import damaged
 
 
@@ -18,9 +19,25 @@ def test_flags_beat_the_file_which_beats_the_preset(tmp_path, encoding):
     config = tmp_path / "mine.toml"
     config.write_text('preset = "paper"\nsteps = 50\n[optim]\nrate = 0.1\nlevel-steps = 7\n', encoding)
     resolved = settings({"optim.rate": "0.2", "minutes": 3}, config)
-    assert (resolved.optim.rate, resolved.optim.level_steps, resolved.optim.updates) == (0.2, 7, 3)
+    assert (resolved.optim.rate, resolved.optim.level_steps, resolved.optim.repeats) == (0.2, 7, 3)
     assert (resolved.steps, resolved.minutes) == (None, 3)
-    assert settings({"preset": "tiny"}, config).optim.updates == 1
+    assert settings({"preset": "tiny"}, config).optim.repeats == 1
+
+
+def test_a_runs_config_keeps_what_was_unset_and_frees_a_microbatch_that_was_derived(tmp_path):
+    (config := tmp_path / "config.toml").write_text(
+        'preset = "cpu"\n[train]\nbatch = 8\nmicrobatch = 8\n[run]'
+    )
+    train = resolve(Vec2FaceSettings, {"train.batch": 4}, config, "cpu").train
+    assert (train.batch, train.microbatch, train.clip) == (4, None, None)
+
+
+@pytest.mark.parametrize(
+    "options", [{"size": 64, "pyramid.max_size": 99}, {"steps": 9, "optim.level_steps": 9}]
+)
+def test_an_option_that_another_overrides_is_refused(options):
+    with pytest.raises(InputError, match=f"{list(options)[1]} has an effect only without"):
+        settings(options)
 
 
 def test_a_runs_own_config_can_start_another(tiny_run):

@@ -115,7 +115,7 @@ def test_divergence(photo, tmp_path):
 
 @pytest.mark.slow
 def test_a_critic_that_has_won(pictures, tmp_path):
-    options = {"loss": {"gamma": 0}, "augment.kind": "none", "optim": {"rate": 0.01, "muon_rate": 0}}
+    options = {"loss": {"gamma": 0}, "augment.kind": "off", "optim": {"rate": 0.01, "muon_rate": 0}}
     ganloom.train("stylegan2", pictures, tmp_path, steps=600, **QUICK, **options)
     assert_named(tmp_path, "The critic has won", "--loss.gamma")
 
@@ -127,20 +127,20 @@ def test_a_critic_that_memorises(tmp_path):
             torch.randn(3, 16, 16, generator=torch.Generator().manual_seed(index)) / 2,
             tmp_path / "data" / f"{index}.png",
         )
-    options = {"loss": {"gamma": 0}, "augment.kind": "none", "optim": {"rate": 0.01, "muon_rate": 0}}
+    options = {"loss": {"gamma": 0}, "augment.kind": "off", "optim": {"rate": 0.01, "muon_rate": 0}}
     ganloom.train("stylegan2", tmp_path / "data", tmp_path / "run", steps=400, **QUICK, **options)
     assert_named(tmp_path / "run", "The critic is memorising", "--augment.kind")
 
 
 @pytest.mark.slow
 def test_mode_collapse(pictures, tmp_path):
-    options = {"loss": {"gamma": 0}, "augment.kind": "none", "optim": {"rate": 0.3, "muon_rate": 0}}
+    options = {"loss": {"gamma": 0}, "augment.kind": "off", "optim": {"rate": 0.3, "muon_rate": 0}}
     ganloom.train("stylegan2", pictures, tmp_path, steps=200, **QUICK, **options)
     assert_named(tmp_path, "Mode collapse", "--optim.rate")
 
 
 def test_a_generator_that_ignores_its_input(faces, face_encoder, tmp_path):
-    options = {"loss.identity": 0, "optim": {"restoring_pairs": 0, "rate": 0.002}}
+    options = {"loss.identity": 0, "optim": {"restoring_examples": 0, "rate": 0.002}}
     ganloom.train("simswap", faces, tmp_path, steps=100, identity_encoder=face_encoder, **QUICK, **options)
     assert_named(tmp_path, "ignores its input", "--loss.identity")
 

@@ -20,14 +20,14 @@ STEPS_PER_ADJUSTMENT = 4
 
 
 class ADA(nn.Module):
-    """`ramp_images` is how many images it takes p to go from 0 to 1."""
+    """`ramp_examples` is how many images it takes p to go from 0 to 1."""
 
     probability: Tensor
     sign_sum: Tensor  # of the real scores, since the last adjustment
 
-    def __init__(self, target: float = 0.6, ramp_images: float = 500_000) -> None:
+    def __init__(self, target: float = 0.6, ramp_examples: float = 500_000) -> None:
         super().__init__()
-        self.target, self.ramp_images = target, ramp_images
+        self.target, self.ramp_examples = target, ramp_examples
         self.register_buffer("probability", torch.zeros(()))
         self.register_buffer("sign_sum", torch.zeros(()))
 
@@ -36,7 +36,7 @@ class ADA(nn.Module):
         self.sign_sum += real_sign
         if (step + 1) % STEPS_PER_ADJUSTMENT == 0:
             direction = (self.sign_sum / STEPS_PER_ADJUSTMENT - self.target).sign()
-            self.probability.add_(direction * STEPS_PER_ADJUSTMENT * batch / self.ramp_images).clamp_(0, 1)
+            self.probability.add_(direction * STEPS_PER_ADJUSTMENT * batch / self.ramp_examples).clamp_(0, 1)
             self.sign_sum.zero_()
 
     def forward(self, pictures: Tensor, draws: Draws) -> Tensor:

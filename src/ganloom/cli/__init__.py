@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from ganloom.cli import cmcgan, demo, faces, models, singan, stylegan2, training
+from ganloom.cli import cmcgan, demo, faces, models, simswap, singan, stylegan2, training, vec2face
 from ganloom.cli.parsing import Parser, dashed
 from ganloom.errors import InputError, Interrupted, RunFailed, is_out_of_memory
 from ganloom.version import VERSION
@@ -53,6 +53,8 @@ def build_parser(words: Sequence[str]) -> Parser:
     stylegan2.add_commands(commands)
     cmcgan.add_commands(commands)
     faces.add_commands(commands)
+    simswap.add_commands(commands)
+    vec2face.add_commands(commands)
     return parser
 
 

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import ganloom
 from ganloom.cli.applications import add_applications, load_as
 from ganloom.cli.jobs import add_strict, add_variations, output_paths, say_written, usable_files
-from ganloom.cli.parsing import Commands
-from ganloom.cli.stylegan2 import add_label
+from ganloom.cli.parsing import Commands, add_label
 from ganloom.files import require_new
 
 if TYPE_CHECKING:

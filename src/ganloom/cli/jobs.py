@@ -17,9 +17,7 @@ def add_strict(parser: Parser) -> None:
 
 
 def add_variations(parser: Parser) -> None:
-    parser.add_argument(
-        "--variations", "--count", type=int, metavar="N", help="results per input (default: 1)"
-    )
+    parser.add_argument("--variations", type=int, metavar="N", help="results per input (default: 1)")
 
 
 def usable_files(inputs: Path, read: Callable[[Path], Any], strict: bool) -> dict[Path, Path]:

@@ -4,16 +4,18 @@ from pathlib import Path
 from typing import Any
 
 import ganloom
+from ganloom.cli.jobs import add_strict, say_written
 from ganloom.cli.parsing import (
     Commands,
     add_backbone,
     add_command,
+    add_label,
     add_model,
     add_recipe_again,
+    add_truncation,
     pick,
     print_result,
 )
-from ganloom.cli.stylegan2 import add_label, add_truncation
 from ganloom.errors import require_accepted, require_range
 from ganloom.files import require_new
 from ganloom.recipes import BUILT_IN
@@ -62,11 +64,12 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--data", help="what to compare with (default: the training data)")
     parser.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
     parser.add_argument("--count", type=int, metavar="N", help="how many samples to score")
+    add_strict(parser)
     add_backbone(parser)
     parser.add_argument_group("singan").add_argument("--variety", type=float, metavar="V", help=VARIETY_HELP)
     add_truncation(parser.add_argument_group("stylegan2"))
     group = parser.add_argument_group("simswap, vec2face and arcface")
-    group.add_argument("--identity-encoder", metavar="PATH", help="a second encoder to judge identity with")
+    group.add_argument("--second-encoder", metavar="PATH", help="another encoder to judge identity with")
     group.add_argument("--detector", metavar="DIR", help="simswap: MTCNN's weights, for errors by landmarks")
     group.add_argument(
         "--pairs", metavar="FILE", help="an LFW-style list of pairs among the pictures of --data"
@@ -79,7 +82,9 @@ def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "export", export, "write a model for ONNX or torch.export, and check it")
     parser.add_argument("model", metavar="MODEL", help="a run, a checkpoint, a model file or hf://owner/name")
     add_recipe_again(parser)
-    parser.add_argument("--out", required=True, metavar="FILE.onnx|FILE.pt2", help="a new file")
+    parser.add_argument(
+        "--out", required=True, metavar="FILE.onnx|FILE.pt2", help="a new file, or a folder for model.onnx"
+    )
 
     parser = add_command(
         commands, "import", import_model, "convert weights from a method's original repository"
@@ -109,7 +114,7 @@ def sample(
     suffix: str | None = None,
     **options: Any,
 ) -> None:
-    from ganloom.media import require_suffix
+    from ganloom.media import SUFFIXES, require_suffix
     from ganloom.media.pictures import contact_sheet
 
     count = (1 if options.get("reconstruction") else 16) if count is None else count
@@ -119,6 +124,8 @@ def sample(
     suffix = suffix or ("mp4" if model.fps else "png")
     names = [f"grid-{seed}"] if grid else [f"sample-{seed}-{index:04d}" for index in range(count)]
     paths = [out / f"{name}.{suffix}" for name in names]
+    if len(paths) == 1 and out.suffix.lower() in SUFFIXES and not out.is_dir():
+        paths = [out]
     require_suffix(paths[0], is_clip=bool(model.fps))
     require_new(paths)
     results = (
@@ -128,7 +135,7 @@ def sample(
     )
     for path, result in zip(paths, results, strict=True):
         ganloom.save(result, path, fps=model.fps or 10)
-    print(f"Wrote {paths[0]}" if len(paths) == 1 else f"Wrote {len(paths)} samples to {out}")
+    say_written(paths, out)
 
 
 def evaluate(as_json: bool = False, **options: Any) -> None:
@@ -142,9 +149,9 @@ def export(**options: Any) -> None:
     for side in ("inputs", "outputs"):
         for name, shape in result[side].items():
             print(f"{side[:-1]} {name}: {shape}")
-    print(f"Wrote {options['out']}. It differs from PyTorch by at most {result['largest_difference']:.1g}.")
+    print(f"Wrote {result['file']}. It differs from PyTorch by at most {result['largest_difference']:.1g}.")
 
 
 def import_model(**options: Any) -> None:
     ganloom.import_model(**options)
-    print(f"Wrote {options['out']}")
+    print(f"Wrote the model to {options['out']}")

@@ -3,6 +3,7 @@
 import argparse
 import json
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 from typing import Any, Literal, NoReturn, TypeAlias, get_args, get_origin
 
 from ganloom.config.resolve import options_of
@@ -17,9 +18,14 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **options)
+        self.switches: set[str] = set()  # flags that take a next word only if it is true or false
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        parsed, unknown = super().parse_known_args(args, namespace)
+        words = [
+            f"{word}=true" if word in self.switches and following.lower() not in ("true", "false") else word
+            for word, following in pairwise([*args, ""])
+        ]
+        parsed, unknown = super().parse_known_args(words, namespace)
         if unknown:
             flag = next((word for word in unknown if word.startswith("-")), unknown[0]).partition("=")[0]
             if flag.startswith("-"):
@@ -59,8 +65,16 @@ def add_recipe_again(parser: Parser) -> None:
 
 
 def add_backbone(parser: Parser) -> None:
-    parser.add_argument("--backbone", metavar="NAME", help="the timm model that gives features, or none")
+    parser.add_argument("--backbone", metavar="NAME", help="the timm model that gives features")
     parser.add_argument("--backbone-weights", metavar="FILE", help="its weights, instead of downloading them")
+
+
+def add_truncation(parser: Any) -> None:
+    parser.add_argument("--truncation", type=float, metavar="X", help="below 1 trades variety for quality")
+
+
+def add_label(parser: Any) -> None:
+    parser.add_argument("--label", metavar="NAME", help="one class, by its folder's name")
 
 
 def add_options(parser: Parser, kind: type[Section]) -> None:
@@ -87,20 +101,22 @@ def add_options(parser: Parser, kind: type[Section]) -> None:
         text = (field.description or "") + note.format(field.default) * has_default
         form: dict[str, Any] = {"metavar": "|".join(map(str, choices)) or "VALUE", "type": _value}
         if field.annotation is bool:
-            form = (
-                {"nargs": "?", "const": True, "metavar": "true|false"}
-                if section
-                else {"action": "store_true"}
-            )
+            form = {"nargs": "?", "metavar": "true|false"}
+            parser.switches.add(dashed(f"--{name}"))
+        elif get_origin(field.annotation) in (tuple, list):
+            form["type"] = list_in_brackets
         groups[section].add_argument(
             dashed(f"--{name}"), dest=name, required=field.is_required(), help=text.replace("%", "%%"), **form
         )
 
 
 def _value(text: str) -> Any:
-    if text.startswith("["):
-        return json.loads(text)
     return None if text == "none" else text
+
+
+def list_in_brackets(text: str) -> Any:
+    """argparse puts this name in its message."""
+    return json.loads(text)
 
 
 def pick(options: dict[str, Any], *names: str) -> dict[str, Any]:

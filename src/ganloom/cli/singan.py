@@ -91,11 +91,12 @@ def upscale(out: Path, original: str | None = None, as_json: bool = False, **opt
         raise InputError(f"The original {original} does not exist. Check the path.")
     model = _load(options)
     result = model.upscale(**options)
+    scores = original and model.evaluate_upscale(result, original, options.get("picture"), **scoring)
     ganloom.save(result, path, edited=True)
     if not as_json:
         print(f"Wrote {path} ({result.width}×{result.height})")
-    if original:
-        print_result(model.evaluate_upscale(result, original, options.get("picture"), **scoring), as_json)
+    if scores:
+        print_result(scores, as_json)
 
 
 def animate(out: Path, fps: float = 10, **options: Any) -> None:

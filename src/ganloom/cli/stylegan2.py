@@ -6,20 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import ganloom
 from ganloom.cli.applications import add_applications, load_as, output_path
-from ganloom.cli.parsing import Commands, add_backbone
+from ganloom.cli.parsing import Commands, add_backbone, add_label, add_truncation
 from ganloom.errors import require_range
 from ganloom.files import require_new, write_atomically
 
 if TYPE_CHECKING:
     from ganloom.recipes.stylegan2.model import StyleGAN2
-
-
-def add_truncation(parser: Any) -> None:
-    parser.add_argument("--truncation", type=float, metavar="X", help="below 1 trades variety for quality")
-
-
-def add_label(parser: Any) -> None:
-    parser.add_argument("--label", "--class", metavar="NAME", help="one class, by its folder's name")
 
 
 def add_commands(commands: Commands) -> None:

@@ -85,8 +85,8 @@ def resolve(
 ) -> SettingsT:
     """`matched` is what --init-from implies. It ranks between the preset and the file."""
     given = flatten(options)
-    from_file = flatten(without_record(read_toml(config))) if config else {}
-    values = flatten(kind().model_dump())
+    table = read_toml(config) if config else {}
+    from_file, values = flatten(without_record(table)), flatten(kind().model_dump())
     for layer, origin in ((from_file, f" in {config}"), (given, "")):
         for name in layer:
             if name not in values:
@@ -100,7 +100,12 @@ def resolve(
     )
     if not isinstance(preset, str) or preset not in kind.presets:
         raise InputError(f"Unknown preset {preset}. Choose one of: {', '.join(kind.presets)}.")
-    for layer in (flatten(kind.presets[preset]), flatten(matched or {}), from_file, given):
+    from_preset = flatten(kind.presets[preset])
+    if "run" in table:  # which leaves out what was None, and has a microbatch even if none was asked for
+        from_preset = {name: value for name, value in from_preset.items() if values[name] is not None}
+        if from_file.get("train.microbatch") == from_file.get("train.batch"):
+            from_file.pop("train.microbatch", None)
+    for layer in (from_preset, flatten(matched or {}), from_file, given):
         if any(layer.get(name) is not None for name in LENGTH_OPTIONS):
             values.update(dict.fromkeys(LENGTH_OPTIONS))  # --minutes replaces a file's steps
         values.update(layer)

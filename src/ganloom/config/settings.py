@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat
 LENGTH_OPTIONS = ("steps", "epochs", "minutes")
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Memory = Annotated[float, Field(ge=0, lt=1)]  # the share of itself that a moving average keeps
 
 
 class Section(BaseModel):
@@ -53,6 +54,14 @@ class Settings(Section):
     presets: ClassVar[dict[str, dict[str, Any]]] = {"cpu": {}, "gpu": {}}
     # Options that name a model which training builds on. The run keeps a copy, so that it resumes alone.
     model_options: ClassVar[tuple[str, ...]] = ()
+    # Patterns of the recipe's own options that may be edited between a stop and a resume.
+    adjustable: ClassVar[tuple[str, ...]] = (
+        "rate",
+        "*.rate",
+        "*.muon_rate",
+        "*.cache_mb",
+        "*.backbone_weights",
+    )
 
     preset: str = "cpu"
     """The named settings to start from. Default: gpu with a GPU, otherwise cpu."""
@@ -91,6 +100,12 @@ class Settings(Section):
         Such a flag is refused. A config file may hold them, since a run's own lists every option.
         """
         return {}
+
+    def idle_length(self, option: str, is_shared: bool = False) -> dict[str, str]:
+        """For a stage's default length. Where stages share the run, it also sets their proportions."""
+        lengths = ["epochs"] if is_shared else LENGTH_OPTIONS
+        given = [name for name in lengths if getattr(self, name) is not None]
+        return {option: f"without {given[0]}"} if given else {}
 
     @model_validator(mode="after")
     def _one_length(self) -> Self:

@@ -17,7 +17,7 @@ def choose_device(name: str, local_rank: int = 0) -> torch.device:
     kind, _, index = name.partition(":")
     if name == "cpu":
         return torch.device(name)
-    if name == "mps":
+    if name in ("mps", "mps:0"):
         if not torch.backends.mps.is_available():
             raise InputError("Device mps is not available on this machine. Use --device cpu.")
         return torch.device(name)

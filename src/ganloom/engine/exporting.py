@@ -35,6 +35,7 @@ class _Graph(nn.Module):
 
 
 def export_model(model: Model, out: Path) -> dict[str, Any]:
+    out = out / "model.onnx" if out.is_dir() else out
     suffix = out.suffix.lower()
     if suffix not in (".onnx", ".pt2"):
         raise InputError(f"Cannot write {out}: end its name with .onnx or .pt2.")
@@ -61,7 +62,12 @@ def export_model(model: Model, out: Path) -> dict[str, Any]:
             f"The exported model differs from PyTorch's by {difference:.3g}, so {out} was not written."
         )
     write_atomically(out, content)
-    return {"inputs": _shapes(inputs), "outputs": _shapes(outputs), "largest_difference": difference}
+    return {
+        "file": out,
+        "inputs": _shapes(inputs),
+        "outputs": _shapes(outputs),
+        "largest_difference": difference,
+    }
 
 
 def _as_onnx(program: Any, inputs: list[str], outputs: list[str], notes: dict[str, Any]) -> tuple[bytes, Run]:

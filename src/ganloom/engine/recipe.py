@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
+from warnings import warn
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +13,8 @@ from ganloom.config.settings import Settings
 from ganloom.engine.health import Remedies, Vitals, variety
 from ganloom.engine.model import Model, load_whole
 from ganloom.errors import InputError
+
+MOST_NAMED = 100  # skipped files
 
 
 @dataclass(kw_only=True)
@@ -29,6 +32,26 @@ class Data:
     warnings: list[str] = field(default_factory=list)
     stands_alone: bool = True
     """False for a file that points to others, so that a copy of it would be of no use."""
+
+    def require_all_usable(self) -> None:
+        if self.skipped:
+            files = "".join(f"\n  {file}: {cause}" for file, cause in self.skipped.items())
+            raise InputError(f"--strict refuses these files. Repair or remove them, or drop --strict.{files}")
+
+    def lines_on_skipped(self) -> list[str]:
+        lines = [f"Skipped {file}: {cause}" for file, cause in self.skipped.items()]
+        if len(lines) > MOST_NAMED:
+            lines[MOST_NAMED:] = [
+                f"Skipped {len(lines) - MOST_NAMED:,} more. `ganloom check` names them all."
+            ]
+        return lines
+
+    def warn_of_skipped(self, strict: bool) -> None:
+        """For scoring, where there is no run to keep the warnings."""
+        if strict:
+            self.require_all_usable()
+        for line in self.lines_on_skipped():
+            warn(line, stacklevel=2)
 
 
 class Examples(Protocol):

@@ -1,6 +1,7 @@
 """Which checkpoint a run continues from, and whether it may."""
 
 import os
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -11,13 +12,9 @@ from ganloom.engine.record import Record
 from ganloom.errors import InputError
 from ganloom.report.terminal import Terminal
 
-# What may be edited in config.toml between a stop and a resume. The rest shapes the networks, data or plan.
+# What may be edited in config.toml between a stop and a resume. A recipe's settings add their own.
 ADJUSTABLE = (
     "log.*",
-    "*rate",
-    "*.cache_mb",
-    "*backbone_weights",
-    "loss.lpips",
     "train.clip",
     "train.keep_last",
     "train.microbatch",
@@ -40,10 +37,12 @@ def is_restart(folder: RunFolder, recipe: str, settings: dict[str, Any]) -> bool
     return (record.recipe, record.settings) == (recipe, settings)
 
 
-def require_same_settings(record: Record, checkpoint: Archive, folder: RunFolder) -> None:
+def require_same_settings(
+    record: Record, checkpoint: Archive, folder: RunFolder, adjustable: Sequence[str]
+) -> None:
     now, then = flatten(record.settings), flatten(checkpoint.config["settings"])
     for name in sorted(now.keys() | then.keys()):
-        is_adjustable = name != "sound.rate" and any(fnmatchcase(name, pattern) for pattern in ADJUSTABLE)
+        is_adjustable = any(fnmatchcase(name, pattern) for pattern in (*ADJUSTABLE, *adjustable))
         if now.get(name) != then.get(name) and not is_adjustable:
             raise InputError(
                 f"{name} is {now.get(name, 'unset')} in {folder.config}, but the run was trained with "

@@ -98,6 +98,14 @@ def face_mask(side: int, template: Template) -> Tensor:
     return (ramp.square() * (3 - 2 * ramp))[None]
 
 
+def mouth_mask(side: int, template: Template) -> Tensor:
+    """(1, side, side): 1 on the lips, however the head is turned."""
+    points = template_points(template).mean(0)
+    eyes, mouth = points[:2].mean(), points[3:].mean()
+    offsets = (_pixel_centres(range(side), range(side)) / side - complex(mouth)) / float((mouth - eyes).abs())
+    return ((1 - torch.hypot(offsets.real / 0.85, offsets.imag / 0.36)) / 0.4).clamp(0, 1)[None]
+
+
 def yaw_of(landmarks: Tensor) -> Tensor:
     """Degrees that heads (count, 5, 2) turn to the picture's right, from how far the nose is off centre."""
     eyes, mouth = landmarks[:, :2].mean(1), landmarks[:, 3:].mean(1)

@@ -59,7 +59,7 @@ class ArcFaceRecipe(RecognisingRecipe):
     def scores(self) -> dict[str, float]:
         people = self.data.held_out
         accuracy = len(people) and scores.verification(self.model.vectors(people.batches()), people.labels)
-        return {"held_out_verification": accuracy} if accuracy else {}
+        return {"verification": accuracy} if accuracy else {}
 
     @classmethod
     def settings_to_match(cls, model: Model, state: Mapping[str, Tensor] | None) -> dict[str, Any]:

@@ -29,20 +29,6 @@ def recoloured(faces: Tensor, batch: Batch, strength: float) -> Tensor:
     return (((faces + 1) * (1 + 0.12 * exposure + 0.03 * tint) - 1) * (1 + 0.12 * contrast)).clamp(-1, 1)
 
 
-def disguised(faces: Tensor, batch: Batch, mask: Tensor) -> Tensor:
-    """Within `mask`, with other proportions and another skin tone. The pose and the expression stay."""
-    count, _, side, _ = faces.shape
-    with torch.autocast(faces.device.type, enabled=False):
-        flow = F.interpolate(0.05 * batch.randn(2, 6, 6), (side, side), mode="bicubic") * mask
-        still = F.affine_grid(
-            torch.eye(2, 3, device=faces.device).expand(count, 2, 3), list(faces.shape), False
-        )
-        warped = F.grid_sample(
-            faces, still + flow.permute(0, 2, 3, 1), padding_mode="border", align_corners=False
-        )
-    return warped.lerp(recoloured(warped, batch, 1.5), mask)
-
-
 def degraded(faces: Tensor, batch: Batch, strength: float) -> Tensor:
     """Blurred or sharpened, with grain, and now and then with a grey patch."""
     side = faces.shape[-1]

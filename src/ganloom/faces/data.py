@@ -109,9 +109,12 @@ def read_faces(path: Path, side: int, options: FaceOptions) -> FaceSet:
     )
 
 
-def read_for_scoring(path: Path, side: int, split: Split) -> tuple[People | None, People, str]:
+def read_for_scoring(
+    path: Path, side: int, split: Split, strict: bool = False
+) -> tuple[People | None, People, str]:
     """The people that a model trained on, if they are at `path`; those to score it on; and who those are."""
     files = read_pictures(path, (side, side), channels=3)
+    files.warn_of_skipped(strict)
     photos = _by_person(files.names)
     if len(photos) < 2:
         raise InputError(f"{path} holds one picture. Give --data with a sub-folder for each person.")

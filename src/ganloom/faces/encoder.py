@@ -94,12 +94,14 @@ class IdentityEncoder(Model):
             "Score it with `ganloom evaluate`, or give it to a face recipe as --identity-encoder."
         )
 
-    def evaluate(self, data: str | Path | None = None, *, pairs: str | Path | None = None) -> dict[str, Any]:
+    def evaluate(
+        self, data: str | Path | None = None, *, pairs: str | Path | None = None, strict: bool = False
+    ) -> dict[str, Any]:
         """Recognition of the held-out people or, with `pairs`, of an LFW-style list of files in `data`."""
         folder, side = self.data_to_score(data), self.spec.side
         if pairs:
             return score_pair_list(Path(pairs), folder, side, self.vectors)
-        _, people, who = read_for_scoring(folder, side, self.spec.split)
+        _, people, who = read_for_scoring(folder, side, self.spec.split, strict)
         vectors = self.vectors(people.batches())
         vectors -= 0 if self.centre.any() else vectors.mean(0)  # an import has seen no data to centre on
         return {

@@ -14,9 +14,9 @@ from ganloom.engine.opening import read_model
 from ganloom.errors import InputError
 from ganloom.faces.encoder import EncoderSpec, IdentityEncoder
 from ganloom.hub import located
-from ganloom.nets.backbones import read_safetensors
+from ganloom.nets.backbones import read_saved
 from ganloom.nets.faces import dlib
-from ganloom.pickles import Inert, module_weights, read_pickle, unwrapped
+from ganloom.pickles import Inert, module_weights, unwrapped
 from ganloom.randomness import preserved_random_state
 
 _REMEDY = "Give an ArcFace IResNet state dict, SimSwap's ArcFace file, dlib's ResNet .dat, or a face model."
@@ -24,7 +24,6 @@ _REMEDY = "Give an ArcFace IResNet state dict, SimSwap's ArcFace file, dlib's Re
 _MODULES = (
     "torch.nn.modules.*",
     "torch.nn.parallel.data_parallel.DataParallel",
-    "torch.nn.backends.thnn._get_thnn_function_backend",
     "torch.optim.*",
     "collections.defaultdict",
     "builtins.dict",
@@ -74,7 +73,7 @@ def _of_other_program(path: Path) -> tuple[EncoderSpec, dict[str, Tensor]]:
         spec = EncoderSpec(kind="dlib", side=dlib.SIDE, length=dlib.LENGTH)
         weights = dlib.read_dlib(path.read_bytes())
     else:
-        content = read_safetensors(path) if path.suffix == ".safetensors" else read_pickle(path, _MODULES)
+        content = read_saved(path, _MODULES)
         weights = unwrapped(_state_dict_in(content))
         spec = _resnet_spec(weights)
     named = {f"network.{name}": value for name, value in weights.items()}

@@ -21,6 +21,7 @@ from ganloom.faces.settings import FaceGeneratorSettings, Template
 from ganloom.faces.space import IdentitySpace
 from ganloom.nets.ema import update_average
 
+SCORED_PEOPLE = 32
 NO_ENCODER = (
     "There is no --identity-encoder, so the run first trains one on these people. A pretrained one has seen "
     "thousands more: it tells strangers apart by face and not by colouring, and leaves all the time to the "
@@ -129,8 +130,24 @@ class FaceGeneratorRecipe(RecognisingRecipe):
         likeness = cosines(self.encoder.vectors([faces]), asked)
         return float(likeness.diagonal().mean() - likeness.roll(1, 1).diagonal().mean())
 
+    def scores(self) -> dict[str, float]:
+        """How like a held-out person a face drawn from their vector is, by the training encoder."""
+        people = self.data.held_out
+        if not len(people):
+            return {}
+        photos = people.pictures(people.spread(SCORED_PEOPLE))
+        asked = self.encoder.vectors([photos])
+        return {
+            "identity_cosine": 1
+            - float(identity_distance(self.encoder.vectors([self.likenesses(photos, asked)]), asked))
+        }
+
+    def likenesses(self, photos: Tensor, vectors: Tensor) -> Tensor:
+        """The model's face for each of `vectors`, which are those of `photos`."""
+        raise NotImplementedError
+
     def average_generator(self, progress: Progress, decay: float) -> None:
-        update_average(self.model.generator, self.generator, min(decay, progress.step / (progress.step + 10)))
+        update_average(self.model.generator, self.generator, decay, progress.step)
 
     @classmethod
     def settings_to_match(cls, model: Model, state: Mapping[str, Tensor] | None) -> dict[str, Any]:

@@ -50,7 +50,7 @@ class RecognisingRecipe(Recipe):
         )
 
     def recognition_stage(self, cost: float = 1.0) -> Stage:
-        steps = math.ceil(self.settings.recogniser.pictures / self.settings.train.batch)
+        steps = math.ceil(self.settings.recogniser.examples / self.settings.train.batch)
         return Stage("recogniser", steps, self.data.training, cost)
 
     def recognition_loss(self, batch: Batch) -> Mapping[str, Tensor]:

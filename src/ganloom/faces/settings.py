@@ -9,7 +9,7 @@ from ganloom.config.settings import Section, Settings
 Template = Literal["arcface", "views", "ffhq"]
 Depths = tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt]
 
-TINY_RECOGNISER = {"width": 4, "length": 16, "pictures": 160, "rate": 0.0001, "muon_rate": 0}
+TINY_RECOGNISER = {"width": 4, "length": 16, "examples": 160, "rate": 0.0001, "muon_rate": 0}
 LARGE_RECOGNISER = {
     "width": 64,
     "depths": [2, 2, 2, 2],
@@ -17,7 +17,7 @@ LARGE_RECOGNISER = {
     "batch_norm": True,
     "scale": 32,
     "margin": 0.4,
-    "pictures": 5_000_000,
+    "examples": 5_000_000,
     "rate": 0.001,
     "muon_rate": 0.0003,
 }
@@ -49,7 +49,7 @@ class Recogniser(Section):
     """m, in radians. It grows from 0 over the first quarter of training."""
     augment: Annotated[float, Field(ge=0, le=2)] = 1
     """How strongly pictures are moved, recoloured, blurred and covered."""
-    pictures: PositiveInt = 32_000
+    examples: PositiveInt = 32_000
     """Pictures to show it, when no length is given."""
     optimizer: Literal["adam", "sgd"] = "adam"
     """sgd has momentum 0.9 and weight decay 0.0005, as published."""
@@ -120,3 +120,6 @@ class ArcFaceSettings(FaceSettings):
             | {"optimizer": "sgd", "rate": 0.1},
         },
     }
+
+    def idle_options(self) -> dict[str, str]:
+        return super().idle_options() | self.idle_length("recogniser.examples")

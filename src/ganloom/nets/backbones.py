@@ -1,6 +1,7 @@
 """Pretrained networks from timm, by name from huggingface.co or with weights from a file."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ganloom.engine.model import load_whole
-from ganloom.errors import InputError
+from ganloom.errors import InputError, cause_of
 from ganloom.pickles import read_pickle, unwrapped
 from ganloom.randomness import preserved_random_state
 
@@ -59,7 +60,7 @@ def load_fitting(network: nn.Module, state: dict[str, Tensor], file: Path, name:
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:
-    state = read_safetensors(path) if path.suffix == ".safetensors" else read_pickle(path)
+    state = read_saved(path)
     if not isinstance(state, dict) or not all(
         isinstance(name, str) and isinstance(value, Tensor) for name, value in state.items()
     ):
@@ -69,11 +70,16 @@ def read_weights(path: Path) -> dict[str, Tensor]:
     return unwrapped(state)
 
 
-def read_safetensors(path: Path) -> dict[str, Tensor]:
+def read_saved(path: Path, inert: Collection[str] = ()) -> Any:
+    """What a safetensors or a PyTorch file holds, whatever its name."""
     try:
-        return safetensors.torch.load_file(path)
+        with path.open("rb") as file:
+            is_safetensors = file.read(9)[4:] == b"\0\0\0\0{"  # the end of its header's length, and JSON
+        return safetensors.torch.load_file(path) if is_safetensors else read_pickle(path, inert)
     except (OSError, safetensors.SafetensorError) as error:
-        raise InputError(f"Cannot read weights from {path}: {error}. Give a state dict's file.") from None
+        raise InputError(
+            f"Cannot read weights from {path}: {cause_of(error)}. Give a state dict's file."
+        ) from None
 
 
 class FeatureMaps(nn.Module):

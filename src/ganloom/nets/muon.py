@@ -92,11 +92,12 @@ def adam_or_muon(
     betas: tuple[float, float],
     muon_rate: float,
     momentum: float = 0.5,
+    weight_decay: float = 0,
 ) -> torch.optim.Optimizer:
-    """At a `muon_rate` of 0, Adam trains the matrices too."""
+    """At a `muon_rate` of 0, Adam trains the matrices too. Only then is there `weight_decay`."""
     if muon_rate:
         return Muon(parameters, rate, betas, muon_rate, momentum)
-    return torch.optim.Adam(parameters, rate, betas, fused=True)
+    return torch.optim.Adam(parameters, rate, betas, weight_decay=weight_decay, fused=True)
 
 
 def _is_matrix(parameter: Tensor) -> bool:

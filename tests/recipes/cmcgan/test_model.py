@@ -68,7 +68,7 @@ def test_evaluate_judges_the_held_out_part(pair_run, pairs, tmp_path, capsys):
     for kind in ("images", "audio"):
         shutil.copytree(pairs / kind / "red", tmp_path / kind)
     other = ganloom.load(pair_run).evaluate(tmp_path)
-    assert "may have seen" in other["judged_on"]
+    assert "may have seen" in other["scored_on"]
     assert other["chance"] == 0.5
     assert other["sound_to_picture_retrieval"] in (0, 0.5, 1)
 

@@ -58,7 +58,7 @@ def test_zero_logits_give_two_ln_two_and_a_step_runs_eight_generators(train, tmp
     )
     train(steps=1)
     (row,) = metrics(tmp_path / "run")
-    assert [row["generators/adversarial"], row["critic/adversarial"]] == pytest.approx([2 * math.log(2)] * 2)
+    assert [row["generator/adversarial"], row["critic/adversarial"]] == pytest.approx([2 * math.log(2)] * 2)
     assert sum(passes) == 8 * 4
 
 
@@ -90,13 +90,13 @@ def test_training_never_reads_a_held_out_pair(train, monkeypatch):
         {"sound.jitter": 0},
         {"sound.range_db": 40},
         {"sound.seconds": 0.4},
-        {"sound.rate": 4000},
+        {"sound.sample_rate": 4000},
         {"model.norm": "instance"},
         {"model.labels": True},
         {"loss.cycle": 0},
         {"loss.match": 1},
         {"optim.muon_rate": 0.001},
-        {"optim.momentum": 0.9},
+        {"optim.beta1": 0.9},
         {"optim.weight_decay": 0.1},
         {"optim.schedule": "constant"},
         {"optim.ema": 0},
@@ -124,7 +124,7 @@ def test_pitch_and_colour_are_learned_without_labels_unless_pairs_are_shuffled(t
     assert not model.spec.classes
     shutil.move(table, tmp_path)  # the folders now give the true classes
     result = model.evaluate(folder)
-    assert result["judged_on"] == "the recordings that training held out"
+    assert result["scored_on"] == "the recordings that training held out"
     assert result["real_picture_accuracy"] == result["real_sound_accuracy"] == 1
     accuracies = [result["sound_to_picture_accuracy"], result["picture_to_sound_accuracy"]]
     assert max(accuracies) < 0.55 if is_shuffled else min(accuracies) > 0.85
@@ -154,4 +154,4 @@ def test_the_energy_score_applies_where_pairs_share_only_a_class(train, tmp_path
             loss={"energy": 1},
             train={"batch": 8, "microbatch": 8},
         )
-        assert (metrics(tmp_path / name)[0].get("generators/energy", 0) > 0) == by_class
+        assert (metrics(tmp_path / name)[0].get("generator/energy", 0) > 0) == by_class

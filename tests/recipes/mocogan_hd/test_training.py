@@ -75,7 +75,7 @@ def test_the_contrastive_critic_never_sees_the_footage(train, tmp_path, monkeypa
 
 
 def test_queues_advance_five_batches_a_step_and_the_slow_copy_follows(train, tmp_path):
-    train(domain="cross", steps=1, keep_every=1, optim={"repeats": 5}, critic={"momentum": 0.75})
+    train(domain="cross", steps=1, keep_every=1, optim={"repeats": 5}, critic={"ema": 0.75})
     before, after = (under("recipe.critic_content.", state_at(tmp_path / "run", step)) for step in (0, 1))
     assert torch.equal(after["queues"][:-20], before["queues"][20:])
     assert len(after["queues"][-20:].unique(dim=0)) == 20
@@ -127,7 +127,7 @@ def test_it_learns_to_move_a_ball(tmp_path):
     options = {
         "size": 16,
         "clips.frames": 6,
-        "image": {"model": {"channel_max": 16, "latent": 16}, "optim.images": 4800},
+        "image": {"model": {"channel_max": 16, "latent": 16}, "optim.examples": 4800},
         "critic.width": 8,
         "trace": {"steps": 300, "samples": 1024},
         "optim.steps": 50,
@@ -135,7 +135,7 @@ def test_it_learns_to_move_a_ball(tmp_path):
     result = ganloom.train("mocogan-hd", clips, tmp_path / "run", preset="cpu", **options).evaluate(
         backbone="none"
     )
-    assert metrics(tmp_path / "run")[-1]["motion/information"] < -0.3
+    assert metrics(tmp_path / "run")[-1]["motion/mutual_information"] < -0.3
     assert 0.5 < result["change_per_frame"] / result["real_change_per_frame"] < 2
     assert result["three_frame_ratio"] > 1.3
     for worse in ("untrained_motion", "frozen", "shuffled"):

@@ -136,10 +136,10 @@ def test_a_real_portrait_changes_only_around_its_face(run):
 def test_copying_either_input_fails_the_scores(run, face_encoder, monkeypatch):
     model = ganloom.load(run)
     monkeypatch.setattr(type(model), "forward", lambda self, targets, identities: targets)
-    scores = model.evaluate(count=40, identity_encoder=face_encoder)
+    scores = model.evaluate(count=40, second_encoder=face_encoder)
     assert (scores["scored_on"], scores["people"]) == ("held-out people", 2)
     assert scores["source_retrieval"] < 0.2 < 0.8 < scores["second_encoder_target_leakage"]
-    assert scores["pose_kept"] == scores["pose_on_real_photos"] == 1
+    assert scores["pose_kept"] == scores["real_pose_kept"] == 1
 
 
 def original_names(generator, first_level):

@@ -12,7 +12,7 @@ from ganloom.nets.backbones import untrained
 from ganloom.nets.faces.resnets import IResNet
 from ganloom.nets.projected import ProjectedDiscriminator
 from ganloom.recipes.simswap.networks import Generator
-from ganloom.recipes.simswap.recipe import Pairs
+from ganloom.recipes.simswap.pairs import Pairs
 from ganloom.recipes.simswap.settings import SimSwapSettings
 from tests.support import assert_same_state, draw_faces, final_state, metrics
 
@@ -47,7 +47,7 @@ def test_the_critic_has_the_published_shape(tmp_path):
 
 def test_a_swap_never_pairs_a_person_with_themselves(faces):
     people = read_faces(faces, 16, FaceOptions()).training
-    pairs = [Pairs(people, 0).in_epoch(index, epoch) for index in range(32) for epoch in range(4)]
+    pairs = [Pairs(people, 0, False).in_epoch(index, epoch) for index in range(32) for epoch in range(4)]
     target, same, other = (
         people.labels[torch.stack([p[k] for p in pairs])] for k in ("target", "same", "other")
     )
@@ -60,7 +60,7 @@ def test_a_swap_never_pairs_a_person_with_themselves(faces):
     ("schedule", "swap_terms"), [("cycle", {"cycle", "cycle_features"}), ("public", {"features"})]
 )
 def test_each_schedule_has_its_terms(faces, face_encoder, tmp_path, schedule, swap_terms):
-    options = {"loss": {"schedule": schedule, "surroundings": 0}, "optim.restoring_pairs": 0}
+    options = {"loss": {"schedule": schedule}, "optim.restoring_examples": 0}
     train(faces, tmp_path, identity_encoder=face_encoder, steps=2, **options)
     always = {"adversarial", "identity", "gradient_norm", "rate"}
     even, odd = (
@@ -79,7 +79,7 @@ def test_cycle_gradients_pass_through_both_generator_passes(faces, face_encoder,
         return forward(generator, targets, identities)
 
     monkeypatch.setattr(Generator, "forward", watched)
-    train(faces, tmp_path, identity_encoder=face_encoder, steps=2, optim={"restoring_pairs": 0})
+    train(faces, tmp_path, identity_encoder=face_encoder, steps=2, optim={"restoring_examples": 0})
     assert len(reached) == 2  # the microbatches of the odd step
     assert min(reached) > 0
 
@@ -95,7 +95,7 @@ def test_as_published_frozen_parts_stay_and_the_critics_phase_leaves_the_generat
         steps=3,
         keep_every=1,
         **published,
-        **{"optim.restoring_pairs": 0},
+        **{"optim.restoring_examples": 0},
     )
     first = ganloom.engine.archive.Archive.read(
         tmp_path / "checkpoints" / "step-00000000.safetensors"
@@ -145,7 +145,7 @@ def test_unseen_people_keep_the_sources_identity_and_the_targets_pose(tmp_path):
     model = train(
         faces, tmp_path / "run", identity_encoder=tmp_path / "encoder", steps=600, train=batch, **options
     )
-    scores = model.evaluate(count=200, identity_encoder=tmp_path / "judge")
+    scores = model.evaluate(count=200, second_encoder=tmp_path / "judge")
     assert scores["people"] == 8
     assert scores["second_encoder_source_retrieval"] > 0.5 > 3 * scores["second_encoder_target_leakage"]
     assert scores["pose_kept"] > 0.9

@@ -53,7 +53,7 @@ def test_the_commands(labelled_run, photo, small_backbone, tmp_path, capsys):
     run, out = str(labelled_run), str(tmp_path)
     for words in (
         ["interpolate", run, "--frames", "6"],
-        ["mix", run, "--class", "odd"],
+        ["mix", run, "--label", "odd"],
         ["project", run, str(photo), "--steps", "2", "--backbone", "none"],
     ):
         assert main(["stylegan2", *words, "--out", out]) == 0

@@ -28,7 +28,7 @@ def test_each_variant_resumes_its_controllers_and_lazy_phases(
 ):
     name, weights = small_backbone
     options = {
-        "ada": {"augment": {"kind": "ada", "ramp_images": 100}},
+        "ada": {"augment": {"kind": "ada", "ramp_examples": 100}},
         "muon": {"optim.muon_rate": 0.02},
         "r3gan": {"loss.kind": "r3gan", "optim.reuse_fakes": False},
         "projected": {
@@ -49,7 +49,9 @@ def test_each_variant_resumes_its_controllers_and_lazy_phases(
         assert final_state(again)["recipe.ada.probability"] > 0
 
 
-@pytest.mark.parametrize("options", [{"loss.r1_every": 1}, {"loss.r1_every": 4}, {"loss.kind": "r3gan"}])
+@pytest.mark.parametrize(
+    "options", [{"loss.penalty_every": 1}, {"loss.penalty_every": 4}, {"loss.kind": "r3gan"}]
+)
 def test_penalties_of_a_linear_critic_average_to_half_gamma_times_its_squared_norm(
     train, tmp_path, monkeypatch, options
 ):
@@ -65,7 +67,7 @@ def test_penalties_of_a_linear_critic_average_to_half_gamma_times_its_squared_no
 
 @pytest.mark.parametrize("batch", [2, 8])
 def test_the_averages_half_life_is_in_images(train, tmp_path, batch):
-    train(steps=1, keep_every=1, optim={"ema_images": 16, "ema_ramp": 0}, train={"batch": batch})
+    train(steps=1, keep_every=1, optim={"ema_examples": 16, "ema_ramp": 0}, train={"batch": batch})
     start, end = (Archive.read(RunFolder(tmp_path / "run").checkpoint(step)).tensors for step in (0, 1))
     moved, followed = (
         (end[name] - start[name]).norm()

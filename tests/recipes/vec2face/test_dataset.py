@@ -203,7 +203,7 @@ def test_the_commands_write_and_score_a_data_set(vec2face_run, tmp_path, capsys,
     monkeypatch.setitem(
         ganloom.faces.settings.ArcFaceSettings.presets,
         "cpu",
-        {"train.batch": 4, "recogniser": {"pictures": 8, "width": 4}},
+        {"train.batch": 4, "recogniser": {"examples": 8, "width": 4}},
     )
     assert main(["evaluate", str(vec2face_run), "--json", "--recogniser", f"--dataset={tmp_path}"]) == 0
     scores = json.loads(capsys.readouterr().out)

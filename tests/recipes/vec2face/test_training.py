@@ -18,7 +18,7 @@ from tests.support import draw_faces, final_state, metrics
 
 def train(faces, out, **options):
     return ganloom.train(
-        "vec2face", faces, out, **{"preset": "tiny", "steps": 4, "optim.sketching_pictures": 0} | options
+        "vec2face", faces, out, **{"preset": "tiny", "steps": 4, "optim.sketching_examples": 0} | options
     )
 
 

@@ -22,11 +22,12 @@ BATCH = 32
 Labelled = tuple[Tensor, Tensor]  # content in −1..1, and its kinds
 
 
-def evaluate(model: CMCGAN, path: Path, count: int, seed: int) -> dict[str, Any]:
-    data, judged_on = _read(model, path)
+def evaluate(model: CMCGAN, path: Path, count: int, seed: int, strict: bool) -> dict[str, Any]:
+    data, scored_on = _read(model, path)
+    data.warn_of_skipped(strict)
     tested, random = data.part(held_out=bool(data.held_out)), generator_for(seed, "evaluate")
     pictures, sounds = _some(tested, count)
-    nets, noise = model.generators, model.spec.networks.noise
+    nets, noise = model.generators, model.spec.networks.latent
 
     @torch.no_grad()
     def translated(generator: Generator, inputs: Labelled) -> Tensor:
@@ -62,13 +63,12 @@ def evaluate(model: CMCGAN, path: Path, count: int, seed: int) -> dict[str, Any]
     return result | {
         "chance": 1 / (len(data.classes) or len(sounds[0])),
         "judge": NAME if data.classes else "the nearest real partner, by mean absolute difference",
-        "judged_on": judged_on,
+        "scored_on": scored_on,
         "classes_judged": len(sounds[1].unique()) if data.classes else 0,
         "labels_given": model.label_count > 0,
         "sounds": len(sounds[0]),
         "pictures": len(pictures[0]),
         "seed": seed,
-        "skipped_files": len(data.skipped),
     }
 
 

@@ -27,7 +27,7 @@ def import_cmcgan(path: Path) -> CMCGAN:
             Spec(
                 picture=(3, 128, 128),
                 spectrogram=Spectrogram(rate=44_100, samples=22_050, bands=128, range_db=80),
-                networks=Networks(width=width, code=code, noise=100, norm="instance", labels=True),
+                networks=Networks(width=width, code=code, latent=100, norm="instance", labels=True),
                 classes=INSTRUMENTS.split(","),
                 is_reference=True,
             )

@@ -63,7 +63,7 @@ class CMCGAN(Model):
         )
         self.label_count = len(spec.classes) if spec.networks.labels else 0
         self.generators = Generators(
-            spec.picture, self.sound_shape, self.label_count + spec.networks.noise, spec.networks
+            spec.picture, self.sound_shape, self.label_count + spec.networks.latent, spec.networks
         )
         self.register_buffer("example_pictures", torch.zeros(EXAMPLES, *spec.picture))
         self.register_buffer("example_sounds", torch.zeros(EXAMPLES, *self.sound_shape))
@@ -128,14 +128,14 @@ class CMCGAN(Model):
         if kind is None and self.label_count:
             raise InputError(f"This model needs --label, one of: {', '.join(self.spec.classes[:30])}.")
         for index in range(count):
-            noise = torch.randn(1, self.spec.networks.noise, generator=generator_for(seed, content, index))
+            noise = torch.randn(1, self.spec.networks.latent, generator=generator_for(seed, content, index))
             yield self.translate(generator, source[None], torch.tensor([kind or 0]), noise)[0].cpu()
 
     def inputs_for_export(self, count: int) -> dict[str, Tensor]:
         inputs = {
             "pictures": torch.rand(count, *self.spec.picture) * 2 - 1,
             "spectrograms": torch.rand(count, *self.sound_shape) * 2 - 1,
-            "noise": torch.randn(count, self.spec.networks.noise),
+            "noise": torch.randn(count, self.spec.networks.latent),
         }
         return inputs | {"labels": torch.randint(self.label_count, (count,))} if self.label_count else inputs
 
@@ -168,7 +168,7 @@ class CMCGAN(Model):
     def draw(self, random: torch.Generator, *, label: str | None = None) -> Tensor:
         """The four paths of one example, a row each: input, middle, result."""
         index, nets = torch.randint(EXAMPLES, (1,), generator=random), self.generators
-        noise = torch.randn(1, self.spec.networks.noise, generator=random)
+        noise = torch.randn(1, self.spec.networks.latent, generator=random)
         v, a, shape = self.example_pictures[index], self.example_sounds[index], self.spec.picture
 
         kinds = self.example_kinds[index] if label is None else torch.tensor([self._kind(label)])
@@ -192,7 +192,7 @@ class CMCGAN(Model):
         The last row can be heard, as can the sounds made from the second.
         """
         nets, shape, kinds = self.generators, self.spec.picture, self.example_kinds
-        noise = torch.randn(3, EXAMPLES, self.spec.networks.noise, generator=generator_for("preview"))
+        noise = torch.randn(3, EXAMPLES, self.spec.networks.latent, generator=generator_for("preview"))
         pictures = [self.translate(nets.to_picture, self.example_sounds, kinds, z) for z in noise]
         sounds, back = (
             self.translate(nets.to_sound, v, kinds, noise[0]) for v in (self.example_pictures, pictures[0])
@@ -220,9 +220,11 @@ class CMCGAN(Model):
         )
         return [warning] if self.spec.is_reference else []
 
-    def evaluate(self, data: str | Path | None = None, *, count: int = 1000, seed: int = 0) -> dict[str, Any]:
+    def evaluate(
+        self, data: str | Path | None = None, *, count: int = 1000, seed: int = 0, strict: bool = False
+    ) -> dict[str, Any]:
         """Translate up to `count` held-out sounds and pictures, and judge the results."""
         from ganloom.recipes.cmcgan.evaluation import evaluate  # which needs this module
 
         require_range("count", count, 2)
-        return evaluate(self, self.data_to_score(data), count, seed)
+        return evaluate(self, self.data_to_score(data), count, seed, strict)

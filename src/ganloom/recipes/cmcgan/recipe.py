@@ -23,7 +23,7 @@ from ganloom.errors import InputError
 from ganloom.losses.energy import energy_score
 from ganloom.media.pictures import contact_sheet
 from ganloom.nets.ema import update_average
-from ganloom.nets.muon import Muon
+from ganloom.nets.muon import adam_or_muon
 from ganloom.recipes.cmcgan.importing import import_cmcgan
 from ganloom.recipes.cmcgan.model import CMCGAN, EXAMPLES, Spec, as_picture
 from ganloom.recipes.cmcgan.networks import PairCritic
@@ -50,7 +50,8 @@ class CMCGANRecipe(Recipe):
         data = read_pairs(
             path,
             settings.size or 32,
-            **settings.sound.model_dump(exclude={"jitter"}),
+            **settings.sound.model_dump(exclude={"jitter", "sample_rate"}),
+            rate=settings.sound.sample_rate,
             aspect=pairs.aspect,
             channels=pairs.channels,
             by_class=pairs.by_class,
@@ -89,13 +90,13 @@ class CMCGANRecipe(Recipe):
         self.critic = PairCritic(data.shape, self.model.sound_shape, settings.model, settings.loss.match > 0)
 
     def stages(self) -> list[Stage]:
-        steps = math.ceil(self.settings.optim.pairs / self.settings.train.batch)
+        steps = math.ceil(self.settings.optim.examples / self.settings.train.batch)
         return [Stage("training", steps, self.training_pairs)]
 
     def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
         weights, nets = self.settings.loss, self.generators
         v, a = self._real(batch, "picture", "sound")
-        condition = self.model.condition(batch.examples["kind"], batch.randn(self.settings.model.noise))
+        condition = self.model.condition(batch.examples["kind"], batch.randn(self.settings.model.latent))
         a_hat, v_hat = nets.to_sound(v, condition), nets.to_picture(a, condition)
         for name, value in (("v", v), ("a", a), ("v_hat", v_hat), ("a_hat", a_hat)):
             batch.leave(name, value)
@@ -159,7 +160,7 @@ class CMCGANRecipe(Recipe):
     def phases(self, stage: int) -> list[Phase]:
         schedule = SCHEDULES[self.settings.optim.schedule]
         return [
-            Phase("generators", self._optimizer(self.generators), self.generator_loss, schedule=schedule),
+            Phase("generator", self._optimizer(self.generators), self.generator_loss, schedule=schedule),
             Phase("critic", self._optimizer(self.critic), self.critic_loss, schedule=schedule),
         ]
 
@@ -167,7 +168,7 @@ class CMCGANRecipe(Recipe):
         """With the noise and the label held still, results should vary with their inputs as real ones do."""
         model, nets = self.model, self.model.generators
         v, a, kinds = model.example_pictures, model.example_sounds, torch.zeros_like(model.example_kinds)
-        noise = torch.zeros(len(v), self.settings.model.noise)
+        noise = torch.zeros(len(v), self.settings.model.latent)
         shares = (
             variety(model.translate(net, inputs, kinds, noise), real)
             for net, inputs, real in ((nets.to_picture, a, v), (nets.to_sound, v, a))
@@ -176,14 +177,17 @@ class CMCGANRecipe(Recipe):
 
     def _optimizer(self, network: nn.Module) -> torch.optim.Optimizer:
         optim = self.settings.optim
-        rate, betas, decay = optim.rate, (optim.momentum, 0.99), optim.weight_decay
-        if optim.muon_rate:
-            return Muon(network.parameters(), rate, betas, optim.muon_rate, optim.momentum)
-        return torch.optim.Adam(network.parameters(), rate, betas, weight_decay=decay, fused=True)
+        return adam_or_muon(
+            network.parameters(),
+            optim.rate,
+            (optim.beta1, 0.99),
+            optim.muon_rate,
+            optim.beta1,
+            optim.weight_decay,
+        )
 
     def after_step(self, progress: Progress, results: Mapping[str, Tensor]) -> None:
-        decay = min(self.settings.optim.ema, progress.step / (progress.step + 9))
-        update_average(self.model.generators, self.generators, decay)
+        update_average(self.model.generators, self.generators, self.settings.optim.ema, progress.step)
 
     @classmethod
     def settings_to_match(cls, model: Model, state: Mapping[str, Tensor] | None) -> dict[str, Any]:
@@ -192,7 +196,8 @@ class CMCGANRecipe(Recipe):
         return {
             "size": max(height, width),
             "pairs": {"aspect": width / height, "channels": channels, "hold_out": model.spec.pairs.hold_out},
-            "sound": form.model_dump(exclude={"samples"}) | {"seconds": form.samples / form.rate},
+            "sound": form.model_dump(exclude={"samples", "rate"})
+            | {"sample_rate": form.rate, "seconds": form.samples / form.rate},
             "model": model.spec.networks.model_dump(),
         }
 

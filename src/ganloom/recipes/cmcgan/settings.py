@@ -12,9 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from ganloom.config.settings import Section, Settings
-
-Decay = Annotated[float, Field(ge=0, lt=1)]
+from ganloom.config.settings import Memory, Section, Settings
 
 
 class PairOptions(Section):
@@ -37,7 +35,7 @@ class PairOptions(Section):
 class Sound(Section):
     bands: Annotated[Literal[16, 32, 64, 128, 256], BeforeValidator(int)] = 32
     """Mel bands, and also time steps, of a spectrogram."""
-    rate: Annotated[int, Field(ge=2000, le=192_000)] | None = None
+    sample_rate: Annotated[int, Field(ge=2000, le=192_000)] | None = None
     """Samples per second. Default: the data's, up to what the bands can resolve."""
     seconds: Annotated[float, Field(ge=0.02, le=60)] | None = None
     """A sound's length. Default: that of nine in ten recordings, up to 2; for videos, 0.5."""
@@ -52,7 +50,7 @@ class Networks(Section):
     """Channels of the first layers."""
     code: PositiveInt = 32
     """The length of what an encoder passes to its decoder."""
-    noise: PositiveInt = 32
+    latent: PositiveInt = 32
     """The length of z."""
     norm: Literal["instance", "layer"] = "layer"
     """Normalise each map by itself, as published, or a layer's maps together."""
@@ -72,19 +70,19 @@ class Losses(Section):
 
 
 class Optimisation(Section):
-    pairs: PositiveInt = 160_000
+    examples: PositiveInt = 160_000
     """Pairs to show, when no length is given."""
     rate: PositiveFloat = 0.001
     """Adam's learning rate."""
     muon_rate: NonNegativeFloat = 0
     """Train weight matrices with Muon at this rate. At 0, Adam trains them like the rest."""
-    momentum: Decay = 0.5
+    beta1: Memory = 0.5
     """The decay of the gradients' mean."""
     weight_decay: NonNegativeFloat = 0
     """The coupled L2 penalty."""
     schedule: Literal["constant", "linear"] = "linear"
     """linear: decay to a tenth over the second half."""
-    ema: Decay = 0.99
+    ema: Memory = 0.99
     """The decay of the weight average that becomes the model. 0 keeps the last weights."""
 
 
@@ -94,9 +92,9 @@ class CMCGANSettings(Settings):
             "size": 16,
             "train": {"batch": 4, "microbatch": 2},
             "sound.bands": 16,
-            "model": {"width": 4, "code": 8, "noise": 8},
+            "model": {"width": 4, "code": 8, "latent": 8},
             "loss": {"match": 0, "energy": 0},
-            "optim": {"pairs": 160, "rate": 0.0002},
+            "optim": {"examples": 160, "rate": 0.0002},
             "log.every": 1,
         },
         "cpu": {"size": 32, "train.batch": 32, "optim.muon_rate": 0.001},
@@ -104,8 +102,8 @@ class CMCGANSettings(Settings):
             "size": 64,
             "train.batch": 64,
             "sound.bands": 64,
-            "model": {"width": 64, "code": 64, "noise": 100},
-            "optim": {"pairs": 2_000_000, "rate": 0.0004, "muon_rate": 0.0004, "ema": 0.998},
+            "model": {"width": 64, "code": 64, "latent": 100},
+            "optim": {"examples": 2_000_000, "rate": 0.0004, "muon_rate": 0.0004, "ema": 0.998},
         },
         "paper": {
             "size": 128,
@@ -113,11 +111,11 @@ class CMCGANSettings(Settings):
             "train.batch": 64,
             "pairs": {"aspect": 1, "mirror": True},
             "sound": {"bands": 128, "range_db": 80, "jitter": 0},
-            "model": {"width": 64, "code": 64, "noise": 100, "norm": "instance"},
+            "model": {"width": 64, "code": 64, "latent": 100, "norm": "instance"},
             "loss": {"cycle": 2, "paired": 2, "match": 0, "energy": 0},
             "optim": {
                 "rate": 0.0002,
-                "momentum": 0.9,
+                "beta1": 0.9,
                 "weight_decay": 1e-5,
                 "schedule": "constant",
                 "ema": 0,
@@ -132,7 +130,9 @@ class CMCGANSettings(Settings):
     optim: Optimisation = Optimisation()
 
     def idle_options(self) -> dict[str, str]:
-        return {"optim.weight_decay": "with --optim.muon-rate 0"} if self.optim.muon_rate else {}
+        idle = {"optim.weight_decay": "with --optim.muon-rate 0"} if self.optim.muon_rate else {}
+        idle["log.score_every"] = "for other recipes; `ganloom evaluate` scores this one"
+        return idle | self.idle_length("optim.examples")
 
     @model_validator(mode="after")
     def _large_enough(self) -> Self:

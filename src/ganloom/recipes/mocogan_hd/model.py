@@ -134,10 +134,12 @@ class MoCoGAN(Model):
         seed: int = 0,
         backbone: str = DEFAULT_MAPS,
         backbone_weights: str | Path | None = None,
+        strict: bool = False,
     ) -> dict[str, Any]:
         """Compare `count` clips with as many of `data`, and with what a worse model would give."""
         require_range("count", count, 4)
-        real = self._read(data)
+        real = self._read(self.data_to_score(data))
+        real.warn_of_skipped(strict)
         judge = ClipJudge(real.spread(count), optional_maps(backbone, backbone_weights, 2, self.device))
         report = judge.report(self.judged_clips(count, seed))
         return report | {
@@ -147,14 +149,13 @@ class MoCoGAN(Model):
             "backbone": backbone,
             "window": f"{real.frames} frames of {real.shape[2]}×{real.shape[1]}, {real.stride} apart",
             "seed": seed,
-            "skipped_files": len(real.skipped),
         }
 
-    def _read(self, data: str | Path | None) -> ClipSet:
+    def _read(self, data: Path) -> ClipSet:
         spec = self.spec
         channels = min(3, spec.image.shape.channels)
         window: dict[str, Any] = spec.model_dump(include={"frames", "stride", "rate"})
-        real = read_clips(self.data_to_score(data), spec.size, channels=channels, cache_bytes=0, **window)
+        real = read_clips(data, spec.size, channels=channels, cache_bytes=0, **window)
         if len(real) < 4:
             raise InputError(f"{data} has {len(real)} windows, and scores need 4. Give more or longer clips.")
         return real

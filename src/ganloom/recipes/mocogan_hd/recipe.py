@@ -107,7 +107,7 @@ class MoCoGANRecipe(Recipe):
         )
         if self.is_cross:
             self.critic_content = ContrastiveCritic(
-                channels, max(height, width), critic.contrastive_width, critic.queue, critic.momentum
+                channels, max(height, width), critic.contrastive_width, critic.queue, critic.ema
             )
         else:
             self.critic_pairs = PatchCritic(2, 2 * channels, critic.width, critic.kernel)
@@ -138,7 +138,7 @@ class MoCoGANRecipe(Recipe):
         distance, noise, recovered = self.traces.loss(batch)
         return {
             "trace": self.settings.trace.weight * distance,
-            "information": self._information(noise, recovered),
+            "mutual_information": self._information(noise, recovered),
         }
 
     def _information(self, noise: Tensor, recovered: Tensor) -> Tensor:
@@ -150,7 +150,7 @@ class MoCoGANRecipe(Recipe):
         batch.leave("fake", fake)
         terms = {
             "video": self._outscore(self.critic_video, self._video(batch, fake), self._video(batch, real)),
-            "information": self._information(noise, recovered),
+            "mutual_information": self._information(noise, recovered),
         }
         if self.settings.is_traced:
             terms["trace"] = self.settings.trace.weight * self.traces.loss(batch)[0]
@@ -197,7 +197,7 @@ class MoCoGANRecipe(Recipe):
             scores.append(score)
             if weight:
                 _, sibling = critic.encoder(augment(frame, batch))
-                terms[f"contrast_{name}"] = weight * contrastive_loss(embedding, sibling, queue)
+                terms[f"contrastive_{name}"] = weight * contrastive_loss(embedding, sibling, queue)
         return {"adversarial": HINGE.critic(*scores)} | terms
 
     def _outscore(

@@ -55,7 +55,7 @@ class Critics(Section):
     """cross: channels of the contrastive critic's first block."""
     queue: PositiveInt = 512
     """cross: earlier embeddings kept as negatives."""
-    momentum: Annotated[float, Field(ge=0, le=1)] = 0.99
+    ema: Annotated[float, Field(ge=0, le=1)] = 0.99
     """cross: the decay of the copy that fills the queues."""
 
 
@@ -93,12 +93,13 @@ def _image(preset: str, **changes: Any) -> dict[str, Any]:
 
 class MoCoGANSettings(Settings):
     model_options = ("image_generator",)
+    adjustable = StyleGAN2Settings.adjustable
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": {
             "size": 16,
             "train": {"batch": 4, "microbatch": 2},
             "clips.frames": 4,
-            "image": _image("tiny", optim={"images": 80}),
+            "image": _image("tiny", optim={"examples": 80}),
             "model": {"directions": 6, "state": 6, "basis_samples": 1000},
             "critic": {"width": 4, "group": 2, "contrastive_width": 4, "queue": 32},
             "loss.penalty": 10,
@@ -116,9 +117,9 @@ class MoCoGANSettings(Settings):
         "gpu": {
             "size": 128,
             "train.batch": 16,
-            "image": _image("gpu", optim={"images": 1_000_000}),
+            "image": _image("gpu", optim={"examples": 1_000_000}),
             "model": {"directions": 384, "state": 384},
-            "critic": {"width": 64, "group": 16, "contrastive_width": 32, "queue": 4096, "momentum": 0.999},
+            "critic": {"width": 64, "group": 16, "contrastive_width": 32, "queue": 4096, "ema": 0.999},
             "optim": {"steps": 30_000, "rate": 0.0004, "window": 8},
         },
         "paper": {
@@ -130,7 +131,7 @@ class MoCoGANSettings(Settings):
             "critic": {"width": 64, "kernel": 4, "group": 16},
             "critic.contrastive_width": 96,
             "critic.queue": 4096,
-            "critic.momentum": 0.999,
+            "critic.ema": 0.999,
             "loss.penalty": 10,
             "optim": {"steps": 60_000, "rate": 0.0001, "schedule": "constant"},
             "optim.repeats": 5,
@@ -163,11 +164,11 @@ class MoCoGANSettings(Settings):
         return self.domain == "in" and self.trace.steps > 0
 
     def idle_options(self) -> dict[str, str]:
-        idle = self.image.idle_variants("image.")
+        idle = self.image.idle_variants("image.") | self.idle_length("optim.steps", is_shared=True)
         if self.image_generator:
             idle |= dict.fromkeys(("image.*", "clips.aspect"), "without --image-generator")
         if self.domain == "in":
-            names = ("*.contrastive*", "critic.queue", "critic.momentum", "loss.matching")
+            names = ("*.contrastive*", "critic.queue", "critic.ema", "loss.matching")
             idle |= dict.fromkeys(names, "with --domain cross")
         if not self.is_traced:
             names = ("trace.rate", "trace.samples", "trace.weight", "trace.steps" * (self.domain == "cross"))

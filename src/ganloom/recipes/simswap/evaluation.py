@@ -31,14 +31,15 @@ def evaluate(
     data: Path,
     count: int,
     seed: int,
-    identity_encoder: str | Path | None,
+    second_encoder: str | Path | None,
     detector: str | Path | None,
+    strict: bool,
 ) -> dict[str, Any]:
     require_range("count", count, 1)
-    training, people, who = read_for_scoring(data, model.spec.side, model.spec.split)
+    training, people, who = read_for_scoring(data, model.spec.side, model.spec.split, strict)
     judges = {"": model.encoder}
-    if identity_encoder:
-        judges["second_encoder_"] = model.judge(identity_encoder, people)
+    if second_encoder:
+        judges["second_encoder_"] = model.judge(second_encoder, people)
     finder = Detector(detector) if detector or os.getenv(VARIABLE) else None
 
     random, labels = generator_for(seed, "swaps"), people.labels
@@ -60,6 +61,7 @@ def evaluate(
         "scored_on": who,
         "people": len(people.names),
         "swaps": count,
+        "seed": seed,
         "encoder": model.spec.encoder.kind,
     }
     return result | attributes | facts
@@ -92,7 +94,7 @@ def _by_file_names(teachers: People, people: People, swaps: Tensor, targets: Ten
         answers, truth = (torch.tensor(list(map(kinds.index, named))) for named in (taught[::stride], asked))
         classifier = train_classifier(lessons, answers, len(kinds), swaps.device)
         result[f"{attribute}_kept"] = accuracy(classifier, swaps, truth[targets])
-        result[f"{attribute}_on_real_photos"] = accuracy(
+        result[f"real_{attribute}_kept"] = accuracy(
             classifier, people.pictures(targets.tolist()), truth[targets]
         )
     return result

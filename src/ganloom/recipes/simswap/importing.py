@@ -35,7 +35,12 @@ def import_simswap(path: Path, identity_encoder: str | Path | None, pixels: Pixe
                 template="ffhq" if is_released_512 else "views",
                 encoder=encoder.spec,
                 networks=Networks(
-                    widths=widths, blocks=blocks, kernel=stem.shape[-1], batch_norm=True, pixels=pixels
+                    widths=widths,
+                    blocks=blocks,
+                    kernel=stem.shape[-1],
+                    batch_norm=True,
+                    face_only=False,
+                    pixels=pixels,
                 ),
             )
         )

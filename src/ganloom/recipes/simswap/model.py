@@ -12,7 +12,7 @@ from ganloom.errors import InputError
 from ganloom.faces.generating import FaceModel, FaceSpec
 from ganloom.media.pictures import PictureLike, contact_sheet, to_pil
 from ganloom.recipes.simswap.evaluation import evaluate
-from ganloom.recipes.simswap.networks import Generator
+from ganloom.recipes.simswap.networks import Blend, Generator
 from ganloom.recipes.simswap.settings import Networks
 from ganloom.recipes.simswap.swapping import Swapper
 
@@ -32,7 +32,8 @@ class SimSwap(FaceModel):
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
-        self.generator = Generator(spec.networks, spec.encoder.length)
+        blend = Blend(spec.side, spec.template) if spec.networks.face_only else None
+        self.generator = Generator(spec.networks, spec.encoder.length, blend)
         self.register_buffer("average_faces", torch.zeros(AVERAGE_FACES, 3, spec.side, spec.side))
 
     @torch.no_grad()
@@ -109,11 +110,12 @@ class SimSwap(FaceModel):
         *,
         count: int = 1000,
         seed: int = 0,
-        identity_encoder: str | Path | None = None,
+        second_encoder: str | Path | None = None,
         detector: str | Path | None = None,
+        strict: bool = False,
     ) -> dict[str, Any]:
-        """Score `count` swaps among the held-out people, also under a second `identity_encoder` if given."""
-        return evaluate(self, self.data_to_score(data), count, seed, identity_encoder, detector)
+        """Score `count` swaps among the held-out people, also under a `second_encoder` if given."""
+        return evaluate(self, self.data_to_score(data), count, seed, second_encoder, detector, strict)
 
     def forward_for_export(self, sources: Tensor, targets: Tensor) -> dict[str, Tensor]:
         return {"faces": self.generator(targets, self.encoder(sources)).clamp(-1, 1)}

@@ -7,15 +7,36 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ganloom.faces.alignment import face_mask, mouth_mask
+from ganloom.faces.settings import Template
 from ganloom.nets.imagenet import from_imagenet, to_imagenet
 from ganloom.recipes.simswap.settings import Networks
+
+
+class Blend(nn.Module):
+    """Keeps what a small generator would only blur: the surroundings, and the lines of lips and teeth."""
+
+    face: Tensor
+    mouth: Tensor
+
+    def __init__(self, side: int, template: Template) -> None:
+        super().__init__()
+        self.reach = max(1, side // 20)  # pixels; coarser changes, such as the lips' colour, pass
+        self.register_buffer("face", face_mask(side, template), persistent=False)
+        self.register_buffer("mouth", mouth_mask(side, template), persistent=False)
+
+    def forward(self, targets: Tensor, faces: Tensor) -> Tensor:
+        change = faces - targets
+        coarse = F.avg_pool2d(change, 2 * self.reach + 1, 1, self.reach)
+        return targets + self.face * (change + self.mouth * (coarse - change))
 
 
 class Generator(nn.Module):
     """Targets in −1..1 and identity vectors of any length, to faces in about −1..1."""
 
-    def __init__(self, networks: Networks, length: int) -> None:
+    def __init__(self, networks: Networks, length: int, blend: Blend | None = None) -> None:
         super().__init__()
+        self.blend = blend
         widths, kernel, self.pixels = networks.widths, networks.kernel, networks.pixels
 
         def layer(*parts: nn.Module, outputs: int) -> nn.Module:
@@ -50,12 +71,13 @@ class Generator(nn.Module):
 
     def forward(self, targets: Tensor, identities: Tensor) -> Tensor:
         identities = F.normalize(identities, dim=1) * self.identity_length
-        targets = to_imagenet(targets) if self.pixels == "imagenet" else (targets + 1) / 2
-        maps = self.down(self.stem(targets.contiguous(memory_format=torch.channels_last)))
+        maps = to_imagenet(targets) if self.pixels == "imagenet" else (targets + 1) / 2
+        maps = self.down(self.stem(maps.contiguous(memory_format=torch.channels_last)))
         for block in self.blocks:
             maps = block(maps, identities)
         faces = self.to_picture(self.up(maps)).float()
-        return from_imagenet(faces) if self.pixels == "imagenet" else faces.tanh()
+        faces = from_imagenet(faces) if self.pixels == "imagenet" else faces.tanh()
+        return self.blend(targets, faces) if self.blend else faces
 
 
 class _Injection(nn.Module):

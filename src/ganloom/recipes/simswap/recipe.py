@@ -2,11 +2,10 @@
 
 import copy
 import math
-import random
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -15,9 +14,8 @@ from torch import Tensor
 from ganloom.engine.health import Remedies, Vitals
 from ganloom.engine.recipe import Batch, Phase, Progress, Stage
 from ganloom.engine.schedules import SCHEDULES
-from ganloom.faces.alignment import face_mask
-from ganloom.faces.augment import disguised, mirrored, moved, recoloured
-from ganloom.faces.data import FaceSet, People
+from ganloom.faces.augment import mirrored, moved, recoloured
+from ganloom.faces.data import FaceSet
 from ganloom.faces.generating import FaceGeneratorRecipe, identity_distance
 from ganloom.faces.scores import person_means
 from ganloom.losses.adversarial import HINGE
@@ -25,32 +23,18 @@ from ganloom.nets.imagenet import to_imagenet
 from ganloom.nets.muon import adam_or_muon
 from ganloom.nets.projected import ProjectedDiscriminator
 from ganloom.nets.spectral import iterate_spectral_norms
-from ganloom.randomness import derive_seed
 from ganloom.recipes.simswap.importing import import_simswap
 from ganloom.recipes.simswap.model import SimSwap
+from ganloom.recipes.simswap.pairs import Disguise, Pairs
 from ganloom.recipes.simswap.settings import Pixels, SimSwapSettings
 
 
-class Pairs:
-    """Every person equally often: a target, and the numbers of a photo of them and of a stranger."""
-
-    def __init__(self, people: People, seed: int) -> None:
-        self.people, self.seed = people, seed
-        self.photos = torch.arange(len(people)).split(people.labels.bincount().tolist())
-
-    def __len__(self) -> int:
-        return len(self.photos) * round(len(self.people) / len(self.photos))
-
-    def __getitem__(self, index: int) -> dict[str, Tensor]:
-        return self.in_epoch(index, 0)
-
-    def in_epoch(self, index: int, epoch: int) -> dict[str, Tensor]:
-        chance, count = random.Random(derive_seed(self.seed, "pairs", epoch, index)), len(self.photos)
-        people = (index, index, index + chance.randrange(1, count))
-        target, same, other = (
-            own[chance.randrange(len(own))] for own in (self.photos[p % count] for p in people)
-        )
-        return {"picture": self.people[int(target)][0], "target": target, "same": same, "other": other}
+class Task(NamedTuple):
+    target: Tensor
+    given: Tensor  # what the generator sees: the target, or the target in disguise
+    own: Tensor  # the target's vector
+    source: Tensor  # the source's
+    wanted: Tensor  # the one that the result should have
 
 
 class SimSwapRecipe(FaceGeneratorRecipe):
@@ -69,6 +53,12 @@ class SimSwapRecipe(FaceGeneratorRecipe):
         super().__init__(settings, data)
         self.build_model(networks=settings.model)
         self.generator, critic = copy.deepcopy(self.model.generator), settings.critic
+        self.disguise = Disguise(self.side, settings.faces.template)
+        self.pairs = Pairs(
+            data.training,
+            settings.seed,
+            with_doubles=bool(settings.loss.disguised or settings.optim.restoring_examples),
+        )
         self.critic = ProjectedDiscriminator(
             (self.side, self.side),
             critic.backbone,
@@ -79,23 +69,21 @@ class SimSwapRecipe(FaceGeneratorRecipe):
         )
 
     def generator_stages(self) -> list[Stage]:
-        pairs = Pairs(self.data.training, self.settings.seed)
-        optim, batch = self.settings.optim, self.settings.train.batch
-        swapping = Stage("swapping", math.ceil(optim.pairs / batch), pairs)
-        if not optim.restoring_pairs or self.settings.init_from:
+        pairs, optim, batch = self.pairs, self.settings.optim, self.settings.train.batch
+        swapping = Stage("swapping", math.ceil(optim.examples / batch), pairs)
+        if not optim.restoring_examples or self.settings.init_from:
             return [swapping]
-        return [Stage("restoring", math.ceil(optim.restoring_pairs / batch), pairs, cost=0.35), swapping]
+        return [Stage("restoring", math.ceil(optim.restoring_examples / batch), pairs, cost=0.35), swapping]
 
     def restoring_loss(self, batch: Batch) -> dict[str, Tensor]:
         """A quick start without the encoder or the critic: undo a disguise, given who the person is."""
-        target, _, source, _ = self._task(batch, is_swap=False)
-        result = self.generator(disguised(target, batch, 1 - self.outside), source)
-        return {"reconstruction": _difference(result, target).mean()}
+        task = self._task(batch, is_swap=False, disguised=1)
+        return {"reconstruction": _difference(self.generator(task.given, task.source), task.target)}
 
     def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
         loss, is_swap = self.settings.loss, batch.progress.step % 2 == 1
-        target, own, source, wanted = self._task(batch, is_swap)
-        result = self.generator(target, source)
+        target, given, own, source, wanted = self._task(batch, is_swap, loss.disguised)
+        result = self.generator(given, source)
         features, target_features = self.critic.features(result), self.critic.features(target)
         for stage, pair in enumerate(zip(target_features, features, strict=True)):
             batch.leave(f"features{stage}", torch.stack(pair))
@@ -105,17 +93,15 @@ class SimSwapRecipe(FaceGeneratorRecipe):
             * identity_distance(self.encoder(moved(result, batch, loss.jitter)), wanted),
         }
         if not is_swap:
-            terms["reconstruction"] = loss.reconstruction * _difference(result, target).mean()
+            terms["reconstruction"] = loss.reconstruction * _difference(result, target)
         if not is_swap or loss.schedule == "public":
             terms["features"] = loss.features * F.l1_loss(features[-1], target_features[-1])
         else:
             returned = self.generator(result, own)
-            terms["cycle"] = loss.reconstruction * _difference(returned, target).mean()
+            terms["cycle"] = loss.reconstruction * _difference(returned, target)
             terms["cycle_features"] = loss.features * F.l1_loss(
                 self.critic.features(returned)[-1], target_features[-1]
             )
-        if is_swap and loss.surroundings:
-            terms["surroundings"] = loss.surroundings * (_difference(result, target) * self.outside).mean()
         return terms
 
     def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
@@ -123,21 +109,25 @@ class SimSwapRecipe(FaceGeneratorRecipe):
             stages = range(self.settings.critic.stages)
             real, fake = zip(*(batch.take(f"features{stage}") for stage in stages), strict=True)
         else:
-            target, _, source, _ = self._task(batch, is_swap=batch.progress.step % 2 == 1)
+            task = self._task(batch, batch.progress.step % 2 == 1, self.settings.loss.disguised)
             # The generator's running statistics belong to its own phase.
             buffers = {name: buffer.clone() for name, buffer in self.generator.named_buffers()}
-            result = torch.func.functional_call(self.generator, buffers, (target, source))
-            real, fake = (tuple(self.critic.features(faces)) for faces in (target, result))
+            result = torch.func.functional_call(self.generator, buffers, (task.given, task.source))
+            real, fake = (tuple(self.critic.features(faces)) for faces in (task.target, result))
         real_scores, fake_scores = self.critic.judge(real), self.critic.judge(fake)
         batch.report_scores(real_scores, fake_scores)
         return {"adversarial": HINGE.critic(real_scores, fake_scores)}
 
-    def _task(self, batch: Batch, is_swap: bool) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The target, its own vector, the source's vector, and the vector that the result should have."""
+    def _task(self, batch: Batch, is_swap: bool, disguised: float) -> Task:
         loss, examples, space = self.settings.loss, batch.examples, self.model.space
         target_view, source_view = (batch.rand(2) * self.vectors.shape[1]).long().unbind(1)
-        target = mirrored(examples["picture"] / 127.5 - 1, target_view == 1)
-        target = recoloured(moved(target, batch, loss.jitter), batch, loss.jitter / 2)
+        has_double = disguised and not is_swap
+        pictures = torch.cat([examples["picture"], *([examples["double"]] if has_double else [])], 1)
+        pictures = moved(mirrored(pictures / 127.5 - 1, target_view == 1), batch, loss.jitter)
+        given = target = recoloured(pictures[:, :3], batch, loss.jitter / 2)
+        if has_double:
+            is_disguised = batch.rand(1, 1, 1) < disguised
+            given = torch.where(is_disguised, self.disguise(target, pictures[:, 3:], batch), target)
         own = self.vectors[examples["target"], target_view]
         photo = examples["other" if is_swap else "same"]
         source, person = self.vectors[photo, source_view], self.means[photo]
@@ -147,14 +137,12 @@ class SimSwapRecipe(FaceGeneratorRecipe):
             source = torch.where(is_invented, person + batch.randn(length) @ space.within, source)
         # How a photo's vector differs from its person's mean is pose, expression and light.
         as_the_target = person + own - self.means[examples["target"]]
-        return target, own, source, source + loss.keep_attributes * (as_the_target - source)
+        return Task(target, given, own, source, source + loss.keep_attributes * (as_the_target - source))
 
     def generator_phases(self, stage: str) -> list[Phase]:
         optim, labels = self.settings.optim, self.data.training.labels
-        self.means = person_means(self.vectors.mean(1).cpu(), labels)[labels].to(
-            self.model.device
-        )  # by photo
-        self.outside = 1 - face_mask(self.side, self.settings.faces.template).to(self.model.device)
+        means = person_means(self.vectors.mean(1).cpu(), labels)
+        self.means = means[labels].to(self.model.device)  # by photo
         phase, betas = partial(Phase, schedule=SCHEDULES[optim.schedule]), (0.0, 0.99)
         generator = adam_or_muon(
             self.generator.parameters(), optim.rate, betas, optim.muon_rate, momentum=0.8
@@ -182,6 +170,9 @@ class SimSwapRecipe(FaceGeneratorRecipe):
         sources = self.encoder.vectors([targets]).roll(1, 0)
         return Vitals(response=self.response(self.model(targets[:1].expand_as(targets), sources), sources))
 
+    def likenesses(self, photos: Tensor, vectors: Tensor) -> Tensor:
+        return self.model(photos.roll(1, 0), vectors)
+
     def preview(self) -> Mapping[str, Tensor]:
         return {"samples": self.model.grid(self.data.shown.pictures(self.data.shown.spread(7)))}
 
@@ -194,4 +185,4 @@ class SimSwapRecipe(FaceGeneratorRecipe):
 
 def _difference(first: Tensor, second: Tensor) -> Tensor:
     """In ImageNet's units, for which the published weights are meant."""
-    return (to_imagenet(first) - to_imagenet(second)).abs()
+    return (to_imagenet(first) - to_imagenet(second)).abs().mean()

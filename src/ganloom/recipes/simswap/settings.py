@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from ganloom.config.settings import Section, Share
+from ganloom.config.settings import Memory, Section, Share
 from ganloom.faces.settings import LARGE_RECOGNISER, TINY_RECOGNISER, FaceGeneratorSettings
 
 Pixels = Literal["imagenet", "unit"]
@@ -19,6 +19,8 @@ class Networks(Section):
     """The odd size of the first and the last convolution."""
     batch_norm: bool = False
     """Use batch norms around those blocks, as published."""
+    face_only: bool = True
+    """Keep the target's own pixels around the face, and the outlines of its lips and teeth."""
     pixels: Pixels = "imagenet"
     """imagenet: normalised in and out, as in both trainers. unit: 0..1, as in the released models."""
 
@@ -47,8 +49,8 @@ class Losses(Section):
     """The weight of the target's pixels, in same-person steps and after a cycle."""
     features: NonNegativeFloat = 10
     """The weight of the target's deepest features, likewise."""
-    surroundings: NonNegativeFloat = 10
-    """The weight, in swaps, of the target's pixels outside the face."""
+    disguised: Share = 0.5
+    """The share of same-person steps whose target is disguised, so that copying it does not pay."""
     invented: Share = 0.75
     """The share of swaps whose source is a random identity, so that few people teach the whole space."""
     keep_attributes: Share = 1
@@ -58,9 +60,9 @@ class Losses(Section):
 
 
 class Optimisation(Section):
-    pairs: PositiveInt = 25_000
+    examples: PositiveInt = 25_000
     """Pairs to show, when no length is given."""
-    restoring_pairs: NonNegativeInt = 20_000
+    restoring_examples: NonNegativeInt = 20_000
     """Pairs of a quick first stage, which only restores disguised faces. At 0 there is none."""
     rate: PositiveFloat = 0.0007
     """Adam's learning rate."""
@@ -68,7 +70,7 @@ class Optimisation(Section):
     """Train the generator's weight matrices with Muon at this rate. At 0, Adam trains them like the rest."""
     schedule: Literal["constant", "linear"] = "linear"
     """linear: decay to a tenth over the second half."""
-    ema: Annotated[float, Field(ge=0, lt=1)] = 0.99
+    ema: Memory = 0.99
     """The decay of the weight average that becomes the model. 0 keeps the last weights."""
     reuse_fakes: bool = True
     """Train the critic on the generator's last batch, whose features are at hand."""
@@ -80,6 +82,7 @@ _PAPER: dict[str, Any] = {
     "faces.mirror": False,
     "recogniser": LARGE_RECOGNISER,
     "model": {"widths": [64, 128, 256, 512], "blocks": 9, "kernel": 7, "batch_norm": True},
+    "model.face_only": False,
     "critic": {
         "backbone": "timm/tf_efficientnet_lite0.in1k",
         "head_width": 64,
@@ -89,14 +92,14 @@ _PAPER: dict[str, Any] = {
     "loss": {
         "adversarial": 1,
         "identity": 20,
-        "surroundings": 0,
+        "disguised": 0,
         "invented": 0,
         "keep_attributes": 0,
         "jitter": 0,
     },
-    "optim": {"pairs": 24 * 500_000, "rate": 0.0006, "muon_rate": 0, "schedule": "constant"},
+    "optim": {"examples": 24 * 500_000, "rate": 0.0006, "muon_rate": 0, "schedule": "constant"},
     "optim.ema": 0,
-    "optim.restoring_pairs": 0,
+    "optim.restoring_examples": 0,
     "optim.reuse_fakes": False,
 }
 
@@ -109,17 +112,17 @@ class SimSwapSettings(FaceGeneratorSettings):
             "recogniser": TINY_RECOGNISER,
             "model": {"widths": [4, 8], "blocks": 1},
             "critic": {"backbone": "random", "head_width": 2},
-            "optim": {"pairs": 320, "restoring_pairs": 100, "rate": 0.00005, "muon_rate": 0},
+            "optim": {"examples": 320, "restoring_examples": 100, "rate": 0.00005, "muon_rate": 0},
             "log.every": 1,
         },
         "cpu": {"size": 64, "train.batch": 4},
         "gpu": {
             "size": 128,
             "train": {"batch": 16, "workers": 8},
-            "recogniser": LARGE_RECOGNISER | {"pictures": 1_000_000},
+            "recogniser": LARGE_RECOGNISER | {"examples": 1_000_000},
             "model": {"widths": [48, 96, 192, 384], "blocks": 6},
             "critic": {"head_width": 64, "stages": 4},
-            "optim": {"pairs": 1_500_000, "rate": 0.0004, "muon_rate": 0.0003, "ema": 0.998},
+            "optim": {"examples": 1_500_000, "rate": 0.0004, "muon_rate": 0.0003, "ema": 0.998},
         },
         "paper": _PAPER,
         "paper-512": _PAPER | {"size": 512, "model.widths": [64, 128, 256, 512, 512]},
@@ -132,7 +135,9 @@ class SimSwapSettings(FaceGeneratorSettings):
 
     def idle_options(self) -> dict[str, str]:
         idle = {"critic.backbone_weights": "with a timm backbone"} if self.critic.backbone == "random" else {}
-        return super().idle_options() | idle
+        if self.init_from:
+            idle["optim.restoring_examples"] = "without --init-from"
+        return super().idle_options() | idle | self.idle_length("optim.examples", is_shared=True)
 
     @model_validator(mode="after")
     def _halves_evenly(self) -> Self:

@@ -28,7 +28,6 @@ _OFFICIAL_CLASSES = (
     "torch.nn.modules.batchnorm.BatchNorm2d",
     "torch.nn.modules.activation.LeakyReLU",
     "torch.nn.modules.activation.Tanh",
-    "torch.nn.backends.thnn._get_thnn_function_backend",
 )
 ASSUMED_NOISE_SCALE = 0.05  # for a reference checkpoint without its photo
 

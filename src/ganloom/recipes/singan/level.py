@@ -112,7 +112,7 @@ class LevelTraining:
                 name,
                 torch.optim.Adam(network.parameters(), optim.rate, (optim.beta1, optim.beta2), fused=True),
                 loss,
-                repeats=optim.updates,
+                repeats=optim.repeats,
                 schedule=SCHEDULES[optim.schedule],
             )
             for name, network, loss in (

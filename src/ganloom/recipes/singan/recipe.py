@@ -95,7 +95,7 @@ class SinGANRecipe(Recipe):
         self.model = SinGAN(spec).eval()
         self.model.stack.photo.copy_(data.picture)
         self.generators = copy.deepcopy(self.model.stack.generators).train()
-        critic_width = options.critic_width or options.width * (3 if options.design == "fast" else 2) // 2
+        critic_width = settings.critic.width or options.width * (3 if options.design == "fast" else 2) // 2
         self.critics = nn.ModuleList(
             Critic(channels, width_at(level, critic_width, options.design), options.design)
             for level in range(count)
@@ -136,8 +136,7 @@ class SinGANRecipe(Recipe):
 
     def after_step(self, progress: Progress, results: Mapping[str, Tensor]) -> None:
         stack, level = self.model.stack, progress.stage
-        decay = min(self.settings.optim.ema, progress.step / (progress.step + 9))  # a short memory at first
-        update_average(stack.generator(level), self.generators[level], decay)
+        update_average(stack.generator(level), self.generators[level], self.settings.optim.ema, progress.step)
         if "generator/noise_scale" in results:
             stack.noise_scales[level] = results["generator/noise_scale"]
 

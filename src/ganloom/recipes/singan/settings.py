@@ -4,11 +4,10 @@ from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from ganloom.config.settings import Section, Settings
+from ganloom.config.settings import Memory, Section, Settings
 
 Design: TypeAlias = Literal["fast", "official", "reference"]
 LossKind: TypeAlias = Literal["logistic", "official", "zerogp", "wgangp", "lsgan"]
-Decay: TypeAlias = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Pyramid(Section):
@@ -25,14 +24,17 @@ class Networks(Section):
     """Whose layers, resizing and order of updates to use."""
     width: PositiveInt = 32
     """Channels of the coarsest generator."""
-    critic_width: PositiveInt | None = None
-    """Channels of the coarsest critic. Default: the generator's, and half as many again if fast."""
     variety: Annotated[float, Field(ge=0, le=1)] = 0.5
     """0 repeats the photo, 0.5 rearranges it, 1 invents a layout from pure noise as the paper does."""
     noise: NonNegativeFloat = 0.25
     """The noise added at each finer level, over that level's reconstruction error."""
     noisy_border: bool = False
     """Fill the generators' padding with noise too, which frees the picture's edges."""
+
+
+class Critic(Section):
+    width: PositiveInt | None = None
+    """Channels of the coarsest critic. Default: the generator's, and half as many again if fast."""
 
 
 class Losses(Section):
@@ -51,17 +53,17 @@ class Optimisation(Section):
     """Steps per level, when no length is given."""
     first_level: PositiveFloat = 2.0
     """How many times longer the coarsest level trains."""
-    updates: PositiveInt = 1
+    repeats: PositiveInt = 1
     """Updates of each network per step."""
     rate: PositiveFloat = 2e-3
     """Adam's learning rate."""
-    beta1: Decay = 0.5
+    beta1: Memory = 0.5
     """Adam's momentum."""
-    beta2: Decay = 0.99
+    beta2: Memory = 0.99
     """Adam's decay of squared gradients."""
     schedule: Literal["linear", "step", "constant"] = "linear"
     """linear: warm up, then decay over a level's second half. step: a tenth for its last fifth."""
-    ema: Decay = 0.97
+    ema: Memory = 0.97
     """The decay of the weight average that becomes the model. 0 keeps the last weights."""
     crop: NonNegativeInt = 40
     """Train on crops with the area of a square of this side. 0 trains on whole pictures."""
@@ -76,7 +78,7 @@ _PUBLISHED: dict[str, Any] = {
     "loss.penalty_every": 1,
     "optim": {
         "first_level": 1,
-        "updates": 3,
+        "repeats": 3,
         "rate": 5e-4,
         "beta2": 0.999,
         "schedule": "step",
@@ -105,5 +107,12 @@ class SinGANSettings(Settings):
 
     pyramid: Pyramid = Pyramid()
     model: Networks = Networks()
+    critic: Critic = Critic()
     loss: Losses = Losses()
     optim: Optimisation = Optimisation()
+
+    def idle_options(self) -> dict[str, str]:
+        idle = {"pyramid.max_size": "without --size"} if self.size else {}
+        if self.loss.penalty == 0 or (self.loss.penalty is None and self.loss.kind == "lsgan"):
+            idle["loss.penalty_every"] = "with a --loss.penalty"
+        return idle | self.idle_length("optim.level_steps")

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from numpy.typing import ArrayLike
 from PIL import Image
 from torch import Tensor
 
@@ -153,9 +154,10 @@ class StyleGAN2(Model):
         return self.render(style), style
 
     @torch.no_grad()
-    def render(self, style: Tensor) -> Image.Image:
+    def render(self, style: Tensor | ArrayLike) -> Image.Image:
         """The picture of a style w, with the stored noise."""
-        return to_pil(self._render(style.to(self.device).expand(self.generator.slots, -1)))
+        style = torch.as_tensor(style, dtype=torch.float32, device=self.device)
+        return to_pil(self._render(style.expand(self.generator.slots, -1)))
 
     def evaluate(
         self,
@@ -166,6 +168,7 @@ class StyleGAN2(Model):
         truncation: float = 1.0,
         backbone: str = DINOV2,
         backbone_weights: str | Path | None = None,
+        strict: bool = False,
     ) -> dict[str, Any]:
         """Compare `count` samples with `data`, by default the set that the run trained on."""
         require_range("count", count, 4)
@@ -173,9 +176,10 @@ class StyleGAN2(Model):
         pictures = read_pictures(
             self.data_to_score(data), (shape.height, shape.width), channels=shape.channels, cache_bytes=0
         )
+        pictures.warn_of_skipped(strict)
         judge = self.judge(pictures, backbone, backbone_weights)
         report = judge.report(judge.embed(self.batches(count, seed, truncation)))
-        return report | {"seed": seed, "truncation": truncation, "skipped_files": len(pictures.skipped)}
+        return report | {"seed": seed, "truncation": truncation}
 
     def inputs_for_export(self, count: int) -> dict[str, Tensor]:
         labels = self.labels_at(torch.rand(count))

@@ -88,8 +88,8 @@ class StyleGAN2Recipe(Recipe):
             )
         else:
             self.critic = Discriminator(shape, critic.group, critic.skips, critic.label_layers)
-        ramp_images = settings.augment.ramp_images or (100_000 if settings.init_from else 500_000)
-        self.ada = ADA(settings.augment.target, ramp_images) if settings.augment.kind == "ada" else None
+        ramp_examples = settings.augment.ramp_examples or (100_000 if settings.init_from else 500_000)
+        self.ada = ADA(settings.augment.target, ramp_examples) if settings.augment.kind == "ada" else None
         self.register_buffer("mean_path_length", torch.zeros(()))
         self.adversarial = ADVERSARIAL[settings.loss.kind]
         usual_gamma = (
@@ -101,7 +101,7 @@ class StyleGAN2Recipe(Recipe):
 
     def stages(self) -> list[Stage]:
         return [
-            Stage("training", math.ceil(self.settings.optim.images / self.settings.train.batch), self.data)
+            Stage("training", math.ceil(self.settings.optim.examples / self.settings.train.batch), self.data)
         ]
 
     def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
@@ -127,7 +127,9 @@ class StyleGAN2Recipe(Recipe):
         return terms
 
     def r1_loss(self, batch: Batch) -> dict[str, Tensor]:
-        return {"penalty": self.settings.loss.r1_every * self._gradient_penalty(batch, self._real(batch))}
+        return {
+            "penalty": self.settings.loss.penalty_every * self._gradient_penalty(batch, self._real(batch))
+        }
 
     def path_length_loss(self, batch: Batch) -> dict[str, Tensor]:
         """A step in w should change the picture by the same amount everywhere. Half the batch is enough."""
@@ -180,13 +182,13 @@ class StyleGAN2Recipe(Recipe):
     def phases(self, stage: int) -> list[Phase]:
         loss, phase = self.settings.loss, partial(Phase, schedule=SCHEDULES[self.settings.optim.schedule])
         path_every = loss.path_every if loss.path_length else None
-        r1_every = loss.r1_every if self.gamma and not self.adversarial.is_relative else None
+        penalty_every = loss.penalty_every if self.gamma and not self.adversarial.is_relative else None
         generator = [phase("generator", self._optimizer(self.generator, path_every), self.generator_loss)]
-        critic = [phase("critic", self._optimizer(self.critic, r1_every), self.critic_loss)]
+        critic = [phase("critic", self._optimizer(self.critic, penalty_every), self.critic_loss)]
         if path_every:
             generator.append(phase("path", generator[0].optimizer, self.path_length_loss, every(path_every)))
-        if r1_every:
-            critic.append(phase("r1", critic[0].optimizer, self.r1_loss, every(r1_every)))
+        if penalty_every:
+            critic.append(phase("r1", critic[0].optimizer, self.r1_loss, every(penalty_every)))
         is_critic_first = self.adversarial.is_relative and not self.settings.optim.reuse_fakes
         return critic + generator if is_critic_first else generator + critic
 
@@ -210,7 +212,7 @@ class StyleGAN2Recipe(Recipe):
         self.generator.mean_style.lerp_(
             results["generator/styles"].mean(0), max(0.005, 1 / (progress.step + 1))
         )
-        half_life = optim.ema_images or 312.5 * batch
+        half_life = optim.ema_examples or 312.5 * batch
         if optim.ema_ramp and not self.settings.init_from:
             half_life = min(half_life, optim.ema_ramp * batch * (progress.step + 1))
         update_average(self.model.generator, self.generator, 0.5 ** (batch / half_life))

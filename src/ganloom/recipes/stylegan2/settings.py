@@ -12,9 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from ganloom.config.settings import Section, Settings
-
-Share = Annotated[float, Field(ge=0, le=1)]
+from ganloom.config.settings import Section, Settings, Share
 
 
 class Pictures(Section):
@@ -71,7 +69,7 @@ class Losses(Section):
     """The gradient penalty's weight. Default: gamma_scale × pixels / batch; 0 with a projected critic."""
     gamma_scale: NonNegativeFloat = 0.0002
     """Sets gamma for any size and batch."""
-    r1_every: PositiveInt = 16
+    penalty_every: PositiveInt = 16
     """Steps between gradient penalties, except with r3gan."""
     path_length: NonNegativeFloat = 0
     """The weight of the path-length penalty."""
@@ -88,12 +86,12 @@ class Augmentation(Section):
     """diffaugment: the strength of its changes of colour."""
     target: Share = 0.6
     """ada: the mean sign of the real scores to steer to."""
-    ramp_images: PositiveInt | None = None
-    """ada: images for its probability to go from 0 to 1. Default: 500,000, or 100,000 with --init-from."""
+    ramp_examples: PositiveInt | None = None
+    """ada: pictures for its probability to go from 0 to 1. Default: 500,000, or 100,000 with --init-from."""
 
 
 class Optimisation(Section):
-    images: PositiveInt = 200_000
+    examples: PositiveInt = 200_000
     """Real pictures to show, when no length is given."""
     rate: PositiveFloat = 0.0025
     """Adam's learning rate."""
@@ -101,10 +99,10 @@ class Optimisation(Section):
     """Train weight matrices with Muon at this rate. At 0, Adam trains them like the rest."""
     schedule: Literal["constant", "linear"] = "linear"
     """linear: decay to a tenth over the last third."""
-    ema_images: PositiveFloat | None = None
+    ema_examples: PositiveFloat | None = None
     """The half-life of the weight average that becomes the model. Default: 312.5 batches."""
     ema_ramp: NonNegativeFloat = 0.05
-    """Cap the half-life at this share of the images seen. 0 sets no cap."""
+    """Cap the half-life at this share of the pictures seen. 0 sets no cap."""
     reuse_fakes: bool = True
     """Train the critic on the pictures of the generator's update, which saves a forward pass."""
     clip_fakes: Share = 0
@@ -124,14 +122,14 @@ class Method(Section):
         owners = {
             ("critic", "residual"): ("group", "skips", "label_layers"),
             ("critic", "projected"): ("backbone*", "head_*"),
-            ("augment", "ada"): ("target", "ramp_images"),
+            ("augment", "ada"): ("target", "ramp_examples"),
             ("augment", "diffaugment"): ("colour",),
         }
         idle = (
             {} if self.loss.path_length else {f"{prefix}loss.path_every": f"with --{prefix}loss.path-length"}
         )
         if self.loss.kind == "r3gan":
-            idle[f"{prefix}loss.r1_every"] = "with another loss than r3gan"
+            idle[f"{prefix}loss.penalty_every"] = "with another loss than r3gan"
         if self.loss.gamma is not None or self.critic.kind == "projected":
             idle[f"{prefix}loss.gamma_scale"] = "with the residual critic and no gamma"
         return idle | {
@@ -158,7 +156,7 @@ _PUBLISHED: dict[str, Any] = {
     "loss": {"path_length": 2, "mixing": 0.9},
     "augment.kind": "ada",
     "optim": {
-        "images": 25_000_000,
+        "examples": 25_000_000,
         "rate": 0.002,
         "schedule": "constant",
         "ema_ramp": 0,
@@ -168,14 +166,15 @@ _PUBLISHED: dict[str, Any] = {
 
 
 class StyleGAN2Settings(Method, Settings):
+    adjustable = (*Settings.adjustable, "*.head_rate")
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": {
             "size": 16,
             "train": {"batch": 4, "microbatch": 2},
             "model": {"channel_base": 128, "channel_max": 8, "latent": 16},
             "critic.group": 2,
-            "loss": {"path_length": 2, "mixing": 0.9, "r1_every": 4},
-            "optim.images": 160,
+            "loss": {"path_length": 2, "mixing": 0.9, "penalty_every": 4},
+            "optim.examples": 160,
             "log.every": 1,
         },
         "cpu": {
@@ -183,17 +182,17 @@ class StyleGAN2Settings(Method, Settings):
             "train.batch": 8,
             "model": {"latent": 64, "output_scale": 0.2},
             # A narrow generator loses to its critic at once under the published gamma.
-            "loss": {"gamma_scale": 1 / 128, "r1_every": 8},
+            "loss": {"gamma_scale": 1 / 128, "penalty_every": 8},
             "augment.colour": 0.4,
-            "optim": {"images": 100_000, "rate": 0.004, "muon_rate": 0.024, "clip_fakes": 0.9},
+            "optim": {"examples": 100_000, "rate": 0.004, "muon_rate": 0.024, "clip_fakes": 0.9},
         },
         "gpu": {
             "size": 128,
             "train.batch": 32,
             "model": {"channel_base": 16384, "channel_max": 512, "latent": 512},
             "loss": {"path_length": 2, "mixing": 0.9},
-            "augment": {"kind": "ada", "ramp_images": 100_000},
-            "optim.images": 2_000_000,
+            "augment": {"kind": "ada", "ramp_examples": 100_000},
+            "optim.examples": 2_000_000,
         },
         "paper": _PUBLISHED,
     }
@@ -202,9 +201,10 @@ class StyleGAN2Settings(Method, Settings):
     metrics: Metrics = Metrics()
 
     def idle_options(self) -> dict[str, str]:
-        return self.idle_variants() | (
-            {} if self.log.score_every else {"metrics.*": "with --log.score-every"}
-        )
+        idle = self.idle_variants() | self.idle_length("optim.examples")
+        if not self.pictures.labels:
+            idle["critic.label_layers"] = "with --pictures.labels"
+        return idle if self.log.score_every else idle | {"metrics.*": "with --log.score-every"}
 
     @model_validator(mode="after")
     def _large_enough(self) -> Self:

@@ -33,10 +33,11 @@ def evaluate(
     data: Path,
     count: int | None,
     seed: int,
-    identity_encoder: str | Path | None,
+    second_encoder: str | Path | None,
     recogniser: bool,
     dataset: str | Path | None,
     pairs: str | Path | None,
+    strict: bool,
 ) -> dict[str, Any]:
     if dataset and count is not None:
         raise InputError("--count has an effect only without --dataset. Leave it out.")
@@ -44,22 +45,22 @@ def evaluate(
     if pairs and not recogniser:
         raise InputError("--pairs has an effect only with --recogniser. Add that, or leave it out.")
     side, split = model.spec.side, model.spec.split
-    training, people, who = read_for_scoring(data, side, split)
+    training, people, who = read_for_scoring(data, side, split, strict)
     listed = read_pair_list(Path(pairs), data, side) if pairs else None
     if training is None and model.training_data and model.training_data.exists():
         training = read_for_scoring(model.training_data, side, split)[0]
     judges = {"": model.encoder}
-    if identity_encoder:
-        judges["second_encoder_"] = model.judge(identity_encoder, people)
+    if second_encoder:
+        judges["second_encoder_"] = model.judge(second_encoder, people)
 
     result = _reconstruction(model, people, judges, seed)
     with TemporaryDirectory() as temporary:
         if dataset is None:
             pictures = PER_IDENTITY_TO_TEACH if recogniser else PER_IDENTITY
             model.dataset(temporary, identities=count, per_identity=pictures, seed=seed)
-        invented = read_for_scoring(Path(dataset or temporary), side, Split())[1]
+        invented = read_for_scoring(Path(dataset or temporary), side, Split(), strict)[1]
         result |= _invented(model, invented) | _rejected_share(Path(dataset or temporary))
-        if identity_encoder and training is not None:
+        if second_encoder and training is not None:
             result["second_encoder_leakage"] = _leakage_under(judges["second_encoder_"], invented, training)
         for name, teachers in {"synthetic": invented, "real": training}.items() if recogniser else ():
             accuracy = None
@@ -74,7 +75,7 @@ def evaluate(
                 )
             result[f"verification_trained_on_{name}"] = accuracy
     facts = {"scored_on": who, "people": len(people.names), "invented_people": len(invented.names)}
-    return result | facts | {"encoder": model.spec.encoder.kind}
+    return result | facts | {"seed": seed, "encoder": model.spec.encoder.kind}
 
 
 def _reconstruction(

@@ -39,7 +39,7 @@ def separated_identities(space: IdentitySpace, real: Tensor, count: int, limit: 
         if found < count and (fitting := _capacity(clear_share, occupied, found, count)) is not None:
             raise InputError(
                 f"Only about {fitting:,} identities fit at a separation of {limit:.2f}, not {count:,}. "
-                "Ask for fewer, or raise --separation."
+                "Ask for fewer, or give `vec2face dataset` a larger --separation."
             )
     del taken
     return torch.cat(chosen)

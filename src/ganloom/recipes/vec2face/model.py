@@ -69,7 +69,12 @@ class Vec2Face(FaceModel):
         return self.faces(self.space.varied(self.space.invented(person), photo), random)[0]
 
     def render(
-        self, source: PictureLike, *, variations: int = 1, noise: float | None = None, seed: int = 0
+        self,
+        source: PictureLike | np.ndarray,
+        *,
+        variations: int = 1,
+        noise: float | None = None,
+        seed: int = 0,
     ) -> list[Image.Image]:
         """Faces for an aligned picture, or for one identity vector (length,) as the encoder's file gives it.
 
@@ -78,6 +83,8 @@ class Vec2Face(FaceModel):
         require_range("variations", variations, 1)
         noise = 0.4 * (variations > 1) if noise is None else noise
         require_range("noise", noise, 0)
+        if isinstance(source, np.ndarray):
+            source = torch.tensor(source)
         if isinstance(source, Tensor) and source.ndim == 1:
             if len(source) != self.spec.encoder.length or not source.isfinite().all():
                 raise InputError(
@@ -133,17 +140,18 @@ class Vec2Face(FaceModel):
         *,
         count: int | None = None,
         seed: int = 0,
-        identity_encoder: str | Path | None = None,
+        second_encoder: str | Path | None = None,
         recogniser: bool = False,
         dataset: str | Path | None = None,
         pairs: str | Path | None = None,
+        strict: bool = False,
     ) -> dict[str, Any]:
         """Score held-out people's reconstructions, and `count` (200) invented people or those in `dataset`.
 
         With `recogniser`, train one on them and one on the real people, and verify real faces.
         """
         return evaluate(
-            self, self.data_to_score(data), count, seed, identity_encoder, recogniser, dataset, pairs
+            self, self.data_to_score(data), count, seed, second_encoder, recogniser, dataset, pairs, strict
         )
 
     def inputs_for_export(self, count: int) -> dict[str, Tensor]:

@@ -73,10 +73,10 @@ class Vec2FaceRecipe(FaceGeneratorRecipe):
 
     def generator_stages(self) -> list[Stage]:
         optim, batch, photos = self.settings.optim, self.settings.train.batch, Numbered(self.data.training)
-        drawing = Stage("drawing", math.ceil(optim.pictures / batch), photos)
-        if not optim.sketching_pictures or self.settings.init_from:
+        drawing = Stage("drawing", math.ceil(optim.examples / batch), photos)
+        if not optim.sketching_examples or self.settings.init_from:
             return [drawing]
-        return [Stage("sketching", math.ceil(optim.sketching_pictures / batch), photos, cost=0.45), drawing]
+        return [Stage("sketching", math.ceil(optim.sketching_examples / batch), photos, cost=0.45), drawing]
 
     def sketching_loss(self, batch: Batch) -> dict[str, Tensor]:
         """A quick start. The noise keeps the generator from learning the photos by heart."""
@@ -201,8 +201,11 @@ class Vec2FaceRecipe(FaceGeneratorRecipe):
             return Vitals()
         photos = self.data.training.pictures(self.data.training.spread(12))
         vectors = self.encoder.vectors([photos])
-        faces = self.model.faces(vectors, generator_for("vitals"))
+        faces = self.likenesses(photos, vectors)
         return Vitals(variety(faces, photos), self.response(faces, vectors))
+
+    def likenesses(self, photos: Tensor, vectors: Tensor) -> Tensor:
+        return self.model.faces(vectors, generator_for("preview"))
 
     def inherited(self, model: Vec2Face) -> Mapping[str, Tensor]:
         """The generator has learned the source's people too, so they stay among those to keep away from."""
@@ -212,7 +215,7 @@ class Vec2FaceRecipe(FaceGeneratorRecipe):
     def preview(self) -> Mapping[str, Tensor]:
         """Photos, each beside the face that its vector gives; and invented people."""
         photos = self.data.shown.pictures(self.data.shown.spread(16))
-        faces = self.model.faces(self.encoder.vectors([photos]), generator_for("preview"))
+        faces = self.likenesses(photos, self.encoder.vectors([photos]))
         return {
             "samples": contact_sheet(torch.stack([photos, faces], 1).flatten(0, 1), min(8, 2 * len(photos))),
             "invented": contact_sheet(self.model.generate(16), 8),

@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from ganloom.config.settings import Section, Share
+from ganloom.config.settings import Memory, Section, Share
 from ganloom.faces.settings import LARGE_RECOGNISER, TINY_RECOGNISER, FaceGeneratorSettings
 
 Masking = tuple[Annotated[float, Field(ge=0, le=0.9)], Share]
@@ -84,9 +84,9 @@ class Losses(Section):
 
 
 class Optimisation(Section):
-    pictures: PositiveInt = 40_000
+    examples: PositiveInt = 40_000
     """Pictures to show, when no length is given."""
-    sketching_pictures: NonNegativeInt = 25_000
+    sketching_examples: NonNegativeInt = 25_000
     """Pictures of a quick first stage, without the encoder or the critic. At 0 there is none."""
     rate: PositiveFloat = 0.001
     """AdamW's learning rate. The generator's warms up, and then falls to 0 along a cosine."""
@@ -94,7 +94,7 @@ class Optimisation(Section):
     """Train the generator's weight matrices with Muon at this rate. At 0, AdamW trains them like the rest."""
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.02
     """The share of training that warms up."""
-    ema: Annotated[float, Field(ge=0, lt=1)] = 0.99
+    ema: Memory = 0.99
     """The decay of the weight average that becomes the model. 0 keeps the last weights."""
 
 
@@ -115,6 +115,7 @@ PUBLISHED = Networks(
 
 
 class Vec2FaceSettings(FaceGeneratorSettings):
+    adjustable = (*FaceGeneratorSettings.adjustable, "loss.lpips")
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": {
             "size": 32,
@@ -123,18 +124,18 @@ class Vec2FaceSettings(FaceGeneratorSettings):
             "model": {"width": 16, "projection": 8, "widths": [8, 8, 8, 4, 4]},
             "critic.width": 8,
             "loss": {"backbone": "random"},
-            "optim": {"pictures": 320, "sketching_pictures": 100, "rate": 0.00005, "muon_rate": 0},
+            "optim": {"examples": 320, "sketching_examples": 100, "rate": 0.00005, "muon_rate": 0},
             "log.every": 1,
         },
         "cpu": {"size": 64, "train": {"batch": 8, "clip": 2}},
         "gpu": {
             "size": 112,
             "train": {"batch": 32, "clip": 2, "workers": 8},
-            "recogniser": LARGE_RECOGNISER | {"pictures": 1_000_000},
+            "recogniser": LARGE_RECOGNISER | {"examples": 1_000_000},
             "model": {"width": 384, "blocks": [4, 4], "heads": [6, 6], "projection": 256, "depth": 2}
             | {"widths": [256, 256, 128, 96, 64], "groups": 8},
             "critic.width": 64,
-            "optim": {"pictures": 3_000_000, "rate": 0.0003, "muon_rate": 0.0003, "ema": 0.998},
+            "optim": {"examples": 3_000_000, "rate": 0.0003, "muon_rate": 0.0003, "ema": 0.998},
         },
         "paper": {
             "size": 112,
@@ -151,7 +152,7 @@ class Vec2FaceSettings(FaceGeneratorSettings):
                 "muon_rate": 0,
                 "warmup": 0.05,
                 "ema": 0,
-                "sketching_pictures": 0,
+                "sketching_examples": 0,
             },
         },
     }
@@ -162,7 +163,9 @@ class Vec2FaceSettings(FaceGeneratorSettings):
     optim: Optimisation = Optimisation()
 
     def idle_options(self) -> dict[str, str]:
-        idle, loss = super().idle_options(), self.loss
+        idle, loss = super().idle_options() | self.idle_length("optim.examples", is_shared=True), self.loss
+        if self.init_from:
+            idle["optim.sketching_examples"] = "without --init-from"
         if not loss.adversarial:
             names = ("critic.*", "loss.adversarial_start", "loss.adaptive")
             idle |= dict.fromkeys(names, "with --loss.adversarial above 0")
