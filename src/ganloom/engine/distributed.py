@@ -1,14 +1,16 @@
 """The processes of a run and what they exchange. Modules are never wrapped, and nothing is pickled."""
 
 import os
+import secrets
 import socket
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 import torch.distributed as dist
@@ -28,6 +30,7 @@ class World:
     rank: int = 0
     size: int = 1
     local_rank: int = 0
+    cause_of_loss: Callable[[], str | None] = lambda: None  # of another process, if it can be known
 
     @classmethod
     def from_environment(cls) -> "World":
@@ -41,7 +44,7 @@ class World:
         if self.size == 1 or not tensors:
             return
         flat = torch.cat([tensor.flatten() for tensor in tensors])
-        with _peer_failures():
+        with self._peer_failures():
             dist.all_reduce(flat)
         flat /= self.size
         for tensor, part in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
@@ -51,7 +54,7 @@ class World:
         if self.size == 1:
             return rows
         parts = [torch.empty_like(rows.contiguous()) for _ in range(self.size)]
-        with _peer_failures():
+        with self._peer_failures():
             dist.all_gather(parts, rows.contiguous())
         return torch.cat(parts)
 
@@ -60,7 +63,7 @@ class World:
         if self.size == 1:
             return list(values)
         shared = torch.tensor(values)
-        with _peer_failures():
+        with self._peer_failures():
             dist.all_reduce(shared, dist.ReduceOp.MAX)
         return shared.tolist()
 
@@ -71,17 +74,18 @@ class World:
         (length,) = self.maximum(len(content))
         buffer = bytearray(content or length)
         if length:
-            with _peer_failures():
+            with self._peer_failures():
                 dist.broadcast(torch.frombuffer(buffer, dtype=torch.uint8), src=0)
         return bytes(buffer)
 
-
-@contextmanager
-def _peer_failures() -> Iterator[None]:
-    try:
-        yield
-    except RuntimeError as error:
-        raise LostContact(f"Lost contact with another process of this run: {error}") from None
+    @contextmanager
+    def _peer_failures(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError:
+            raise LostContact(
+                self.cause_of_loss() or "Another process of this run has ended. Its own output says why."
+            ) from None
 
 
 @contextmanager
@@ -92,11 +96,33 @@ def connected(world: World, store: dist.Store | None = None) -> Iterator[None]:
         return
     has_nccl = torch.cuda.is_available() and dist.is_nccl_available()
     backend = "cpu:gloo,cuda:nccl" if has_nccl else "gloo"
+    store = store or _unused_part(next(dist.rendezvous("env://", world.rank, world.size))[0], world)
     dist.init_process_group(backend, store=store, rank=world.rank, world_size=world.size)
     try:
         yield
     finally:
         dist.destroy_process_group()
+
+
+def _unused_part(store: dist.Store, world: World) -> dist.Store:
+    """torchrun's store outlives a restart, and the dead processes' addresses in it would hang the new ones.
+
+    Its restart count can differ between machines. So rank 0 names a new part, in answer to each one's call.
+    """
+    name = secrets.token_hex(8)
+    if world.rank:
+        store.set(f"call/{world.rank}", name)
+        name = store.get(f"answer/{name}").decode()
+        store.add(f"{name}/answered", 1)
+    else:
+        deadline = time.monotonic() + store.timeout.total_seconds()
+        while store.add(f"{name}/answered", 0) < world.size - 1:
+            if time.monotonic() > deadline:
+                raise RunFailed("Not all processes have started. See the other machines' output.")
+            for rank in range(1, world.size):
+                store.set(f"answer/{store.get(f'call/{rank}').decode()}", name)
+            time.sleep(0.05)
+    return dist.PrefixStore(name, store)
 
 
 @contextmanager
@@ -124,24 +150,26 @@ def with_local_followers(count: int, module: str) -> Iterator[World]:
             if any(follower.poll() is not None for follower in followers):
                 raise RunFailed("A worker process failed to start; its message is above.")
             time.sleep(0.05)
-        world = World(0, count, 0)
+        world = World(0, count, 0, partial(_fate_of, followers, store))
         with connected(world, store):
             yield world
-    except LostContact:
-        if store.check(["error"]):
-            raise RunFailed(store.get("error").decode()) from None
-        for rank, follower in enumerate(followers, 1):
-            with suppress(subprocess.TimeoutExpired):
-                if (status := follower.wait(2)) < 0:
-                    raise RunFailed(
-                        f"Process {rank} was killed by signal {-status}, perhaps for lack of memory. "
-                        "Continue with `ganloom resume`."
-                    ) from None
-        raise
     finally:
         torch.set_num_threads(all_threads)
         for follower in followers:
             follower.communicate()  # closes its input, which ends it
+
+
+def _fate_of(followers: list[subprocess.Popen[bytes]], store: dist.Store) -> str | None:
+    if store.check(["error"]):
+        return store.get("error").decode()
+    for rank, follower in enumerate(followers, 1):
+        with suppress(subprocess.TimeoutExpired):
+            if (status := follower.wait(2)) < 0:
+                return (
+                    f"Process {rank} was killed by signal {-status}, perhaps for lack of memory. "
+                    "Continue with `ganloom resume`."
+                )
+    return None
 
 
 def exit_with_parent() -> None:

@@ -50,6 +50,7 @@ def export_model(model: Model, out: Path) -> dict[str, Any]:
         program = torch.export.export(
             _Graph(model).eval(), (), inputs, dynamic_shapes={"inputs": {name: {0: batch} for name in inputs}}
         )
+        program.example_inputs = None  # a .pt2 would pickle them, and the guards made of them break ONNX
         notes = {"format_version": FORMAT_VERSION, "ganloom": VERSION, "digital_source_type": source_type()}
         content, run = (
             _as_onnx(program, list(inputs), list(outputs), notes)
@@ -91,7 +92,6 @@ def _as_onnx(program: Any, inputs: list[str], outputs: list[str], notes: dict[st
 
 
 def _as_pt2(program: Any, notes: dict[str, Any]) -> tuple[bytes, Run]:
-    program.example_inputs = None  # they would be stored as a pickle
     for node in program.graph.nodes:
         node.meta.pop("stack_trace", None)
     file = io.BytesIO()
