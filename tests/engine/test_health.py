@@ -114,21 +114,14 @@ def test_divergence(photo, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_critic_that_has_won(pictures, tmp_path):
-    options = {"loss": {"gamma": 0}, "augment.kind": "off", "optim": {"rate": 0.01, "muon_rate": 0}}
-    ganloom.train("stylegan2", pictures, tmp_path, steps=600, **QUICK, **options)
-    assert_named(tmp_path, "The critic has won", "--loss.gamma")
-
-
-@pytest.mark.slow
-def test_a_critic_that_memorises(tmp_path):
-    for index in range(4):  # fine detail that can be learned only by heart
-        ganloom.save(
-            torch.randn(3, 16, 16, generator=torch.Generator().manual_seed(index)) / 2,
-            tmp_path / "data" / f"{index}.png",
-        )
-    options = {"loss": {"gamma": 0}, "augment.kind": "off", "optim": {"rate": 0.01, "muon_rate": 0}}
-    ganloom.train("stylegan2", tmp_path / "data", tmp_path / "run", steps=400, **QUICK, **options)
+def test_a_critic_that_wins_by_memorising(tmp_path):
+    for index in range(12):  # fine detail that can be learned only by heart
+        noise = torch.randn(3, 16, 16, generator=torch.Generator().manual_seed(index))
+        ganloom.save(noise / 2, tmp_path / "data" / f"{index}.png")
+    unguarded = {"loss.gamma": 0, "augment.kind": "off", "log": {"every": 10, "preview_every": 50}}
+    small = {"preset": "cpu", "size": 16, "model.channel_max": 16, "steps": 700}
+    ganloom.train("stylegan2", tmp_path / "data", tmp_path / "run", **small, **unguarded)
+    assert_named(tmp_path / "run", "The critic has won", "--loss.gamma")
     assert_named(tmp_path / "run", "The critic is memorising", "--augment.kind")
 
 

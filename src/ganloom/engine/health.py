@@ -1,5 +1,6 @@
 """Telling from a run's numbers that it has gone wrong, and what to try."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
@@ -10,8 +11,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 WINDOW = 200  # steps for which a critic must have won
+WINNING_LEAD = 15  # of its scores for real over generated examples
 HUGE = 1e4  # no healthy loss or score gets there
-LEAST_VARIETY, LEAST_RESPONSE, MOST_MEMORY = 0.1, 0.1, 0.7
+LEAST_VARIETY, LEAST_RESPONSE, MOST_MEMORY = 0.1, 0.1, 0.4
 
 
 @dataclass(frozen=True)
@@ -56,14 +58,16 @@ def from_losses(rows: Sequence[Mapping[str, Any]], remedies: Remedies) -> Iterat
 
     recent = [row for row in rows if row["step"] > last["step"] - WINDOW]
     for phase in (name.removesuffix("/right") for name in last if name.endswith("/right")):
-        right, loss = (
-            [row[key] for row in recent if key in row] for key in (f"{phase}/right", f"{phase}/adversarial")
+        right, real, fake, loss = (
+            fmean([row[key] for row in recent if key in row] or [math.nan])
+            for key in (f"{phase}/{name}" for name in ("right", "real_score", "fake_score", "adversarial"))
         )
         is_long_enough = any(f"{phase}/right" in row for row in rows[: -len(recent)])
-        if is_long_enough and loss and fmean(right) > 0.995 and fmean(loss) < 0.02:
+        # A hinge loss stops pushing the scores apart once it is 0. Others go on, and spike at a rare miss.
+        if is_long_enough and right > 0.97 and (abs(loss) < 0.02 or real - fake > WINNING_LEAD):
             yield (
                 "critic won",
-                f"The critic has won: for {WINDOW} steps {phase} has told real from fake without a miss, "
+                f"The critic has won: for {WINDOW} steps {phase} has told real from fake with ease, "
                 f"so the generator learns little from it. Try {remedies.critic_won}.",
             )
 
@@ -84,8 +88,8 @@ def from_vitals(vitals: Vitals, remedies: Remedies) -> Iterator[tuple[str, str]]
     if vitals.memory is not None and vitals.memory > MOST_MEMORY:
         yield (
             "memorising",
-            "The critic is memorising: it scores training pictures that are moved a little almost as low as "
-            f"generated ones. Try {remedies.memory}.",
+            f"The critic is memorising: moving training pictures a little costs them {vitals.memory:.0%} of "
+            f"their lead over generated ones. Try {remedies.memory}.",
         )
 
 

@@ -19,6 +19,7 @@ from ganloom.files import read_text
 
 MOST_HELD_OUT = 500
 TEMPLATE_FILE = ".template"
+MANIFEST_FILE, PEOPLE_FILE = "manifest.json", "people.jsonl"  # what a synthetic set holds beside its pictures
 BATCH = 32  # pictures that are encoded at once
 
 
@@ -86,7 +87,7 @@ class FaceSet(Data):
 def read_faces(path: Path, side: int, options: FaceOptions) -> FaceSet:
     if (path / TEMPLATE_FILE).is_file() and (used := read_text(path / TEMPLATE_FILE)) != options.template:
         raise InputError(f"{path} was aligned to the template {used}. Train with --faces.template {used}.")
-    files = read_pictures(path, (side, side), channels=3, cache_bytes=options.cache_mb << 20)
+    files = _read_files(path, side, options.cache_mb)
     photos = _by_person(files.names)
     if len(photos) < 2:
         raise InputError(f"{path} holds one picture. Give a folder with a sub-folder for each person.")
@@ -113,7 +114,7 @@ def read_for_scoring(
     path: Path, side: int, split: Split, strict: bool = False
 ) -> tuple[People | None, People, str]:
     """The people that a model trained on, if they are at `path`; those to score it on; and who those are."""
-    files = read_pictures(path, (side, side), channels=3)
+    files = _read_files(path, side, FaceOptions().cache_mb)
     files.warn_of_skipped(strict)
     photos = _by_person(files.names)
     if len(photos) < 2:
@@ -124,6 +125,13 @@ def read_for_scoring(
     if not split.held_out:
         return training, training, "the training people, since none were held out"
     return training, held_out, "held-out people"
+
+
+def _read_files(path: Path, side: int, cache_mb: int) -> PictureFiles:
+    files = read_pictures(path, (side, side), channels=3, cache_bytes=cache_mb << 20)
+    for name in (MANIFEST_FILE, PEOPLE_FILE):
+        files.skipped.pop(name, None)
+    return files
 
 
 def _by_person(names: list[str]) -> dict[str, list[int]]:

@@ -20,6 +20,7 @@ from ganloom.cache import checksum_of
 from ganloom.engine.archive import Archive, require_known_format
 from ganloom.engine.devices import choose_device
 from ganloom.errors import InputError, RunFailed, require_range
+from ganloom.faces.data import MANIFEST_FILE, PEOPLE_FILE
 from ganloom.files import exclusively, replacing, require_empty, write_atomically
 from ganloom.media.marking import source_type
 from ganloom.media.pictures import encode_picture
@@ -39,8 +40,8 @@ class DatasetFolder:
     """Until the manifest is written, a hidden folder holds the request and each finished person's record."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.manifest, self.work = path, path / "manifest.json", path / ".unfinished"
-        self.people = path / "people.jsonl"
+        self.path, self.manifest, self.work = path, path / MANIFEST_FILE, path / ".unfinished"
+        self.people = path / PEOPLE_FILE
         self.order, self.identities = self.work / "order.json", self.work / "identities.safetensors"
 
     def person(self, number: int) -> Path:

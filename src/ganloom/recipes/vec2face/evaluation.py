@@ -61,7 +61,9 @@ def evaluate(
         invented = read_for_scoring(Path(dataset or temporary), side, Split(), strict)[1]
         result |= _invented(model, invented) | _rejected_share(Path(dataset or temporary))
         if second_encoder and training is not None:
-            result["second_encoder_leakage"] = _leakage_under(judges["second_encoder_"], invented, training)
+            result["second_encoder_leakage"], result["second_encoder_real_leakage"] = _leakage_under(
+                judges["second_encoder_"], training, invented, people
+            )
         for name, teachers in {"synthetic": invented, "real": training}.items() if recogniser else ():
             accuracy = None
             if teachers is not None:
@@ -124,11 +126,11 @@ def _rejected_share(dataset: Path) -> dict[str, float]:
     return {}
 
 
-def _leakage_under(judge: IdentityEncoder, invented: People, training: People) -> float:
-    """By that encoder's own threshold, which one real stranger's photo in twenty would pass."""
+def _leakage_under(judge: IdentityEncoder, training: People, *groups: People) -> list[float]:
+    """The share of each group's pictures that this encoder takes for a training person."""
     space = IdentitySpace(judge.spec.length)
     people = space.fit(judge.vectors(training.batches())[:, None], training.labels)
-    return scores.share(_nearest(judge.vectors(invented.batches()), people) >= space.match)
+    return [scores.share(_nearest(judge.vectors(group.batches()), people) >= space.match) for group in groups]
 
 
 def _nearest(vectors: Tensor, others: Tensor) -> Tensor:
