@@ -70,7 +70,7 @@ def test_the_contrastive_critic_never_sees_the_footage(train, tmp_path, monkeypa
     train("swapped", **options)
     (first,), (second,) = metrics(tmp_path / "run"), metrics(tmp_path / "swapped")
     assert first["video_critic/adversarial"] != second["video_critic/adversarial"]
-    for name in ("adversarial", "contrast_first", "contrast_later"):
+    for name in ("adversarial", "contrastive_first", "contrastive_later"):
         assert first[f"image_critic/{name}"] == second[f"image_critic/{name}"]
 
 

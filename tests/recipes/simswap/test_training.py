@@ -11,7 +11,7 @@ from ganloom.faces.settings import FaceOptions
 from ganloom.nets.backbones import untrained
 from ganloom.nets.faces.resnets import IResNet
 from ganloom.nets.projected import ProjectedDiscriminator
-from ganloom.recipes.simswap.networks import Generator
+from ganloom.recipes.simswap.networks import Blend, Generator
 from ganloom.recipes.simswap.pairs import Pairs
 from ganloom.recipes.simswap.settings import SimSwapSettings
 from tests.support import assert_same_state, draw_faces, final_state, metrics
@@ -54,6 +54,38 @@ def test_a_swap_never_pairs_a_person_with_themselves(faces):
     assert (target == same).all()
     assert (target != other).all()
     assert (target.bincount() == 16).all()
+
+
+def test_a_double_is_a_stranger_in_the_targets_pose(faces):
+    people = read_faces(faces, 32, FaceOptions()).training
+    pictures, poses = (
+        people.pictures(range(len(people))),
+        [name.split("_")[-1] for name in people.file_names()],
+    )
+    examples = [Pairs(people, 0, with_doubles=True)[index] for index in range(len(people))]
+    doubles = [int((pictures - (e["double"] / 127.5 - 1)).abs().sum((1, 2, 3)).argmin()) for e in examples]
+    pairs = [(int(example["target"]), double) for example, double in zip(examples, doubles, strict=True)]
+    assert all(people.labels[target] != people.labels[double] for target, double in pairs)
+    assert sum(poses[target] == poses[double] for target, double in pairs) > 0.8 * len(pairs)
+
+
+def test_blending_keeps_the_surroundings_and_the_mouths_lines_but_not_its_colour():
+    targets = torch.rand(1, 3, 64, 64, generator=torch.Generator().manual_seed(0))
+    blend = Blend(64, "arcface")
+    result = blend(targets, torch.full_like(targets, -0.5))
+    outside, mouth = blend.face[0] == 0, (blend.mouth[0] == 1) & (blend.face[0] == 1)
+    assert torch.equal(result[..., outside], targets[..., outside])
+    assert result[..., 30, 32].flatten().tolist() == pytest.approx([-0.5] * 3)
+    assert (result - targets)[..., mouth].mean() == pytest.approx(-1, abs=0.05)
+    assert (result - targets)[..., mouth].std() < 0.3 * targets.std()
+
+
+def test_skipped_files_are_named_in_scoring_too(faces, face_encoder, tmp_path):
+    (shutil.copytree(faces, tmp_path / "faces") / "cut.png").write_bytes(b"")
+    with pytest.warns(UserWarning, match=r"Skipped cut\.png"):
+        ganloom.load(face_encoder).evaluate(tmp_path / "faces")
+    with pytest.raises(InputError, match=r"cut\.png"):
+        ganloom.load(face_encoder).evaluate(tmp_path / "faces", strict=True)
 
 
 @pytest.mark.parametrize(
@@ -142,6 +174,7 @@ def test_unseen_people_keep_the_sources_identity_and_the_targets_pose(tmp_path):
             log={"every": 100},
         )
     options = {"model.widths": [16, 32], "optim": {"rate": 0.002, "muon_rate": 0.002}, "log.every": 100}
+    options |= {"loss.identity": 20}  # as published: these people differ in colour, which pixels hold back
     model = train(
         faces, tmp_path / "run", identity_encoder=tmp_path / "encoder", steps=600, train=batch, **options
     )
