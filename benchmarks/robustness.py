@@ -45,25 +45,27 @@ def _killed(recipe):
                 else ganloom.train(recipe, data, run, **options)
             )
 
-        ganloom.train(recipe, data, Path(scratch) / "warm-up", **options | {"steps": 12})
+        def logged_steps():
+            file = run / "metrics.jsonl"
+            return len(file.read_bytes().splitlines()) if file.exists() else 0
+
         started = time.monotonic()
         ganloom.train(recipe, data, whole, **options)
-        chance, gap, reached = random.Random(0), (time.monotonic() - started) / KILLS, []
-        while len(reached) < KILLS:
+        chance, step_seconds, reached = random.Random(0), (time.monotonic() - started) / STEPS, []
+        for number, step in enumerate(sorted(chance.sample(range(STEPS - 10), KILLS))):
             if not (child := os.fork()):
                 try:
                     go_on()
                 finally:
                     os._exit(1)
-            time.sleep(chance.uniform(0, 0.25 + gap))
+            while number % 4 and logged_steps() < step:  # every fourth is killed as it starts
+                if os.waitpid(child, os.WNOHANG)[0]:
+                    sys.exit(f"{recipe} did not resume.")
+                time.sleep(0.005)
+            time.sleep(chance.uniform(0, 3 * step_seconds))
             os.kill(child, signal.SIGKILL)
-            if os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) != -signal.SIGKILL:
-                break
-            reached.append(
-                len((run / "metrics.jsonl").read_bytes().splitlines())
-                if (run / "metrics.jsonl").exists()
-                else 0
-            )
+            os.waitpid(child, 0)
+            reached.append(logged_steps())
         go_on()
         ours, theirs = final_state(run), final_state(whole)
         is_same = ours.keys() == theirs.keys() and all(torch.equal(ours[name], theirs[name]) for name in ours)
@@ -151,7 +153,7 @@ def gradients(recipes, identity_encoder):
     for recipe in recipes:
         with tempfile.TemporaryDirectory() as scratch:
             options = {"identity_encoder": identity_encoder} if recipe in ("simswap", "vec2face") else {}
-            light = {"model.basis_samples": 600, "trace.samples": 32} if recipe == "mocogan-hd" else {}
+            light = {"model.basis_samples": 1000} if recipe == "mocogan-hd" else {}
             built = built_recipe(
                 find_recipe(recipe), drawn_data(recipe, Path(scratch)), {"preset": "gpu", **options, **light}
             )
