@@ -227,7 +227,7 @@ class StyleGAN2Recipe(Recipe):
         shift = max(1, min(real.shape[2:]) // 16)
         moved = F.pad(real, (shift, 0, shift, 0), "replicate")[..., :-shift, :-shift]
         seen, unseen, made = (self.critic(x.to(real.device), labels).mean() for x in (real, moved, fake))
-        memory = float((seen - unseen) / (seen - made)) if seen - made > 2 else None  # logits
+        memory = float((seen - unseen) / (seen - made)) if seen - made > 4 else None  # logits
         return Vitals(variety=variety(fake, real), memory=memory)
 
     @cached_property
