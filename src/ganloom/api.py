@@ -132,6 +132,8 @@ def resume(
         record.write(folder.config)
         terminal.keep_log(folder.log)
         terminal.say(f"Resuming {folder.path} from step {step}.")
+        if record.stages[-1].settled and step >= max(record.extended_to, sum(s.steps for s in record.stages)):
+            terminal.say("It has reached its planned end. To train on, give a larger total as --steps.")
         launch.lead(built, source, record, path, checkpoint, folder, terminal, started)
     built.model.training_data = path
     return built.model.eval()

@@ -69,7 +69,7 @@ def require_empty(folder: Path) -> None:
     """It need not exist yet, and hidden files do not count."""
     if folder.is_dir() and any(not entry.name.startswith(".") for entry in folder.iterdir()):
         raise InputError(f"{folder} is not empty. Choose a new or empty folder for --out.")
-    require_new([folder / "any file"])
+    _require_writable(folder, folder)
 
 
 def require_new(paths: Iterable[Path]) -> None:
@@ -77,6 +77,10 @@ def require_new(paths: Iterable[Path]) -> None:
     for path in paths:
         if path.exists():
             raise InputError(f"{path} exists already, and ganloom never overwrites. Choose another --out.")
-        parent = next(folder for folder in path.absolute().parents if folder.exists())
-        if not parent.is_dir() or not os.access(parent, os.W_OK):
-            raise InputError(f"Cannot write {path}: {parent} is not a writable folder. Choose another --out.")
+        _require_writable(path, path.absolute().parent)
+
+
+def _require_writable(path: Path, folder: Path) -> None:
+    nearest = next(filter(Path.exists, (folder, *folder.absolute().parents)))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"Cannot write {path}: {nearest} is not a writable folder. Choose another --out.")

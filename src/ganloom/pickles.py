@@ -86,7 +86,9 @@ def read_pickle(path: Path, inert: Collection[str] = ()) -> Any:
             f"{path} needs {error}, which ganloom will not run. Save its weights as a plain state dict."
         ) from None
     except Exception as error:  # a broken pickle can fail in any way
-        raise InputError(f"{path} is damaged or is not a PyTorch file ({error}). Fetch it again.") from None
+        raise InputError(
+            f"{path} is damaged or is not a PyTorch file ({error}). Check the path, or fetch it again."
+        ) from None
 
 
 def module_weights(state: Mapping[str, Any], prefix: str = "") -> dict[str, Tensor]:

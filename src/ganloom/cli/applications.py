@@ -23,7 +23,7 @@ def add_applications(commands: Commands, method: str, summary: str) -> Callable[
         add_model(parser, seeded)
         add_recipe_again(parser)
         parser.add_argument(
-            "--out", required=True, type=Path, metavar="PATH", help="a new file, or a folder for it"
+            "--out", required=True, type=Path, metavar="PATH", help="a folder, or a single result's new name"
         )
         return parser
 

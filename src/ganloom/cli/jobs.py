@@ -61,7 +61,7 @@ def output_paths(
     if inputs in files and out.suffix.lower() in SUFFIXES and not out.is_dir():
         if out.suffix.lower() not in suffixes(inputs):
             raise InputError(
-                f"Cannot write {out}: end its name with {suffixes(inputs)[0]}, or give a folder."
+                f"Cannot write {out}: end its name with {' or '.join(suffixes(inputs))}, or give a folder."
             )
         targets[inputs] = out.with_suffix(""), out.suffix
     numbers = [f"-{n + 1}" for n in range(variations)] if variations > 1 else [""]

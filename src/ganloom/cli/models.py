@@ -69,7 +69,9 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument_group("singan").add_argument("--variety", type=float, metavar="V", help=VARIETY_HELP)
     add_truncation(parser.add_argument_group("stylegan2"))
     group = parser.add_argument_group("simswap, vec2face and arcface")
-    group.add_argument("--second-encoder", metavar="PATH", help="another encoder to judge identity with")
+    group.add_argument(
+        "--second-encoder", metavar="PATH", help="simswap, vec2face: another judge of identity"
+    )
     group.add_argument("--detector", metavar="DIR", help="simswap: MTCNN's weights, for errors by landmarks")
     group.add_argument(
         "--pairs", metavar="FILE", help="an LFW-style list of pairs among the pictures of --data"
@@ -120,7 +122,7 @@ def sample(
     count = (1 if options.get("reconstruction") else 16) if count is None else count
     require_range("count", count, 1)
     model = ganloom.load(**pick(options, "model", "device", "recipe"))
-    require_accepted(options, f"a {type(model).__name__} model", model.draw, model.stream)
+    require_accepted(options, f"{type(model).__name__} models", model.draw, model.stream)
     suffix = suffix or ("mp4" if model.fps else "png")
     names = [f"grid-{seed}"] if grid else [f"sample-{seed}-{index:04d}" for index in range(count)]
     paths = [out / f"{name}.{suffix}" for name in names]
@@ -140,7 +142,7 @@ def sample(
 
 def evaluate(as_json: bool = False, **options: Any) -> None:
     model = ganloom.load(**pick(options, "model", "device", "recipe"))
-    require_accepted(options, f"a {type(model).__name__} model", model.evaluate)
+    require_accepted(options, f"{type(model).__name__} models", model.evaluate)
     print_result(model.evaluate(**options), as_json)
 
 

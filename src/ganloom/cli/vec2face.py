@@ -18,7 +18,12 @@ def add_commands(commands: Commands) -> None:
         "inputs", type=Path, metavar="IMAGES", help="a picture, a folder, or an .npy of vectors"
     )
     add_variations(parser)
-    parser.add_argument("--noise", type=float, metavar="X", help="1 varies as one person's photos do")
+    parser.add_argument(
+        "--noise",
+        type=float,
+        metavar="X",
+        help="1 varies as one person's photos do (default with --variations)",
+    )
     add_strict(parser)
     parser = add("dataset", dataset, "write a folder for each of many invented people", seeded=False)
     add_options(parser, Request)

@@ -91,6 +91,8 @@ def resolve(
         for name in layer:
             if name not in values:
                 hint = suggest(name, values) or " `ganloom train RECIPE --help` lists the options."
+                if origin and isinstance(record := table.get("run"), dict) and "recipe" in record:
+                    hint = f" That file is for {record['recipe']}."
                 raise InputError(f"Unknown option {name}{origin}.{hint}")
 
     preset = next(

@@ -31,7 +31,9 @@ class Training(Section):
     @model_validator(mode="after")
     def _microbatch_divides_batch(self) -> Self:
         if self.microbatch and self.batch % self.microbatch:
-            raise ValueError(f"train.microbatch ({self.microbatch}) must divide train.batch ({self.batch})")
+            raise ValueError(
+                f"train.microbatch ({self.microbatch}) must divide train.batch ({self.batch}), so set both"
+            )
         return self
 
 

@@ -72,9 +72,8 @@ def lead(
         step = trainer.at.step
         if superseded := folder.rewind(step):
             terminal.say(f"What came after step {step} is kept in {superseded}.")
-        sizes = (
-            f"{name} {sum(p.numel() for p in part.parameters()):,}" for name, part in recipe.named_children()
-        )
+        counts = {name: sum(p.numel() for p in part.parameters()) for name, part in recipe.named_children()}
+        sizes = (f"{name} {count:,}" for name, count in counts.items() if count)
         terminal.say(f"Networks, in parameters: {'; '.join(sizes)}")
         terminal.say(
             f"Training {record.recipe} ({recipe.settings.preset}) on {describe_device(device)} in "

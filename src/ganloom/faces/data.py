@@ -96,7 +96,9 @@ def read_faces(path: Path, side: int, options: FaceOptions) -> FaceSet:
     if count < 2 and options.hold_out:
         warnings.append("There are too few people to hold any out, so training uses them all.")
     if len(photos) == len(files):
-        warnings.append("Every picture counts as another person. Give each person a sub-folder, if you can.")
+        warnings.append(
+            "Every picture counts as another person. Give a folder with a sub-folder for each of several."
+        )
     shuffled = sorted(photos, key=lambda name: (zlib.crc32(name.encode(errors="replace")), name))
     training, held_out = _divided(files, photos, shuffled[:count] if count > 1 else ())
     return FaceSet(

@@ -1,5 +1,6 @@
 """Any face recogniser as one differentiable function: aligned faces to identity vectors."""
 
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, NoReturn
@@ -84,8 +85,9 @@ class IdentityEncoder(Model):
         key = (people.files.fingerprint, people.files.shape, people.indices, mirror, self.device.type)
         return cached("identities", self.network, key, compute)
 
-    def embed(self, faces: Iterable[PictureLike]) -> Tensor:
+    def embed(self, faces: Iterable[PictureLike] | str | Path) -> Tensor:
         """The network's own vectors (count, length) of aligned faces. Take `centre` off to compare them."""
+        faces = [faces] if isinstance(faces, str | Path) else faces
         return self.vectors(aligned_face(face, None)[None] for face in faces) + self.centre.cpu()
 
     def draw(self, random: torch.Generator) -> NoReturn:
@@ -121,5 +123,10 @@ class IdentityEncoder(Model):
 def aligned_face(face: PictureLike, side: int | None) -> Tensor:
     """A picture that is a face crop already, as training would read it; by default at its own size."""
     picture = opaque(read_picture(face), 3)
+    if max(picture.shape[1:]) > 1.3 * min(picture.shape[1:]):
+        name = face if isinstance(face, str | Path) else "A picture"
+        warnings.warn(
+            f"{name} is too oblong for a face crop. Make one with `ganloom faces align`.", stacklevel=2
+        )
     side = side or min(picture.shape[1:])
     return picture if picture.shape[1:] == (side, side) else cover(picture, (side, side))

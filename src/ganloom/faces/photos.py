@@ -13,6 +13,8 @@ from ganloom.faces.settings import Template
 from ganloom.files import replacing, require_empty, write_atomically
 from ganloom.media.pictures import UnreadablePicture, decode_picture, opaque, to_pil
 
+NO_FACE = "no face was found"
+
 
 def align_faces(
     photos: str | Path,
@@ -49,7 +51,7 @@ def align_faces(
             with replacing(written[-1]) as file:
                 to_pil(crop).save(file, "PNG")  # a real photo still, so it is not marked as generated
     if not written:
-        example = "".join(f" ({name}: {cause})" for name, cause in list(skipped.items())[:1])
+        example = next((f" ({name}: {cause})" for name, cause in skipped.items() if cause != NO_FACE), "")
         raise InputError(
             f"No face was found in {photos}{example}. Give upright photos, or lower --smallest-face."
         )
@@ -65,4 +67,4 @@ def _crops(source: Source, name: str, finder: Detector, size: int, template: Tem
     except (OSError, UnreadablePicture) as error:
         return cause_of(error)
     faces = finder.find(photo)
-    return [Placement(face.landmarks, template).crop(photo, size) for face in faces] or "no face was found"
+    return [Placement(face.landmarks, template).crop(photo, size) for face in faces] or NO_FACE

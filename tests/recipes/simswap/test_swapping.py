@@ -60,6 +60,15 @@ def changed_slots(before, after):
 
 
 @pytest.mark.usefixtures("_slots")
+def test_a_pasted_face_takes_the_photos_light(run):
+    dim = Image.fromarray((np.asarray(row(1)) * [0.6, 0.45, 0.3]).astype(np.uint8))
+    result = ganloom.load(run).swap(row(2), dim, visible_label=False)
+    before, after = (np.asarray(photo)[12:42, 12:36].mean((0, 1)) for photo in (dim, result))
+    assert result != dim
+    assert after == pytest.approx(before, abs=6)
+
+
+@pytest.mark.usefixtures("_slots")
 def test_the_main_face_all_faces_or_chosen_people_change_and_nothing_else(run):
     model, photo, source = ganloom.load(run), row(0, 3, 1), row(2)
     assert changed_slots(photo, model.swap(source, photo, visible_label=False)) == [True, False, False]

@@ -99,9 +99,18 @@ class Swapper:
             chosen = chosen[likeness >= self.match]
         if not len(chosen):
             return None
-        for index, result in zip(chosen, self.model(crops[chosen], self.sources[which[chosen]]), strict=True):
+        targets, usual = crops[chosen], self.model.average_faces.mean(0, keepdim=True).cpu()
+        # A model knows only the light of its training photos. An imported one has no average face.
+        given = self._lit_like(targets, usual) if usual.any() else targets
+        results = self._lit_like(self.model(given, self.sources[which[chosen]]), targets)
+        for index, result in zip(chosen, results, strict=True):
             photo = places[index].paste(photo, result, self.mask)
         return photo
+
+    def _lit_like(self, faces: Tensor, others: Tensor) -> Tensor:
+        """With a gain on each colour that gives the middle of each face the other's mean."""
+        own, wanted = (((x + 1) * self.mask**4).sum((2, 3), keepdim=True) + 1e-3 for x in (faces, others))
+        return ((faces + 1) * wanted / own - 1).clamp(-1, 1)
 
     def _vectors(self, pictures: list[PictureLike]) -> Tensor:
         return self.model.encoder.vectors(self._main_face(picture)[None] for picture in pictures)

@@ -191,5 +191,7 @@ def _warn_of_shortfalls(manifest: dict[str, Any], request: Request) -> None:
         )
     if missed := manifest["missing_a_goal"]:
         warnings.warn(
-            f"{missed:,} pictures miss an attribute's target. people.jsonl names them.", stacklevel=4
+            f"Pictures that miss an attribute's target: {missed:,}. {PEOPLE_FILE} names them. "
+            "Raise --tries, or ask for something nearer to the training photos.",
+            stacklevel=4,
         )

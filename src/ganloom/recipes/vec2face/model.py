@@ -78,10 +78,11 @@ class Vec2Face(FaceModel):
     ) -> list[Image.Image]:
         """Faces for an aligned picture, or for one identity vector (length,) as the encoder's file gives it.
 
-        `noise` varies the vector: by 1 as much as one person's photos do. Default: 0 for one face, else 0.4.
+        `noise` varies the vector: by 1 as much as one person's photos do. Default: 0 for one face, else 1.
+        One face is turned as its vector suggests, and several at random.
         """
         require_range("variations", variations, 1)
-        noise = 0.4 * (variations > 1) if noise is None else noise
+        noise = float(variations > 1) if noise is None else noise
         require_range("noise", noise, 0)
         if isinstance(source, np.ndarray):
             source = torch.tensor(source)
@@ -97,7 +98,8 @@ class Vec2Face(FaceModel):
         for index in range(variations):
             random = generator_for(seed, "render", index)
             varied = self.space.varied(vector, torch.randn(vector.shape, generator=random), noise)
-            pictures.append(to_pil(self.faces(varied, random)[0]))
+            turns = self.turns_at(torch.rand(1, generator=random)) if variations > 1 else None
+            pictures.append(to_pil(self.faces(varied, random, turns)[0]))
         return pictures
 
     def read_vectors(self, path: Path) -> Tensor:
