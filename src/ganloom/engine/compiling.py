@@ -1,5 +1,6 @@
 """`--compile`: torch.compile for a recipe's networks. Loss functions and the engine stay plain Python."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
@@ -19,7 +20,11 @@ def compiled(recipe: nn.Module, is_wanted: bool) -> Iterator[None]:
         network.compile()
     _compiling = is_wanted
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.filterwarnings(
+                "ignore", "Dynamo detected a call to a `functools.lru_cache`"
+            )  # of constants
+            yield
     finally:
         _compiling = False
         for network in networks:

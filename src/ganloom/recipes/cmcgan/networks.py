@@ -24,6 +24,21 @@ def _squared(maps: Tensor) -> Tensor:
     return F.pad(maps, (0, side - width, 0, side - height)).contiguous(memory_format=torch.channels_last)
 
 
+class _ToCell(nn.Conv2d):
+    """From 2×2 to 1×1. Only the kernel's middle meets the input, and a matrix product skips the rest."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return F.linear(maps.flatten(1), self.weight[:, :, 1:3, 1:3].flatten(1), self.bias)[:, :, None, None]
+
+
+class _FromCell(nn.ConvTranspose2d):
+    """From 1×1 to 2×2, likewise."""
+
+    def forward(self, cells: Tensor, output_size: None = None) -> Tensor:  # type: ignore[override]
+        maps = (cells.flatten(1) @ self.weight[:, :, 1:3, 1:3].flatten(1)).unflatten(1, (-1, 2, 2))
+        return maps if self.bias is None else maps + self.bias[:, None, None]
+
+
 def _layer(
     convolution: type[nn.Module], inputs: int, outputs: int, norm: str | None, *form: int
 ) -> nn.Sequential:
@@ -49,10 +64,14 @@ class Generator(nn.Module):
         # On this single cell an instance norm would give zero, and blind the encoder. A layer norm keeps
         # the code from growing until it drowns the noise.
         last_norm = None if options.norm == "instance" else options.norm
-        self.encoder.append(_layer(nn.Conv2d, neck, options.code, last_norm).append(nn.LeakyReLU(0.2)))
+        self.encoder.append(_layer(_ToCell, neck, options.code, last_norm).append(nn.LeakyReLU(0.2)))
         widths = [options.code + condition, neck + condition, *reversed(_tower_widths(target, options.width))]
         self.decoder = nn.Sequential(
-            *(_layer(nn.ConvTranspose2d, *pair, options.norm).append(nn.ReLU()) for pair in pairwise(widths)),
+            _layer(_FromCell, widths[0], widths[1], options.norm).append(nn.ReLU()),
+            *(
+                _layer(nn.ConvTranspose2d, *pair, options.norm).append(nn.ReLU())
+                for pair in pairwise(widths[1:])
+            ),
             _layer(nn.ConvTranspose2d, widths[-1], target[0], None).append(nn.Tanh()),
         )
 
