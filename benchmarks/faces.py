@@ -21,12 +21,12 @@ STEPS = 8
 class Straightforward(SimSwapRecipe):
     """The same networks and losses. Like the trainers, it encodes real photos in every phase."""
 
-    def _task(self, batch, is_swap):
-        task = super()._task(batch, is_swap)
+    def _task(self, batch, is_swap, disguised):
+        task = super()._task(batch, is_swap, disguised)
         with torch.no_grad():
             self.encoder(self.data.training.pictures(batch.examples["other" if is_swap else "same"].tolist()))
             if is_swap and self.generator.stem[0].weight.requires_grad:  # the cycle needs the target's too
-                self.encoder(task[0])
+                self.encoder(task.target)
         return task
 
 
@@ -61,15 +61,16 @@ def video(model, data, detector):
     photos, rows = sorted(data.iterdir()), []
     photo = Image.open(photos[0]).convert("RGB").resize((360, 480))
 
-    def frames(count):
-        for index in range(count):
-            frame = Image.new("RGB", (640, 480), "grey")
-            frame.paste(photo, (abs(index % 200 - 100) * 2, 0))
-            yield frame
+    # Few frames are kept, since a command's peak memory starts from this process's.
+    drift = [Image.new("RGB", (640, 480), "grey") for _ in range(25)]
+    for index, frame in enumerate(drift):
+        frame.paste(photo, (2 * index, 0))
 
     with tempfile.TemporaryDirectory() as scratch:
         for count in (50, 500):
-            clip = write_video(Path(scratch) / f"{count}.mp4", list(frames(count)), preset="ultrafast")
+            clip = write_video(
+                Path(scratch) / f"{count}.mp4", (drift + drift[::-1]) * (count // 50), preset="ultrafast"
+            )
             files = ("--source", photos[-1], "--target", clip, "--out", clip.with_stem(f"{count}-swapped"))
             cost = ganloom_command("simswap", "swap", model, *files, "--detector", detector)
             rows.append({"frames": count, "seconds": cost.seconds, "peak GB": cost.peak_gb})

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from operator import itemgetter
 from pathlib import Path
 
 import torch
@@ -79,37 +80,49 @@ def _killed(recipe):
 
 
 def scaling(recipes):
-    """Two processes of one thread against one, each with the `cpu` preset's batch."""
+    """Two processes of one thread against one, each with the `cpu` preset's batch.
+
+    Two that exchange nothing show what the machine itself allows.
+    """
     rows = []
     for recipe in recipes:
-        turns = [[_launched(recipe, processes) for processes in (1, 2)] for _ in range(2)]
-        one, two = (min(column, key=lambda result: result["step"]) for column in zip(*turns, strict=True))
+        ways = (("timed_rank", 1), ("timed_rank", 2), ("timed_alone", 2))
+        turns = [[_launched(recipe, *way) for way in ways] for _ in range(3)]
+        one, two, apart = (sorted(column, key=itemgetter("step"))[1] for column in zip(*turns, strict=True))
         rows.append(
             {
                 "recipe": recipe,
                 "ms/step, 1 process": 1000 * one["step"],
                 "ms/step, 2 processes": 1000 * two["step"],
                 "efficiency": f"{one['step'] / two['step']:.0%}",
+                "without exchanges": f"{one['step'] / apart['step']:.0%}",
                 "exchanges, with waiting": f"{two['exchanging'] / two['step']:.1%}",
             }
         )
     return rows
 
 
-def _launched(recipe, processes):
+def _launched(recipe, benchmark, processes):
     launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     command = [
         f"--nproc-per-node={processes}",
         "-m",
         "benchmarks.robustness",
-        "timed_rank",
+        benchmark,
         "--recipes",
         recipe,
     ]
     output = subprocess.check_output(
         [*launcher, *command], env=os.environ | {"OMP_NUM_THREADS": "1"}, text=True
     )
-    return next(json.loads(line) for line in output.splitlines() if line.startswith("{"))
+    return max(
+        (json.loads(line) for line in output.splitlines() if line.startswith("{")), key=itemgetter("step")
+    )
+
+
+def timed_alone(recipes):
+    del os.environ["RANK"]
+    timed_rank(recipes)
 
 
 def timed_rank(recipes):
@@ -141,9 +154,8 @@ def timed_rank(recipes):
             runner.step(Progress(stage, step, None))
             world.maximum(0, 0)  # as the loop does, for its clock and signals
     if world.rank == 0:
-        print(
-            json.dumps({"step": (time.perf_counter() - started) / step, "exchanging": sum(exchanging) / step})
-        )
+        result = {"step": (time.perf_counter() - started) / step, "exchanging": sum(exchanging) / step}
+        sys.stdout.write(json.dumps(result) + "\n")
     sys.exit()
 
 
@@ -178,7 +190,7 @@ def gradients(recipes, identity_encoder):
 if __name__ == "__main__":
     main(
         __doc__,
-        [kills, scaling, gradients, timed_rank],
+        [kills, scaling, gradients, timed_rank, timed_alone],
         recipes={"nargs": "+", "default": list(BUILT_IN)},
         identity_encoder={},
     )

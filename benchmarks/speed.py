@@ -138,8 +138,8 @@ def _overhead(recipe, options):
         return values or step(runner, progress, *arguments)
 
     with tempfile.TemporaryDirectory() as scratch, patch.object(StageRunner, "step", both):
-        data, minutes = drawn_data(recipe, Path(scratch)), 0.4 if recipe == "singan" else 0.7
-        ganloom.train(recipe, data, Path(scratch) / "run", minutes=minutes, device="cpu", **options)
+        data = drawn_data(recipe, Path(scratch))
+        ganloom.train(recipe, data, Path(scratch) / "run", minutes=0.7, device="cpu", **options)
     pairs = [(b[1] - a[1] - a[2], a[2]) for a, b in pairwise(marks) if a[0] == b[0]]
     # Going second is a little quicker, so each four steps, two of each order, make one figure.
     fours = [pairs[start : start + 4] for start in range(0, len(pairs) - 3, 4)]

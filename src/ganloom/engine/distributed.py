@@ -50,13 +50,19 @@ class World:
         for tensor, part in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
             tensor.copy_(part.view(tensor.shape))
 
-    def concatenate(self, rows: Tensor) -> Tensor:
+    def concatenate(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        """Each tensor's rows from all processes in turn, in one exchange."""
         if self.size == 1:
-            return rows
-        parts = [torch.empty_like(rows.contiguous()) for _ in range(self.size)]
+            return list(tensors)
+        flat = torch.cat([tensor.flatten().double() for tensor in tensors])
+        everyones = [torch.empty_like(flat) for _ in range(self.size)]
         with self._peer_failures():
-            dist.all_gather(parts, rows.contiguous())
-        return torch.cat(parts)
+            dist.all_gather(everyones, flat)
+        parts = torch.stack(everyones).split([tensor.numel() for tensor in tensors], dim=1)
+        return [
+            part.reshape(-1, *like.shape[1:]).to(like.dtype)
+            for part, like in zip(parts, tensors, strict=True)
+        ]
 
     def maximum(self, *values: int) -> list[int]:
         """Each value's largest over processes. It travels on the CPU, so it never stalls a GPU."""

@@ -63,7 +63,7 @@ class StageRunner:
         examples = [self._examples(progress.step * self.batch + start) for start in self.starts]
         carried: list[dict[str, Tensor]] = [{} for _ in self.starts]
         scalars: dict[str, list[Tensor]] = defaultdict(list)
-        gathered: dict[str, list[Tensor]] = defaultdict(list)
+        gathered: list[tuple[str, Tensor]] = []
         rates: dict[str, Tensor | float] = {}
         for phase in self.phases:
             if not phase.when(progress):
@@ -82,22 +82,31 @@ class StageRunner:
                     scalars[f"{phase.name}/{name}"] += [batch._reported[name] for batch in batches]
                 for name in batches[0]._gathered:
                     rows = torch.cat([batch._gathered[name] for batch in batches])
-                    gathered[f"{phase.name}/{name}"].append(self.world.concatenate(rows))
+                    gathered.append((f"{phase.name}/{name}", rows))
+        return self._conclude(progress, scalars, gathered) | rates
 
+    def _conclude(
+        self, progress: Progress, scalars: dict[str, list[Tensor]], gathered: list[tuple[str, Tensor]]
+    ) -> dict[str, Tensor | float]:
+        """Share the step's results among the processes, and give them to `after_step`."""
         numbers = torch.stack(
             [parts[0] if len(parts) == 1 else torch.stack(parts).mean() for parts in scalars.values()]
             or [self.zero]
         )
-        self.world.average([numbers])
+        numbers, *everyones = self.world.concatenate([numbers[None], *(rows for _, rows in gathered)])
+        numbers = numbers.mean(0)
         norms = [norm for name, parts in scalars.items() if name.endswith("/gradient_norm") for norm in parts]
         failed = reduce(torch.add, norms, self.zero).isnan().float()
         # What a skipped update measured must not spoil an average or a queue.
         results = dict(zip(scalars, numbers.nan_to_num(0, 0, 0).unbind(), strict=False))
-        results |= {name: torch.cat(rows).nan_to_num(0, 0, 0) for name, rows in gathered.items()}
+        by_name = defaultdict(list)
+        for (name, _), rows in zip(gathered, everyones, strict=True):
+            by_name[name].append(rows)
+        results |= {name: torch.cat(rows).nan_to_num(0, 0, 0) for name, rows in by_name.items()}
         reseed(self.device, self.seed, progress.stage, progress.step, "after")
         with torch.no_grad():
             self.recipe.after_step(progress, results)
-        return dict(zip(scalars, numbers.unbind(), strict=False)) | rates | {FAILED: failed}
+        return {**dict(zip(scalars, numbers.unbind(), strict=False)), FAILED: failed}
 
     def _examples(self, position: int) -> Any:
         if self.loader is None:

@@ -33,11 +33,17 @@ def average_gradients(parameters: list[Tensor], loss: Tensor, world: World) -> N
         return
     # A parameter that only some processes used counts as zero in the rest; one that none used stays
     # without a gradient, so that the optimiser skips it as it would in a single process.
-    used = world.maximum(*(parameter.grad is not None for parameter in parameters))
-    for parameter, is_used in zip(parameters, used, strict=True):
-        if is_used and parameter.grad is None:
-            parameter.grad = torch.zeros_like(parameter)
-    world.average([loss, *(parameter.grad for parameter in parameters if parameter.grad is not None)])
+    has_gradient = [parameter.grad is not None for parameter in parameters]
+    gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
+    if loss.device.type == "cpu":  # where every exchange takes a core from the work
+        shares = torch.tensor(has_gradient, dtype=torch.float32)
+        world.average([loss, shares, *gradients])
+        used = shares.tolist()
+    else:  # reading the shares back would make the host wait
+        used = world.maximum(*has_gradient)
+        world.average([loss, *gradients])
+    for parameter, gradient, is_used in zip(parameters, gradients, used, strict=True):
+        parameter.grad = gradient if is_used else None
 
 
 def running_statistics(network: nn.Module) -> list[Tensor]:
