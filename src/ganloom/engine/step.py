@@ -94,7 +94,7 @@ class StageRunner:
             or [self.zero]
         )
         numbers, *everyones = self.world.concatenate([numbers[None], *(rows for _, rows in gathered)])
-        numbers = numbers.mean(0)
+        numbers = numbers.mean(0) if self.world.size > 1 else numbers[0]
         norms = [norm for name, parts in scalars.items() if name.endswith("/gradient_norm") for norm in parts]
         failed = reduce(torch.add, norms, self.zero).isnan().float()
         # What a skipped update measured must not spoil an average or a queue.
@@ -134,17 +134,21 @@ class StageRunner:
                 terms = phase.loss(batch)
             loss = reduce(torch.add, (term.float() for term in terms.values()))
             scaler.scale(loss / len(batches) if len(batches) > 1 else loss).backward(inputs=parameters)
-            losses.append(loss.detach())
+            losses.append(loss.detach().clone() if self.world.size > 1 else loss.detach())
             for name, term in terms.items():
                 batch.report(name, term)
             statistics.collect()
-        total = reduce(torch.add, losses[1:], losses[0].clone())
+        total = reduce(torch.add, losses)
         average_gradients(parameters, total, self.world)
 
         scaler.unscale_(phase.optimizer)
         gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
-        norm = torch.stack(torch._foreach_norm(gradients)).norm() if gradients else torch.zeros_like(total)
-        is_bad = ~(norm + total).isfinite()
+        norm = (
+            torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+            if gradients
+            else torch.zeros_like(total)
+        )
+        is_bad = (norm + total).mul_(0).isnan()  # or infinite
         statistics.apply(self.world, is_bad)
         if self.clip:
             nn.utils.clip_grads_with_norm_(parameters, self.clip, norm)
