@@ -121,7 +121,7 @@ def _unused_part(store: dist.Store, world: World) -> dist.Store:
         name = store.get(f"answer/{name}").decode()
         store.add(f"{name}/answered", 1)
     else:
-        deadline = time.monotonic() + store.timeout.total_seconds()
+        deadline = time.monotonic() + dist.default_pg_timeout.total_seconds()
         while store.add(f"{name}/answered", 0) < world.size - 1:
             if time.monotonic() > deadline:
                 raise RunFailed("Not all processes have started. See the other machines' output.")
