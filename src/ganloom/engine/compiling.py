@@ -20,10 +20,8 @@ def compiled(recipe: nn.Module, is_wanted: bool) -> Iterator[None]:
         network.compile()
     _compiling = is_wanted
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", "Dynamo detected a call to a `functools.lru_cache`"
-            )  # of constants
+        with warnings.catch_warnings():  # those caches hold constants
+            warnings.filterwarnings("ignore", "Dynamo detected a call to a `functools.lru_cache`")
             yield
     finally:
         _compiling = False

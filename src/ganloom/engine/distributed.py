@@ -88,10 +88,9 @@ class World:
     def _peer_failures(self) -> Iterator[None]:
         try:
             yield
-        except RuntimeError:
-            raise LostContact(
-                self.cause_of_loss() or "Another process of this run has ended. Its own output says why."
-            ) from None
+        except RuntimeError as error:
+            unknown = f"Lost contact with another process of this run. See its own output. ({error})"
+            raise LostContact(self.cause_of_loss() or unknown) from None
 
 
 @contextmanager
