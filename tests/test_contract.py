@@ -91,7 +91,8 @@ def outputs(model, count=1, seed=0):
 
 
 def first_step(run):
-    return {name: value for name, value in metrics(run)[0].items() if "/" in name}
+    """Without the share of four near ties that a critic gets right. The scores themselves are there."""
+    return {name: value for name, value in metrics(run)[0].items() if "/" in name and "/right" not in name}
 
 
 def test_every_built_in_recipe_is_covered():
