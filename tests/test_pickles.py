@@ -49,6 +49,11 @@ def test_tensors_views_and_plain_values_are_read(written):
     assert (read["args"].state, read["rate"]) == ({"size": 8}, 0.5)
 
 
+def test_arrays_beside_the_weights_are_passed_over(written):
+    read = read_pickle(written({"weight": torch.ones(2), "random": np.random.RandomState(0).get_state()}))
+    assert read["weight"].tolist() == [1, 1]
+
+
 def test_a_pickled_module_gives_its_weights_through_stand_ins(written):
     module = torch.nn.Sequential(torch.nn.BatchNorm1d(2))
     names = ["torch.nn.modules.container.Sequential", "torch.nn.modules.batchnorm.BatchNorm1d"]

@@ -41,6 +41,11 @@ _ALWAYS_INERT = (
     "builtins.set",
     "__builtin__.set",
     "torch.nn.backends.thnn._get_thnn_function_backend",
+    # Trainers keep random states and histories as arrays, but no weights.
+    "numpy.dtype",
+    "numpy.ndarray",
+    "numpy.core.multiarray._reconstruct",
+    "numpy.core.numeric._frombuffer",
 )
 
 
@@ -190,7 +195,7 @@ class _Unpickler(pickle.Unpickler):
         qualified = f"{module}.{name}".replace("numpy._core", "numpy.core")
         if qualified in _STORAGE_TYPES:
             return qualified
-        if any(fnmatchcase(qualified, known) for known in (*self.inert, *_ALWAYS_INERT, "numpy.dtype")):
+        if any(fnmatchcase(qualified, known) for known in (*self.inert, *_ALWAYS_INERT)):
             return type(name, (Inert,), {})
         if qualified in ("collections.OrderedDict", "dnnlib.util.EasyDict"):
             return type(name, (_Table,), {})

@@ -83,17 +83,21 @@ def test_videos_are_resampled_to_one_rate(tmp_path):
     assert numbers(clips[len(clips) - 1]) == [10, 14, 18]
 
 
-def test_a_rotation_tag_is_honoured(tmp_path):
+@pytest.mark.parametrize("is_sideways", [False, True])
+@pytest.mark.parametrize(("across", "down"), [(1, 1), (-1, 1), (1, -1), (-1, -1)])
+def test_all_eight_orientation_tags_are_honoured(tmp_path, is_sideways, across, down):
     frame = Image.new("RGB", (32, 16))
-    frame.paste("white", (0, 0, 8, 16))
+    frame.paste("white", (0, 0, 8, 8))
     content = bytearray(write_video(tmp_path / "phone.mp4", [frame] * 6).read_bytes())
+    # The matrix shows the stored point (x, y) at (ax + cy, bx + dy).
+    a, b, c, d = (0, down, across, 0) if is_sideways else (across, 0, 0, down)
     matrix = content.rindex(b"tkhd") + 44
-    content[matrix : matrix + 20] = struct.pack(">5i", 0, 1 << 16, 0, -(1 << 16), 0)  # a quarter clockwise
+    content[matrix : matrix + 20] = struct.pack(">5i", a << 16, b << 16, 0, c << 16, d << 16)
     (tmp_path / "phone.mp4").write_bytes(content)
     picture = read(tmp_path)[0][0]
-    assert picture.shape == (3, 16, 8)
-    assert picture[:, :3].min() > 200
-    assert picture[:, 5:].max() < 50
+    assert picture.shape == ((3, 16, 8) if is_sideways else (3, 8, 16))
+    corners = {(x, y): picture[0, min(y, 0), min(x, 0)] for x in (1, -1) for y in (1, -1)}
+    assert [place for place, grey in corners.items() if grey > 128] == [(across, down)]
 
 
 def test_unusable_files_are_named_with_their_cause(tmp_path):

@@ -157,6 +157,12 @@ def test_deep_grey_keeps_its_transparency_and_32_bits_are_scaled():
     assert decode_picture(saved(Image.new("I", (1, 1), 2**30), "TIFF"))[0].item() == 0
 
 
+def test_a_signed_tiff_spans_black_to_white():
+    values = np.array([[-32768, 0, 32767]], np.int16)
+    content = saved(Image.fromarray(values.view(np.uint16)), "TIFF", tiffinfo={339: 2})  # 339: SampleFormat
+    assert decode_picture(content)[0].flatten().tolist() == pytest.approx([-1, 0, 1], abs=1e-4)
+
+
 def test_broken_exif_does_not_cost_the_picture():
     assert decode_picture(saved(corners(), "PNG", exif=b"Exif\0\0nonsense"))[1] == (64, 96)
 

@@ -70,12 +70,17 @@ def decode_picture(content: bytes | IO[bytes], enough: int | None = None) -> tup
 
 
 def from_pil(image: Image.Image, enough: int | None = None) -> Tensor:
+    tags = getattr(image, "tag_v2", {})
+    is_signed_16 = (tags.get(ExifTags.Base.SampleFormat), tags.get(ExifTags.Base.BitsPerSample)) == (
+        (2,),
+        (16,),
+    )
     if turn := _orientation(image):
         image = image.transpose(_UPRIGHTING[turn])
     factor = max(1, min(image.size) // (2 * enough)) if enough else 1
     profile = image.info.get("icc_profile")
     if image.mode.startswith(("I", "F")):  # Pillow would clip these to 8 bits
-        return _deep_grey(image, factor, profile)
+        return _deep_grey(image, factor, profile, black=-(2**15) if is_signed_16 else 0)
     # Before reducing, so that the mode it was saved in makes no difference.
     mode = (
         "RGBA" if image.has_transparency_data else {"1": "L", "L": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
@@ -99,8 +104,8 @@ def _orientation(image: Image.Image) -> int:
     return 0
 
 
-def _deep_grey(image: Image.Image, factor: int, profile: bytes | None) -> Tensor:
-    values = np.nan_to_num(np.asarray(image, dtype=np.float32), posinf=0, neginf=0)
+def _deep_grey(image: Image.Image, factor: int, profile: bytes | None, black: int) -> Tensor:
+    values = np.nan_to_num(np.asarray(image, dtype=np.float32), posinf=0, neginf=0) - black
     whites = (1, 255, 65535) if image.mode == "F" else (65535, 2**31)
     white = next((top for top in whites if values.max() <= top), whites[-1])
     layers = [values / white]

@@ -1,5 +1,6 @@
 """Reading a video's frames by their times, upright, without decoding more of it than is needed."""
 
+import struct
 import zlib
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -127,6 +128,20 @@ def _quarter_turns(frame: "VideoFrame") -> int:
     return round(frame.rotation / 90) % 4  # anticlockwise
 
 
+def _is_mirrored(frame: "VideoFrame") -> bool:
+    """Top to bottom and before it is turned, which with the turns covers every mirror image."""
+    from av.sidedata.sidedata import SideDataContainer
+
+    # frame.side_data would tie the frame into a cycle, and so keep its pixels until the next collection.
+    with suppress(
+        KeyError, ValueError
+    ):  # older PyAV raises the latter on any side data that it does not know
+        matrix = SideDataContainer(frame)["DISPLAYMATRIX"]  # type: ignore[call-arg]
+        a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
+        return bool(a * d < b * c)
+    return False
+
+
 def _shown_size(container: "InputContainer", frame: "VideoFrame") -> tuple[int, int]:
     width = max(1, round(frame.width * (container.streams.video[0].sample_aspect_ratio or 1)))
     return (width, frame.height) if _quarter_turns(frame) % 2 else (frame.height, width)
@@ -145,4 +160,5 @@ def to_picture(frame: "VideoFrame", size: tuple[int, int]) -> Tensor:
     pixels = frame.reformat(
         width, height, "rgba" if has_alpha else "rgb24", interpolation="AREA"
     ).to_ndarray()
+    pixels = pixels[::-1] if _is_mirrored(frame) else pixels
     return torch.from_numpy(np.rot90(pixels, turns).transpose(2, 0, 1).astype(np.float32)) / 127.5 - 1
