@@ -22,6 +22,12 @@ def train(pairs, tmp_path):
     return run
 
 
+def test_an_energy_weight_that_fixed_pairs_cannot_use_is_named(pairs):
+    for by_class in (False, True):
+        found = ganloom.check("cmcgan", pairs, loss={"energy": 5}, pairs={"by_class": by_class})
+        assert any("--loss.energy" in warning for warning in found["warnings"]) != by_class
+
+
 def test_the_published_parameter_counts():
     def count(network):
         """With the biases that instance norm cancels, which are left out."""

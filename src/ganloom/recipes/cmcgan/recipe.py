@@ -27,7 +27,7 @@ from ganloom.nets.muon import adam_or_muon
 from ganloom.recipes.cmcgan.importing import import_cmcgan
 from ganloom.recipes.cmcgan.model import CMCGAN, EXAMPLES, Spec, as_picture
 from ganloom.recipes.cmcgan.networks import PairCritic
-from ganloom.recipes.cmcgan.settings import CMCGANSettings
+from ganloom.recipes.cmcgan.settings import CMCGANSettings, Losses
 
 TEMPERATURE = 0.15
 
@@ -60,6 +60,10 @@ class CMCGANRecipe(Recipe):
         if settings.model.labels and not data.classes:
             raise InputError(
                 f"{path} has no classes. Leave --model.labels out, or sort the pairs into folders."
+            )
+        if not data.layout.by_class and settings.loss.energy not in (0, Losses().energy):
+            data.warnings.append(
+                "These pairs are fixed, so --loss.energy has no effect without --pairs.by-class."
             )
         data.held_out = choose_held_out(data, pairs.hold_out, pairs.hold_out_pattern)
         split = [item.recording in data.held_out for item in (*data.layout.pictures, *data.layout.sounds)]
