@@ -15,6 +15,7 @@ from PIL import Image, ImageDraw
 
 import ganloom
 from ganloom import InputError
+from ganloom.cli import main
 from ganloom.engine.archive import Archive
 from ganloom.engine.folder import RunFolder
 from ganloom.nets.backbones import FeatureMaps
@@ -22,6 +23,11 @@ from ganloom.nets.backbones import FeatureMaps
 ROOT = Path(__file__).parent.parent
 EXAMPLE = f"{ROOT / 'examples' / 'dcgan.py'}:DCGAN"
 TOY = f"{ROOT / 'tests' / 'toy.py'}:Toy"
+
+
+def run_here(*words):
+    """The exit status of a command, run in this process."""
+    return main(list(map(str, words)))
 
 
 def shared(relative):

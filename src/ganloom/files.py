@@ -36,6 +36,11 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         raise
 
 
+def numbered(stem: str | Path, index: int) -> str:
+    """Results count from 0, and sort in their order."""
+    return f"{stem}-{index:04d}"
+
+
 def read_text(path: Path) -> str:
     """UTF-8, or UTF-16 as Windows tools save it. Every kind of line end becomes a line feed."""
     try:

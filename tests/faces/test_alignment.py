@@ -1,4 +1,5 @@
 import cmath
+import shutil
 
 import pytest
 import torch
@@ -78,9 +79,18 @@ def test_align_mirrors_folders_and_names_photos_without_a_face(tmp_path, capsys,
     assert main(command) == 0
     assert "Skipped sky.png: no face was found" in capsys.readouterr().err
     assert sorted(path.name for path in (tmp_path / "out" / "a").iterdir()) == [
-        "both-face1.png",
-        "both-face2.png",
+        "both-0000.png",
+        "both-0001.png",
     ]
+
+
+@pytest.mark.parametrize(("used", "other"), [("arcface", "ffhq"), ("ffhq", "arcface")])
+def test_crops_remember_their_template_even_in_a_zip(tmp_path, used, other):
+    ganloom.align_faces(shared("data/portraits"), tmp_path / "crops", detector=mtcnn_folder(), template=used)
+    packed = shutil.make_archive(tmp_path / "crops", "zip", tmp_path / "crops")
+    assert ganloom.check("arcface", packed, faces={"template": used})["summary"].startswith("4 people")
+    with pytest.raises(InputError, match=f"--faces.template {used}"):
+        ganloom.check("arcface", packed, faces={"template": other})
 
 
 def test_a_missing_detector_says_what_to_give(tmp_path):

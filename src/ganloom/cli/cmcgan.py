@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import ganloom
 from ganloom.cli.applications import add_applications, load_as
-from ganloom.cli.jobs import add_strict, add_variations, output_paths, say_written, usable_files
+from ganloom.cli.jobs import add_format, add_strict, add_variations, output_paths, say_written, usable_files
 from ganloom.cli.parsing import Commands, add_label
 from ganloom.files import require_new
 
@@ -24,10 +24,18 @@ def add_commands(commands: Commands) -> None:
         add_variations(parser)
         add_strict(parser)
         add_label(parser)
+    add_format(to_images)
     to_sounds.add_argument("--spectrogram", action="store_true", help="also write each sound's spectrogram")
 
 
-def to_image(inputs: Path, out: Path, variations: int = 1, strict: bool = False, **options: Any) -> None:
+def to_image(
+    inputs: Path,
+    out: Path,
+    variations: int = 1,
+    strict: bool = False,
+    file_format: str | None = None,
+    **options: Any,
+) -> None:
     from ganloom.media.pictures import PICTURE_SUFFIXES
     from ganloom.media.sounds import SILENCE, read_sound
 
@@ -41,7 +49,7 @@ def to_image(inputs: Path, out: Path, variations: int = 1, strict: bool = False,
         return wave
 
     jobs = output_paths(
-        inputs, usable_files(inputs, read, strict), out, lambda _: PICTURE_SUFFIXES, variations
+        inputs, usable_files(inputs, read, strict), out, lambda _: PICTURE_SUFFIXES, variations, file_format
     )
     for file, paths in jobs.items():
         pictures = model.to_image(read(file), variations=variations, **options)

@@ -8,6 +8,7 @@ from typing import Any
 import ganloom
 from ganloom.cli.parsing import Commands, add_command
 from ganloom.config.settings import LENGTH_OPTIONS
+from ganloom.files import numbered
 
 PHOTO = Path(__file__).parent.parent / "assets" / "mountain-meadow.jpg"
 CREDIT = 'Photo: "aitzgorri" by Aitzol Berasategi, CC BY 4.0.'
@@ -40,7 +41,7 @@ def demo(out: Path | None = None, **options: Any) -> None:
 
     pictures, results = model.generate(SAMPLES), out / "results"
     for index, picture in enumerate(pictures):
-        ganloom.save(picture, results / f"sample-0-{index:04d}.png")
+        ganloom.save(picture, results / f"{numbered('sample-0', index)}.png")
     ganloom.save(contact_sheet(pictures), results / "grid-0.png")
     ganloom.save(model.generate(width=4 * SIZE)[0], results / "panorama.png")
     run = shlex.quote(str(out))

@@ -1,13 +1,14 @@
 """For commands that take a file or a folder, and write each file's result under its relative name."""
 
 import sys
+import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from ganloom.cli.parsing import Parser
 from ganloom.errors import InputError, require_range
-from ganloom.files import require_new
+from ganloom.files import numbered, require_new
 
 
 def add_strict(parser: Parser) -> None:
@@ -20,6 +21,18 @@ def add_variations(parser: Parser) -> None:
     parser.add_argument("--variations", type=int, metavar="N", help="results per input (default: 1)")
 
 
+def add_format(parser: Parser, *for_clips: str) -> None:
+    usual = "png" + (f", or {for_clips[0]}" if for_clips else "")
+    parser.add_argument(
+        "--format", dest="file_format", choices=("png", "jpg", "webp", *for_clips), help=f"(default: {usual})"
+    )
+
+
+def require_format(file: Path, file_format: str | None) -> None:
+    if file_format and file.suffix.lower().replace("jpeg", "jpg") != f".{file_format}":
+        raise InputError(f"{file} does not end in .{file_format}. Rename it, or leave --format out.")
+
+
 def usable_files(inputs: Path, read: Callable[[Path], Any], strict: bool) -> dict[Path, Path]:
     """Each file that `read` accepts, with its name within `inputs`. The others are named and skipped."""
     from ganloom.data.sources import Source
@@ -30,6 +43,8 @@ def usable_files(inputs: Path, read: Callable[[Path], Any], strict: bool) -> dic
         try:
             read(file)
         except InputError as error:
+            if file == inputs and zipfile.is_zipfile(file):
+                raise InputError(f"{file} is a zip file. Unpack it, and give the folder.") from None
             if strict or file == inputs:
                 raise
             print(f"Skipped: {error}", file=sys.stderr)
@@ -45,17 +60,21 @@ def output_paths(
     out: Path,
     suffixes: Callable[[Path], Sequence[str]],
     variations: int = 1,
+    file_format: str | None = None,
 ) -> dict[Path, list[Path]]:
     """A new path for each variation of each file. `suffixes` gives those allowed, the usual first.
 
-    For a single file, `out` may be the result's own name.
+    `file_format` applies wherever it is allowed. For a single file, `out` may be the result's own name.
     """
     from ganloom.data.sources import without_suffixes
     from ganloom.media import SUFFIXES
 
     require_range("variations", variations, 1)
+    asked = f".{file_format}"
+    if file_format and not any(asked in suffixes(file) for file in files):
+        raise InputError(f"No result of {inputs} can be written as {file_format}. Leave --format out.")
     targets = {
-        file: (out / stem, suffixes(file)[0])
+        file: (out / stem, asked if asked in suffixes(file) else suffixes(file)[0])
         for file, stem in zip(files, without_suffixes(files.values()), strict=True)
     }
     if inputs in files and out.suffix.lower() in SUFFIXES and not out.is_dir():
@@ -63,9 +82,12 @@ def output_paths(
             raise InputError(
                 f"Cannot write {out}: end its name with {' or '.join(suffixes(inputs))}, or give a folder."
             )
+        require_format(out, file_format)
         targets[inputs] = out.with_suffix(""), out.suffix
-    numbers = [f"-{n + 1}" for n in range(variations)] if variations > 1 else [""]
-    paths = {file: [Path(f"{stem}{n}{suffix}") for n in numbers] for file, (stem, suffix) in targets.items()}
+    paths = {
+        file: [Path(f"{numbered(stem, n) if variations > 1 else stem}{suffix}") for n in range(variations)]
+        for file, (stem, suffix) in targets.items()
+    }
     require_new(path for own in paths.values() for path in own)
     return paths
 

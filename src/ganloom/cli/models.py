@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import ganloom
-from ganloom.cli.jobs import add_strict, say_written
+from ganloom.cli.jobs import add_format, add_strict, require_format, say_written
 from ganloom.cli.parsing import (
     Commands,
     add_backbone,
@@ -17,7 +17,7 @@ from ganloom.cli.parsing import (
     print_result,
 )
 from ganloom.errors import require_accepted, require_range
-from ganloom.files import require_new
+from ganloom.files import numbered, require_new
 from ganloom.recipes import BUILT_IN
 
 VARIETY_HELP = "0 repeats the photo, 1 is pure noise (default: as trained)"
@@ -30,9 +30,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="the folder to write to")
     parser.add_argument("--count", type=int, metavar="N", help="how many (default: 16)")
     parser.add_argument("--grid", action="store_true", help="write one contact sheet instead")
-    parser.add_argument(
-        "--format", dest="suffix", choices=("png", "jpg", "webp", "mp4", "gif"), help="(default: png, or mp4)"
-    )
+    add_format(parser, "mp4", "gif")
     group = parser.add_argument_group("singan")
     group.add_argument(
         "--size", type=int, metavar="PX", help="the canvas's longer side; more of the scene fits"
@@ -113,7 +111,7 @@ def sample(
     count: int | None = None,
     seed: int = 0,
     grid: bool = False,
-    suffix: str | None = None,
+    file_format: str | None = None,
     **options: Any,
 ) -> None:
     from ganloom.media import SUFFIXES, require_suffix
@@ -123,10 +121,10 @@ def sample(
     require_range("count", count, 1)
     model = ganloom.load(**pick(options, "model", "device", "recipe"))
     require_accepted(options, f"{type(model).__name__} models", model.draw, model.stream)
-    suffix = suffix or ("mp4" if model.fps else "png")
-    names = [f"grid-{seed}"] if grid else [f"sample-{seed}-{index:04d}" for index in range(count)]
-    paths = [out / f"{name}.{suffix}" for name in names]
+    names = [f"grid-{seed}"] if grid else [numbered(f"sample-{seed}", index) for index in range(count)]
+    paths = [out / f"{name}.{file_format or ('mp4' if model.fps else 'png')}" for name in names]
     if len(paths) == 1 and out.suffix.lower() in SUFFIXES and not out.is_dir():
+        require_format(out, file_format)
         paths = [out]
     require_suffix(paths[0], is_clip=bool(model.fps))
     require_new(paths)

@@ -7,7 +7,7 @@ from typing import Any
 import ganloom
 from ganloom.cli.applications import add_applications, load_as
 from ganloom.cli.faces import add_finding
-from ganloom.cli.jobs import output_paths, say_written, usable_files
+from ganloom.cli.jobs import add_format, output_paths, say_written, usable_files
 from ganloom.cli.parsing import Commands
 from ganloom.errors import InputError
 
@@ -25,6 +25,7 @@ def add_commands(commands: Commands) -> None:
         "--aligned", action="store_true", help="all are face crops already, so no detector is needed"
     )
     add_finding(parser)
+    add_format(parser, "mp4", "mov", "mkv")
     parser.add_argument(
         "--person",
         action="append",
@@ -37,7 +38,9 @@ def add_commands(commands: Commands) -> None:
     )
 
 
-def swap(target: Path, out: Path, strict: bool = False, **options: Any) -> None:
+def swap(
+    target: Path, out: Path, strict: bool = False, file_format: str | None = None, **options: Any
+) -> None:
     from ganloom.media.editing import CONTAINERS, is_video
     from ganloom.media.pictures import PICTURE_SUFFIXES, read_picture
     from ganloom.recipes.simswap.model import SimSwap
@@ -47,7 +50,12 @@ def swap(target: Path, out: Path, strict: bool = False, **options: Any) -> None:
     files = usable_files(target, lambda file: is_video(file) or read_picture(file), strict)
     videos = set(filter(is_video, files))
     jobs = output_paths(
-        target, files, out, lambda file: list(CONTAINERS) if file in videos else PICTURE_SUFFIXES
+        target,
+        files,
+        out,
+        lambda file: list(CONTAINERS) if file in videos else PICTURE_SUFFIXES,
+        1,
+        file_format,
     )
     for file, (path,) in jobs.items():
         try:

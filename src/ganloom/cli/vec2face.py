@@ -6,7 +6,7 @@ from typing import Any
 
 import ganloom
 from ganloom.cli.applications import add_applications, load_as
-from ganloom.cli.jobs import add_strict, add_variations, output_paths, say_written, usable_files
+from ganloom.cli.jobs import add_format, add_strict, add_variations, output_paths, say_written, usable_files
 from ganloom.cli.parsing import Commands, add_options
 from ganloom.recipes.vec2face.request import Request
 
@@ -24,6 +24,7 @@ def add_commands(commands: Commands) -> None:
         metavar="X",
         help="1 varies as one person's photos do (default with --variations)",
     )
+    add_format(parser)
     add_strict(parser)
     parser = add("dataset", dataset, "write a folder for each of many invented people", seeded=False)
     add_options(parser, Request)
@@ -32,7 +33,14 @@ def add_commands(commands: Commands) -> None:
     )
 
 
-def render(inputs: Path, out: Path, variations: int = 1, strict: bool = False, **options: Any) -> None:
+def render(
+    inputs: Path,
+    out: Path,
+    variations: int = 1,
+    strict: bool = False,
+    file_format: str | None = None,
+    **options: Any,
+) -> None:
     from ganloom.media.pictures import PICTURE_SUFFIXES, read_picture
     from ganloom.recipes.vec2face.model import Vec2Face
 
@@ -44,7 +52,7 @@ def render(inputs: Path, out: Path, variations: int = 1, strict: bool = False, *
     else:
         files = usable_files(inputs, read_picture, strict)
         sources = {file: file for file in files}
-    jobs = output_paths(inputs, files, out, lambda _: PICTURE_SUFFIXES, variations)
+    jobs = output_paths(inputs, files, out, lambda _: PICTURE_SUFFIXES, variations, file_format)
     for file, paths in jobs.items():
         for face, path in zip(
             model.render(sources[file], variations=variations, **options), paths, strict=True

@@ -15,10 +15,10 @@ from ganloom.data.pictures import PictureFiles, read_pictures
 from ganloom.engine.recipe import Data
 from ganloom.errors import InputError
 from ganloom.faces.settings import FaceOptions
-from ganloom.files import read_text
+from ganloom.media.picture_files import open_picture
 
 MOST_HELD_OUT = 500
-TEMPLATE_FILE = ".template"
+TEMPLATE_KEY = "ganloom-template"  # of the PNG text in which `faces align` notes how it made a crop
 MANIFEST_FILE, PEOPLE_FILE = "manifest.json", "people.jsonl"  # what a synthetic set holds beside its pictures
 BATCH = 32  # pictures that are encoded at once
 
@@ -85,9 +85,8 @@ class FaceSet(Data):
 
 
 def read_faces(path: Path, side: int, options: FaceOptions) -> FaceSet:
-    if (path / TEMPLATE_FILE).is_file() and (used := read_text(path / TEMPLATE_FILE)) != options.template:
-        raise InputError(f"{path} was aligned to the template {used}. Train with --faces.template {used}.")
     files = _read_files(path, side, options.cache_mb)
+    _require_template(files, options.template)
     photos = _by_person(files.names)
     if len(photos) < 2:
         raise InputError(f"{path} holds one picture. Give a folder with a sub-folder for each person.")
@@ -134,6 +133,18 @@ def _read_files(path: Path, side: int, cache_mb: int) -> PictureFiles:
     for name in (MANIFEST_FILE, PEOPLE_FILE):
         files.skipped.pop(name, None)
     return files
+
+
+def _require_template(files: PictureFiles, template: str) -> None:
+    """Judged from up to 200 files all over the set. Crops from other programs say nothing, and pass."""
+    for name in files.names[:: -(-len(files) // 200)]:
+        with files.source.open(name) as file, open_picture(file) as image:
+            used = image.info.get(TEMPLATE_KEY, template)
+        if used != template:
+            raise InputError(
+                f"{files.path / name} was aligned to the template {used}, and not to {template}. "
+                f"Train with --faces.template {used}, or align its photo again."
+            )
 
 
 def _by_person(names: list[str]) -> dict[str, list[int]]:

@@ -3,14 +3,16 @@
 from pathlib import Path
 from typing import Any, get_args
 
+from PIL.PngImagePlugin import PngInfo
+
 from ganloom.data.sources import Source, without_suffixes
 from ganloom.engine.devices import choose_device
 from ganloom.errors import InputError, cause_of, require_range
 from ganloom.faces.alignment import Placement
-from ganloom.faces.data import TEMPLATE_FILE
+from ganloom.faces.data import TEMPLATE_KEY
 from ganloom.faces.detection import Detector
 from ganloom.faces.settings import Template
-from ganloom.files import replacing, require_empty, write_atomically
+from ganloom.files import numbered, replacing, require_empty
 from ganloom.media.pictures import UnreadablePicture, decode_picture, opaque, to_pil
 
 NO_FACE = "no face was found"
@@ -41,22 +43,21 @@ def align_faces(
     for name in source.names if strict else ():  # first, so that a refusal leaves nothing
         if isinstance(cause := _crops(source, name, finder, size, template), str):
             raise InputError(f"--strict refuses {source.path / name}: {cause}. Remove it, or drop --strict.")
-    written, skipped = [], {}
+    written, skipped, chunks = [], {}, PngInfo()
+    chunks.add_text(TEMPLATE_KEY, template)  # real photos still, so they are not marked as generated
     for name, stem in zip(source.names, without_suffixes(map(Path, source.names)), strict=True):
         if isinstance(crops := _crops(source, name, finder, size, template), str):
             skipped[name] = crops
             continue
-        for number, crop in enumerate(crops if all_faces else crops[:1], 1):
-            written.append(out / (f"{stem}-face{number}.png" if all_faces else f"{stem}.png"))
+        for number, crop in enumerate(crops if all_faces else crops[:1]):
+            written.append(out / f"{numbered(stem, number) if all_faces else stem}.png")
             with replacing(written[-1]) as file:
-                to_pil(crop).save(file, "PNG")  # a real photo still, so it is not marked as generated
+                to_pil(crop).save(file, "PNG", pnginfo=chunks)
     if not written:
         example = next((f" ({name}: {cause})" for name, cause in skipped.items() if cause != NO_FACE), "")
         raise InputError(
             f"No face was found in {photos}{example}. Give upright photos, or lower --smallest-face."
         )
-    if template != "arcface":  # so that training cannot take them for the usual ones
-        write_atomically(out / TEMPLATE_FILE, template.encode())
     return {"written": written, "skipped": skipped}
 
 

@@ -8,13 +8,8 @@ import torch.nn.functional as F
 
 import ganloom
 from ganloom import InputError
-from ganloom.cli import main
 from ganloom.media.pictures import from_pil
-from tests.support import tone
-
-
-def run(*words):
-    return main(list(map(str, words)))
+from tests.support import run_here, tone
 
 
 def listing(folder):
@@ -27,20 +22,37 @@ def test_to_image_mirrors_a_folder_and_skips_what_it_cannot_read(pair_run, pairs
         shutil.copy(pairs / "audio/red/take0.wav", tmp_path / "in" / name)
     (tmp_path / "in" / "notes.txt").write_text("no")
     command = ("cmcgan", "to-image", pair_run, tmp_path / "in", "--out", tmp_path / "out")
-    assert run(*command, "--strict") == 2
+    assert run_here(*command, "--strict") == 2
     assert not (tmp_path / "out").exists()
-    assert run(*command) == 0
+    assert run_here(*command) == 0
     assert "Skipped: Cannot read the sound" in capsys.readouterr().err
     assert listing(tmp_path / "out") == ["b.mp3.png", "b.wav.png", "deep/a.png"]
-    assert run(*command) == 2  # nothing is overwritten
+    assert run_here(*command) == 2  # nothing is overwritten
+
+
+def test_the_format_can_be_chosen_but_not_against_the_name(pair_run, pairs, tmp_path, capsys):
+    command = ("cmcgan", "to-image", pair_run, pairs / "audio/red/take0.wav", "--format", "webp", "--out")
+    assert run_here(*command, tmp_path / "a.png") == 2
+    assert "leave --format out" in capsys.readouterr().err
+    assert run_here(*command, tmp_path) == 0
+    assert listing(tmp_path) == ["take0.webp"]
+    assert (tmp_path / "take0.webp").read_bytes()[8:12] == b"WEBP"
+
+
+def test_a_zip_of_inputs_says_to_unpack_it(pair_run, pairs, tmp_path, capsys):
+    packed = shutil.make_archive(tmp_path / "sounds", "zip", pairs / "images")
+    assert run_here("cmcgan", "to-sound", pair_run, packed, "--out", tmp_path / "out") == 2
+    assert "Unpack it" in capsys.readouterr().err
 
 
 def test_to_sound_writes_variations_that_play(pair_run, pairs, tmp_path):
     flags = ("--out", tmp_path, "--variations", 2, "--spectrogram")
-    assert run("cmcgan", "to-sound", pair_run, pairs / "images/red/take0.png", *flags) == 0
-    assert listing(tmp_path) == [f"take0-{n}.{kind}" for n in (1, 2) for kind in ("spectrogram.png", "wav")]
-    assert (tmp_path / "take0-1.wav").read_bytes() != (tmp_path / "take0-2.wav").read_bytes()
-    with wave.open(str(tmp_path / "take0-1.wav")) as file:
+    assert run_here("cmcgan", "to-sound", pair_run, pairs / "images/red/take0.png", *flags) == 0
+    assert listing(tmp_path) == [
+        f"take0-000{n}.{kind}" for n in (0, 1) for kind in ("spectrogram.png", "wav")
+    ]
+    assert (tmp_path / "take0-0000.wav").read_bytes() != (tmp_path / "take0-0001.wav").read_bytes()
+    with wave.open(str(tmp_path / "take0-0000.wav")) as file:
         assert (file.getframerate(), file.getnframes()) == (
             8000,
             ganloom.load(pair_run).spec.spectrogram.samples,
@@ -61,7 +73,7 @@ def test_a_sample_has_four_paths_and_the_report_has_players(pair_run):
 
 
 def test_evaluate_judges_the_held_out_part(pair_run, pairs, tmp_path, capsys):
-    assert run("evaluate", pair_run, "--json") == 0
+    assert run_here("evaluate", pair_run, "--json") == 0
     result = json.loads(capsys.readouterr().out)
     assert (result["sounds"], result["chance"], result["labels_given"]) == (3, 1 / 3, False)
     assert result["real_picture_accuracy"] == result["real_sound_accuracy"] == 1

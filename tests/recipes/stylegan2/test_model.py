@@ -66,19 +66,8 @@ def test_the_commands(labelled_run, photo, small_backbone, tmp_path, capsys):
     assert np.load(tmp_path / "project.npy").shape == (16,)
     assert main(["singan", "animate", run, "--out", out]) == 2
     capsys.readouterr()
-    main(
-        [
-            "evaluate",
-            run,
-            "--count",
-            "8",
-            "--json",
-            "--backbone",
-            small_backbone[0],
-            "--backbone-weights",
-            str(small_backbone[1]),
-        ]
-    )
+    flags = ("--backbone", small_backbone[0], "--backbone-weights", str(small_backbone[1]))
+    main(["evaluate", run, "--count", "8", "--json", *flags])
     scores = json.loads(capsys.readouterr().out)
     assert (scores["backbone"], scores["samples"], scores["real_pictures"]) == ("test_resnet", 8, 7)
     assert scores["frechet_distance"] > scores["real_halves_frechet_distance"] > 0

@@ -7,14 +7,13 @@ import torch
 
 import ganloom
 from ganloom import InputError
-from ganloom.cli import main
 from ganloom.faces.scores import cosines
 from ganloom.faces.space import IdentitySpace
 from ganloom.randomness import generator_for
 from ganloom.recipes.vec2face.attributes import optimised
 from ganloom.recipes.vec2face.identities import separated_identities
 from ganloom.recipes.vec2face.people import Portraitist
-from tests.support import draw_faces, mtcnn_folder
+from tests.support import draw_faces, mtcnn_folder, run_here
 
 REQUEST = {"identities": 5, "per_identity": 3, "match": 0.99}
 
@@ -156,13 +155,7 @@ def test_render_takes_pictures_or_their_vectors_and_repeats(vec2face_run, model,
         ("d", tmp_path / "vectors.npy", 1),
     ):
         assert (
-            main(
-                [
-                    "vec2face",
-                    "render",
-                    *map(str, (vec2face_run, inputs, "--out", tmp_path / name, "--seed", seed)),
-                ]
-            )
+            run_here("vec2face", "render", vec2face_run, inputs, "--out", tmp_path / name, "--seed", seed)
             == 0
         )
     a, b, c, d = (files(tmp_path / name) for name in "abcd")
@@ -170,42 +163,20 @@ def test_render_takes_pictures_or_their_vectors_and_repeats(vec2face_run, model,
     assert (a.keys(), sorted(d)[-1]) == ({path.name for path in person.iterdir()}, "000003.png")
     np.save(tmp_path / "vectors.npy", np.zeros((2, 5)))
     assert (
-        main(
-            [
-                "vec2face",
-                "render",
-                str(vec2face_run),
-                str(tmp_path / "vectors.npy"),
-                "--out",
-                str(tmp_path / "e"),
-            ]
-        )
-        == 2
+        run_here("vec2face", "render", vec2face_run, tmp_path / "vectors.npy", "--out", tmp_path / "e") == 2
     )
 
 
 def test_the_commands_write_and_score_a_data_set(vec2face_run, tmp_path, capsys, monkeypatch):
-    assert (
-        main(
-            [
-                "vec2face",
-                "dataset",
-                str(vec2face_run),
-                "--identities=4",
-                "--per-identity=2",
-                f"--out={tmp_path}",
-                "--match=1",
-            ]
-        )
-        == 0
-    )
+    flags = ("--identities=4", "--per-identity=2", "--match=1", "--out", tmp_path)
+    assert run_here("vec2face", "dataset", vec2face_run, *flags) == 0
     assert "8 pictures of 4 people" in capsys.readouterr().out
     monkeypatch.setitem(
         ganloom.faces.settings.ArcFaceSettings.presets,
         "cpu",
         {"train.batch": 4, "recogniser": {"examples": 8, "width": 4}},
     )
-    assert main(["evaluate", str(vec2face_run), "--json", "--recogniser", f"--dataset={tmp_path}"]) == 0
+    assert run_here("evaluate", vec2face_run, "--json", "--recogniser", "--dataset", tmp_path) == 0
     scores = json.loads(capsys.readouterr().out)
     assert (scores["people"], scores["invented_people"]) == (2, 4)
     assert all(0 < scores[f"verification_trained_on_{name}"] <= 1.001 for name in ("synthetic", "real"))
