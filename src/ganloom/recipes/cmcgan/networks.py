@@ -28,7 +28,9 @@ class _ToCell(nn.Conv2d):
     """From 2×2 to 1×1. Only the kernel's middle meets the input, and a matrix product skips the rest."""
 
     def forward(self, maps: Tensor) -> Tensor:
-        return F.linear(maps.flatten(1), self.weight[:, :, 1:3, 1:3].flatten(1), self.bias)[:, :, None, None]
+        # A copy, and not a view: torch.compile misjudges how a norm's result lies in memory.
+        rows = maps.clone(memory_format=torch.contiguous_format).flatten(1)
+        return F.linear(rows, self.weight[:, :, 1:3, 1:3].flatten(1), self.bias)[:, :, None, None]
 
 
 class _FromCell(nn.ConvTranspose2d):
