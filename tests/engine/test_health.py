@@ -127,9 +127,21 @@ def test_a_critic_that_wins_by_memorising(tmp_path):
 
 @pytest.mark.slow
 def test_mode_collapse(pictures, tmp_path):
-    options = {"loss": {"gamma": 0}, "augment.kind": "off", "optim": {"rate": 0.3, "muon_rate": 0}}
-    ganloom.train("stylegan2", pictures, tmp_path, steps=200, **QUICK, **options)
-    assert_named(tmp_path, "Mode collapse", "--optim.rate")
+    """About every second such run collapses. Which ones do depends on the processor's rounding."""
+    reckless = {"train": {"batch": 1, "microbatch": 1}, "optim": {"rate": 0.3, "clip_fakes": 1}}
+    unguarded = {
+        "loss": {"gamma": 0, "path_length": 0, "mixing": 0},
+        "augment.kind": "off",
+        "critic.group": 1,
+    }
+    for seed in range(16):
+        run = tmp_path / str(seed)
+        model = ganloom.train(
+            "stylegan2", pictures, run, seed=seed, steps=300, **QUICK | reckless | unguarded
+        )
+        if model.generate(16).std(0).max() < 0.01:
+            return assert_named(run, "Mode collapse", "--optim.rate")
+    pytest.fail("no run collapsed")
 
 
 def test_a_generator_that_ignores_its_input(faces, face_encoder, tmp_path):

@@ -58,7 +58,7 @@ def test_a_painting_gains_the_photos_patches_and_keeps_its_layout(model, photo):
     ImageDraw.Draw(painting).rectangle((0, 26, 72, 48), fill=(70, 140, 40))
     before, after = read_picture(painting), read_picture(model.paint(painting))
     assert nearest_patch(after, photo) < 0.85 * nearest_patch(before, photo)
-    assert roughness(after) > 0.3 * roughness(photo)
+    assert roughness(after) > 0.25 * roughness(photo)  # 0.29 to 0.34 by the seed, and 0.2 without grain
     assert (resize(after, (6, 9)) - resize(before, (6, 9))).abs().mean() < 0.2
 
 
