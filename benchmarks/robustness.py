@@ -8,13 +8,13 @@ import subprocess
 import sys
 import tempfile
 import time
-from operator import itemgetter
 from pathlib import Path
 
 import torch
 
 import ganloom
 from benchmarks.measuring import CPU, built_recipe, drawn_data, main, main_stage, runner_of
+from benchmarks.speed import CYCLE
 from ganloom import Progress
 from ganloom.engine.distributed import World, connected
 from ganloom.engine.step import StageRunner
@@ -22,6 +22,7 @@ from ganloom.recipes import BUILT_IN, find_recipe
 from tests.support import final_state, metrics
 
 KILLS, STEPS = 20, 120
+TURNS = 24
 
 
 def kills(recipes):
@@ -82,52 +83,18 @@ def _killed(recipe):
 def scaling(recipes):
     """Two processes of one thread against one, each with the `cpu` preset's batch.
 
-    Two that exchange nothing show what the machine itself allows.
+    Two that exchange nothing show what the machine itself allows. The three take short turns, so that the
+    machine's drift falls on all alike.
     """
-    rows = []
-    for recipe in recipes:
-        ways = (("timed_rank", 1), ("timed_rank", 2), ("timed_alone", 2))
-        turns = [[_launched(recipe, *way) for way in ways] for _ in range(3)]
-        one, two, apart = (sorted(column, key=itemgetter("step"))[1] for column in zip(*turns, strict=True))
-        rows.append(
-            {
-                "recipe": recipe,
-                "ms/step, 1 process": 1000 * one["step"],
-                "ms/step, 2 processes": 1000 * two["step"],
-                "efficiency": f"{one['step'] / two['step']:.0%}",
-                "without exchanges": f"{one['step'] / apart['step']:.0%}",
-                "exchanges, with waiting": f"{two['exchanging'] / two['step']:.1%}",
-            }
-        )
-    return rows
-
-
-def _launched(recipe, benchmark, processes):
     launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    command = [
-        f"--nproc-per-node={processes}",
-        "-m",
-        "benchmarks.robustness",
-        benchmark,
-        "--recipes",
-        recipe,
-    ]
-    output = subprocess.check_output(
-        [*launcher, *command], env=os.environ | {"OMP_NUM_THREADS": "1"}, text=True
-    )
-    return max(
-        (json.loads(line) for line in output.splitlines() if line.startswith("{")), key=itemgetter("step")
-    )
-
-
-def timed_alone(recipes):
-    del os.environ["RANK"]
-    timed_rank(recipes)
+    command = [*launcher, "--nproc-per-node=2", "-m", "benchmarks.robustness", "timed_rank", "--recipes"]
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1"}
+    return [json.loads(subprocess.check_output([*command, recipe], env=one_thread)) for recipe in recipes]
 
 
 def timed_rank(recipes):
     """What `scaling` starts under torchrun."""
-    world, exchanging = World.from_environment(), []
+    world, kind, exchanging = World.from_environment(), find_recipe(recipes[0]), []
 
     def timed(exchange):
         def run(*arguments):
@@ -137,25 +104,41 @@ def timed_rank(recipes):
 
         return run
 
-    for name in ("average", "concatenate", "maximum"):
-        setattr(World, name, timed(getattr(World, name)))
-    kind = find_recipe(recipes[0])
-    with tempfile.TemporaryDirectory() as scratch, connected(world):
-        data = drawn_data(recipes[0], Path(scratch))
-        batch = built_recipe(kind, data, {}).settings.train.batch
+    def runner_in(world):
         recipe = built_recipe(kind, data, {"train": {"batch": batch * world.size, "microbatch": batch}})
-        stage, step = main_stage(recipe), 0
-        runner = StageRunner(recipe, stage, world, CPU)
-        runner.step(Progress(stage, 0, None))
+        return StageRunner(recipe, stage, world, CPU)
+
+    def turn(runner, number, ranks):
+        """Seconds per step of the slowest process, and those that this one spent in exchanges."""
+        world.maximum(0)
         exchanging.clear()
         started = time.perf_counter()
-        while step % 16 or not world.maximum(time.perf_counter() > started + 8)[0]:
-            step += 1
+        for step in range(CYCLE * number, CYCLE * (number + 1)) if world.rank < ranks else ():
             runner.step(Progress(stage, step, None))
-            world.maximum(0, 0)  # as the loop does, for its clock and signals
+            runner.world.maximum(0, 0)  # as the loop does, for its clock and signals
+        exchanged = sum(exchanging)
+        world.maximum(0)
+        return (time.perf_counter() - started) / CYCLE, exchanged / CYCLE
+
+    for name in ("average", "concatenate", "maximum"):
+        setattr(World, name, timed(getattr(World, name)))
+    with tempfile.TemporaryDirectory() as scratch, connected(world):
+        data = drawn_data(recipes[0], Path(scratch))
+        usual = built_recipe(kind, data, {})
+        batch, stage = usual.settings.train.batch, main_stage(usual)
+        ways = (runner_in(World()), 1), (runner_in(world), 2), (runner_in(World()), 2)
+        turns = [[turn(runner, number, ranks) for runner, ranks in ways] for number in range(TURNS + 1)]
+    (one, _), (two, exchanges), (apart, _) = torch.tensor(turns[1:]).mean(0).tolist()
+    row = {
+        "recipe": recipes[0],
+        "ms/step, 1 process": 1000 * one,
+        "ms/step, 2 processes": 1000 * two,
+        "efficiency": f"{one / two:.0%}",
+        "without exchanges": f"{one / apart:.0%}",
+        "exchanges, with waiting": f"{exchanges / two:.1%}",
+    }
     if world.rank == 0:
-        result = {"step": (time.perf_counter() - started) / step, "exchanging": sum(exchanging) / step}
-        sys.stdout.write(json.dumps(result) + "\n")
+        print(json.dumps(row))
     sys.exit()
 
 
@@ -190,7 +173,7 @@ def gradients(recipes, identity_encoder):
 if __name__ == "__main__":
     main(
         __doc__,
-        [kills, scaling, gradients, timed_rank, timed_alone],
+        [kills, scaling, gradients, timed_rank],
         recipes={"nargs": "+", "default": list(BUILT_IN)},
         identity_encoder={},
     )

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,6 +16,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from ganloom.engine.shared_memory import SharedMemory, shared_memory
 from ganloom.errors import RunFailed
 
 
@@ -23,7 +24,7 @@ class LostContact(RunFailed):
     """Another process has ended, and the cause lies there."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class World:
     """This process's place among the others. With one process every exchange is free."""
 
@@ -31,6 +32,7 @@ class World:
     size: int = 1
     local_rank: int = 0
     cause_of_loss: Callable[[], str | None] = lambda: None  # of another process, if it can be known
+    memory: SharedMemory | None = None  # while all are connected on one machine
 
     @classmethod
     def from_environment(cls) -> "World":
@@ -45,7 +47,10 @@ class World:
             return
         flat = torch.cat([tensor.flatten() for tensor in tensors])
         with self._peer_failures():
-            dist.all_reduce(flat)
+            if self.memory and flat.is_cpu:
+                self.memory.add_up(flat)
+            else:
+                dist.all_reduce(flat)
         flat /= self.size
         for tensor, part in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
             tensor.copy_(part.view(tensor.shape))
@@ -55,10 +60,7 @@ class World:
         if self.size == 1:
             return list(tensors)
         flat = torch.cat([tensor.flatten().double() for tensor in tensors])
-        everyones = [torch.empty_like(flat) for _ in range(self.size)]
-        with self._peer_failures():
-            dist.all_gather(everyones, flat)
-        parts = torch.stack(everyones).split([tensor.numel() for tensor in tensors], dim=1)
+        parts = self._gather(flat).split([tensor.numel() for tensor in tensors], dim=1)
         return [
             part.reshape(-1, *like.shape[1:]).to(like.dtype)
             for part, like in zip(parts, tensors, strict=True)
@@ -70,6 +72,8 @@ class World:
             return list(values)
         shared = torch.tensor(values)
         with self._peer_failures():
+            if self.memory:
+                return self.memory.gather(shared).amax(0).tolist()
             dist.all_reduce(shared, dist.ReduceOp.MAX)
         return shared.tolist()
 
@@ -84,11 +88,19 @@ class World:
                 dist.broadcast(torch.frombuffer(buffer, dtype=torch.uint8), src=0)
         return bytes(buffer)
 
+    def _gather(self, flat: Tensor) -> Tensor:
+        with self._peer_failures():
+            if self.memory and flat.is_cpu:
+                return self.memory.gather(flat)
+            everyones = [torch.empty_like(flat) for _ in range(self.size)]
+            dist.all_gather(everyones, flat)
+        return torch.stack(everyones)
+
     @contextmanager
     def _peer_failures(self) -> Iterator[None]:
         try:
             yield
-        except RuntimeError as error:
+        except (RuntimeError, ConnectionError, TimeoutError) as error:
             unknown = f"Lost contact with another process of this run. See its own output. ({error})"
             raise LostContact(self.cause_of_loss() or unknown) from None
 
@@ -101,12 +113,18 @@ def connected(world: World, store: dist.Store | None = None) -> Iterator[None]:
         return
     has_nccl = torch.cuda.is_available() and dist.is_nccl_available()
     backend = "cpu:gloo,cuda:nccl" if has_nccl else "gloo"
+    is_one_machine = store is not None or os.getenv("LOCAL_WORLD_SIZE") == str(world.size)
     store = store or _unused_part(next(dist.rendezvous("env://", world.rank, world.size))[0], world)
     dist.init_process_group(backend, store=store, rank=world.rank, world_size=world.size)
-    try:
+    with ExitStack() as held:
+        held.callback(dist.destroy_process_group)
+        if is_one_machine:
+            seconds = dist.default_pg_timeout.total_seconds()
+            with world._peer_failures():
+                world.memory = held.enter_context(
+                    shared_memory(world.rank, world.size, world.broadcast, seconds)
+                )
         yield
-    finally:
-        dist.destroy_process_group()
 
 
 def _unused_part(store: dist.Store, world: World) -> dist.Store:
