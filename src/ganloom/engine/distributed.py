@@ -118,6 +118,7 @@ def connected(world: World, store: dist.Store | None = None) -> Iterator[None]:
     dist.init_process_group(backend, store=store, rank=world.rank, world_size=world.size)
     with ExitStack() as held:
         held.callback(dist.destroy_process_group)
+        held.callback(setattr, world, "memory", None)
         if is_one_machine:
             seconds = dist.default_pg_timeout.total_seconds()
             with world._peer_failures():

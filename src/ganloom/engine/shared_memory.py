@@ -61,22 +61,26 @@ def _listen(link: socket.socket) -> None:
 def shared_memory(
     rank: int, size: int, broadcast: Callable[[bytes], bytes], timeout: float
 ) -> Iterator[SharedMemory | None]:
-    """None where the system offers none. It has no name, so nothing is left of it after a kill."""
+    """None where the system offers none. It has no name, so nothing is left of it after a kill.
+
+    `broadcast` waits for all, and gives them rank 0's bytes.
+    """
     # Rank 0 hands the memory out through a socket in a folder that only this user may enter.
     with ExitStack() as held:
         with ExitStack() as meeting:
             door = _open_door(meeting, size) if rank == 0 else None
             address = broadcast(os.fsencode(door[0].getsockname()) if door else b"")
             links = []
+            if address and not door:
+                links.append(held.enter_context(socket.socket(socket.AF_UNIX)))
+                links[0].connect(address)
+            broadcast(b"")  # which notices a dead process, as accept() would not
             if door:
                 listener, memory = door
-                listener.settimeout(timeout)
                 for _ in range(1, size):
                     links.append(held.enter_context(listener.accept()[0]))
                     socket.send_fds(links[-1], [b"."], [memory])
             elif address:
-                links.append(held.enter_context(socket.socket(socket.AF_UNIX)))
-                links[0].connect(address)
                 if not (received := socket.recv_fds(links[0], 1, 1)[1]):
                     raise ConnectionError("it has ended")
                 meeting.callback(os.close, memory := received[0])
