@@ -50,7 +50,8 @@ def test_tensors_views_and_plain_values_are_read(written):
 
 
 def test_arrays_beside_the_weights_are_passed_over(written):
-    read = read_pickle(written({"weight": torch.ones(2), "random": np.random.RandomState(0).get_state()}))
+    others = {"random": np.random.RandomState(0), "losses": np.ones(3), "scores": np.array([])}
+    read = read_pickle(written({"weight": torch.ones(2), **others}))
     assert read["weight"].tolist() == [1, 1]
 
 

@@ -44,6 +44,8 @@ _ALWAYS_INERT = (
     # Trainers keep random states and histories as arrays, but no weights.
     "numpy.dtype",
     "numpy.ndarray",
+    "numpy.random.*",
+    "__builtin__.bytes",  # an empty array's content
     "numpy.core.multiarray._reconstruct",
     "numpy.core.numeric._frombuffer",
 )
