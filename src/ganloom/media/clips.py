@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from av.container import OutputContainer
 
 CLIP_SUFFIXES = (".mp4", ".gif")
+BT_601 = 6  # FFmpeg's number of the matrix with which it turns RGB into YUV
 
 
 def encode_clip(frames: Tensor, suffix: str, fps: float) -> bytes:
@@ -42,6 +43,7 @@ def add_video_stream(container: "OutputContainer", size: tuple[int, int], rate: 
     """Browsers play H.264 with 4:2:0 chroma, which needs even sides."""
     stream = container.add_stream("libx264", rate=rate, options={"crf": "17"})
     stream.pix_fmt = "yuv420p"
+    stream.codec_context.colorspace = BT_601  # players would guess another for HD
     stream.height, stream.width = (side + side % 2 for side in size)
     return stream
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 CONTAINERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska"}
 _COPIED_SOUND = ("aac", "mp3", "ac3", "alac")  # which every one of those holds; the rest becomes AAC
+_UNTAGGED = 2  # FFmpeg's number for an unspecified colour matrix
 
 
 class Rewriter:
@@ -35,6 +36,10 @@ class Rewriter:
         source = video.streams.video[0]
         self.stream = add_video_stream(out, size, source.average_rate or source.guessed_rate or Fraction(25))
         self.stream.codec_context.time_base = self.tick = source.time_base or Fraction(1, 90_000)
+        ours, theirs = self.stream.codec_context, source.codec_context
+        ours.color_primaries, ours.color_trc = theirs.color_primaries, theirs.color_trc
+        if theirs.colorspace == _UNTAGGED:  # so that players guess for both alike
+            ours.colorspace = _UNTAGGED
         self.stamp: int | None = None
         known = [old for old in sound.streams.audio if old.codec_context is not None]
         if len(known) < len(sound.streams.audio):
