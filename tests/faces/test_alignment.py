@@ -57,6 +57,37 @@ def test_tracking_steadies_jitter_follows_moves_and_keeps_the_main_face():
     assert [face.landmarks[0, 0] for face in tracker.follow([newcomer, moved], 2.4)] == [20, 300]
 
 
+@pytest.mark.parametrize(
+    ("scenes", "chosen"),
+    [
+        (["Ab", "b", "Ab"], "A-A"),  # missed for a frame
+        (["Ab", *["b"] * 5], "A--bbb"),  # gone for good
+        (["Ab", "c", "c"], "Acc"),  # a cut
+        (["cb", *["db"] * 4], "cdddd"),  # a jump
+        (["b", "Ab", "Ab"], "bAA"),  # a much larger one comes in
+        (["b", "cb", "cb"], "bbb"),
+    ],
+)
+def test_a_bystander_does_not_take_over_from_the_main_face(scenes, chosen):
+    def face(name):
+        side = 300.0 if name.isupper() else 60.0
+        return Face(torch.tensor([0, 0, side, side]), torch.full((5, 2), 1000.0 * ord(name)), 1)
+
+    tracker = Tracker(only_main=True)
+    followed = [tracker.follow([*map(face, scene)], 0.4 * n) for n, scene in enumerate(scenes)]
+    assert (
+        "".join(chr(int(faces[0].landmarks[0, 0] / 1000)) if faces else "-" for faces in followed) == chosen
+    )
+
+
+def test_training_warns_of_unaligned_photos_and_nested_folders(tmp_path):
+    for folder in ("a/2019", "a/2020", "b/2019"):
+        ganloom.save(torch.zeros(3, 96, 64), tmp_path / folder / "photo.png")
+    said = " ".join(ganloom.check("arcface", tmp_path)["warnings"])
+    assert "`ganloom faces align`" in said
+    assert "innermost folder, such as a/2019" in said
+
+
 def test_aligned_faces_have_their_landmarks_on_the_template(tmp_path):
     detector = Detector(mtcnn_folder())
     result = ganloom.align_faces(shared("data/portraits"), tmp_path, detector=mtcnn_folder())

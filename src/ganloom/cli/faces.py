@@ -24,13 +24,13 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument(
         "--template", choices=get_args(Template), help="where the landmarks go (default: arcface)"
     )
-    parser.add_argument("--smallest-face", type=int, metavar="PX", help="(default: a twentieth of the photo)")
     parser.add_argument("--device", metavar="D", help="auto, cpu, cuda, cuda:N or mps")
 
 
 def add_finding(parser: Parser) -> None:
     parser.add_argument("--detector", metavar="DIR", help="MTCNN's weights (default: $GANLOOM_DETECTOR)")
     parser.add_argument("--all-faces", action="store_true", help="every face, and not only the main one")
+    parser.add_argument("--smallest-face", type=int, metavar="PX", help="(default: a twentieth of the photo)")
     add_strict(parser)
 
 

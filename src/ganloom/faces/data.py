@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from warnings import warn
 
 import torch
 from torch import Tensor
@@ -14,11 +15,10 @@ from ganloom.config.settings import Section
 from ganloom.data.pictures import PictureFiles, read_pictures
 from ganloom.engine.recipe import Data
 from ganloom.errors import InputError
-from ganloom.faces.settings import FaceOptions
-from ganloom.media.picture_files import open_picture
+from ganloom.faces.crops import check_crops
+from ganloom.faces.settings import FaceOptions, Template
 
 MOST_HELD_OUT = 500
-TEMPLATE_KEY = "ganloom-template"  # of the PNG text in which `faces align` notes how it made a crop
 MANIFEST_FILE, PEOPLE_FILE = "manifest.json", "people.jsonl"  # what a synthetic set holds beside its pictures
 BATCH = 32  # pictures that are encoded at once
 
@@ -86,17 +86,20 @@ class FaceSet(Data):
 
 def read_faces(path: Path, side: int, options: FaceOptions) -> FaceSet:
     files = _read_files(path, side, options.cache_mb)
-    _require_template(files, options.template)
+    warnings = [*files.warnings, *check_crops(files, options.template)]
     photos = _by_person(files.names)
     if len(photos) < 2:
         raise InputError(f"{path} holds one picture. Give a folder with a sub-folder for each person.")
     count = min(int(options.hold_out * len(photos)), MOST_HELD_OUT)
-    warnings = list(files.warnings)
     if count < 2 and options.hold_out:
         warnings.append("There are too few people to hold any out, so training uses them all.")
     if len(photos) == len(files):
         warnings.append(
             "Every picture counts as another person. Give a folder with a sub-folder for each of several."
+        )
+    if nested := next((name for name in photos if "/" in name), None):
+        warnings.append(
+            f"Each innermost folder, such as {nested}, counts as a person. Keep a person's pictures in one."
         )
     shuffled = sorted(photos, key=lambda name: (zlib.crc32(name.encode(errors="replace")), name))
     training, held_out = _divided(files, photos, shuffled[:count] if count > 1 else ())
@@ -112,11 +115,13 @@ def read_faces(path: Path, side: int, options: FaceOptions) -> FaceSet:
 
 
 def read_for_scoring(
-    path: Path, side: int, split: Split, strict: bool = False
+    path: Path, side: int, split: Split, strict: bool = False, template: Template | None = None
 ) -> tuple[People | None, People, str]:
     """The people that a model trained on, if they are at `path`; those to score it on; and who those are."""
     files = _read_files(path, side, FaceOptions().cache_mb)
     files.warn_of_skipped(strict)
+    for warning in check_crops(files, template):
+        warn(warning, stacklevel=2)
     photos = _by_person(files.names)
     if len(photos) < 2:
         raise InputError(f"{path} holds one picture. Give --data with a sub-folder for each person.")
@@ -133,18 +138,6 @@ def _read_files(path: Path, side: int, cache_mb: int) -> PictureFiles:
     for name in (MANIFEST_FILE, PEOPLE_FILE):
         files.skipped.pop(name, None)
     return files
-
-
-def _require_template(files: PictureFiles, template: str) -> None:
-    """Judged from up to 200 files all over the set. Crops from other programs say nothing, and pass."""
-    for name in files.names[:: -(-len(files) // 200)]:
-        with files.source.open(name) as file, open_picture(file) as image:
-            used = image.info.get(TEMPLATE_KEY, template)
-        if used != template:
-            raise InputError(
-                f"{files.path / name} was aligned to the template {used}, and not to {template}. "
-                f"Train with --faces.template {used}, or align its photo again."
-            )
 
 
 def _by_person(names: list[str]) -> dict[str, list[int]]:

@@ -30,6 +30,11 @@ class Face:
     def size(self) -> float:
         return float((self.box[2:] - self.box[:2]).mean())
 
+    @property
+    def prominence(self) -> float:
+        """Its size, allowing for doubt."""
+        return self.size * self.score**8
+
 
 class Detector(nn.Module):
     def __init__(self, folder: str | Path | None, smallest: int | None = None) -> None:
@@ -57,7 +62,7 @@ class Detector(nn.Module):
 
     @torch.no_grad()
     def find(self, photo: Tensor) -> list[Face]:
-        """The faces in a colour picture, the main one first: the largest, allowing for doubt."""
+        """The faces in a colour picture, the most prominent first."""
         boxes, scores = self._propose(photo)
         for name, side, threshold in (("rnet", 24, THRESHOLDS[1]), ("onet", 48, THRESHOLDS[2])):
             boxes = _squared(boxes)
@@ -71,7 +76,7 @@ class Detector(nn.Module):
         shares = points[0][kept].view(-1, 2, 5).transpose(1, 2)
         landmarks = looked_at[..., :2] + shares * (looked_at[..., 2:] - looked_at[..., :2])
         faces = map(Face, boxes, landmarks, scores.tolist())
-        return sorted(faces, key=lambda face: -face.size * face.score**8)
+        return sorted(faces, key=lambda face: -face.prominence)
 
     def landmarks_in_crops(self, faces: Tensor) -> Tensor:
         """(count, 5, 2) in units of the side, for aligned faces. It has gradients."""

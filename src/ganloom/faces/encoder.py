@@ -1,6 +1,5 @@
 """Any face recogniser as one differentiable function: aligned faces to identity vectors."""
 
-import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, NoReturn
@@ -14,10 +13,11 @@ from ganloom.config.settings import Section
 from ganloom.engine.model import Model
 from ganloom.errors import InputError
 from ganloom.faces import scores
+from ganloom.faces.crops import aligned_face
 from ganloom.faces.data import People, Split, read_for_scoring
 from ganloom.faces.pair_lists import score_pair_list
 from ganloom.faces.settings import Depths
-from ganloom.media.pictures import PictureLike, cover, opaque, read_picture
+from ganloom.media.pictures import PictureLike
 from ganloom.nets.faces.dlib import DlibResNet
 from ganloom.nets.faces.resnets import IResNet, SqueezedResNet
 from ganloom.nets.imagenet import to_imagenet
@@ -118,15 +118,3 @@ class IdentityEncoder(Model):
 
     def inputs_for_export(self, count: int) -> dict[str, Tensor]:
         return {"faces": torch.rand(count, 3, self.spec.side, self.spec.side) * 2 - 1}
-
-
-def aligned_face(face: PictureLike, side: int | None) -> Tensor:
-    """A picture that is a face crop already, as training would read it; by default at its own size."""
-    picture = opaque(read_picture(face), 3)
-    if max(picture.shape[1:]) > 1.3 * min(picture.shape[1:]):
-        name = face if isinstance(face, str | Path) else "A picture"
-        warnings.warn(
-            f"{name} is too oblong for a face crop. Make one with `ganloom faces align`.", stacklevel=2
-        )
-    side = side or min(picture.shape[1:])
-    return picture if picture.shape[1:] == (side, side) else cover(picture, (side, side))

@@ -9,7 +9,7 @@ from ganloom.data.sources import Source, without_suffixes
 from ganloom.engine.devices import choose_device
 from ganloom.errors import InputError, cause_of, require_range
 from ganloom.faces.alignment import Placement
-from ganloom.faces.data import TEMPLATE_KEY
+from ganloom.faces.crops import TEMPLATE_KEY
 from ganloom.faces.detection import Detector
 from ganloom.faces.settings import Template
 from ganloom.files import numbered, replacing, require_empty

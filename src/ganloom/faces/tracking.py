@@ -1,26 +1,51 @@
-"""Steadying faces' landmarks from one video frame to the next."""
+"""Following faces from one video frame to the next, and steadying their landmarks."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from ganloom.faces.detection import Face
 
 MEMORY_SECONDS = 0.15  # how long a still face's landmarks are averaged over
 QUICK_MOVE = 0.08  # of the face's size per frame; such a move is followed at once, so that nothing lags
+LOST_SECONDS = 1.0  # how long a face keeps its rank while it is blurred or covered
+MUCH_LARGER = 1.5  # a face this many times the main one's size takes its place
+
+
+@dataclass(eq=False)
+class _Track:
+    face: Face
+    first_seen: float
+    last_seen: float
+
+    def claim(self, faces: list[Face], seconds: float) -> None:
+        """Take the one of `faces` that continues this track out of the list, if there is one."""
+        before, elapsed = self.face.landmarks, max(seconds - self.last_seen, 1e-3)
+        moves = [float((face.landmarks - before).mean(0).norm()) / face.size for face in faces]
+        if moves and min(moves) < 0.5:
+            face = faces.pop(moves.index(min(moves)))
+            pace = min(1.0, elapsed / (elapsed + MEMORY_SECONDS) + (min(moves) / QUICK_MOVE) ** 2)
+            self.face, self.last_seen = replace(face, landmarks=before.lerp(face.landmarks, pace)), seconds
 
 
 class Tracker:
-    def __init__(self) -> None:
-        self.faces: list[Face] = []
-        self.seconds = 0.0
+    def __init__(self, only_main: bool = False) -> None:
+        self.only_main = only_main
+        self.tracks: list[_Track] = []  # the main face's first
 
     def follow(self, found: list[Face], seconds: float) -> list[Face]:
-        """The faces of the frame at `seconds`, smoothed. The main face stays first while it is in view."""
-        elapsed, known, new = max(seconds - self.seconds, 1e-3), [], list(found)
-        for before in self.faces:
-            moves = [float((face.landmarks - before.landmarks).mean(0).norm()) / face.size for face in new]
-            if moves and min(moves) < 0.5:
-                face = new.pop(moves.index(min(moves)))
-                pace = min(1.0, elapsed / (elapsed + MEMORY_SECONDS) + (min(moves) / QUICK_MOVE) ** 2)
-                known.append(replace(face, landmarks=before.landmarks.lerp(face.landmarks, pace)))
-        self.faces, self.seconds = known + new, seconds
-        return self.faces
+        """The faces of the frame at `seconds`, smoothed, the main one first."""
+        new = list(found)
+        for track in self.tracks:
+            track.claim(new, seconds)
+        self.tracks = [track for track in self.tracks if seconds - track.last_seen <= LOST_SECONDS]
+        self.tracks += [_Track(face, seconds, seconds) for face in new]
+        if not (seen := [track for track in self.tracks if track.last_seen == seconds]):
+            return []
+        largest = max(seen, key=lambda track: track.face.prominence)
+        if largest.face.prominence > MUCH_LARGER * self.tracks[0].face.size:
+            self.tracks.sort(key=lambda track: track is not largest)
+        # While the main face is missed, nobody who was beside it takes over. A new face does, as after a cut.
+        main = self.tracks[0]
+        heirs = [track for track in seen if track is main or track.first_seen > main.last_seen]
+        self.tracks.sort(key=lambda track: track is not main and track not in heirs)
+        shown = heirs[:1] if self.only_main else [track for track in self.tracks if track in seen]
+        return [track.face for track in shown]

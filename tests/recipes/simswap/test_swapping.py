@@ -1,4 +1,5 @@
 import re
+from functools import partial
 
 import av
 import numpy as np
@@ -11,6 +12,7 @@ from ganloom import InputError
 from ganloom.cli import main
 from ganloom.faces.alignment import template_points
 from ganloom.faces.detection import Face
+from ganloom.media.editing import edited_video
 from ganloom.media.marking import source_type
 from ganloom.media.sounds import inspect_sound
 from ganloom.nets.faces.resnets import IResNet
@@ -30,7 +32,7 @@ def run(faces, face_encoder, tmp_path_factory):
 class SlotDetector(torch.nn.Module):
     """Finds a face in each 48 px square of a row that is not black."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, smallest):
         super().__init__()
 
     def find(self, photo):
@@ -103,6 +105,47 @@ def test_a_video_keeps_its_sound_rate_and_faceless_frames(run, tmp_path, name, c
 
 
 @pytest.mark.usefixtures("_slots")
+def test_a_person_is_swapped_once_however_loose_the_match(run):
+    photo = row(0, 3, 1)
+    result = ganloom.load(run).swap(row(2), photo, visible_label=False, person=row(3), match=-1)
+    assert changed_slots(photo, result) == [False, True, False]
+
+
+@pytest.mark.parametrize(("matrix", "primaries", "transfer"), [(1, 1, 1), (9, 9, 18), (2, 2, 2)])
+def test_a_rewritten_video_keeps_its_colours(tmp_path, matrix, primaries, transfer):
+    """For HD, for a phone's HDR, and without tags."""
+    with av.open(tmp_path / "in.mp4", "w") as container:
+        stream = container.add_stream("libx264", 25, width=32, height=32)
+        tags = stream.codec_context
+        tags.colorspace, tags.color_primaries, tags.color_trc = matrix, primaries, transfer
+        planes = np.repeat(np.array([145] * 4 + [90, 80], np.uint8), 256).reshape(48, 32)
+        container.mux([*stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")), *stream.encode()])
+    with edited_video(tmp_path / "in.mp4", tmp_path / "out.mp4") as video:
+        for picture, _ in video.frames():
+            video.write(picture)
+
+    def shown(name):
+        with av.open(tmp_path / name) as container:
+            frame, tags = next(container.decode(video=0)), container.streams.video[0].codec_context
+            y, u, v = (bytes(plane)[0] for plane in frame.planes)
+            red, blue = {1: (0.2126, 0.0722), 9: (0.2627, 0.0593)}.get(tags.colorspace, (0.299, 0.114))
+            colour = [y + 2 * 219 / 224 * (1 - share) * (c - 128) for share, c in ((red, v), (blue, u))]
+            return colour, (tags.colorspace == 2, tags.color_primaries, tags.color_trc)
+
+    assert shown("out.mp4")[0] == pytest.approx(shown("in.mp4")[0], abs=4)
+    assert shown("out.mp4")[1] == shown("in.mp4")[1] == (matrix == 2, primaries, transfer)
+
+
+def test_smaller_faces_are_found_on_request(run):
+    portrait = Image.open(source := shared("data/portraits/portrait1.jpg"))
+    (photo := Image.new("RGB", (2000, 2000), "grey")).paste(portrait.resize((60, 80)), (100, 100))
+    swap = partial(ganloom.load(run).swap, source, photo, detector=mtcnn_folder(), visible_label=False)
+    with pytest.raises(InputError, match="--smallest-face"):
+        swap()
+    assert swap(smallest_face=30) != photo
+
+
+@pytest.mark.usefixtures("_slots")
 def test_a_variable_frame_rate_is_kept(run, tmp_path):
     times = [0, 0.04, 0.3, 0.35, 0.9]
     write_video(tmp_path / "in.mkv", [row(0)] * 5, times=times)
@@ -134,6 +177,14 @@ def test_aligned_folders_are_mirrored_and_marked_without_a_detector(run, faces, 
         p.relative_to(faces) for p in faces.rglob("*.png")
     }
     assert source_type(edited=True).encode() in (tmp_path / "person3" / "smiling_left.png").read_bytes()
+
+
+def test_crops_of_another_template_are_refused(run, tmp_path):
+    crops = ganloom.align_faces(shared("data/portraits"), tmp_path, detector=mtcnn_folder(), template="ffhq")
+    model = ganloom.load(run)
+    for use in (partial(model.swap, *crops["written"][:2], aligned=True), partial(model.evaluate, tmp_path)):
+        with pytest.raises(InputError, match="--template arcface"):
+            use()
 
 
 def test_a_real_portrait_changes_only_around_its_face(run):

@@ -180,3 +180,16 @@ def test_the_commands_write_and_score_a_data_set(vec2face_run, tmp_path, capsys,
     scores = json.loads(capsys.readouterr().out)
     assert (scores["people"], scores["invented_people"]) == (2, 4)
     assert all(0 < scores[f"verification_trained_on_{name}"] <= 1.001 for name in ("synthetic", "real"))
+
+
+@pytest.mark.parametrize(("separation", "any_fit"), [(0.3, True), (-0.9, False)])
+def test_a_model_with_little_room_is_still_scored(vec2face_run, separation, any_fit):
+    model = ganloom.load(vec2face_run)
+    model.space.separation.fill_(separation)
+    model.space.match.fill_(1)
+    with pytest.warns(UserWarning, match="invented people fit"):
+        scores = model.evaluate()
+    assert scores["psnr"] > 0
+    assert ("consistency" in scores) == (scores["invented_people"] > 1) == any_fit
+    with pytest.raises(ganloom.InputError, match="not 200"):
+        model.evaluate(count=200)

@@ -36,7 +36,9 @@ def evaluate(
     strict: bool,
 ) -> dict[str, Any]:
     require_range("count", count, 1)
-    training, people, who = read_for_scoring(data, model.spec.side, model.spec.split, strict)
+    training, people, who = read_for_scoring(
+        data, model.spec.side, model.spec.split, strict, model.spec.template
+    )
     judges = {"": model.encoder}
     if second_encoder:
         judges["second_encoder_"] = model.judge(second_encoder, people)

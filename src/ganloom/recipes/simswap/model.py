@@ -51,17 +51,19 @@ class SimSwap(FaceModel):
         person: PictureLike | Sequence[PictureLike] = (),
         match: float | None = None,
         detector: str | Path | None = None,
+        smallest_face: int | None = None,
         visible_label: bool = True,
     ) -> Image.Image:
         """`target` with the identity of `source` in its main face, in `all_faces`, or in those of `person`.
 
         Several sources go with as many persons. A face is a person's above the cosine `match`. With
-        `aligned`, all pictures are face crops; otherwise `detector` is the folder of MTCNN's weights, and
-        the result has a `visible_label`.
+        `aligned`, all pictures are face crops; otherwise `detector` is the folder of MTCNN's weights, which
+        finds faces from `smallest_face` pixels up, and the result has a `visible_label`.
         """
-        return to_pil(
-            Swapper(self, source, aligned, all_faces, person, match, detector, visible_label).photo(target)
+        swapper = Swapper(
+            self, source, aligned, all_faces, person, match, detector, smallest_face, visible_label
         )
+        return to_pil(swapper.photo(target))
 
     def swap_video(
         self,
@@ -74,12 +76,14 @@ class SimSwap(FaceModel):
         person: PictureLike | Sequence[PictureLike] = (),
         match: float | None = None,
         detector: str | Path | None = None,
+        smallest_face: int | None = None,
         visible_label: bool = True,
     ) -> None:
         """Like `swap`, from one video file to a new one, with the same sound and timing."""
-        Swapper(self, source, aligned, all_faces, person, match, detector, visible_label).video(
-            Path(target), Path(out)
+        swapper = Swapper(
+            self, source, aligned, all_faces, person, match, detector, smallest_face, visible_label
         )
+        swapper.video(Path(target), Path(out))
 
     def grid(self, faces: Tensor) -> Tensor:
         """Sources along the top, targets down the left, and each source on each target between them."""

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from ganloom.errors import InputError, require_range
 from ganloom.faces.alignment import Placement, face_mask
+from ganloom.faces.crops import aligned_face
 from ganloom.faces.detection import Detector, Face
-from ganloom.faces.encoder import aligned_face
 from ganloom.faces.scores import cosines
 from ganloom.faces.tracking import Tracker
 from ganloom.media.editing import edited_video
@@ -38,12 +38,14 @@ class Swapper:
         person: PictureLike | Sequence[PictureLike] = (),
         match: float | None = None,
         detector: str | Path | None = None,
+        smallest_face: int | None = None,
         visible_label: bool = True,
     ) -> None:
         sources, persons = _listed(source), _listed(person)
-        if aligned and (all_faces or persons or detector):
+        if aligned and (all_faces or persons or detector or smallest_face):
             raise InputError(
-                "With --aligned, each picture is one face. Leave out --all-faces, --person and --detector."
+                "With --aligned, each picture is one face. "
+                "Leave out --all-faces, --person, --detector and --smallest-face."
             )
         if all_faces and persons:
             raise InputError("--all-faces and --person each choose the faces. Give only one.")
@@ -56,14 +58,14 @@ class Swapper:
         self.match = float(model.space.match) if match is None else match
         require_range("match", self.match, -1, 1)
         self.model, self.all_faces, self.has_label = model, all_faces, visible_label and not aligned
-        self.detector = None if aligned else Detector(detector).to(model.device)
+        self.detector = None if aligned else Detector(detector, smallest_face).to(model.device)
         self.mask = face_mask(model.spec.side, model.spec.template)
         self.sources = self._vectors(sources).expand(len(persons) or 1, -1)
         self.persons = self._vectors(persons) if persons else None
 
     def photo(self, target: PictureLike) -> Tensor:
         if self.detector is None:
-            return self.model(aligned_face(target, self.model.spec.side)[None], self.sources)[0]
+            return self.model(self._main_face(target)[None], self.sources)[0]
         picture = read_picture(target)
         colour = split_alpha(picture)[0].expand(3, -1, -1)
         result = self._swapped(colour, self.detector.find(opaque(picture, 3)))
@@ -73,7 +75,7 @@ class Swapper:
         return with_label(result) if self.has_label else result
 
     def video(self, target: Path, out: Path) -> None:
-        tracker, changed = Tracker(), 0
+        tracker, changed = Tracker(only_main=not self.all_faces and self.persons is None), 0
         with edited_video(target, out) as video:
             for frame, seconds in video.frames():
                 if self.detector is None:
@@ -95,8 +97,10 @@ class Swapper:
         crops = torch.stack([place.crop(photo, self.model.spec.side) for place in places])
         chosen, which = torch.arange(len(faces)), torch.zeros(len(faces), dtype=torch.long)
         if self.persons is not None:
-            likeness, which = cosines(self.model.encoder.vectors([crops]), self.persons).max(1)
-            chosen = chosen[likeness >= self.match]
+            likenesses = cosines(self.model.encoder.vectors([crops]), self.persons)
+            # A person is in a picture once, so a stranger who passes for them beside them is left alone.
+            best, which = likenesses.masked_fill(likenesses < likenesses.amax(0), -2).max(1)
+            chosen = chosen[best >= self.match]
         if not len(chosen):
             return None
         targets, usual = crops[chosen], self.model.average_faces.mean(0, keepdim=True).cpu()
@@ -118,7 +122,7 @@ class Swapper:
     def _main_face(self, picture: PictureLike) -> Tensor:
         spec = self.model.spec
         if self.detector is None:
-            return aligned_face(picture, spec.side)
+            return aligned_face(picture, spec.side, spec.template)
         photo = opaque(read_picture(picture), 3)
         if not (faces := self.detector.find(photo)):
             raise _no_face(picture)
@@ -135,7 +139,8 @@ class Swapper:
 
 def _no_face(picture: PictureLike) -> NoFace:
     return NoFace(
-        f"No face was found in {_name(picture)}. Use one with an upright face, or --aligned for face crops."
+        f"No face was found in {_name(picture)}. Use one with an upright face, lower --smallest-face, "
+        "or give --aligned for face crops."
     )
 
 

@@ -1,6 +1,7 @@
 """Whether faces keep their identity, whether invented people are distinct and new, and what they teach."""
 
 import json
+import warnings
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,11 +21,12 @@ from ganloom.losses.similarity import ssim
 from ganloom.media.pictures import as_saved
 from ganloom.randomness import generator_for
 from ganloom.recipes.vec2face.dataset import DatasetFolder
+from ganloom.recipes.vec2face.identities import Crowded
 
 if TYPE_CHECKING:
     from ganloom.recipes.vec2face.model import Vec2Face
 
-PER_IDENTITY, PER_IDENTITY_TO_TEACH = 4, 20
+IDENTITIES, PER_IDENTITY, PER_IDENTITY_TO_TEACH = 200, 4, 20
 MOST_RECONSTRUCTED = 2000
 
 
@@ -41,11 +43,12 @@ def evaluate(
 ) -> dict[str, Any]:
     if dataset and count is not None:
         raise InputError("--count has an effect only without --dataset. Leave it out.")
-    require_range("count", count := 200 if count is None else count, 2)
+    if count is not None:
+        require_range("count", count, 2)
     if pairs and not recogniser:
         raise InputError("--pairs has an effect only with --recogniser. Add that, or leave it out.")
     side, split = model.spec.side, model.spec.split
-    training, people, who = read_for_scoring(data, side, split, strict)
+    training, people, who = read_for_scoring(data, side, split, strict, model.spec.template)
     listed = read_pair_list(Path(pairs), data, side) if pairs else None
     if training is None and model.training_data and model.training_data.exists():
         training = read_for_scoring(model.training_data, side, split)[0]
@@ -54,10 +57,11 @@ def evaluate(
         judges["second_encoder_"] = model.judge(second_encoder, people)
 
     result = _reconstruction(model, people, judges, seed)
+    facts = {"scored_on": who, "people": len(people.names), "seed": seed, "encoder": model.spec.encoder.kind}
     with TemporaryDirectory() as temporary:
-        if dataset is None:
-            pictures = PER_IDENTITY_TO_TEACH if recogniser else PER_IDENTITY
-            model.dataset(temporary, identities=count, per_identity=pictures, seed=seed)
+        pictures = PER_IDENTITY_TO_TEACH if recogniser else PER_IDENTITY
+        if dataset is None and not _invent(model, temporary, count, pictures, seed):
+            return result | {"invented_people": 0} | facts
         invented = read_for_scoring(Path(dataset or temporary), side, Split(), strict)[1]
         result |= _invented(model, invented) | _rejected_share(Path(dataset or temporary))
         if second_encoder and training is not None:
@@ -76,8 +80,19 @@ def evaluate(
                     else scores.verification(vectors, people.labels)
                 )
             result[f"verification_trained_on_{name}"] = accuracy
-    facts = {"scored_on": who, "people": len(people.names), "invented_people": len(invented.names)}
-    return result | facts | {"seed": seed, "encoder": model.spec.encoder.kind}
+    return result | {"invented_people": len(invented.names)} | facts
+
+
+def _invent(model: "Vec2Face", out: str, count: int | None, pictures: int, seed: int) -> bool:
+    """Whether there is a set to score. Few training people leave room for few invented ones."""
+    try:
+        model.dataset(out, identities=count or IDENTITIES, per_identity=pictures, seed=seed)
+    except Crowded as crowded:
+        if count:
+            raise
+        warnings.warn(f"Only {crowded.fitting} invented people fit. Train on more people.", stacklevel=1)
+        return crowded.fitting > 1 and _invent(model, out, crowded.fitting, pictures, seed)
+    return True
 
 
 def _reconstruction(

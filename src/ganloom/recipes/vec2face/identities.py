@@ -14,6 +14,15 @@ BLOCK = 2048  # vectors that are compared with as many others at once
 FULL = 0.002  # the space counts as full when no more than this share of candidates is accepted
 
 
+class Crowded(InputError):
+    def __init__(self, fitting: int, count: int, limit: float) -> None:
+        super().__init__(
+            f"Only about {fitting:,} identities fit at a separation of {limit:.2f}, not {count:,}. "
+            "Ask for fewer, give `vec2face dataset` a larger --separation, or train on more people."
+        )
+        self.fitting = fitting
+
+
 def separated_identities(space: IdentitySpace, real: Tensor, count: int, limit: float, seed: int) -> Tensor:
     """(count, length) on the CPU, with all cosines below `limit`. Memory is twice that, and one block."""
     device, length = space.between.device, len(space.between)
@@ -37,10 +46,7 @@ def separated_identities(space: IdentitySpace, real: Tensor, count: int, limit: 
             taken.append(units[kept])
         found += len(kept)
         if found < count and (fitting := _capacity(clear_share, occupied, found, count)) is not None:
-            raise InputError(
-                f"Only about {fitting:,} identities fit at a separation of {limit:.2f}, not {count:,}. "
-                "Ask for fewer, or give `vec2face dataset` a larger --separation."
-            )
+            raise Crowded(fitting, count, limit)
     del taken
     return torch.cat(chosen)
 

@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor
 
 from ganloom.errors import InputError, cause_of, require_range
-from ganloom.faces.encoder import aligned_face
+from ganloom.faces.crops import aligned_face
 from ganloom.faces.generating import FaceModel, FaceSpec
 from ganloom.media.pictures import PictureLike, to_pil
 from ganloom.randomness import generator_for
@@ -93,7 +93,7 @@ class Vec2Face(FaceModel):
                 )
             vector = source.float().cpu()[None] - self.encoder.centre.cpu()
         else:
-            vector = self.encoder.vectors([aligned_face(source, self.spec.side)[None]])
+            vector = self.encoder.vectors([aligned_face(source, self.spec.side, self.spec.template)[None]])
         pictures = []
         for index in range(variations):
             random = generator_for(seed, "render", index)
@@ -148,8 +148,9 @@ class Vec2Face(FaceModel):
         pairs: str | Path | None = None,
         strict: bool = False,
     ) -> dict[str, Any]:
-        """Score held-out people's reconstructions, and `count` (200) invented people or those in `dataset`.
+        """Score held-out people's reconstructions, and `count` invented people or those in `dataset`.
 
+        By default it invents 200, or as many as fit.
         With `recogniser`, train one on them and one on the real people, and verify real faces.
         """
         return evaluate(
