@@ -143,11 +143,12 @@ def test_it_learns_to_move_a_ball(tmp_path):
 
 
 def test_tracing_nears_the_real_paths_and_resumes_bit_for_bit(train, tmp_path):
-    options = {"trace": {"steps": 30, "samples": 64, "rate": 0.02}, "optim.steps": 2, "model.step_size": 0.8}
-    train(steps=None, keep_every=20, **options)
+    options = {"trace": {"steps": 90, "samples": 64, "rate": 0.02}, "optim.steps": 2, "model.step_size": 0.8}
+    train(steps=None, keep_every=80, **options)
     rows = metrics(tmp_path / "run")
-    assert [row["stage"] for row in rows] == ["tracing"] * 30 + ["motion"] * 2
-    assert rows[-1]["motion/trace"] < 0.7 * rows[0]["tracing/trace"]
+    assert [row["stage"] for row in rows] == ["tracing"] * 90 + ["motion"] * 2
+    distances = torch.tensor([row[f"{row['stage']}/trace"] for row in rows])
+    assert distances[-10:].mean() < 0.6 * distances[:10].mean()  # single batches vary by a fifth
     again = shutil.copytree(tmp_path / "run", tmp_path / "again")
-    ganloom.resume(again, from_step=20)
+    ganloom.resume(again, from_step=80)
     assert_same_state(again, tmp_path / "run")
