@@ -22,6 +22,7 @@ from ganloom.faces.recognition import RecognisingRecipe
 from ganloom.faces.settings import ArcFaceSettings
 from ganloom.media.pictures import contact_sheet
 from ganloom.randomness import preserved_random_state
+from ganloom.report.terminal import with_progress
 
 PREVIEWED_PHOTOS = 256
 
@@ -86,7 +87,9 @@ def quick_recogniser(people: People, device: torch.device, seed: int) -> Identit
     recipe = build(ArcFaceRecipe, settings, data).to(device)
     with preserved_random_state(device), torch.enable_grad():
         runner, steps = StageRunner(recipe, 0, World(), device), recipe.stages()[0].steps
-        for step in range(steps):
+        for step in with_progress(
+            range(steps), steps, f"training a recogniser on {len(people.names)} people"
+        ):
             runner.step(Progress(0, step, steps))
     assert isinstance(recipe.model, IdentityEncoder)
     return recipe.model.eval()

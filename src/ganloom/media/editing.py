@@ -16,7 +16,7 @@ from ganloom.media.containers import UnreadableMedia, open_container, packets
 from ganloom.media.marking import source_type
 from ganloom.media.picture_files import is_still_picture
 from ganloom.media.pictures import opaque
-from ganloom.media.video import decoded_frames, has_frames, inspect_video, to_picture
+from ganloom.media.video import VideoFacts, decoded_frames, has_frames, inspect_video, to_picture
 
 if TYPE_CHECKING:
     from av.container import InputContainer, OutputContainer
@@ -30,11 +30,14 @@ class Rewriter:
     """Take each of `frames`, and `write` its replacement."""
 
     def __init__(
-        self, video: "InputContainer", sound: "InputContainer", out: "OutputContainer", size: tuple[int, int]
+        self, video: "InputContainer", sound: "InputContainer", out: "OutputContainer", facts: VideoFacts
     ) -> None:
-        self.video, self.out, self.size = video, out, size
+        self.video, self.out, self.size = video, out, facts.size
+        self.length = round(facts.seconds * facts.rate)  # frames
         source = video.streams.video[0]
-        self.stream = add_video_stream(out, size, source.average_rate or source.guessed_rate or Fraction(25))
+        self.stream = add_video_stream(
+            out, self.size, source.average_rate or source.guessed_rate or Fraction(25)
+        )
         self.stream.codec_context.time_base = self.tick = source.time_base or Fraction(1, 90_000)
         ours, theirs = self.stream.codec_context, source.codec_context
         ours.color_primaries, ours.color_trc = theirs.color_primaries, theirs.color_trc
@@ -107,7 +110,7 @@ def edited_video(source: Path, out: Path) -> Iterator[Rewriter]:
     require_new([out])
     try:
         with source.open("rb") as file:
-            size = inspect_video(file).size
+            facts = inspect_video(file)
     except (OSError, UnreadableMedia) as error:
         raise InputError(f"Cannot read the video {source}: {cause_of(error)}. Give a playable one.") from None
     with (
@@ -119,6 +122,6 @@ def edited_video(source: Path, out: Path) -> Iterator[Rewriter]:
         av.open(written, "w", format=CONTAINERS[out.suffix.lower()]) as container,
     ):
         container.metadata["comment"] = source_type(edited=True)
-        rewriter = Rewriter(video, sound, container, size)
+        rewriter = Rewriter(video, sound, container, facts)
         yield rewriter
         rewriter.finish()

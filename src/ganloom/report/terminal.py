@@ -2,22 +2,27 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from pathlib import Path
+from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 SECONDS_BETWEEN_LINES = 10
+QUIET_SECONDS = 3
 WARNING = "Warning: "
+
+Item = TypeVar("Item")
 
 
 class Terminal:
-    def __init__(self) -> None:
+    def __init__(self, stderr: bool = False, unit: str = "step") -> None:
         # No markup: file names are the user's text.
-        self.console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+        self.console = Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+        self.unit = unit
         self.warnings: list[str] = []
         self.log: Path | None = None
         self.unwritten: list[str] = []
@@ -67,13 +72,12 @@ class Terminal:
             yield
 
     def advance_by_steps(self, stage: str, step: int, total: int) -> None:
-        speed = self._speed(stage, step)
-        self._show(stage, f"step {step}/{total}", step / total, speed, speed and (total - step) / speed)
+        position, speed = f"{self.unit} {step}/{total}", self._speed(stage, step)
+        self._show(stage, position, step / total, speed, speed and (total - step) / speed)
 
     def advance_by_time(self, stage: str, step: int, seconds: float, budget: float) -> None:
-        self._show(
-            stage, f"step {step}", seconds / budget, self._speed(stage, step), max(0, budget - seconds)
-        )
+        position, speed = f"{self.unit} {step}", self._speed(stage, step)
+        self._show(stage, position, seconds / budget, speed, max(0, budget - seconds))
 
     def _speed(self, stage: str, step: int) -> float:
         """Steps per second of late in this stage; 0 until two steps have been seen."""
@@ -88,9 +92,21 @@ class Terminal:
     def _show(self, stage: str, position: str, done: float, speed: float, seconds_left: float) -> None:
         detail = position
         if speed:
-            detail += f"  {speed:.3g} steps/s  {timedelta(seconds=round(seconds_left))} left"
+            detail += f"  {speed:.3g} {self.unit}s/s  {timedelta(seconds=round(seconds_left))} left"
         if self.bar:
             self.bar.update(self.bar.task_ids[0], completed=done, stage=stage, detail=detail)
         if speed and (done == 1 or time.monotonic() > self.last_line + SECONDS_BETWEEN_LINES):
             self.last_line = time.monotonic()
             (self._write if self.bar else self.say)(f"{stage}  {detail}")
+
+
+def with_progress(items: Iterable[Item], total: int, title: str, unit: str = "step") -> Iterator[Item]:
+    """For long work outside a run. Quick work shows nothing, and standard output is left to the result."""
+    terminal, quiet_until = Terminal(stderr=True, unit=unit), time.monotonic() + QUIET_SECONDS
+    with ExitStack() as shown:
+        for done, item in enumerate(items, 1):
+            yield item
+            if time.monotonic() >= quiet_until:
+                if not terminal.stage:
+                    shown.enter_context(terminal.progress_bar())
+                terminal.advance_by_steps(title, done, max(done, total))

@@ -17,6 +17,7 @@ from ganloom.faces.tracking import Tracker
 from ganloom.media.editing import edited_video
 from ganloom.media.label import with_label
 from ganloom.media.pictures import PictureLike, opaque, read_picture, split_alpha
+from ganloom.report.terminal import with_progress
 
 if TYPE_CHECKING:
     from ganloom.recipes.simswap.model import SimSwap
@@ -77,7 +78,7 @@ class Swapper:
     def video(self, target: Path, out: Path) -> None:
         tracker, changed = Tracker(only_main=not self.all_faces and self.persons is None), 0
         with edited_video(target, out) as video:
-            for frame, seconds in video.frames():
+            for frame, seconds in with_progress(video.frames(), video.length, target.name, "frame"):
                 if self.detector is None:
                     crop = self.photo(frame)[None]
                     result: Tensor | None = F.interpolate(crop, frame.shape[1:], mode="bicubic")[0]

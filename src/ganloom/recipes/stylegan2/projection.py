@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ganloom.nets.backbones import FeatureMaps
 from ganloom.nets.stylegan2.generator import Generator
+from ganloom.report.terminal import with_progress
 
 PEAK_RATE, JITTER = 0.1, 0.05  # the jitter is in units of the styles' deviation
 
@@ -28,7 +29,7 @@ def project(
         return [F.normalize(maps, dim=1) for maps in features(pictures[:, :3])] if features else []
 
     wanted = described(target[None])
-    for step in range(steps):
+    for step in with_progress(range(steps), steps, "projecting"):
         done = (step + 0.5) / steps
         optimizer.param_groups[0]["lr"] = (
             PEAK_RATE * min(1, done / 0.05) * math.sin(math.pi / 2 * min(1, (1 - done) / 0.25)) ** 2

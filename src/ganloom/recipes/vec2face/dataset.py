@@ -12,8 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 import safetensors.torch
 import torch
-from rich.console import Console
-from rich.progress import track
 from torch import Tensor
 
 from ganloom.cache import checksum_of
@@ -28,6 +26,7 @@ from ganloom.recipes.vec2face.attributes import FaceAttribute
 from ganloom.recipes.vec2face.identities import separated_identities
 from ganloom.recipes.vec2face.people import Portraitist
 from ganloom.recipes.vec2face.request import Request
+from ganloom.report.terminal import with_progress
 from ganloom.version import FORMAT_VERSION
 
 if TYPE_CHECKING:
@@ -122,10 +121,10 @@ def write_share(folder: DatasetFolder, portraitist: Portraitist, rank: int, proc
         portraitist.request.format,
     )
     numbers = [n for n in range(rank, len(identities), processes) if not folder.person(n).exists()]
-    console, threads = Console(stderr=True), torch.get_num_threads()
+    threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        for number in track(numbers, "People", console=console, disable=rank > 0 or not console.is_terminal):
+        for number in numbers if rank else with_progress(numbers, len(numbers), "inventing people", "folder"):
             pictures, rejected = portraitist.pictures(number, identities[number])
             partial, person = folder.work / f"{number:06d}", folder.person(number)
             partial.mkdir(exist_ok=True)
