@@ -1,6 +1,7 @@
 """Which examples a step sees: a function of the seed and the step, so resuming needs no loader state."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
+from threading import Barrier
 from typing import Any
 
 import torch
@@ -23,30 +24,32 @@ class Loader:
         self.examples, self.device, self.workers = examples, device, workers
         self.key = (seed, "data", stage)
         self.epoch, self.order = -1, torch.empty(0)
-        self.pool = ThreadPoolExecutor(workers) if workers else None
+        self.pool = _serial_workers(
+            max(1, workers)
+        )  # they do all reading, since rounding can depend on threads
         self.ahead: dict[tuple[int, int], Future[Any]] = {}
 
     def read(self, start: int, count: int) -> Any:
         """Positions `start` onward of the sequence, stacked on the device."""
-        future = self.ahead.pop((start, count), None)
-        stacked = future.result() if future else self._stacked(self._items(self._indices(start, count)))
+        stacked = (self.ahead.pop((start, count), None) or self._begin(start, count)).result()
         if self.device.type == "cpu":
             return stacked
         is_pinned = self.device.type == "cuda"
         return tree_map_only(torch.Tensor, lambda part: part.to(self.device, non_blocking=is_pinned), stacked)
 
     def read_ahead(self, start: int, count: int) -> None:
-        if self.pool:
-            indices, share = self._indices(start, count), -(-count // self.workers)
-            others = [
-                self.pool.submit(self._items, indices[n : n + share]) for n in range(share, count, share)
-            ]
-            # The pool starts its tasks in order, so those that this one waits for are running or done.
-            self.ahead[start, count] = self.pool.submit(
-                lambda: self._stacked(
-                    self._items(indices[:share]) + [i for part in others for i in part.result()]
-                )
+        if self.workers:
+            self.ahead[start, count] = self._begin(start, count)
+
+    def _begin(self, start: int, count: int) -> Future[Any]:
+        indices, share = self._indices(start, count), -(-count // max(1, self.workers))
+        others = [self.pool.submit(self._items, indices[n : n + share]) for n in range(share, count, share)]
+        # The pool starts its tasks in order, so those that this one waits for are running or done.
+        return self.pool.submit(
+            lambda: self._stacked(
+                self._items(indices[:share]) + [i for part in others for i in part.result()]
             )
+        )
 
     def _stacked(self, items: list[Any]) -> Any:
         """For a GPU in pinned memory, from which it is copied while the host goes on."""
@@ -70,3 +73,25 @@ class Loader:
                 self.order = torch.randperm(len(self.examples), generator=generator_for(*self.key, epoch))
             indices.append((int(self.order[offset]), epoch))
         return indices
+
+
+def _serial_workers(count: int) -> ThreadPoolExecutor:
+    """Threads in which PyTorch computes alone.
+
+    Otherwise each would keep an OpenMP team. With more members than cores, OpenMP lets the training's own
+    sleep between operations, which can halve its speed.
+    """
+    pool, everyone, threads = ThreadPoolExecutor(count), Barrier(count), torch.get_num_threads()
+
+    def go_serial() -> None:
+        torch.get_num_threads()  # a thread's first use of PyTorch would undo the next line
+        torch.set_num_threads(1)
+        everyone.wait()  # so that no thread takes two of these tasks
+
+    try:
+        for task in [pool.submit(go_serial) for _ in range(count)]:
+            task.result()
+    finally:
+        everyone.abort()
+        torch.set_num_threads(threads)  # which is also what later threads start with
+    return pool
