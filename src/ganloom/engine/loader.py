@@ -24,9 +24,8 @@ class Loader:
         self.examples, self.device, self.workers = examples, device, workers
         self.key = (seed, "data", stage)
         self.epoch, self.order = -1, torch.empty(0)
-        self.pool = _serial_workers(
-            max(1, workers)
-        )  # they do all reading, since rounding can depend on threads
+        # Even what is not read ahead is read there, since rounding can depend on the number of threads.
+        self.pool = _serial_workers(max(1, workers))
         self.ahead: dict[tuple[int, int], Future[Any]] = {}
 
     def read(self, start: int, count: int) -> Any:
