@@ -70,12 +70,7 @@ class World:
         """Each value's largest over processes. It travels on the CPU, so it never stalls a GPU."""
         if self.size == 1:
             return list(values)
-        shared = torch.tensor(values)
-        with self._peer_failures():
-            if self.memory:
-                return self.memory.gather(shared).amax(0).tolist()
-            dist.all_reduce(shared, dist.ReduceOp.MAX)
-        return shared.tolist()
+        return self._gather(torch.tensor(values)).amax(0).tolist()
 
     def broadcast(self, content: bytes = b"") -> bytes:
         """Rank 0's `content`, in every process."""

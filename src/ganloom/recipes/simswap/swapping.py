@@ -58,7 +58,8 @@ class Swapper:
             raise InputError("--match has an effect only with --person. Leave it out.")
         self.match = float(model.space.match) if match is None else match
         require_range("match", self.match, -1, 1)
-        self.model, self.all_faces, self.has_label = model, all_faces, visible_label and not aligned
+        self.model, self.has_label = model, visible_label and not aligned
+        self.only_main = not all_faces and not persons
         self.detector = None if aligned else Detector(detector, smallest_face).to(model.device)
         self.mask = face_mask(model.spec.side, model.spec.template)
         self.sources = self._vectors(sources).expand(len(persons) or 1, -1)
@@ -76,7 +77,7 @@ class Swapper:
         return with_label(result) if self.has_label else result
 
     def video(self, target: Path, out: Path) -> None:
-        tracker, changed = Tracker(only_main=not self.all_faces and self.persons is None), 0
+        tracker, changed = Tracker(self.only_main), 0
         with edited_video(target, out) as video:
             for frame, seconds in with_progress(video.frames(), video.length, target.name, "frame"):
                 if self.detector is None:
@@ -91,7 +92,7 @@ class Swapper:
 
     def _swapped(self, photo: Tensor, faces: list[Face]) -> Tensor | None:
         """None if none of `faces` is one to swap."""
-        faces = faces if self.all_faces or self.persons is not None else faces[:1]
+        faces = faces[:1] if self.only_main else faces
         if not faces:
             return None
         places = [Placement(face.landmarks, self.model.spec.template) for face in faces]
