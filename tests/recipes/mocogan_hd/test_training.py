@@ -147,6 +147,7 @@ def test_tracing_nears_the_real_paths_and_resumes_bit_for_bit(train, tmp_path):
     train(steps=None, keep_every=80, **options)
     rows = metrics(tmp_path / "run")
     assert [row["stage"] for row in rows] == ["tracing"] * 90 + ["motion"] * 2
+    assert rows[-1]["motion/trace"] < 0.7 * rows[0]["tracing/trace"]
     distances = torch.tensor([row[f"{row['stage']}/trace"] for row in rows])
     assert distances[-10:].mean() < 0.6 * distances[:10].mean()  # single batches vary by a fifth
     again = shutil.copytree(tmp_path / "run", tmp_path / "again")
