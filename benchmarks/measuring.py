@@ -113,19 +113,15 @@ class FlopCounter(TorchDispatchMode):
         return result
 
 
-def peak_gflops(device=CPU):
-    """The best rate of a large convolution."""
-    count = 16 if device == CPU else 1024
-    maps, weight = (
-        torch.randn(count, 128, 32, 32, device=device).contiguous(memory_format=torch.channels_last),
-        torch.randn(128, 128, 3, 3, device=device),
-    )
-    times = []
+def peak_gflops():
+    """The CPU's best rate of a large convolution."""
+    maps = torch.randn(16, 128, 32, 32).contiguous(memory_format=torch.channels_last)
+    weight, times = torch.randn(128, 128, 3, 3), []
     for _ in range(20):
-        started = clock(device)
+        started = clock()
         F.conv2d(maps, weight, padding=1)
-        times.append(clock(device) - started)
-    return 2 * weight.numel() * count * 32 * 32 / min(times) / 1e9
+        times.append(clock() - started)
+    return 2 * weight.numel() * 16 * 32 * 32 / min(times) / 1e9
 
 
 def print_table(rows: list[dict[str, object]]) -> None:

@@ -73,3 +73,11 @@ def discriminator(critic, pictures):
     channel = deviation.repeat_interleave(critic.group).view(-1, 1, 1, 1).expand(-1, 1, *x.shape[2:])
     x = conv(critic.last_conv, torch.cat([x, channel], dim=1), padding=1)
     return linear(critic.score, activate(linear(critic.hidden, x.flatten(1))))
+
+
+def install(recipe):
+    """Make a StyleGAN2 recipe train through these functions."""
+    generator, critic = recipe.generator, recipe.critic
+    generator.mapping.forward = lambda latents, labels: mapping(generator, latents)
+    generator.forward = lambda styles, noise: synthesis(generator, styles, noise)
+    critic.forward = lambda pictures, labels: discriminator(critic, pictures)

@@ -1,7 +1,4 @@
-"""Every recipe's speed, memory and engine overhead. Run it on an otherwise idle machine.
-
-`gpu` first runs the GPU tests, and then times the `gpu` presets in each precision.
-"""
+"""Every recipe's speed, memory and engine overhead. Run it on an otherwise idle machine."""
 
 import json
 import subprocess
@@ -29,8 +26,6 @@ from benchmarks.measuring import (
     runner_of,
 )
 from ganloom import Batch, Progress
-from ganloom.engine.compiling import compiled
-from ganloom.engine.devices import choose_device, fastest_kernels
 from ganloom.engine.step import StageRunner
 from ganloom.recipes import BUILT_IN, find_recipe
 
@@ -42,24 +37,21 @@ def options_for(recipe, identity_encoder):
     return {"identity_encoder": identity_encoder} if has_encoder else {}
 
 
-def measure(recipe, device, options):
+def measure(recipe, options):
     """One recipe's longest stage. Call it in a new process, so that the memory is its own."""
-    device = choose_device(device)
-    with tempfile.TemporaryDirectory() as scratch, fastest_kernels(device):
-        built = built_recipe(find_recipe(recipe), drawn_data(recipe, Path(scratch)), options).to(device)
+    with tempfile.TemporaryDirectory() as scratch:
+        built = built_recipe(find_recipe(recipe), drawn_data(recipe, Path(scratch)), options)
         stage = main_stage(built)
-        runner = runner_of(built, stage, device)
+        runner = runner_of(built, stage)
 
         def run(steps):
-            started = clock(device)
+            started = clock()
             for step in range(steps):
                 runner.step(Progress(stage, 960 + step, 1000))
-            return clock(device) - started
+            return clock() - started
 
-        with compiled(built, built.settings.compile):
-            run(2 if device.type == "cpu" else CYCLE)
-            seconds = min(run(CYCLE) for _ in range(2))
-        memory = torch.cuda.max_memory_allocated() / 1e9 if device.type == "cuda" else peak_gb()
+        run(2)
+        seconds, memory = min(run(CYCLE) for _ in range(2)), peak_gb()
         with FlopCounter() as counter:
             run(CYCLE)
         rate = counter.total / seconds / 1e9
@@ -69,7 +61,7 @@ def measure(recipe, device, options):
             "ms/step": 1000 * seconds / CYCLE,
             "examples/s": built.settings.train.batch * CYCLE / seconds,
             "GFLOP/s": rate,
-            "of the peak": f"{rate / peak_gflops(device):.0%}",
+            "of the peak": f"{rate / peak_gflops():.0%}",
             "peak GB": memory,
         }
 
@@ -80,21 +72,7 @@ def in_a_new_process(*arguments):
 
 
 def cpu(recipes, identity_encoder):
-    return [in_a_new_process(recipe, "cpu", options_for(recipe, identity_encoder)) for recipe in recipes]
-
-
-def gpu(recipes, identity_encoder):
-    if not torch.cuda.is_available():
-        sys.exit("PyTorch sees no CUDA device.")
-    failed = subprocess.call([sys.executable, "-m", "pytest", "-q", "-m", "gpu"])
-    print("The GPU tests", "FAILED." if failed else "passed.")
-    ways = [{"precision": precision} for precision in ("float32", "bfloat16", "float16")]
-    return [
-        in_a_new_process(recipe, "cuda", {"preset": "gpu", **way, **options_for(recipe, identity_encoder)})
-        | way
-        for recipe in recipes
-        for way in (*ways, {"precision": "bfloat16", "compile": True})
-    ]
+    return [in_a_new_process(recipe, options_for(recipe, identity_encoder)) for recipe in recipes]
 
 
 def bare_step(runner, examples, progress):
@@ -150,7 +128,7 @@ def _overhead(recipe, options):
 if __name__ == "__main__":
     main(
         __doc__,
-        [cpu, gpu, overhead],
+        [cpu, overhead],
         recipes={"nargs": "+", "default": list(BUILT_IN)},
         identity_encoder={"help": "for simswap and vec2face; by default they train their own"},
     )

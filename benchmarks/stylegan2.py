@@ -38,10 +38,7 @@ def runner_for(data, size, is_plain, reuse_fakes):
     }
     recipe = built_recipe(StyleGAN2Recipe, data, options)
     if is_plain:
-        generator, critic = recipe.generator, recipe.critic
-        generator.mapping.forward = lambda latents, labels: plain.mapping(generator, latents)
-        generator.forward = lambda styles, noise: plain.synthesis(generator, styles, noise)
-        critic.forward = lambda pictures, labels: plain.discriminator(critic, pictures)
+        plain.install(recipe)
     return runner_of(recipe)
 
 

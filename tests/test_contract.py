@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import zipfile
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -20,6 +21,7 @@ from torch.utils._pytree import tree_leaves
 import ganloom
 from ganloom import media
 from ganloom.engine.archive import Archive
+from ganloom.engine.graphs import graph_key
 from ganloom.engine.launch import build
 from ganloom.engine.record import Record
 from ganloom.engine.step import StageRunner
@@ -313,6 +315,71 @@ def test_a_gpu_is_not_waited_for_within_a_step(case, tmp_path, monkeypatch, prec
     monkeypatch.setattr(StageRunner, "step", strict)
     case.train(tmp_path / "run", device="cuda", precision=precision, steps=40)
     assert any(checked)
+
+
+class Launches(TorchDispatchMode):
+    """What a CUDA graph would freeze: each operation with its shapes and its plain arguments."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, function, types, arguments=(), options=None):
+        parts = [part for part in tree_leaves((arguments, options)) if not isinstance(part, torch.Generator)]
+        self.calls.append((function, [getattr(part, "shape", part) for part in parts]))
+        return function(*arguments, **(options or {}))
+
+
+def test_a_loss_depends_on_the_step_only_through_its_variant(case, tmp_path, monkeypatch):
+    if case.recipe == TOY:
+        pytest.skip("its rarely used layer is chosen by the data")
+    start, launches = StageRunner.__init__, defaultdict(list)
+
+    def recorded(phase, batch):
+        with Launches() as mode:
+            terms = phase.loss(batch)
+        launches[batch.progress.stage, batch._start, graph_key([phase], batch.progress)].append(mode.calls)
+        return terms
+
+    def started(runner, *arguments):
+        start(runner, *arguments)
+        runner.phases = [replace(phase, loss=partial(recorded, phase)) for phase in runner.phases]
+
+    monkeypatch.setattr(StageRunner, "__init__", started)
+    case.train(tmp_path / "run", steps=16)
+    assert max(map(len, launches.values())) >= 4
+    for calls in launches.values():
+        for later in calls[2:]:  # the first may fill caches
+            assert later == calls[1]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["float32", "float16"])
+def test_cuda_graphs_change_nothing_but_rounding(case, tmp_path, monkeypatch, precision):
+    if case.recipe in (TOY, EXAMPLE):
+        pytest.skip("its optimisers are not fused")
+    replay, replays = torch.cuda.CUDAGraph.replay, []
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
+    # Without the noise of atomic sums, which a GAN amplifies, the two runs can be held close together.
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
+    for name in ("plain", "graphs"):
+        case.train(tmp_path / name, device="cuda", precision=precision, steps=32, cuda_graphs=name != "plain")
+    assert len(replays) >= 8
+    assert_same_state(tmp_path / "graphs", tmp_path / "plain", tolerance=2e-2)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
+@pytest.mark.parametrize("recipe", BUILT_IN)
+def test_the_gpu_preset_trains_resumes_samples_and_exports(recipe, tmp_path, precision):
+    run, data = tmp_path / "run", (DATA | {"mocogan-hd": partial(draw_clips, length=40)})[recipe](tmp_path)
+    ganloom.train(recipe, data, run, steps=48, keep_every=40, precision=precision)
+    assert Record.read(run / "config.toml").settings["preset"] == "gpu"
+    model = ganloom.resume(run, from_step=40)
+    assert metrics(run)[-1]["step"] == 48
+    assert "not finite" not in (run / "log.txt").read_text()
+    torch.testing.assert_close(outputs(ganloom.load(run, device="cpu")), outputs(model), atol=0.05, rtol=0)
+    assert ganloom.export(run, tmp_path / "model.pt2")["largest_difference"] < 0.008
 
 
 @pytest.mark.slow

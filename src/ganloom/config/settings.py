@@ -79,10 +79,12 @@ class Settings(Section):
     """Decides every random draw of the run."""
     device: str = "auto"
     """auto, cpu, cuda, cuda:N or mps."""
-    precision: Literal["float32", "bfloat16", "float16"] = "float32"
-    """The number format of forward passes. Weights are always float32."""
+    precision: Literal["float32", "bfloat16", "float16", "auto"] = "float32"
+    """The number format of forward passes. auto: bfloat16 on GPUs that have it. Weights stay float32."""
     compile: bool = False
     """Compile the networks with torch.compile. It takes a while to start, and is meant for GPUs."""
+    cuda_graphs: bool = False
+    """Record a step's kernels once and replay them. For one process on an NVIDIA GPU."""
     processes: PositiveInt = 1
     """Processes on this machine, one per GPU if there are GPUs."""
     checkpoint_every: PositiveInt | None = None

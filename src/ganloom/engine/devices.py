@@ -32,6 +32,13 @@ def choose_device(name: str, local_rank: int = 0) -> torch.device:
     return torch.device("cuda", number)
 
 
+def choose_precision(name: str, device: torch.device) -> str:
+    if name != "auto":
+        return name
+    is_ampere_or_later = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+    return "bfloat16" if is_ampere_or_later else "float32"
+
+
 @contextmanager
 def fastest_kernels(device: torch.device) -> Iterator[None]:
     """On CUDA: TF32 for float32 products, and cuDNN's search for each shape's best algorithm."""

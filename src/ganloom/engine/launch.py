@@ -7,9 +7,10 @@ from pathlib import Path
 
 from ganloom.config.settings import Settings
 from ganloom.engine.archive import Archive
-from ganloom.engine.devices import choose_device, describe_device, prepare_for_training
+from ganloom.engine.devices import choose_device, choose_precision, describe_device, prepare_for_training
 from ganloom.engine.distributed import World, connected, with_local_followers
 from ganloom.engine.folder import RunFolder
+from ganloom.engine.graphs import can_capture
 from ganloom.engine.journal import Journal
 from ganloom.engine.loop import Trainer
 from ganloom.engine.recipe import Data, Recipe
@@ -75,10 +76,13 @@ def lead(
         counts = {name: sum(p.numel() for p in part.parameters()) for name, part in recipe.named_children()}
         sizes = (f"{name} {count:,}" for name, count in counts.items() if count)
         terminal.say(f"Networks, in parameters: {'; '.join(sizes)}")
+        settings = recipe.settings
         terminal.say(
-            f"Training {record.recipe} ({recipe.settings.preset}) on {describe_device(device)} in "
-            f"{recipe.settings.precision}, {world.size} process{'es' * (world.size > 1)}."
+            f"Training {record.recipe} ({settings.preset}) on {describe_device(device)} in "
+            f"{choose_precision(settings.precision, device)}, {world.size} process{'es' * (world.size > 1)}."
         )
+        if settings.cuda_graphs and not can_capture(device, world):
+            terminal.say("It runs without CUDA graphs, which need one process on an NVIDIA GPU.")
         terminal.say(f"Watch it in {folder.report}")
         journal = Journal(folder, record, recipe, terminal)
         with journal.kept(step):

@@ -1,6 +1,6 @@
 """What a method supplies to the engine, and what the engine hands back to it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
@@ -162,7 +162,9 @@ class Phase:
     schedule: Callable[[Progress], float] = lambda progress: 1.0
     """The factor on the optimiser's learning rate."""
     eager: bool = False
-    """Keep it from --compile. A loss needs that if it takes a gradient of its own, as penalties do."""
+    """Keep it from --compile and CUDA graphs: for a loss that takes its own gradient, or works on the CPU."""
+    variant: Callable[[Progress], Hashable] | None = None
+    """All that the loss reads from `batch.progress`. Each value that recurs gets its own CUDA graph."""
 
 
 class Recipe(nn.Module):

@@ -22,6 +22,7 @@ ADJUSTABLE = (
     "checkpoint_every",
     "keep_every",
     "compile",
+    "cuda_graphs",
     "device",
     "processes",
     "strict",

@@ -4,19 +4,21 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ganloom.engine.compiling import eagerly
+from ganloom.engine.devices import choose_precision
 from ganloom.engine.distributed import World
+from ganloom.engine.graphs import Graphs, HiddenProgress, can_capture, graph_key, is_capturable
 from ganloom.engine.loader import Loader
 from ganloom.engine.model import under
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe
 from ganloom.engine.updates import SharedStatistics, average_gradients, running_statistics, step_unless
-from ganloom.randomness import generator_for, reseed
+from ganloom.randomness import derive_seed, reseed
 
 FAILED = "failed"  # among a step's numbers: 1 if an update was skipped, and not for a mere overflow
 
@@ -32,7 +34,7 @@ class StageRunner:
         self.microbatch = settings.train.microbatch or self.batch
         share = self.batch // world.size
         self.starts = range(world.rank * share, (world.rank + 1) * share, self.microbatch)
-        self.dtype = getattr(torch, settings.precision)
+        self.dtype = getattr(torch, choose_precision(settings.precision, device))
 
         recipe.requires_grad_(False)
         reseed(device, self.seed, "phases", stage)
@@ -57,25 +59,57 @@ class StageRunner:
             for phase in self.phases
         }
         self.norm_statistics, self.zero = running_statistics(recipe), torch.zeros((), device=device)
+        self.generators = {
+            (phase.name, repeat, start): torch.Generator(device)
+            for phase in self.phases
+            for repeat in range(phase.repeats)
+            for start in self.starts
+        }
+        self.graphs = None
+        if settings.cuda_graphs and can_capture(device, world) and all(map(is_capturable, self.phases)):
+            self.graphs = Graphs(device, self.generators.values())
+            for optimizer in self.optimizers.values():
+                for group in optimizer.param_groups:
+                    group["capturable"] = True
 
     def step(self, progress: Progress, rate_factor: float = 1.0) -> dict[str, Tensor | float]:
         """Run the phases that are due and `after_step`. Returns the numbers to log."""
+        due = [phase for phase in self.phases if phase.when(progress)]
         examples = [self._examples(progress.step * self.batch + start) for start in self.starts]
+        rates = {phase.name: [0.0] * len(phase.optimizer.param_groups) for phase in self.phases}
+        for phase in due:
+            factor, groups = phase.schedule(progress), phase.optimizer.param_groups
+            rates[phase.name] = [group["initial_lr"] * factor * rate_factor for group in groups]
+        for (name, repeat, _), generator in self.generators.items():
+            generator.manual_seed(derive_seed(self.seed, progress.stage, progress.step, name, repeat))
+        run = partial(self._run_phases, due, progress)
+        if self.graphs:
+            reseed(self.device, self.seed, progress.stage, progress.step)  # which cannot be done inside one
+            results = self.graphs.call(graph_key(due, progress), run, (examples, rates))
+        else:
+            results = run((examples, rates))
+        return self._conclude(progress, *results) | {f"{p.name}/rate": rates[p.name][0] for p in due}
+
+    def _run_phases(
+        self, phases: list[Phase], progress: Progress, inputs: tuple[list[Any], dict[str, list[Any]]]
+    ) -> tuple[dict[str, list[Tensor]], list[tuple[str, Tensor]]]:
+        """`inputs` are each microbatch's examples, and each phase's learning rates."""
+        examples, rates = inputs
         carried: list[dict[str, Tensor]] = [{} for _ in self.starts]
         scalars: dict[str, list[Tensor]] = defaultdict(list)
         gathered: list[tuple[str, Tensor]] = []
-        rates: dict[str, Tensor | float] = {}
-        for phase in self.phases:
-            if not phase.when(progress):
-                continue
-            for group in phase.optimizer.param_groups:
-                group["lr"] = group["initial_lr"] * phase.schedule(progress) * rate_factor
-            rates[f"{phase.name}/rate"] = phase.optimizer.param_groups[0]["lr"]
+        for phase in phases:
+            for group, rate in zip(phase.optimizer.param_groups, rates[phase.name], strict=True):
+                group["lr"] = rate
+            shown: Any = HiddenProgress(phase) if self.graphs and not phase.variant else progress
             for repeat in range(phase.repeats):
                 key = (self.seed, progress.stage, progress.step, phase.name, repeat)
+                generators = [self.generators[phase.name, repeat, start] for start in self.starts]
                 batches = [
-                    Batch(part, self.microbatch, progress, start, self.batch, self._generator(key), kept)
-                    for start, part, kept in zip(self.starts, examples, carried, strict=True)
+                    Batch(part, self.microbatch, shown, start, self.batch, generator, kept)
+                    for start, part, generator, kept in zip(
+                        self.starts, examples, generators, carried, strict=True
+                    )
                 ]
                 scalars[f"{phase.name}/gradient_norm"].append(self._update(phase, batches, key))
                 for name in batches[0]._reported:
@@ -83,7 +117,7 @@ class StageRunner:
                 for name in batches[0]._gathered:
                     rows = torch.cat([batch._gathered[name] for batch in batches])
                     gathered.append((f"{phase.name}/{name}", rows))
-        return self._conclude(progress, scalars, gathered) | rates
+        return scalars, gathered
 
     def _conclude(
         self, progress: Progress, scalars: dict[str, list[Tensor]], gathered: list[tuple[str, Tensor]]
@@ -115,9 +149,6 @@ class StageRunner:
         self.loader.read_ahead(position + self.batch, self.microbatch)
         return examples
 
-    def _generator(self, key: tuple[int | str, ...]) -> torch.Generator:
-        return generator_for(*key, device=self.device)
-
     def _update(self, phase: Phase, batches: list[Batch], key: tuple[int | str, ...]) -> Tensor:
         """One optimiser step on the global batch, unless it is not finite.
 
@@ -129,7 +160,8 @@ class StageRunner:
             parameter.requires_grad = True
         statistics, losses = SharedStatistics(self.norm_statistics, len(batches)), []
         for batch in batches:
-            reseed(self.device, *key, batch._start)
+            if not self.graphs:
+                reseed(self.device, *key, batch._start)
             with self._precision(), eagerly(phase.eager):
                 terms = phase.loss(batch)
             loss = reduce(torch.add, (term.float() for term in terms.values()))

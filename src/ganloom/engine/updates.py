@@ -6,13 +6,13 @@ from torch import Tensor, nn
 from ganloom.engine.distributed import World
 
 
+def skips_on_device(optimizer: torch.optim.Optimizer) -> bool:
+    return getattr(optimizer, "_step_supports_amp_scaling", False)
+
+
 def step_unless(optimizer: torch.optim.Optimizer, is_bad: Tensor) -> None:
     # A skipped first step would leave fused SGD's momentum unset.
-    if (
-        is_bad.device.type == "cuda"
-        and optimizer.state
-        and getattr(optimizer, "_step_supports_amp_scaling", False)
-    ):
+    if is_bad.device.type == "cuda" and optimizer.state and skips_on_device(optimizer):
         step_on_device(optimizer, is_bad)
     elif not is_bad:
         optimizer.step()

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ganloom.engine.health import Vitals
-from ganloom.engine.recipe import Batch, Phase, Recipe, Stage
+from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
 from ganloom.engine.schedules import Decay
 from ganloom.faces.augment import degraded, mirrored, moved, recoloured
 from ganloom.faces.data import FaceSet, read_faces
@@ -63,9 +63,11 @@ class RecognisingRecipe(Recipe):
         with torch.autocast(faces.device.type, enabled=False):
             scores = cosines(vectors, self.people.weight)
             batch.report("accuracy", scores.argmax(1) == labels)
-            margin = options.margin * min(1.0, 4 * batch.progress.fraction)
-            logits = options.scale * with_margin(scores, labels, margin)
+            logits = options.scale * with_margin(scores, labels, self._margin(batch.progress))
             return {"margin": F.cross_entropy(logits, labels)}
+
+    def _margin(self, progress: Progress) -> float:
+        return self.settings.recogniser.margin * min(1.0, 4 * progress.fraction)
 
     def recognition_phase(self) -> Phase:
         options, parameters = (
@@ -77,9 +79,8 @@ class RecognisingRecipe(Recipe):
             if options.optimizer == "sgd"
             else adam_or_muon(parameters, options.rate, (0.9, 0.99), options.muon_rate)
         )
-        return Phase(
-            "recogniser", optimizer, self.recognition_loss, schedule=Decay("cosine", warmup_steps=20)
-        )
+        schedule = Decay("cosine", warmup_steps=20)
+        return Phase("recogniser", optimizer, self.recognition_loss, schedule=schedule, variant=self._margin)
 
     def vitals(self, stage: int) -> Vitals:
         """A recogniser draws nothing that could collapse."""

@@ -81,7 +81,7 @@ class SimSwapRecipe(FaceGeneratorRecipe):
         return {"reconstruction": _difference(self.generator(task.given, task.source), task.target)}
 
     def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
-        loss, is_swap = self.settings.loss, batch.progress.step % 2 == 1
+        loss, is_swap = self.settings.loss, _is_swap(batch.progress)
         target, given, own, source, wanted = self._task(batch, is_swap, loss.disguised)
         result = self.generator(given, source)
         features, target_features = self.critic.features(result), self.critic.features(target)
@@ -109,7 +109,7 @@ class SimSwapRecipe(FaceGeneratorRecipe):
             stages = range(self.settings.critic.stages)
             real, fake = zip(*(batch.take(f"features{stage}") for stage in stages), strict=True)
         else:
-            task = self._task(batch, batch.progress.step % 2 == 1, self.settings.loss.disguised)
+            task = self._task(batch, _is_swap(batch.progress), self.settings.loss.disguised)
             # The generator's running statistics belong to its own phase.
             buffers = {name: buffer.clone() for name, buffer in self.generator.named_buffers()}
             result = torch.func.functional_call(self.generator, buffers, (task.given, task.source))
@@ -143,7 +143,7 @@ class SimSwapRecipe(FaceGeneratorRecipe):
         optim, labels = self.settings.optim, self.data.training.labels
         means = person_means(self.vectors.mean(1).cpu(), labels)
         self.means = means[labels].to(self.model.device)  # by photo
-        phase, betas = partial(Phase, schedule=SCHEDULES[optim.schedule]), (0.0, 0.99)
+        phase, betas = partial(Phase, schedule=SCHEDULES[optim.schedule], variant=_is_swap), (0.0, 0.99)
         generator = adam_or_muon(
             self.generator.parameters(), optim.rate, betas, optim.muon_rate, momentum=0.8
         )
@@ -181,6 +181,10 @@ class SimSwapRecipe(FaceGeneratorRecipe):
         cls, path: Path, *, identity_encoder: str | Path | None = None, pixels: Pixels | None = None
     ) -> tuple[SimSwap, dict[str, Tensor]]:
         return import_simswap(path, identity_encoder, pixels), {}
+
+
+def _is_swap(progress: Progress) -> bool:
+    return progress.step % 2 == 1
 
 
 def _difference(first: Tensor, second: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ganloom.engine.recipe import Batch, Phase
+from ganloom.engine.recipe import Batch, Phase, Progress
 from ganloom.engine.schedules import Decay
 from ganloom.recipes.singan.crops import Crops, CropSource
 from ganloom.recipes.singan.losses import ADVERSARIAL
@@ -69,13 +69,14 @@ class LevelTraining:
             real_scores, fake_scores = self.critic(crops.real).float(), self.critic(fake).float()
         batch.report_scores(real_scores, fake_scores)
         terms = {"adversarial": self.adversarial.critic(real_scores, fake_scores)}
-        every = self.settings.loss.penalty_every
-        if self.penalty_weight and batch.progress.step % every == 0:
+        if self._has_penalty(batch.progress):
             blend = torch.lerp(fake, crops.real, batch.rand(1, 1, 1))
-            terms["penalty"] = (
-                every * self.penalty_weight * self.adversarial.penalty(self.critic, crops.real, blend)
-            )
+            weight = self.settings.loss.penalty_every * self.penalty_weight
+            terms["penalty"] = weight * self.adversarial.penalty(self.critic, crops.real, blend)
         return terms
+
+    def _has_penalty(self, progress: Progress) -> bool:
+        return self.penalty_weight > 0 and progress.step % self.settings.loss.penalty_every == 0
 
     def _generate(self, batch: Batch, crops: Crops) -> tuple[Tensor, Tensor]:
         """A random sample y_n and the reconstruction ŷ_n."""
@@ -114,6 +115,8 @@ class LevelTraining:
                 loss,
                 repeats=optim.repeats,
                 schedule=SCHEDULES[optim.schedule],
+                eager=not optim.bank,  # each step then lays out its noise on the CPU
+                variant=self._has_penalty,
             )
             for name, network, loss in (
                 ("generator", self.generator, self.generator_loss),

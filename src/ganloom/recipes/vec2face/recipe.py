@@ -182,6 +182,7 @@ class Vec2FaceRecipe(FaceGeneratorRecipe):
                 self.generator_loss,
                 schedule=self._rate,
                 eager=self.settings.loss.adaptive,
+                variant=self._has_critic,
             )
         ]
         if self.settings.loss.adversarial:
