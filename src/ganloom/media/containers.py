@@ -57,8 +57,10 @@ def open_container(file: IO[bytes], kind: str) -> "Iterator[InputContainer]":
     content: Any = _Content(file)
     # Opening decodes a frame of each stream, so the limit on pixels must hold already.
     options = {"format_whitelist": _FORMATS, "max_pixels": str(limits.FRAME_PIXELS)}
+    # Before version 19, PyAV refuses tags that are not UTF-8 unless it is told otherwise.
+    lenient: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
-        container = av.open(content, "r", options=options, metadata_errors="replace")
+        container = av.open(content, "r", options=options, **lenient)
     except (av.FFmpegError, OSError):
         raise UnreadableMedia(f"it is not in a known {kind} format, or is cut short") from None
     with container:
