@@ -4,9 +4,10 @@ import io
 import json
 import logging
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
+from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Any
 
@@ -26,12 +27,17 @@ Run = Callable[[dict[str, Tensor]], Sequence[Tensor]]
 
 
 class _Graph(nn.Module):
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, names: Iterable[str]) -> None:
         super().__init__()
         self.model = model
 
-    def forward(self, **inputs: Tensor) -> tuple[Tensor, ...]:
-        return tuple(self.model.forward_for_export(**inputs).values())
+        def forward(**inputs: Tensor) -> tuple[Tensor, ...]:
+            return tuple(self.model.forward_for_export(**inputs).values())
+
+        # Releases of torch.export disagree on how to give the shapes of **inputs, so each is named.
+        parameters = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in names]
+        forward.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+        self.forward = forward
 
 
 def export_model(model: Model, out: Path) -> dict[str, Any]:
@@ -48,7 +54,7 @@ def export_model(model: Model, out: Path) -> dict[str, Any]:
         outputs = model.forward_for_export(**inputs)  # first, so that caches hold real tensors
         batch = torch.export.Dim("batch")
         program = torch.export.export(
-            _Graph(model).eval(), (), inputs, dynamic_shapes={"inputs": {name: {0: batch} for name in inputs}}
+            _Graph(model, inputs).eval(), (), inputs, dynamic_shapes={name: {0: batch} for name in inputs}
         )
         program.example_inputs = None  # a .pt2 would pickle them, and the guards made of them break ONNX
         notes = {"format_version": FORMAT_VERSION, "ganloom": VERSION, "digital_source_type": source_type()}
