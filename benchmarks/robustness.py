@@ -1,4 +1,4 @@
-"""Kills at random moments, and scaling over processes. Run one at a time, on an otherwise idle machine."""
+"""Kills, a busy neighbour, and scaling over processes. Run one at a time, on an otherwise idle machine."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 
 import ganloom
-from benchmarks.measuring import CPU, built_recipe, drawn_data, main, main_stage, runner_of
+from benchmarks.measuring import CPU, built_recipe, drawn_data, ganloom_command, main, main_stage, runner_of
 from benchmarks.speed import CYCLE
 from ganloom import Progress
 from ganloom.engine.distributed import World, connected
@@ -29,6 +29,27 @@ def kills(recipes):
     """Each `tiny` run is killed with SIGKILL while it starts, trains or saves, and resumed."""
     torch.set_num_threads(1)  # so that it may fork
     return [_killed(recipe) for recipe in recipes]
+
+
+def neighbour(recipes):
+    """Steps a second of whole `train` commands beside a program that keeps one core busy."""
+    busy = subprocess.Popen([sys.executable, "-c", "while True: pass"])
+    try:
+        rows = [
+            {"recipe": recipe, "one thread": _pace(recipe, "--train.threads", 1), "default": _pace(recipe)}
+            for recipe in recipes
+        ]
+    finally:
+        busy.kill()
+    return [row | {"kept": f"{row['default'] / row['one thread']:.0%}"} for row in rows]
+
+
+def _pace(recipe, *flags):
+    with tempfile.TemporaryDirectory() as scratch:
+        data, run = drawn_data(recipe, Path(scratch)), Path(scratch) / "run"
+        ganloom_command("train", recipe, data, "--out", run, "--minutes", 0.5, "--log.every", 5, *flags)
+        rows = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+    return (rows[-1]["step"] - rows[0]["step"]) / (rows[-1]["seconds"] - rows[0]["seconds"])
 
 
 def _killed(recipe):
@@ -173,7 +194,7 @@ def gradients(recipes, identity_encoder):
 if __name__ == "__main__":
     main(
         __doc__,
-        [kills, scaling, gradients, timed_rank],
+        [kills, neighbour, scaling, gradients, timed_rank],
         recipes={"nargs": "+", "default": list(BUILT_IN)},
         identity_encoder={},
     )

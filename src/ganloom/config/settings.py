@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 LENGTH_OPTIONS = ("steps", "epochs", "minutes")
+FAST_ON_GPU = {"precision": "auto", "cuda_graphs": True}  # for the gpu presets that gain by it
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Memory = Annotated[float, Field(ge=0, lt=1)]  # the share of itself that a moving average keeps
@@ -25,6 +26,8 @@ class Training(Section):
     """Scale each phase's gradient down to this norm."""
     workers: NonNegativeInt = 2
     """Threads per process that read examples ahead. They never change the result."""
+    threads: PositiveInt | None = None
+    """CPU threads per process, whatever else is running. Default: a core each, less the busy ones."""
     keep_last: PositiveInt = 3
     """How many of the newest checkpoints to keep."""
 

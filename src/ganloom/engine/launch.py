@@ -15,6 +15,7 @@ from ganloom.engine.journal import Journal
 from ganloom.engine.loop import Trainer
 from ganloom.engine.recipe import Data, Recipe
 from ganloom.engine.record import Record
+from ganloom.engine.threads import preserved_threads
 from ganloom.errors import InputError
 from ganloom.randomness import preserved_random_state, reseed
 from ganloom.report.terminal import Terminal
@@ -56,7 +57,11 @@ def lead(
     """Train as rank 0, from `checkpoint` or else from the recipe's present weights."""
     device = choose_device(recipe.settings.device)
     prepare_for_training(device)
-    with preserved_random_state(device), _all_processes(recipe.settings.processes) as world:
+    with (
+        preserved_random_state(device),
+        preserved_threads(),
+        _all_processes(recipe.settings.processes) as world,
+    ):
         trainer = Trainer(recipe, record, world, device)
         if checkpoint:
             trainer.restore(checkpoint)

@@ -23,6 +23,7 @@ from ganloom.engine.plan import StageTimer
 from ganloom.engine.recipe import Progress, Recipe
 from ganloom.engine.record import Record
 from ganloom.engine.step import FAILED, StageRunner
+from ganloom.engine.threads import ThreadAdvisor
 from ganloom.errors import InputError, Interrupted, RunFailed, is_out_of_memory
 from ganloom.randomness import reseed
 
@@ -55,6 +56,8 @@ class Trainer:
         self.signal_number = 0
         self.tried: list[int] = []  # the checkpoints that it has gone back to
         self.closing_seconds = 0.0
+        self.advisor = ThreadAdvisor(self.settings.train.threads or torch.get_num_threads())
+        self._set_threads(0)
 
     def run(self, journal: Journal | None, started: float) -> None:
         """Train to the end of the plan. `started` is when the command began, by `time.monotonic`."""
@@ -83,19 +86,23 @@ class Trainer:
     def _run_stage(self) -> None:
         at, plan = self.at, self.record.stages[self.at.stage]
         if at.stage_step == 0:
+            self._set_threads(at.step)
             reseed(self.device, self.settings.seed, "begin", at.stage)
             with torch.no_grad():
                 self.recipe.begin_stage(at.stage)
             self.runner = StageRunner(self.recipe, at.stage, self.world, self.device)
         assert self.runner is not None
-        timer = StageTimer(plan, at.stage_began, self._stage_deadline())
+        least_steps = self.recipe.stages()[at.stage].least_steps
+        timer = StageTimer(plan, at.stage_began, self._stage_deadline(), least_steps)
         while not self._stage_is_over():
+            self._set_threads(at.step)
             factor = recovery.rate_factor(self.record.rollbacks, at.stage, at.step)
             values = self.runner.step(self._progress(), factor)
             for name, value in values.items():
                 self.unlogged[name].append(value)
             at.step += 1
             at.stage_step += 1
+            self._make_room_for_others()
             # All processes act on rank 0's clock, and on a signal to any of them.
             estimate = timer.estimate(at.stage_step, self._now()) if self.journal else 0
             estimate, signal_number = self.world.maximum(estimate, self.signal_number)
@@ -104,6 +111,8 @@ class Trainer:
             is_over = self._stage_is_over()
             if estimate or (is_over and not plan.settled):
                 plan.settled = is_over
+                if is_over:
+                    self._drop_what_has_no_time()
                 if self.journal:
                     self.record.write(self.journal.folder.config)
                     if is_over and at.stage_step < FEWEST_USEFUL_STEPS:
@@ -115,6 +124,43 @@ class Trainer:
             self.closing_seconds = self._now() - closing_began
             if signal_number:
                 raise Interrupted(signal_number)
+
+    def _set_threads(self, step: int) -> None:
+        threads = self.settings.train.threads or self.record.threads_at(step, self.advisor.most)
+        if threads != torch.get_num_threads():
+            torch.set_num_threads(threads)
+
+    def _make_room_for_others(self) -> None:
+        """Changes are recorded, so that steps which a resumed run repeats come out as they did."""
+        step, changes, journal = self.at.step, self.record.threads, self.journal
+        is_alone = self.device.type == "cpu" and self.world.size == 1
+        if not (journal and is_alone) or self.settings.train.threads or (changes and changes[-1][0] >= step):
+            return
+        before = torch.get_num_threads()
+        if (threads := self.advisor.advice(before)) != before:
+            changes.append((step, threads))
+            self.record.write(journal.folder.config)
+            if len(changes) == 1:
+                journal.terminal.say(
+                    f"Other programs are busy, so from step {step} it uses {threads} of {before} threads, "
+                    "and more again when they are done."
+                )
+
+    def _drop_what_has_no_time(self) -> None:
+        """Judged by the pace of the stage that has just ended, with its set-up."""
+        at, stages = self.at, self.recipe.stages()
+        if at.stage == len(self.record.stages) - 1 or not stages[at.stage + 1].optional:
+            return
+        ended, following = stages[at.stage : at.stage + 2]
+        pace = (self._now() - at.stage_began) / at.stage_step * following.cost / ended.cost
+        is_late = self._now() + pace * following.least_steps > 60 * self.settings.minutes
+        if self.world.maximum(int(is_late and self.journal is not None))[0]:
+            del self.record.stages[at.stage + 1 :]
+            if self.journal:
+                self.journal.terminal.warn(
+                    f"There is no time left for {following.name}, so the run ends with {at.stage + 1} of its "
+                    f"{len(stages)} stages. Give more --minutes to train them all."
+                )
 
     def _stage_is_over(self) -> bool:
         steps = self.record.stages[self.at.stage].steps_at(self.at.stage_step)
@@ -240,6 +286,7 @@ class Trainer:
         self.unlogged = defaultdict(list, training["unlogged"])
         self.runner = None
         if self.at.stage_step:
+            self._set_threads(self.at.step - self.at.stage_step)  # as when its caches were first made
             self.runner = StageRunner(self.recipe, self.at.stage, self.world, self.device)
             self.runner.restore(under("optimizer.", checkpoint.tensors), training["scalers"])
 

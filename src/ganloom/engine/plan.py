@@ -64,8 +64,8 @@ def _share_steps(total: int, weights: list[int]) -> list[int]:
 class StageTimer:
     """Turns a stage's time into steps. Times are seconds on the run's clock."""
 
-    def __init__(self, plan: StagePlan, began: float, deadline: float) -> None:
-        self.plan, self.began, self.deadline = plan, began, deadline
+    def __init__(self, plan: StagePlan, began: float, deadline: float, least_steps: int = 0) -> None:
+        self.plan, self.began, self.deadline, self.least_steps = plan, began, deadline, least_steps
         self.reference: tuple[int, float] | None = None  # the step and time that speed is measured from
 
     def estimate(self, step: int, now: float) -> int:
@@ -75,7 +75,8 @@ class StageTimer:
         if self.plan.settled or is_replay or made == len(TIMING_MARKS):
             return 0
         if now >= self.deadline:
-            return step
+            is_known = step < self.least_steps == self.plan.steps
+            return 0 if is_known else max(step, self.least_steps)
         if self.reference is None:  # the first step and the set-up before it are slow, so they are left out
             self.began = self.began if made else now
             self.reference = (step, now)
@@ -86,4 +87,4 @@ class StageTimer:
             return 0
         steps_per_second = (step - self.reference[0]) / max(now - self.reference[1], 1e-9)
         self.reference = (step, now)
-        return step + int((self.deadline - now) * steps_per_second)
+        return max(self.least_steps, step + int((self.deadline - now) * steps_per_second))

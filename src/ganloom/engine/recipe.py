@@ -73,6 +73,10 @@ class Stage:
     examples: Examples | None = None
     cost: float = 1.0
     """How long one of its steps takes beside the other stages', which --minutes takes into account."""
+    least_steps: int = 0
+    """Under --minutes, it takes this many even if they last longer than its share."""
+    optional: bool = False
+    """If --minutes leaves no time for its least steps, the run ends before it."""
 
 
 @dataclass(frozen=True)

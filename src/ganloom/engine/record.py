@@ -31,7 +31,12 @@ class Record(BaseModel):
     """The last stage goes on until the run has this many steps."""
     stages: list[StagePlan]
     rollbacks: list[Rollback] = []
+    threads: list[tuple[int, int]] = []
+    """Pairs (from this step on, other programs left room for this many). Rounding depends on them."""
     versions: dict[str, str] = Field(default_factory=_versions)
+
+    def threads_at(self, step: int, most: int) -> int:
+        return min(most, next((count for start, count in reversed(self.threads) if start <= step), most))
 
     def write(self, path: Path) -> None:
         facts = self.model_dump(mode="json", exclude={"settings"})

@@ -18,6 +18,7 @@ ADJUSTABLE = (
     "train.clip",
     "train.keep_last",
     "train.microbatch",
+    "train.threads",
     "train.workers",
     "checkpoint_every",
     "keep_every",
