@@ -10,11 +10,11 @@ from statistics import fmean, median
 import ganloom
 from benchmarks.measuring import ganloom_command, print_table
 from ganloom.media.pictures import read_picture
-from ganloom.metrics.single_picture import score_samples
-from ganloom.nets.backbones import FeatureMaps
+from ganloom.metrics.single_picture import score_samples, sharpness
+from ganloom.nets.backbones import FeatureMaps, InceptionStem
 from ganloom.recipes.singan.settings import SinGANSettings
 
-SCORES = ("feature_distance", "patch_distance", "diversity")
+SCORES = ("sifid", "feature_distance", "patch_distance", "diversity")
 
 
 def scored(scores):
@@ -45,7 +45,7 @@ def baseline(folder, out, minutes, seeds, paper_steps):
     samples = [read_picture(path) for path in sorted((folder / "samples").glob("*.png"))]
     rows = [
         {"run": "official samples", "seconds": "", "peak GB": "", "steps": ""}
-        | scored(score_samples(read_picture(photo), samples, FeatureMaps()))
+        | scored(score_samples(read_picture(photo), samples, FeatureMaps(), InceptionStem()))
     ]
     imported = ganloom.import_model("singan", folder / "model", out / "imported")
     rows.append({"run": "official weights, imported"} | scored(imported.evaluate()))
@@ -76,12 +76,50 @@ def photos(files, out, size, minutes, steps):
         length = ("--steps", steps) if steps else ("--minutes", minutes)
         row = {"photo": file.name} | train(file, out / file.stem, "--size", size, *length)
         model = ganloom.load(out / file.stem)
-        row |= scored(model.evaluate())
+        scores = model.evaluate(full_size=True)
+        row |= scored(scores) | {
+            name.replace("_", " "): scores[name] for name in scores if "full_size" in name
+        }
         if max(read_picture(file).shape) >= 4 * size:
             scores = model.evaluate_upscale(model.upscale(), file)
             row |= {name.replace("_", " "): value for name, value in scores.items() if name != "backbone"}
         rows.append(row)
     return rows
+
+
+def full_size(run, out):
+    """Whole `sample --full-size` commands for one picture, on a finished RUN."""
+    photo, rows = read_picture(ganloom.load(run).training_data), []
+    for index, flags in enumerate(
+        (
+            "",
+            "--width 4000 --height 1000",
+            "--width 8000 --height 2000",
+            "--width 16000 --height 2000",
+            "--tileable x",
+            "--tileable",
+        )
+    ):
+        file = out / f"{index}.png"
+        cost = ganloom_command("sample", run, "--full-size", "--count", 1, "--out", file, *flags.split())
+        picture = read_picture(file)
+        rows.append(
+            {
+                "flags": flags,
+                "megapixels": picture[0].numel() / 1e6,
+                "seconds": cost.seconds,
+                "peak GB": cost.peak_gb,
+            }
+            | {"sharpness": sharpness(picture) / sharpness(photo)}
+            | {"edge, x": edge_ratio(picture, 2), "edge, y": edge_ratio(picture, 1)}
+        )
+    return rows
+
+
+def edge_ratio(picture, axis):
+    """The mean step between opposite edges, over that between inner neighbours."""
+    across = picture.select(axis, 0) - picture.select(axis, -1)
+    return float(across.abs().mean() / picture.diff(dim=axis).abs().mean())
 
 
 def scaling(photo, out):
@@ -114,7 +152,8 @@ def main():
             )
 
     add(baseline, "folder", minutes=3.0, seeds=3, paper_steps=20)
-    add(photos, "files", "+", size=96, minutes=3.0, steps=0)
+    add(photos, "files", "+", size=250, minutes=5.0, steps=0)
+    add(full_size, "run")
     add(scaling, "photo")
     options = vars(parser.parse_args())
     with tempfile.TemporaryDirectory() as scratch:

@@ -145,6 +145,7 @@ def test_a_users_recipe_gets_flags_for_its_settings(ganloom, tmp_path):
     assert "--variety does not apply" in ganloom("sample '[red]run' --recipe TOY --out other --variety 1")[1]
 
 
+@pytest.mark.slow
 def test_the_demo_leaves_pictures_and_its_suggestions_work(ganloom, tmp_path):
     status, said = ganloom("demo --steps 12")
     assert status == 0
@@ -152,6 +153,7 @@ def test_the_demo_leaves_pictures_and_its_suggestions_work(ganloom, tmp_path):
     suggestions = [
         line.removeprefix("  ganloom ") for line in said.splitlines() if line.startswith("  ganloom ")
     ]
+    assert Image.open(tmp_path / "ganloom-demo" / "results" / "sample-0-0000.png").size == (3088, 2056)
     assert [ganloom(line)[0] for line in suggestions[:2]] == [0, 0]
 
 

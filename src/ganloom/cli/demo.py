@@ -12,7 +12,8 @@ from ganloom.files import numbered
 
 PHOTO = Path(__file__).parent.parent / "assets" / "mountain-meadow.jpg"
 CREDIT = 'Photo: "aitzgorri" by Aitzol Berasategi, CC BY 4.0.'
-MINUTES, SIZE, SAMPLES = 2.8, 150, 12
+MINUTES, SAMPLES, FULL_SIZE_SAMPLES = 2.0, 12, 4
+BANNER = {"width": 6000, "height": 1500}
 
 
 def add_commands(commands: Commands) -> None:
@@ -37,19 +38,21 @@ def demo(out: Path | None = None, **options: Any) -> None:
     if not options.keys() & LENGTH_OPTIONS:
         options["minutes"] = MINUTES
     print(f"Learning one photo, to make new ones like it. {CREDIT}", flush=True)
-    model = ganloom.train("singan", PHOTO, out, size=SIZE, **options)
+    model = ganloom.train("singan", PHOTO, out, **options)
 
-    pictures, results = model.generate(SAMPLES), out / "results"
-    for index, picture in enumerate(pictures):
-        ganloom.save(picture, results / f"{numbered('sample-0', index)}.png")
-    ganloom.save(contact_sheet(pictures), results / "grid-0.png")
-    ganloom.save(model.generate(width=4 * SIZE)[0], results / "panorama.png")
+    results = out / "results"
+    ganloom.save(contact_sheet(model.generate(SAMPLES)), results / "grid-0.png")
+    print("The GAN has drawn small pictures. A patch search now gives some the photo's detail.", flush=True)
+    names = [numbered("sample-0", index) for index in range(FULL_SIZE_SAMPLES)]
+    for name, picture in zip(names, model.stream(FULL_SIZE_SAMPLES, full_size=True), strict=True):
+        ganloom.save(picture, results / f"{name}.png")
+    ganloom.save(next(model.stream(full_size=True, **BANNER)), results / "panorama.png")
     run = shlex.quote(str(out))
     print(
-        f"\nNew pictures: {results} (start with grid-0.png)"
+        f"\nNew pictures: {results} (start with panorama.png)"
         f"\nReport:       {out / 'report.html'}"
         "\n\nTry next:"
-        f"\n  ganloom sample {run} --out wide --width 800 --count 4"
-        f"\n  ganloom singan animate {run} --out meadow.gif"
-        "\n  ganloom train singan YOUR-PHOTO.jpg --out my-run --minutes 10"
+        f"\n  ganloom sample {run} --out tiles --full-size --tileable x --count 2"
+        f"\n  ganloom singan extend {run} --right 1500 --out wider.png"
+        "\n  ganloom train singan YOUR-PHOTO.jpg --out my-run --minutes 5"
     )

@@ -9,6 +9,7 @@ from ganloom.cli.parsing import (
     Commands,
     add_backbone,
     add_command,
+    add_full_size,
     add_label,
     add_model,
     add_recipe_again,
@@ -16,11 +17,12 @@ from ganloom.cli.parsing import (
     pick,
     print_result,
 )
+from ganloom.cli.singan import mention_full_size
 from ganloom.errors import require_accepted, require_range
 from ganloom.files import numbered, require_new
 from ganloom.recipes import BUILT_IN
 
-VARIETY_HELP = "0 repeats the photo, 1 is pure noise (default: as trained)"
+VARIETY_HELP = "0 repeats the photo, 1 differs from it most (default: as trained)"
 
 
 def add_commands(commands: Commands) -> None:
@@ -32,6 +34,14 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--grid", action="store_true", help="write one contact sheet instead")
     add_format(parser, "mp4", "gif")
     group = parser.add_argument_group("singan")
+    add_full_size(group)
+    group.add_argument(
+        "--tileable",
+        nargs="?",
+        const="both",
+        choices=("both", "x", "y"),
+        help="opposite edges continue each other; x joins left and right",
+    )
     group.add_argument(
         "--size", type=int, metavar="PX", help="the canvas's longer side; more of the scene fits"
     )
@@ -64,7 +74,10 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--count", type=int, metavar="N", help="how many samples to score")
     add_strict(parser)
     add_backbone(parser)
-    parser.add_argument_group("singan").add_argument("--variety", type=float, metavar="V", help=VARIETY_HELP)
+    group = parser.add_argument_group("singan")
+    group.add_argument("--variety", type=float, metavar="V", help=VARIETY_HELP)
+    add_full_size(group)
+    group.add_argument("--inception-weights", metavar="FILE", help="for SIFID, instead of downloading them")
     add_truncation(parser.add_argument_group("stylegan2"))
     group = parser.add_argument_group("simswap, vec2face and arcface")
     group.add_argument(
@@ -116,6 +129,7 @@ def sample(
 ) -> None:
     from ganloom.media import SUFFIXES, require_suffix
     from ganloom.media.pictures import contact_sheet
+    from ganloom.report.terminal import with_progress
 
     count = (1 if options.get("reconstruction") else 16) if count is None else count
     require_range("count", count, 1)
@@ -133,9 +147,10 @@ def sample(
         if grid
         else model.stream(count, seed, **options)
     )
-    for path, result in zip(paths, results, strict=True):
+    for path, result in with_progress(zip(paths, results, strict=True), len(paths), "sampling", "sample"):
         ganloom.save(result, path, fps=model.fps or 10)
     say_written(paths, out)
+    mention_full_size(model, options)
 
 
 def evaluate(as_json: bool = False, **options: Any) -> None:

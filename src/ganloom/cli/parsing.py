@@ -69,6 +69,15 @@ def add_backbone(parser: Parser) -> None:
     parser.add_argument("--backbone-weights", metavar="FILE", help="its weights, instead of downloading them")
 
 
+def add_full_size(parser: Any) -> None:
+    parser.add_argument("--full-size", action="store_true", help="at the photo's own resolution")
+    add_photo(parser)
+
+
+def add_photo(parser: Any) -> None:
+    parser.add_argument("--photo", metavar="FILE", help="the full-size photo (default: the run's own)")
+
+
 def add_truncation(parser: Any) -> None:
     parser.add_argument("--truncation", type=float, metavar="X", help="below 1 trades variety for quality")
 

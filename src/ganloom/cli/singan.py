@@ -1,5 +1,8 @@
 """`ganloom singan ...`: the applications of a trained SinGAN."""
 
+import inspect
+import sys
+import warnings
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,6 +12,8 @@ from ganloom.cli.applications import add_applications, load_as, output_path
 from ganloom.cli.parsing import (
     Commands,
     add_backbone,
+    add_full_size,
+    add_photo,
     pick,
     print_result,
 )
@@ -19,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def add_commands(commands: Commands) -> None:
-    add = add_applications(commands, "singan", "harmonize, edit, paint, upscale or animate with a SinGAN")
+    add = add_applications(commands, "singan", "edit, inpaint, extend, upscale or animate with a SinGAN")
 
     for name, summary, source in (
         ("harmonize", "make a pasted object fit the photo", "the photo with the object pasted on it"),
@@ -28,6 +33,7 @@ def add_commands(commands: Commands) -> None:
     ):
         parser = add(name, partial(redraw, name), summary)
         parser.add_argument("picture", metavar="PICTURE", help=source)
+        add_full_size(parser)
         depth = parser.add_mutually_exclusive_group()
         depth.add_argument("--strength", type=float, metavar="X", help="0 is a light touch, 1 redraws freely")
         depth.add_argument("--level", type=int, metavar="N", help="the exact level to enter at, from 1")
@@ -54,6 +60,15 @@ def add_commands(commands: Commands) -> None:
                 "--no-blend", dest="blend", action="store_false", help="keep the whole redrawn picture"
             )
 
+    parser = add("inpaint", partial(fill, "inpaint"), "remove what is under a mask, at full size")
+    parser.add_argument("picture", metavar="PICTURE", help="the photo, or an edit of it")
+    parser.add_argument("--mask", required=True, metavar="FILE", help="white on what is to go")
+
+    parser = add("extend", partial(fill, "extend"), "grow the photo past its edges, at full size")
+    for side in ("left", "right", "top", "bottom"):
+        parser.add_argument(f"--{side}", type=int, metavar="PX", help=f"pixels to add at the {side}")
+    add_photo(parser)
+
     parser = add("upscale", upscale, "enlarge a picture with detail learned from the photo")
     parser.add_argument("picture", nargs="?", metavar="PICTURE", help="(default: the photo, as trained on)")
     parser.add_argument("--factor", type=float, metavar="X", help="(default: 4)")
@@ -65,6 +80,7 @@ def add_commands(commands: Commands) -> None:
     add_backbone(parser)
 
     parser = add("animate", animate, "make the photo stir, as an MP4 or a GIF")
+    add_full_size(parser)
     parser.add_argument("--frames", type=int, metavar="N", help="(default: 100)")
     parser.add_argument("--fps", type=float, metavar="X", help="frames per second (default: 10)")
     parser.add_argument("--amount", type=float, metavar="X", help="how far things move (default: 1)")
@@ -79,6 +95,15 @@ def redraw(application: str, out: Path, **options: Any) -> None:
     model = _load(options)
     ganloom.save(getattr(model, application)(**options), path, edited=True)
     print(f"Wrote {path}")
+    mention_full_size(model, options)
+
+
+def fill(application: str, out: Path, **options: Any) -> None:
+    path = output_path(out, application, is_clip=False)
+    ganloom.save(getattr(_load(options), application)(**options), path, edited=True)
+    print(f"Wrote {path}")
+    if path.suffix.lower() != ".png":
+        warnings.warn("That format changes every pixel a little. A .png keeps them exact.", stacklevel=1)
 
 
 def upscale(out: Path, original: str | None = None, as_json: bool = False, **options: Any) -> None:
@@ -102,8 +127,15 @@ def upscale(out: Path, original: str | None = None, as_json: bool = False, **opt
 def animate(out: Path, fps: float = 10, **options: Any) -> None:
     require_range("fps", fps, 0.1, 240)
     path = output_path(out, "animate", is_clip=True)
-    ganloom.save(_load(options).animate(**options), path, fps=fps)
+    model = _load(options)
+    ganloom.save(model._animation(**options), path, fps=fps)
     print(f"Wrote {path}")
+    mention_full_size(model, options)
+
+
+def mention_full_size(model: Any, options: dict[str, Any]) -> None:
+    if "full_size" in inspect.signature(model.draw).parameters and not options.get("full_size"):
+        print("That is the scale it trained at. Add --full-size for the photo's own.", file=sys.stderr)
 
 
 def _load(options: dict[str, Any]) -> "SinGAN":

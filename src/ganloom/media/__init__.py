@@ -1,9 +1,8 @@
 """Reading and writing pictures, clips and sounds. In memory they are float tensors in −1..1."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
-import torch
 from PIL import Image
 from torch import Tensor
 
@@ -51,7 +50,7 @@ def encode(
 
 
 def save(
-    content: Tensor | Image.Image | Sequence[Image.Image],
+    content: Tensor | Image.Image | Iterable[Image.Image],
     path: str | Path,
     *,
     fps: float = 10,
@@ -62,14 +61,14 @@ def save(
 
     `edited` marks a picture as a real one that a model changed. `rate` is a sound's samples per second.
     """
-    if isinstance(content, Image.Image):
-        content = from_pil(content)
-    elif not isinstance(content, Tensor):
-        content = torch.stack([opaque(from_pil(frame), 3) for frame in content])
-    path = Path(path)
-    if content.ndim > 1:
-        require_suffix(path, is_clip=content.ndim == 4)
-    elif path.suffix.lower() != ".wav":
+    content, path = from_pil(content) if isinstance(content, Image.Image) else content, Path(path)
+    dimensions, suffix = content.ndim if isinstance(content, Tensor) else 4, path.suffix.lower()
+    if dimensions > 1:
+        require_suffix(path, is_clip=dimensions == 4)
+    elif suffix != ".wav":
         raise InputError(f"Cannot write {path}: end its name with .wav.")
     require_new([path])
-    write_atomically(path, encode(content, path.suffix.lower(), fps, edited, rate))
+    if isinstance(content, Tensor):
+        write_atomically(path, encode(content, suffix, fps, edited, rate))
+    else:
+        write_atomically(path, encode_clip((opaque(from_pil(frame), 3) for frame in content), suffix, fps))

@@ -1,7 +1,9 @@
 """Clips (frames, channels, height, width) in −1..1 to files that play in a browser."""
 
 import io
+from collections.abc import Iterable
 from fractions import Fraction
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import torch.nn.functional as F
@@ -19,10 +21,11 @@ CLIP_SUFFIXES = (".mp4", ".gif")
 BT_601 = 6  # FFmpeg's number of the matrix with which it turns RGB into YUV
 
 
-def encode_clip(frames: Tensor, suffix: str, fps: float) -> bytes:
+def encode_clip(frames: Iterable[Tensor], suffix: str, fps: float) -> bytes:
     file = io.BytesIO()
     if suffix == ".gif":
-        first, *rest = (to_pil(opaque(frame)) for frame in frames)
+        rest = (to_pil(opaque(frame)) for frame in frames)
+        first = next(rest)
         first.save(
             file, "GIF", save_all=True, append_images=rest, duration=1000 / fps, loop=0, comment=source_type()
         )
@@ -32,8 +35,10 @@ def encode_clip(frames: Tensor, suffix: str, fps: float) -> bytes:
 
     with av.open(file, "w", format="mp4") as container:
         container.metadata["comment"] = source_type()
-        stream = add_video_stream(container, size_of(frames), Fraction(fps).limit_denominator(1001))
-        for frame in frames:
+        later = iter(frames)
+        start = next(later)
+        stream = add_video_stream(container, size_of(start), Fraction(fps).limit_denominator(1001))
+        for frame in chain([start], later):
             container.mux(stream.encode(to_video_frame(frame)))
         container.mux(stream.encode())
     return file.getvalue()

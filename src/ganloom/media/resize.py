@@ -3,17 +3,36 @@
 import math
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+Wrap = tuple[bool, bool]  # whether the bottom edge continues at the top, and the right one at the left
+NO_WRAP = (False, False)
 
-def resize(pictures: Tensor, size: tuple[int, int], scale: float | None = None) -> Tensor:
+
+def resize(
+    pictures: Tensor, size: tuple[int, int], scale: float | None = None, wrap: Wrap = NO_WRAP
+) -> Tensor:
     """Resample the last two axes to `size`, antialiased when shrinking.
 
-    With `scale`, the picture grows by exactly that factor and `size` crops it from the top left.
+    With `scale`, the picture grows by exactly that factor and `size` crops it from the top left. An axis that
+    wraps is never cropped.
     """
     for axis, length in zip((-2, -1), size, strict=True):
         if length != pictures.shape[axis] or scale not in (None, 1):
-            pictures = _resample(pictures, axis, length, scale or length / pictures.shape[axis])
+            factor = scale if scale and not wrap[axis] else length / pictures.shape[axis]
+            pictures = _resample(pictures, axis, length, factor, wrap[axis])
+    return pictures
+
+
+def continued(
+    pictures: Tensor, size: tuple[int, int], before: tuple[int, int] = (0, 0), wrap: Wrap = NO_WRAP
+) -> Tensor:
+    """`size` pixels, from `before` above and left of the corner. Past an edge it is mirrored, or wraps."""
+    for axis in (-2, -1):
+        if before[axis] or size[axis] != pictures.shape[axis]:
+            places = torch.arange(size[axis], device=pictures.device) - before[axis]
+            pictures = _select(pictures, axis, _inside(places, pictures.shape[axis], wrap[axis]))
     return pictures
 
 
@@ -26,7 +45,19 @@ def size_of(pictures: Tensor) -> tuple[int, int]:
     return pictures.shape[-2], pictures.shape[-1]
 
 
-def _resample(pictures: Tensor, axis: int, length: int, scale: float) -> Tensor:
+def _select(pictures: Tensor, axis: int, indices: Tensor) -> Tensor:
+    """Along a row, `gather` is several times as fast as `index_select`."""
+    if axis == -2:
+        return pictures.index_select(axis, indices)
+    return pictures.gather(axis, indices.expand(*pictures.shape[:-1], -1))
+
+
+def _inside(places: Tensor, length: int, wraps: bool) -> Tensor:
+    folded = places % (2 * length)
+    return places % length if wraps else torch.minimum(folded, 2 * length - 1 - folded)
+
+
+def _resample(pictures: Tensor, axis: int, length: int, scale: float, wraps: bool) -> Tensor:
     available, stretch = pictures.shape[axis], max(1, 1 / scale)
     centres = (torch.arange(length, dtype=torch.float64) + 0.5) / scale - 0.5
     taps = (
@@ -35,12 +66,21 @@ def _resample(pictures: Tensor, axis: int, length: int, scale: float) -> Tensor:
     x = (taps - centres).abs() / stretch
     weights = torch.where(x <= 1, (1.5 * x - 2.5) * x**2 + 1, ((-0.5 * x + 2.5) * x - 4) * x + 2) * (x < 2)
     weights = (weights / weights.sum(0)).to(pictures.dtype).to(pictures.device)
-    folded = taps.long() % (2 * available)
-    indices = torch.minimum(folded, 2 * available - 1 - folded).to(pictures.device)
+    indices = _inside(taps.long(), available, wraps).to(pictures.device)
 
     shape = list(pictures.shape)
     shape[axis] = length
     result = pictures.new_zeros(shape)
     for index, weight in zip(indices, weights, strict=True):
-        result.addcmul_(pictures.index_select(axis, index), weight[:, None] if axis == -2 else weight)
+        result.addcmul_(_select(pictures, axis, index), weight[:, None] if axis == -2 else weight)
     return result
+
+
+def warped(pictures: Tensor, flow: Tensor) -> Tensor:
+    """Each pixel taken from `flow` (count, 2, height, width) pixels further down and right."""
+    rows, columns = (
+        (2 * (torch.arange(length, device=flow.device).view(shape) + flow[:, axis]) + 1) / length - 1
+        for axis, (length, shape) in enumerate(zip(size_of(flow), ((-1, 1), (-1,)), strict=True))
+    )
+    grid = torch.stack([columns, rows], 3)
+    return F.grid_sample(pictures, grid, "bicubic", "reflection", align_corners=False)

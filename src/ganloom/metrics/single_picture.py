@@ -2,25 +2,33 @@
 results are on a pixel scale of 0..1."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ganloom.media.pictures import as_saved
+from ganloom.media.resize import resize
 from ganloom.metrics.distances import frechet_distance
-from ganloom.nets.backbones import FeatureMaps
+from ganloom.nets.backbones import FeatureMaps, InceptionStem
 
 PATCH = 7  # pixels
 PATCH_SAMPLES = 10
 PATCH_PAIRS = 2e8  # compared per sample and direction: all of them up to about 150×100 px
 
 
-def score_samples(photo: Tensor, samples: Sequence[Tensor], backbone: FeatureMaps | None) -> dict[str, float]:
+def score_samples(
+    photo: Tensor,
+    samples: Sequence[Tensor],
+    backbone: FeatureMaps | None,
+    inception: InceptionStem | None = None,
+) -> dict[str, float]:
     pairs = [(nearest_patch(s, photo), nearest_patch(photo, s)) for s in samples[:PATCH_SAMPLES]]
     to_photo, from_photo = (fmean(direction) for direction in zip(*pairs, strict=True))
     return {
+        **({"sifid": feature_distance(photo, samples, inception)} if inception else {}),
         **({"feature_distance": feature_distance(photo, samples, backbone)} if backbone else {}),
         "patch_distance": (to_photo + from_photo) / 2,
         "patch_distance_sample_to_photo": to_photo,
@@ -29,14 +37,37 @@ def score_samples(photo: Tensor, samples: Sequence[Tensor], backbone: FeatureMap
     }
 
 
-def feature_distance(photo: Tensor, samples: Sequence[Tensor], backbone: FeatureMaps) -> float:
-    """The Fréchet distance over positions of the backbone's first stage; the mean over samples."""
+def score_large_samples(
+    photo: Tensor, samples: Iterable[Tensor], size: tuple[int, int], inception: InceptionStem | None
+) -> dict[str, float]:
+    """Except for the sharpness, the samples and the photo are first shrunk to `size`."""
+    measured = [(sharpness(as_saved(sample)), as_saved(resize(sample, size))) for sample in samples]
+    small, small_samples = as_saved(resize(photo, size)), [sample for _, sample in measured]
+    return {
+        **({"sifid": feature_distance(small, small_samples, inception)} if inception else {}),
+        "diversity": diversity(small, small_samples),
+        "sharpness": fmean(value for value, _ in measured) / max(sharpness(photo), 1e-6),
+    }
+
+
+def feature_distance(
+    photo: Tensor, samples: Sequence[Tensor], backbone: FeatureMaps | InceptionStem
+) -> float:
+    """The Fréchet distance over positions of the backbone's first maps; the mean over samples.
+
+    On Inception-v3's stem, this is SIFID.
+    """
 
     def positions(picture: Tensor) -> Tensor:
         return backbone(picture[None])[0][0].flatten(1).T
 
     real = positions(photo)
     return fmean(frechet_distance(real, positions(sample)) for sample in samples)
+
+
+def sharpness(picture: Tensor) -> float:
+    """The mean absolute Laplacian."""
+    return float((picture.diff(2, 1)[:, :, 1:-1] + picture.diff(2, 2)[:, 1:-1]).abs().mean()) / 2
 
 
 def nearest_patch(picture: Tensor, other: Tensor, most_pairs: float = PATCH_PAIRS) -> float:

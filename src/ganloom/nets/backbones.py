@@ -1,6 +1,7 @@
 """Pretrained networks from timm, by name from huggingface.co or with weights from a file."""
 
 import re
+import warnings
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from ganloom.pickles import read_pickle, unwrapped
 from ganloom.randomness import preserved_random_state
 
 DEFAULT_MAPS = "timm/resnet18.a1_in1k"
+INCEPTION = "timm/inception_v3.tv_in1k"  # torchvision's weights, on which SIFID is defined
 
 
 def untrained(name: str, **options: Any) -> Any:
@@ -102,6 +104,18 @@ class FeatureMaps(nn.Module):
         )
 
 
+class InceptionStem(nn.Module):
+    """Pictures in −1..1, unresized, to the 64 channels before Inception-v3's first pooling."""
+
+    def __init__(self, weights: str | Path | None = None) -> None:
+        super().__init__()
+        network = pretrained(INCEPTION, weights)
+        self.layers = nn.Sequential(network.Conv2d_1a_3x3, network.Conv2d_2a_3x3, network.Conv2d_2b_3x3)
+
+    def forward(self, pictures: Tensor) -> list[Tensor]:
+        return [self.layers(pictures.to(next(self.parameters()).device).expand(-1, 3, -1, -1))]
+
+
 class RandomMaps(nn.Module):
     """Stands in for `FeatureMaps` where nothing can be downloaded: frozen random convolutions."""
 
@@ -136,3 +150,20 @@ def optional_maps(
             f"The backbone none has no use for {weights}. Name a backbone, or leave the weights out."
         )
     return None
+
+
+def optional_inception(
+    is_downloadable: bool, weights: str | Path | None, device: torch.device
+) -> InceptionStem | None:
+    """A failed download costs only this score, since the others may need no network."""
+    if weights is not None:
+        return InceptionStem(weights).to(device)
+    try:
+        return InceptionStem().to(device) if is_downloadable else None
+    except InputError:
+        warnings.warn(
+            f"SIFID is left out, since {INCEPTION} cannot be fetched from huggingface.co. "
+            "Connect once, or give its file as --inception-weights.",
+            stacklevel=2,
+        )
+        return None

@@ -2,10 +2,12 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
+from itertools import count
 from pathlib import Path
+from threading import Lock
 from typing import TypeVar
 
 from rich.console import Console
@@ -16,6 +18,7 @@ QUIET_SECONDS = 3
 WARNING = "Warning: "
 
 Item = TypeVar("Item")
+_SHOWING = Lock()
 
 
 class Terminal:
@@ -100,13 +103,31 @@ class Terminal:
             (self._write if self.bar else self.say)(f"{stage}  {detail}")
 
 
-def with_progress(items: Iterable[Item], total: int, title: str, unit: str = "step") -> Iterator[Item]:
-    """For long work outside a run. Quick work shows nothing, and standard output is left to the result."""
+@contextmanager
+def ticking(total: int, title: str, unit: str = "step") -> Iterator[Callable[[], None]]:
+    """For long work outside a run: gives a function to call after each of `total` parts.
+
+    Quick work shows nothing, and standard output is left to the result.
+    """
     terminal, quiet_until = Terminal(stderr=True, unit=unit), time.monotonic() + QUIET_SECONDS
+    numbers = count(1)
     with ExitStack() as shown:
-        for done, item in enumerate(items, 1):
-            yield item
-            if time.monotonic() >= quiet_until:
-                if not terminal.stage:
-                    shown.enter_context(terminal.progress_bar())
+
+        def tick() -> None:
+            done = next(numbers)
+            # Work within other work that is shown already stays quiet.
+            if not terminal.stage and time.monotonic() >= quiet_until and _SHOWING.acquire(blocking=False):
+                shown.callback(_SHOWING.release)
+                shown.enter_context(terminal.progress_bar())
+                terminal.stage = title
+            if terminal.stage:
                 terminal.advance_by_steps(title, done, max(done, total))
+
+        yield tick
+
+
+def with_progress(items: Iterable[Item], total: int, title: str, unit: str = "step") -> Iterator[Item]:
+    with ticking(total, title, unit) as tick:
+        for item in items:
+            yield item
+            tick()

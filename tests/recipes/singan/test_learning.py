@@ -1,5 +1,7 @@
 """What a trained model can do. One short run on the bundled photo serves all of these."""
 
+from itertools import pairwise
+
 import pytest
 import torch
 from PIL import Image, ImageDraw, ImageFilter
@@ -35,9 +37,10 @@ def roughness(picture):
 
 
 def test_samples_differ_and_less_so_from_a_later_level(model, photo):
-    spreads = [diversity(photo, list(model.generate(12, start_level=level))) for level in (0, 1, 2)]
+    levels = range(len(model.stack.sizes))
+    spreads = [diversity(photo, list(model.generate(12, start_level=level))) for level in levels]
     assert spreads[0] > 0.15
-    assert spreads[0] > spreads[1] > spreads[2] > 0
+    assert all(earlier > later for earlier, later in pairwise([*spreads, 0]))
 
 
 def test_samples_beat_an_untrained_model_and_a_blurred_photo(run, model, photo):

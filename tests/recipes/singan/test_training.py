@@ -1,5 +1,8 @@
 """SinGAN's networks and losses against their published form."""
 
+from collections import Counter
+from itertools import pairwise
+
 import pytest
 import torch
 from PIL import Image
@@ -10,10 +13,10 @@ from ganloom.engine.archive import Archive
 from ganloom.engine.folder import RunFolder
 from ganloom.engine.model import under
 from ganloom.recipes.singan.losses import ADVERSARIAL
-from ganloom.recipes.singan.networks import Critic, Generator, width_at
+from ganloom.recipes.singan.networks import Critic, PixelGenerator, width_at
 from ganloom.recipes.singan.pyramid import Levels
 from ganloom.recipes.singan.settings import SinGANSettings
-from tests.support import assert_same_state, draw_photo, metrics
+from tests.support import ROOT, assert_same_state, draw_photo, final_state, metrics
 
 SMALL = {"pyramid.min_side": 20, "model.width": 8, "steps": 12, "log.every": 1}
 
@@ -34,8 +37,33 @@ def test_the_reference_pyramid():
     assert levels((300, 400), preset="reference").sizes == [(side, side) for side in sides]
 
 
+@pytest.mark.parametrize(("photo", "finest"), [((2056, 3088), (166, 250)), ((300, 3000), (139, 1389))])
+def test_the_default_pyramid_doubles_from_about_25_rows_whatever_the_shape(photo, finest):
+    sizes = levels(photo).sizes
+    assert sizes[-1] == finest
+    assert 17 < sizes[0][0] < 36
+    assert all(small == tuple(-(-side // 2) for side in large) for small, large in pairwise(sizes))
+
+
+def test_a_released_model_is_fine_tuned_in_its_own_design(photo, tmp_path):
+    source = ROOT / "tests" / "fixtures" / "format-1" / "singan"
+    model = ganloom.train("singan", photo, tmp_path, steps=4, init_from=source)
+    assert model.spec.levels.design == "fast"
+
+
+def test_too_little_time_trains_fewer_levels_and_says_so(photo, tmp_path):
+    ganloom.train("singan", photo, tmp_path, preset="tiny", size=64, minutes=1e-4)
+    with pytest.warns(UserWarning, match="only 2 of its 4 levels"):
+        ganloom.load(tmp_path)
+    assert Counter(row["stage"] for row in metrics(tmp_path)) == {"level 0": 100, "level 1": 100}
+    assert "ends with 2 of its 4 stages" in (tmp_path / "log.txt").read_text()
+    before = final_state(tmp_path)
+    ganloom.resume(tmp_path, from_step=100)
+    torch.testing.assert_close(final_state(tmp_path), before, rtol=0, atol=0)
+
+
 def test_the_published_networks():
-    assert sum(parameter.numel() for parameter in Generator(3, 32, "official").parameters()) == 29_763
+    assert sum(parameter.numel() for parameter in PixelGenerator(3, 32, "official").parameters()) == 29_763
     assert [width_at(level, 32, "official") for level in (3, 4, 8, 12)] == [32, 64, 128, 128]
     assert width_at(12, 32, "reference") == 256
     assert Critic(3, 32, "official")(torch.zeros(1, 3, 25, 30)).shape == (1, 1, 15, 20)
@@ -58,7 +86,7 @@ def test_penalties_of_a_critic_with_slope_2(kind, expected):
     assert penalty.item() == pytest.approx(expected, rel=1e-5)
 
 
-@pytest.mark.parametrize("preset", ["cpu", "paper", "reference"])
+@pytest.mark.parametrize("preset", ["cpu", "fast", "paper", "reference"])
 def test_a_level_trains_alone_and_resumes_exactly(photo, tmp_path, preset):
     run = tmp_path / "run"
     model = ganloom.train("singan", photo, run, preset=preset, keep_every=1, **SMALL)
@@ -86,6 +114,7 @@ def test_a_level_trains_alone_and_resumes_exactly(photo, tmp_path, preset):
     ("preset", "kind"),
     [
         ("cpu", "logistic"),
+        ("fast", "logistic"),
         ("paper", "official"),
         *(("reference", kind) for kind in ("zerogp", "wgangp", "lsgan")),
     ],
@@ -119,7 +148,7 @@ def test_fine_tuning_takes_another_photo_of_another_size(tiny_run, tmp_path):
         size=64,
         steps=12,
         init_from=tiny_run,
-        optim={"rate": 1e-9},
+        optim={"rate": 1e-9, "muon_rate": 1e-9},
     )
     source = ganloom.load(tiny_run)
     assert len(tuned.stack.sizes) > len(source.stack.sizes)
@@ -135,7 +164,7 @@ CHANGES = {
     "pyramid.ratio": 0.5,
     "model.design": "official",
     "model.width": 4,
-    "critic.width": 4,
+    "critic.width": 6,
     "model.variety": 0.9,
     "model.noise": 1,
     "model.noisy_border": True,
@@ -145,6 +174,8 @@ CHANGES = {
     "loss.penalty_every": 1,
     "optim.level_steps": 2,
     "optim.first_level": 1,
+    "optim.growth": 2,
+    "optim.muon_rate": 0,
     "optim.repeats": 2,
     "optim.rate": 1e-2,
     "optim.beta1": 0,

@@ -1,6 +1,7 @@
 """The paper's applications. Pictures here are (channels, height, width) on the stack's device."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from ganloom.recipes.singan.stack import Stack
 
 PAPER_SIZE = 250  # pixels; the paper's radii are for pictures of this longer side
 HARMONIZE_RADIUS, EDIT_RADIUS, MASK_SIGMA = 7, 20, 5
+BORROWED_DETAIL = 0.3  # the share of a harmonized object that comes from the photo's patches, at full size
 PALETTE = 12  # colours
 RETURN_RATE = 0.1  # α: how strongly an animation is pulled back to the photo in each frame
 
@@ -29,7 +31,18 @@ def entry_level(stack: Stack, strength: float, level: int | None) -> int:
         )
     require_range("strength", strength, 0, 1)
     level = last - round(strength * (last - 1)) if level is None else level
-    require_range("level", level, 1, last)
+    return existing_level(stack, "level", level, 1, last)
+
+
+def existing_level(stack: Stack, name: str, level: int, lowest: int, last: int) -> int:
+    """Commands that name a level of the usual pyramid, of ratio 0.75, also work on a steeper spliced one."""
+    usual_last = round(last * math.log(stack.levels.ratio, 0.75))
+    if stack.levels.design == "spliced" and last < level <= usual_last + 1 and usual_last > last:
+        warnings.warn(
+            f"{name} is {level}, but this model's last level is {last}, so that is used.", stacklevel=2
+        )
+        return last
+    require_range(name, level, lowest, last)
     return level
 
 
@@ -129,10 +142,10 @@ def animate(
     velocities = [0.05 * stack.normal(n, stack.sizes[n], random) for n in levels]
 
     # Finer levels draw texture from noise, so they get some that holds still.
-    anchors = [stack.normal(n, stack.sizes[n], random) if n else stack.fixed_noise for n in levels]
+    anchors = [stack.normal(n, stack.sizes[n], random) for n in levels[1:]]
 
     def noise(level: int) -> Tensor:
-        return amount * offsets[level] + anchors[level]
+        return amount * offsets[level] + anchors[level - 1] if level else stack.stirred(amount * offsets[0])
 
     for _ in range(frames):
         yield stack.climb(noise, stack.sizes)[0].clamp(-1, 1)

@@ -6,10 +6,12 @@ from torch import Tensor, nn
 
 from ganloom.engine.recipe import Batch, Phase, Progress
 from ganloom.engine.schedules import Decay
-from ganloom.recipes.singan.crops import Crops, CropSource
+from ganloom.nets.muon import adam_or_muon
+from ganloom.recipes.singan.crops import Crops, CropSource, PairSource
 from ganloom.recipes.singan.losses import ADVERSARIAL
 from ganloom.recipes.singan.networks import Critic, unpad
 from ganloom.recipes.singan.settings import SinGANSettings
+from ganloom.recipes.singan.spliced import SplicedStack
 from ganloom.recipes.singan.stack import Stack
 
 SCHEDULES = {
@@ -20,7 +22,97 @@ SCHEDULES = {
 
 
 class LevelTraining:
-    """The three designs differ in who goes first, and in what the second network reuses:
+    """The critic's side, and both optimisers. A subclass supplies the generator's loss."""
+
+    def __init__(
+        self, stack: Stack, level: int, generator: nn.Module, critic: Critic, settings: SinGANSettings
+    ) -> None:
+        self.generator, self.critic, self.settings = generator, critic, settings
+        self.design, self.border = settings.model.design, stack.border
+        self.noise_scale = stack.noise_scales[level]
+        self.adversarial = usual = ADVERSARIAL[settings.loss.kind]
+        chosen = settings.loss
+        self.penalty_weight = usual.penalty_weight if chosen.penalty is None else chosen.penalty
+        self.mse_weight = (
+            usual.reconstruction_weight if chosen.reconstruction is None else chosen.reconstruction
+        )
+
+    def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
+        raise NotImplementedError
+
+    def critic_inputs(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        return batch.take("real"), batch.take("fake")
+
+    def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
+        real, fake = self.critic_inputs(batch)
+        if self.design in ("official", "reference"):  # batch norm must see real and fake apart
+            real_scores, fake_scores = self.critic(real).float(), self.critic(fake).float()
+        else:
+            real_scores, fake_scores = self.critic(torch.cat([real, fake])).float().chunk(2)
+        batch.report_scores(real_scores, fake_scores)
+        terms = {"adversarial": self.adversarial.critic(real_scores, fake_scores)}
+        if self._has_penalty(batch.progress):
+            blend = torch.lerp(fake, real, batch.rand(1, 1, 1))
+            weight = self.settings.loss.penalty_every * self.penalty_weight
+            terms["penalty"] = weight * self.adversarial.penalty(self.critic, real, blend)
+        return terms
+
+    def _has_penalty(self, progress: Progress) -> bool:
+        return self.penalty_weight > 0 and progress.step % self.settings.loss.penalty_every == 0
+
+    def _refine(self, coarse: Tensor, noise: Tensor) -> Tensor:
+        return unpad(coarse, self.border) + self.generator(coarse + noise)
+
+    def phases(self) -> list[Phase]:
+        optim = self.settings.optim
+        phases = [
+            Phase(
+                name,
+                adam_or_muon(network.parameters(), optim.rate, (optim.beta1, optim.beta2), muon_rate, 0.8),
+                loss,
+                repeats=optim.repeats,
+                schedule=SCHEDULES[optim.schedule],
+                eager=not optim.bank,  # each step then draws its layouts on the CPU
+                variant=self._has_penalty,
+            )
+            for name, network, loss, muon_rate in (
+                ("generator", self.generator, self.generator_loss, optim.muon_rate),
+                ("critic", self.critic, self.critic_loss, 0),
+            )
+        ]
+        return phases[::-1] if self.design == "official" else phases
+
+
+class SplicedTraining(LevelTraining):
+    """Every sample is also a reconstruction: of the photo in that sample's layout, away from its seams.
+
+    So one forward pass serves both terms, and the critic decides what becomes of the seams.
+    """
+
+    def __init__(
+        self, stack: SplicedStack, level: int, generator: nn.Module, critic: Critic, settings: SinGANSettings
+    ) -> None:
+        super().__init__(stack, level, generator, critic, settings)
+        self.source = PairSource(stack, level, settings.optim)
+
+    def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
+        pairs = self.source.draw(batch)
+        fake = self._refine(pairs.coarse, self.noise_scale * pairs.noise)
+        batch.leave("real", pairs.real)
+        batch.leave("fake", fake)
+        error = fake - pairs.target
+        # Only brightness is left to the critic, which is slow to notice speckles of colour.
+        misses = error.square() - (1 - pairs.weight) * error.mean(1, keepdim=True).square()
+        return {
+            "adversarial": self.adversarial.generator(self.critic(fake).float()),
+            "reconstruction": self.mse_weight * misses.mean(),
+        }
+
+
+class NoiseTraining(LevelTraining):
+    """As published: samples grow from fresh noise, and the reconstruction from z*.
+
+    The three designs differ in who goes first, and in what the second network reuses:
 
     - official: the critic, on new coarser samples under one z_n; the generator reuses its last input.
     - reference: the generator, on new inputs; the critic reuses its last input.
@@ -30,17 +122,9 @@ class LevelTraining:
     def __init__(
         self, stack: Stack, level: int, generator: nn.Module, critic: Critic, settings: SinGANSettings
     ) -> None:
-        self.generator, self.critic, self.settings = generator, critic, settings
-        self.design = settings.model.design
+        super().__init__(stack, level, generator, critic, settings)
         self.source = CropSource(stack, level, settings.optim)
-        self.noise_scale = stack.noise_scales[level]
         self.noise_follows_error = self.design == "reference" and level > 0
-        self.adversarial = usual = ADVERSARIAL[settings.loss.kind]
-        chosen = settings.loss
-        self.penalty_weight = usual.penalty_weight if chosen.penalty is None else chosen.penalty
-        self.mse_weight = (
-            usual.reconstruction_weight if chosen.reconstruction is None else chosen.reconstruction
-        )
 
     def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
         crops = (
@@ -53,30 +137,16 @@ class LevelTraining:
             "reconstruction": self.mse_weight * F.mse_loss(reconstruction, crops.real),
         }
 
-    def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
+    def critic_inputs(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        if self.design == "fast":
+            return super().critic_inputs(batch)
         if self.design == "official":
             crops = self.source.draw(batch)
             crops = self._keep(batch, crops._replace(noise=batch.take("noise", otherwise=crops.noise)))
         else:
             crops = self._reuse(batch)
-        if self.design == "fast":
-            fake = batch.take("fake")
-            real_scores, fake_scores = self.critic(torch.cat([crops.real, fake])).float().chunk(2)
-        else:  # batch norm must see real and fake apart
-            fake = self._refine(
-                crops.coarse, batch.take("noise_scale", otherwise=self.noise_scale) * crops.noise
-            )
-            real_scores, fake_scores = self.critic(crops.real).float(), self.critic(fake).float()
-        batch.report_scores(real_scores, fake_scores)
-        terms = {"adversarial": self.adversarial.critic(real_scores, fake_scores)}
-        if self._has_penalty(batch.progress):
-            blend = torch.lerp(fake, crops.real, batch.rand(1, 1, 1))
-            weight = self.settings.loss.penalty_every * self.penalty_weight
-            terms["penalty"] = weight * self.adversarial.penalty(self.critic, crops.real, blend)
-        return terms
-
-    def _has_penalty(self, progress: Progress) -> bool:
-        return self.penalty_weight > 0 and progress.step % self.settings.loss.penalty_every == 0
+        scale = batch.take("noise_scale", otherwise=self.noise_scale)
+        return crops.real, self._refine(crops.coarse, scale * crops.noise)
 
     def _generate(self, batch: Batch, crops: Crops) -> tuple[Tensor, Tensor]:
         """A random sample y_n and the reconstruction ŷ_n."""
@@ -93,9 +163,6 @@ class LevelTraining:
             batch.report("noise_scale", scale)
         return self._refine(crops.coarse, scale * crops.noise), reconstruction
 
-    def _refine(self, coarse: Tensor, noise: Tensor) -> Tensor:
-        return unpad(coarse) + self.generator(coarse + noise)
-
     @staticmethod
     def _keep(batch: Batch, crops: Crops) -> Crops:
         for name, crop in crops._asdict().items():
@@ -105,22 +172,3 @@ class LevelTraining:
     @staticmethod
     def _reuse(batch: Batch) -> Crops:
         return Crops(*map(batch.take, Crops._fields))
-
-    def phases(self) -> list[Phase]:
-        optim = self.settings.optim
-        phases = [
-            Phase(
-                name,
-                torch.optim.Adam(network.parameters(), optim.rate, (optim.beta1, optim.beta2), fused=True),
-                loss,
-                repeats=optim.repeats,
-                schedule=SCHEDULES[optim.schedule],
-                eager=not optim.bank,  # each step then lays out its noise on the CPU
-                variant=self._has_penalty,
-            )
-            for name, network, loss in (
-                ("generator", self.generator, self.generator_loss),
-                ("critic", self.critic, self.critic_loss),
-            )
-        ]
-        return phases[::-1] if self.design == "official" else phases

@@ -4,16 +4,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ganloom.media.resize import Wrap
 from ganloom.recipes.singan.settings import Design
 
 BORDER = 5  # pixels that five unpadded 3×3 convolutions take from each side
-TILE = 256  # pixels; its activations take about 35 MB per layer at 128 channels
+TILE = 256  # pixels, an even number; its activations take about 35 MB per layer at 128 channels
 CRITIC_FIELD = 12  # pixels that a critic needs for one score
 DETAIL_GAIN, OUTPUT_GAIN = 3.0, 0.3  # part of what stored weights mean
 
 
-def pad(pictures: Tensor) -> Tensor:
-    return F.pad(pictures, (BORDER,) * 4)
+def pad(pictures: Tensor, margin: int = BORDER) -> Tensor:
+    return F.pad(pictures, (margin,) * 4)
 
 
 def mirror(pictures: Tensor, margin: int = BORDER) -> Tensor:
@@ -21,13 +22,22 @@ def mirror(pictures: Tensor, margin: int = BORDER) -> Tensor:
     return F.pad(pictures, (margin,) * 4, "reflect" if min(pictures.shape[-2:]) > margin else "replicate")
 
 
-def unpad(pictures: Tensor) -> Tensor:
-    return pictures[..., BORDER:-BORDER, BORDER:-BORDER]
+def unpad(pictures: Tensor, margin: int = BORDER) -> Tensor:
+    return pictures[..., margin:-margin, margin:-margin]
+
+
+def wrapped(padded: Tensor, margin: int, wrap: Wrap) -> Tensor:
+    """With the margin taken from the opposite edge, along each axis that wraps."""
+    for axis in (-2, -1):
+        if wrap[axis]:
+            places = torch.arange(padded.shape[axis], device=padded.device)
+            padded = padded.index_select(axis, (places - margin) % (len(places) - 2 * margin) + margin)
+    return padded
 
 
 def width_at(level: int, first: int, design: Design) -> int:
     """The published networks double their channels every four levels; the official ones only twice."""
-    return first * 2 ** {"fast": 0, "official": min(level // 4, 2), "reference": level // 4}[design]
+    return first * 2 ** {"official": min(level // 4, 2), "reference": level // 4}.get(design, 0)
 
 
 class DetailConv(nn.Conv2d):
@@ -41,8 +51,21 @@ class DetailConv(nn.Conv2d):
         return F.conv2d(pictures, torch.lerp(colour, self.weight, DETAIL_GAIN), self.bias, self.stride)
 
 
+class BlockConv(nn.Conv2d):
+    """A `DetailConv` over blocks of 2×2 pixels, each read as one pixel with four times the channels."""
+
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__(4 * channels, width, 3)
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        weight = self.weight.unflatten(1, (-1, 4))
+        weight = torch.lerp(weight.mean((2, 3, 4), keepdim=True), weight, DETAIL_GAIN).flatten(1, 2)
+        blocks = F.pixel_unshuffle(pictures, 2).contiguous(memory_format=torch.channels_last)
+        return F.conv2d(blocks, weight, self.bias)
+
+
 class Damping(nn.Module):
-    """Ends the fast generator. It steadies Adam's steps and, unlike tanh, cannot saturate and die."""
+    """Ends a generator without norms. It steadies Adam's steps and, unlike tanh, cannot saturate and die."""
 
     def forward(self, detail: Tensor) -> Tensor:
         return OUTPUT_GAIN * detail
@@ -50,6 +73,29 @@ class Damping(nn.Module):
 
 class Generator(nn.Sequential):
     """T_n: a padded picture with noise to the detail that is added to it."""
+
+    border = BORDER
+
+    def quieten(self, factor: float) -> None:
+        for parameter in self[-1].parameters():
+            parameter.detach().mul_(factor)
+
+    def in_tiles(self, padded: Tensor) -> Tensor:
+        """The same result as a plain call in eval mode, in memory that does not grow with the picture."""
+        result = padded.new_empty(unpad(padded, self.border).shape)
+        height, width = result.shape[-2:]
+        group = max(1, TILE**2 // (height * width))
+        span = TILE + 2 * self.border
+        for first in range(0, len(padded), group):
+            for top in range(0, height, TILE):
+                for left in range(0, width, TILE):
+                    tile = padded[first : first + group, :, top : top + span, left : left + span]
+                    result[first : first + group, :, top : top + TILE, left : left + TILE] = self(tile)
+        return result
+
+
+class PixelGenerator(Generator):
+    """The published five layers."""
 
     def __init__(self, channels: int, width: int, design: Design) -> None:
         super().__init__()
@@ -62,22 +108,26 @@ class Generator(nn.Sequential):
         if is_fast:
             self.quieten(0.4)
 
-    def quieten(self, factor: float) -> None:
-        for parameter in self[-1].parameters():
-            parameter.detach().mul_(factor)
 
-    def in_tiles(self, padded: Tensor) -> Tensor:
-        """The same result as a plain call in eval mode, in memory that does not grow with the picture."""
-        result = unpad(padded).new_empty(unpad(padded).shape)
-        height, width = result.shape[-2:]
-        group = max(1, TILE**2 // (height * width))
-        span = TILE + 2 * BORDER
-        for first in range(0, len(padded), group):
-            for top in range(0, height, TILE):
-                for left in range(0, width, TILE):
-                    tile = padded[first : first + group, :, top : top + span, left : left + span]
-                    result[first : first + group, :, top : top + TILE, left : left + TILE] = self(tile)
-        return result
+class BlockGenerator(Generator):
+    """At half the resolution, the same arithmetic buys four times the weights and twice the view."""
+
+    border = 8  # four 3×3 convolutions over blocks
+
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__()
+        for layer in (BlockConv(channels, width), *(nn.Conv2d(width, width, kernel) for kernel in (3, 3, 1))):
+            self.append(_block(layer, has_norm=False))
+        self.append(nn.Sequential(nn.Conv2d(width, 4 * channels, 3), Damping(), nn.PixelShuffle(2)))
+        _initialise(self, "spliced")
+        self.quieten(0.1)
+
+    def forward(self, padded: Tensor) -> Tensor:
+        height, width = unpad(padded, self.border).shape[-2:]
+        even = (
+            F.pad(padded, (0, width % 2, 0, height % 2), "replicate") if height % 2 or width % 2 else padded
+        )
+        return super().forward(even)[..., :height, :width]
 
 
 class Critic(nn.Module):
@@ -86,7 +136,8 @@ class Critic(nn.Module):
     def __init__(self, channels: int, width: int, design: Design) -> None:
         super().__init__()
         padding = int(design == "reference")
-        if design == "fast":  # a stride of 2 quarters the arithmetic for the same patch size
+        is_strided = design in ("spliced", "fast")
+        if is_strided:  # a stride of 2 quarters the arithmetic for the same patch size
             layers = [
                 DetailConv(channels, width, 4, stride=2),
                 nn.Conv2d(width, width, 3),
@@ -96,11 +147,11 @@ class Critic(nn.Module):
             layers = [
                 nn.Conv2d(before, width, 3, padding=padding) for before in (channels, width, width, width)
             ]
-        first_norm = {"official": 0, "reference": 1, "fast": len(layers)}[design]
+        first_norm = {"official": 0, "reference": 1}.get(design, len(layers))
         self.trunk = nn.Sequential(
             *(_block(layer, index >= first_norm) for index, layer in enumerate(layers))
         )
-        self.score = nn.Conv2d(width, 1, 1 if design == "fast" else 3, padding=padding)
+        self.score = nn.Conv2d(width, 1, 1 if is_strided else 3, padding=padding)
         _initialise(self, design)
 
     def forward(self, pictures: Tensor) -> Tensor:
@@ -122,6 +173,6 @@ def _initialise(network: nn.Module, design: Design) -> None:
             nn.init.normal_(layer.weight, 1, 0.02)
         elif design == "official" and isinstance(layer, nn.Conv2d):
             nn.init.normal_(layer.weight, 0, 0.02)
-        elif design == "fast" and isinstance(layer, nn.Conv2d) and layer.bias is not None:
+        elif design in ("spliced", "fast") and isinstance(layer, nn.Conv2d) and layer.bias is not None:
             nn.init.normal_(layer.weight, 0, layer.weight[0].numel() ** -0.5)
             nn.init.zeros_(layer.bias)

@@ -21,12 +21,17 @@ from ganloom.metrics.single_picture import PATCH, diversity, rmse
 from ganloom.nets.ema import update_average
 from ganloom.randomness import generator_for
 from ganloom.recipes.singan.importing import import_singan
-from ganloom.recipes.singan.level import LevelTraining
-from ganloom.recipes.singan.model import MOST_PIXELS, SinGAN
+from ganloom.recipes.singan.level import NoiseTraining, SplicedTraining
+from ganloom.recipes.singan.model import SinGAN
 from ganloom.recipes.singan.networks import Critic, width_at
 from ganloom.recipes.singan.pyramid import Levels
+from ganloom.recipes.singan.sampling import MOST_PIXELS
 from ganloom.recipes.singan.settings import SinGANSettings
+from ganloom.recipes.singan.spliced import SplicedStack
 from ganloom.recipes.singan.stack import Spec
+
+CRITIC_WIDTHS = {"spliced": 0.5, "fast": 1.5}  # over the generator's
+LEAST_STEPS = 100  # with fewer, a level adds more clutter than detail. Whole pictures teach more per step.
 
 
 @dataclass(kw_only=True)
@@ -93,9 +98,11 @@ class SinGANRecipe(Recipe):
             noisy_border=options.noisy_border,
         )
         self.model = SinGAN(spec).eval()
-        self.model.stack.photo.copy_(data.picture)
+        self.model.stack.learn_from(data.picture)
         self.generators = copy.deepcopy(self.model.stack.generators).train()
-        critic_width = settings.critic.width or options.width * (3 if options.design == "fast" else 2) // 2
+        critic_width = settings.critic.width or max(
+            1, int(options.width * CRITIC_WIDTHS.get(options.design, 1))
+        )
         self.critics = nn.ModuleList(
             Critic(channels, width_at(level, critic_width, options.design), options.design)
             for level in range(count)
@@ -104,9 +111,11 @@ class SinGANRecipe(Recipe):
 
     def stages(self) -> list[Stage]:
         optim = self.settings.optim
-        first_steps = max(1, round(optim.first_level * optim.level_steps))
+        shares = [optim.growth ** (n - 1) if n else optim.first_level for n in range(len(self.critics))]
+        least = LEAST_STEPS if optim.crop else LEAST_STEPS // 5
         return [
-            Stage(f"level {n}", optim.level_steps if n else first_steps) for n in range(len(self.critics))
+            Stage(f"level {n}", max(1, round(share * optim.level_steps)), least_steps=least, optional=n > 1)
+            for n, share in enumerate(shares)
         ]
 
     def begin_stage(self, stage: int) -> None:
@@ -118,7 +127,7 @@ class SinGANRecipe(Recipe):
         if width_at(stage, width, design) == width_at(stage - 1, width, design):
             if not has_generator:
                 load_whole(stack.generator(stage), stack.generator(stage - 1).state_dict())
-                if stage == 1 and design == "fast":  # level 0 draws a whole picture, level 1 only detail
+                if stage == 1 and design in ("spliced", "fast"):  # level 0 has another job than adding detail
                     stack.generator(stage).quieten(0.1)
                 load_whole(self.generators[stage], stack.generator(stage).state_dict())
             if not has_critic:
@@ -132,7 +141,10 @@ class SinGANRecipe(Recipe):
     def phases(self, stage: int) -> list[Phase]:
         critic = self.critics[stage]
         assert isinstance(critic, Critic)
-        return LevelTraining(self.model.stack, stage, self.generators[stage], critic, self.settings).phases()
+        stack, parts = self.model.stack, (stage, self.generators[stage], critic, self.settings)
+        if isinstance(stack, SplicedStack):
+            return SplicedTraining(stack, *parts).phases()
+        return NoiseTraining(stack, *parts).phases()
 
     def after_step(self, progress: Progress, results: Mapping[str, Tensor]) -> None:
         stack, level = self.model.stack, progress.stage
@@ -157,7 +169,18 @@ class SinGANRecipe(Recipe):
 
     @classmethod
     def settings_to_match(cls, model: Model, state: Mapping[str, Tensor] | None) -> dict[str, Any]:
-        return {"model.width": model.spec.width}
+        matched = {"model.width": model.spec.width}
+        if model.spec.levels.design != "fast":
+            return matched
+        usual = SinGANSettings()  # that design's values, which the presets of the spliced one replace
+        return matched | usual.model_dump(
+            include={
+                "pyramid": {"ratio"},
+                "model": {"design", "noise"},
+                "loss": {"reconstruction"},
+                "optim": {"first_level", "growth", "muon_rate"},
+            }
+        )
 
     def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:
         """Levels are matched from the coarsest, so the photo and its size may be new."""
@@ -174,7 +197,7 @@ class SinGANRecipe(Recipe):
         self.inherited[:shared] = torch.tensor([True, state is not None])
         stack.noise_scales[:shared] = source.noise_scales[:shared]
         stack.levels_begun.fill_(shared)
-        if source.fixed_noise.shape == stack.fixed_noise.shape:
+        if source.fixed_noise.shape == stack.fixed_noise.shape and not isinstance(stack, SplicedStack):
             stack.fixed_noise.copy_(stack.bordered(source.fixed_noise))
 
     @classmethod

@@ -4,9 +4,9 @@ from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from ganloom.config.settings import Memory, Section, Settings
+from ganloom.config.settings import FAST_ON_GPU, Memory, Section, Settings
 
-Design: TypeAlias = Literal["fast", "official", "reference"]
+Design: TypeAlias = Literal["spliced", "fast", "official", "reference"]
 LossKind: TypeAlias = Literal["logistic", "official", "zerogp", "wgangp", "lsgan"]
 
 
@@ -21,11 +21,11 @@ class Pyramid(Section):
 
 class Networks(Section):
     design: Design = "fast"
-    """Whose layers, resizing and order of updates to use."""
+    """Whose layers, layouts, resizing and order of updates to use."""
     width: PositiveInt = 32
     """Channels of the coarsest generator."""
     variety: Annotated[float, Field(ge=0, le=1)] = 0.5
-    """0 repeats the photo, 0.5 rearranges it, 1 invents a layout from pure noise as the paper does."""
+    """0 repeats the photo, and 1 rearranges it most. Except in the spliced design, 1 is pure noise."""
     noise: NonNegativeFloat = 0.25
     """The noise added at each finer level, over that level's reconstruction error."""
     noisy_border: bool = False
@@ -34,7 +34,7 @@ class Networks(Section):
 
 class Critic(Section):
     width: PositiveInt | None = None
-    """Channels of the coarsest critic. Default: the generator's, and half as many again if fast."""
+    """Channels of the coarsest critic. Default: the generator's; 0.5 times that if spliced, 1.5 if fast."""
 
 
 class Losses(Section):
@@ -53,10 +53,14 @@ class Optimisation(Section):
     """Steps per level, when no length is given."""
     first_level: PositiveFloat = 2.0
     """How many times longer the coarsest level trains."""
+    growth: PositiveFloat = 1.0
+    """From level 2 on, how many times longer a level trains than the one before."""
     repeats: PositiveInt = 1
     """Updates of each network per step."""
     rate: PositiveFloat = 2e-3
     """Adam's learning rate."""
+    muon_rate: NonNegativeFloat = 0
+    """Train the generator's weight matrices with Muon at this rate. At 0, Adam trains them like the rest."""
     beta1: Memory = 0.5
     """Adam's momentum."""
     beta2: Memory = 0.99
@@ -89,18 +93,27 @@ _PUBLISHED: dict[str, Any] = {
     },
 }
 
+_SPLICED: dict[str, Any] = {
+    "pyramid.ratio": 0.5,
+    "model": {"design": "spliced", "width": 96, "noise": 0.1},
+    "loss.reconstruction": 60,
+    "optim": {"first_level": 0.3, "growth": 1.5, "muon_rate": 0.002, "shifts": 16, "bank": 96},
+    "train.batch": 2,
+}
+
 
 class SinGANSettings(Settings):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": {
             "pyramid": {"min_side": 16, "max_size": 40, "ratio": 0.7},
-            "model.width": 8,
-            "optim": {"level_steps": 10, "bank": 8},
+            "model": {"design": "spliced", "width": 8},
+            "optim": {"level_steps": 10, "bank": 8, "muon_rate": 0.002},
             "train": {"batch": 2, "microbatch": 1},
             "log.every": 1,
         },
-        "cpu": {},
-        "gpu": {"model.width": 64, "optim": {"crop": 96, "rate": 1e-3}, "train.batch": 4},
+        "cpu": _SPLICED,
+        "gpu": _SPLICED | FAST_ON_GPU | {"model.width": 128, "optim.crop": 96, "train.batch": 4},
+        "fast": {},
         "paper": _PUBLISHED | {"model.design": "official", "model.noise": 0.1, "loss.kind": "official"},
         "reference": _PUBLISHED | {"model.design": "reference", "model.noise": 1, "loss.kind": "zerogp"},
     }

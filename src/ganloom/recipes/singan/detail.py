@@ -1,0 +1,121 @@
+"""Giving a small picture a photo's own resolution, by a search among the photo's patches from coarse to fine.
+
+The small picture, the guide, decides what lies where and the broad colours. All finer detail is the photo's.
+"""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ganloom.media.resize import NO_WRAP, Wrap, resize, size_of
+from ganloom.recipes.singan.patches import PATCH, Canvas, Source
+from ganloom.recipes.singan.pyramid import Size
+from ganloom.report.terminal import ticking
+
+FIRST_AREA = 70**2  # pixels of the photo, at most, at the scale that is searched exhaustively
+GUIDED_REACHES, REACHES = (4, 2, 1, 1), (2, 1)  # per round of the search, with and beyond the guide
+HOLE_PASSES = 4  # what lies round a hole reaches one patch further into it in each
+TRUST, HOLE_TRUST = 0.7, 0.2  # in the guide, beside what the coarser scale's patches made of it
+
+
+class Detail:
+    """`photo` at every scale. A guide shows it at the scale where it would measure `trained`.
+
+    What is `barred`, booleans (1, height, width), is never shown.
+    """
+
+    def __init__(self, photo: Tensor, trained: Size, barred: Tensor | None = None) -> None:
+        self.photo, self.size, self.trained = photo, size_of(photo), trained
+        sizes = [trained if math.prod(trained) < math.prod(self.size) else self.size]
+        steps = math.ceil(math.log(math.prod(self.size) / math.prod(sizes[0]), 4))
+        sizes += [_between(sizes[0], self.size, (n + 1) / steps) for n in range(steps)]
+        while math.prod(sizes[0]) > FIRST_AREA and min(sizes[0]) >= 2 * PATCH:
+            sizes.insert(0, (math.ceil(sizes[0][0] / 2), math.ceil(sizes[0][1] / 2)))
+        self.guided = len(sizes) - steps  # how many scales the guide covers
+        self.sources = [Source(*scale) for scale in _pyramid(photo, barred, sizes)]
+
+    def guide_size(self, size: Size) -> Size:
+        return rescaled(size, self.size, self.trained)
+
+    def added_to(
+        self,
+        guide: Tensor,
+        size: Size,
+        random: torch.Generator,
+        wrap: Wrap = NO_WRAP,
+        around: tuple[Tensor, Tensor] | None = None,
+    ) -> Tensor:
+        """The picture of `size` that `guide` is a small version of.
+
+        `around` is a picture of that size with a mask of its hole. Then only the hole is drawn.
+        """
+        canvases = [Canvas(rescaled(size, self.size, source.size), wrap, source) for source in self.sources]
+        given = (
+            _pyramid(*around, [canvas.size for canvas in canvases])
+            if around
+            else [(guide, None)] * len(canvases)
+        )
+        passes = [HOLE_PASSES if around and level < self.guided else 1 for level in range(len(canvases))]
+        picture, tiles = guide, sum(n * canvas.tiles for n, canvas in zip(passes, canvases, strict=True))
+        with ticking(tiles, "adding detail", "tile") as tick:
+            for level, (canvas, (known, hole)) in enumerate(zip(canvases, given, strict=True)):
+                picture = resize(picture, canvas.size, wrap=wrap)
+                if 0 < level < self.guided:
+                    picture = picture.lerp(
+                        resize(guide, canvas.size, wrap=wrap), HOLE_TRUST if around else TRUST
+                    )
+                picture = picture if hole is None else torch.where(hole, picture, known)
+                if level:
+                    canvas.inherit(canvases[level - 1])
+                else:
+                    canvas.search_all(canvas.cut(picture))
+                for _ in range(passes[level]):
+                    wanted = canvas.cut(picture)
+                    for reach in GUIDED_REACHES if level < self.guided else REACHES:
+                        canvas.improve(wanted, reach, random)
+                    picture = canvas.vote(wanted, tick)
+                    if hole is not None:  # what is missed along the hole's edge fades out inside it
+                        picture += spread(known - picture, ~hole)
+                        picture = torch.where(hole, picture.clamp_(-1, 1), known)
+        return picture
+
+
+def rescaled(size: Size, before: Size, after: Size) -> Size:
+    """What becomes of `size` when a picture goes from `before` to `after`."""
+    height, width = (
+        max(1, round(side * new / old)) for side, old, new in zip(size, before, after, strict=True)
+    )
+    return height, width
+
+
+def spread(values: Tensor, is_known: Tensor) -> Tensor:
+    """`values` (channels, height, width) where `is_known`, and a smooth continuation of them elsewhere."""
+
+    def filled(sums: Tensor, weights: Tensor) -> Tensor:
+        if weights.numel() == 1:
+            return sums / weights.clamp(min=1e-12)
+        coarser = filled(*(F.avg_pool2d(part, 2, ceil_mode=True) for part in (sums, weights)))
+        return F.interpolate(coarser[None], size_of(sums), mode="bilinear")[0].mul_(1 - weights).add_(sums)
+
+    return filled(values * is_known, is_known.float())
+
+
+def shrunken_mask(mask: Tensor, size: Size) -> Tensor:
+    """True wherever any of `mask` is."""
+    return F.adaptive_max_pool2d(mask.float(), size) > 0
+
+
+def _between(small: Size, large: Size, share: float) -> Size:
+    height, width = (round(low * (high / low) ** share) for low, high in zip(small, large, strict=True))
+    return height, width
+
+
+def _pyramid(picture: Tensor, hole: Tensor | None, sizes: list[Size]) -> list[tuple[Tensor, Tensor | None]]:
+    """Both at each of `sizes`, the last of which is their own. Nothing of what the hole showed is left."""
+    scales = [(picture if hole is None else spread(picture, ~hole), hole)]
+    for size in sizes[-2::-1]:
+        picture, hole = scales[0]
+        scales.insert(0, (resize(picture, size), None if hole is None else shrunken_mask(hole, size)))
+    return scales
