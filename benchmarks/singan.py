@@ -89,27 +89,19 @@ def photos(files, out, size, minutes, steps):
 
 def full_size(run, out):
     """Whole `sample --full-size` commands for one picture, on a finished RUN."""
+    canvases = ("", "--width 4000 --height 1000", "--width 8000 --height 2000", "--width 16000 --height 2000")
+    files = {flags: out / f"{n}.png" for n, flags in enumerate((*canvases, "--tileable x", "--tileable"))}
+    # All before any picture is read here, since a child's peak memory counts its parent's.
+    costs = {
+        flags: ganloom_command("sample", run, "--full-size", "--count", 1, "--out", file, *flags.split())
+        for flags, file in files.items()
+    }
     photo, rows = read_picture(ganloom.load(run).training_data), []
-    for index, flags in enumerate(
-        (
-            "",
-            "--width 4000 --height 1000",
-            "--width 8000 --height 2000",
-            "--width 16000 --height 2000",
-            "--tileable x",
-            "--tileable",
-        )
-    ):
-        file = out / f"{index}.png"
-        cost = ganloom_command("sample", run, "--full-size", "--count", 1, "--out", file, *flags.split())
+    for flags, file in files.items():
         picture = read_picture(file)
         rows.append(
-            {
-                "flags": flags,
-                "megapixels": picture[0].numel() / 1e6,
-                "seconds": cost.seconds,
-                "peak GB": cost.peak_gb,
-            }
+            {"flags": flags, "megapixels": picture[0].numel() / 1e6}
+            | {"seconds": costs[flags].seconds, "peak GB": costs[flags].peak_gb}
             | {"sharpness": sharpness(picture) / sharpness(photo)}
             | {"edge, x": edge_ratio(picture, 2), "edge, y": edge_ratio(picture, 1)}
         )

@@ -1,14 +1,18 @@
-"""Draws the manual's before-and-after pictures from a model of the demo photo: `... MODEL OUT`."""
+"""Draws the manual's pictures from the demo's run: `... RUN OUT`."""
 
 import sys
+from itertools import accumulate
 from pathlib import Path
 
-import torch
 from PIL import Image, ImageDraw
 
 import ganloom
-from ganloom.cli.demo import PHOTO
-from ganloom.media.pictures import contact_sheet, read_picture
+from ganloom.cli.demo import BANNER, PHOTO
+from ganloom.media.pictures import to_pil
+from ganloom.randomness import generator_for
+
+GAP = 4  # pixels
+CROP = (1300, 900, 1750, 1200)  # shown pixel for pixel
 
 
 def pasted(photo):
@@ -37,20 +41,44 @@ def painted(photo):
     return picture
 
 
-def main(model, out):
-    model, photo = ganloom.load(model), Image.open(PHOTO)
+def main(run, out):
+    model, photo, out = ganloom.load(run), Image.open(PHOTO), Path(out)
+    small = photo.resize((640, 426), Image.Resampling.LANCZOS)
 
-    def side_by_side(name, before, after):
-        pair = torch.stack(
-            [read_picture(before.resize(after.size, Image.Resampling.BICUBIC)), read_picture(after)]
-        )
-        ganloom.save(contact_sheet(pair), Path(out) / f"singan-{name}.jpg", edited=True)
+    def save(name, *rows, height):
+        """Rows of pictures, each scaled to `height`, on white."""
+        rows = [
+            [p.resize((p.width * height // p.height, height), Image.Resampling.LANCZOS) for p in row]
+            for row in rows
+        ]
+        width = max(sum(picture.width + GAP for picture in row) for row in rows) - GAP
+        sheet = Image.new("RGB", (width, len(rows) * (height + GAP) - GAP), "white")
+        for index, row in enumerate(rows):
+            for left, picture in zip(accumulate((p.width + GAP for p in row), initial=0), row, strict=False):
+                sheet.paste(picture, (left, index * (height + GAP)))
+        ganloom.save(sheet, out / f"{name}.jpg", edited=True)
 
     for application, make in (("harmonize", pasted), ("edit", edited), ("paint", painted)):
-        side_by_side(application, make(photo), getattr(model, application)(make(photo)))
-    small = photo.resize((160, 106), Image.Resampling.BICUBIC)
-    side_by_side("upscale", small, model.upscale(small, factor=3))
-    ganloom.save(model.animate(frames=24), Path(out) / "singan-animate.gif")
+        result = getattr(model, application)(make(small), full_size=True)
+        save(f"singan-{application}", [make(small), result], height=240)
+    mask = Image.new("L", small.size)
+    ImageDraw.Draw(mask).polygon([(460, 168), (495, 168), (512, 235), (496, 300), (426, 300), (426, 250)], fill=255)
+    save("singan-inpaint", [photo, model.inpaint(photo, mask)], height=240)
+    save("singan-extend", [photo, model.extend(right=1500, top=400)], height=240)
+    frames = model.animate(frames=16, full_size=True, photo=photo.reduce(10))
+    ganloom.save(frames, out / "singan-animate.gif")
+
+    samples = model.sample(3, full_size=True)
+    stack, random = model.stack, generator_for(0, "sample", 0)
+    layout = stack.input_to(0, stack.fresh_noise(stack.sizes, stack.spec.variety, random))[0]
+    steps = [
+        to_pil(layout).resize(photo.size, Image.Resampling.NEAREST),
+        model.sample()[0].resize(photo.size),
+        samples[0],
+    ]
+    save("singan-steps", steps, [picture.crop(CROP) for picture in steps], height=300)
+    (banner,) = model.sample(full_size=True, **BANNER)
+    save("demo", [photo, *samples[:2]], [banner, samples[0].crop((1400, 900, 1400 + 150, 1200))], height=300)
 
 
 if __name__ == "__main__":

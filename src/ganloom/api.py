@@ -74,7 +74,7 @@ def train(
                 write_atomically(folder.given_model(option, path.suffix or ".bin"), path.read_bytes())
         terminal.keep_log(folder.log)
         launch.lead(built, source, record, data, None, folder, terminal, started)
-    built.model.training_data = data
+    built.model.training_data = folder.find_data(str(data))
     return built.model.eval()
 
 

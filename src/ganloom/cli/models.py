@@ -30,7 +30,7 @@ def add_commands(commands: Commands) -> None:
     add_model(parser)
     add_recipe_again(parser)
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="the folder to write to")
-    parser.add_argument("--count", type=int, metavar="N", help="how many (default: 16)")
+    parser.add_argument("--count", type=int, metavar="N", help="how many (default: 16; at full size, 4)")
     parser.add_argument("--grid", action="store_true", help="write one contact sheet instead")
     add_format(parser, "mp4", "gif")
     group = parser.add_argument_group("singan")
@@ -131,7 +131,8 @@ def sample(
     from ganloom.media.pictures import contact_sheet
     from ganloom.report.terminal import with_progress
 
-    count = (1 if options.get("reconstruction") else 16) if count is None else count
+    if count is None:
+        count = 1 if options.get("reconstruction") else 4 if options.get("full_size") else 16
     require_range("count", count, 1)
     model = ganloom.load(**pick(options, "model", "device", "recipe"))
     require_accepted(options, f"{type(model).__name__} models", model.draw, model.stream)

@@ -102,9 +102,9 @@ def resolve(
     )
     if not isinstance(preset, str) or preset not in kind.presets:
         raise InputError(f"Unknown preset {preset}. Choose one of: {', '.join(kind.presets)}.")
-    from_preset = flatten(kind.presets[preset])
-    if "run" in table:  # which leaves out what was None, and has a microbatch even if none was asked for
-        from_preset = {name: value for name, value in from_preset.items() if values[name] is not None}
+    from_preset = flatten(kind.preset_values(preset, flatten(matched or {}) | from_file | given))
+    if "run" in table:  # it has a microbatch even if none was asked for
+        from_preset = {}  # what it leaves out was None, or is an option that its release did not have
         if from_file.get("train.microbatch") == from_file.get("train.batch"):
             from_file.pop("train.microbatch", None)
     for layer in (from_preset, flatten(matched or {}), from_file, given):

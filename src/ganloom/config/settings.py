@@ -1,5 +1,6 @@
 """The settings that every recipe shares. A field's docstring is its line in `--help`."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -100,6 +101,11 @@ class Settings(Section):
     """Refuse data with an unreadable file, instead of skipping the file."""
     train: Training = Training()
     log: Logging = Logging()
+
+    @classmethod
+    def preset_values(cls, name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
+        """A preset's values, which may depend on the options that were `chosen` over it, by dotted name."""
+        return cls.presets[name]
 
     def idle_options(self) -> dict[str, str]:
         """Patterns of the options that these settings leave unused, each with when it would be used.

@@ -49,4 +49,7 @@ class ThreadAdvisor:
 
     def _others_seconds(self) -> float:
         cores = (times for core, times in enumerate(psutil.cpu_times(percpu=True)) if core in self.cores)
-        return sum(times.user + times.system for times in cores) - time.process_time()
+        return (
+            sum(times.user + times.system + getattr(times, "nice", 0) for times in cores)
+            - time.process_time()
+        )

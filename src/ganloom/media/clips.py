@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import torch.nn.functional as F
 from torch import Tensor
 
+from ganloom.errors import InputError
 from ganloom.media.marking import source_type
 from ganloom.media.pictures import opaque, to_pil
 from ganloom.media.resize import size_of
@@ -22,11 +23,12 @@ BT_601 = 6  # FFmpeg's number of the matrix with which it turns RGB into YUV
 
 
 def encode_clip(frames: Iterable[Tensor], suffix: str, fps: float) -> bytes:
-    file = io.BytesIO()
+    file, later = io.BytesIO(), iter(frames)
+    if (first := next(later, None)) is None:
+        raise InputError("A clip needs at least one frame.")
     if suffix == ".gif":
-        rest = (to_pil(opaque(frame)) for frame in frames)
-        first = next(rest)
-        first.save(
+        rest = (to_pil(opaque(frame)) for frame in later)
+        to_pil(opaque(first)).save(
             file, "GIF", save_all=True, append_images=rest, duration=1000 / fps, loop=0, comment=source_type()
         )
         return file.getvalue()
@@ -35,10 +37,8 @@ def encode_clip(frames: Iterable[Tensor], suffix: str, fps: float) -> bytes:
 
     with av.open(file, "w", format="mp4") as container:
         container.metadata["comment"] = source_type()
-        later = iter(frames)
-        start = next(later)
-        stream = add_video_stream(container, size_of(start), Fraction(fps).limit_denominator(1001))
-        for frame in chain([start], later):
+        stream = add_video_stream(container, size_of(first), Fraction(fps).limit_denominator(1001))
+        for frame in chain([first], later):
             container.mux(stream.encode(to_video_frame(frame)))
         container.mux(stream.encode())
     return file.getvalue()

@@ -107,6 +107,8 @@ class FeatureMaps(nn.Module):
 class InceptionStem(nn.Module):
     """Pictures in −1..1, unresized, to the 64 channels before Inception-v3's first pooling."""
 
+    SMALLEST = 9  # pixels a side, which leave 2×2 positions
+
     def __init__(self, weights: str | Path | None = None) -> None:
         super().__init__()
         network = pretrained(INCEPTION, weights)

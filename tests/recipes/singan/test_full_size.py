@@ -138,6 +138,7 @@ def test_the_photo_comes_from_the_run_or_is_asked_for(run, large, photo, model, 
     for options, words in (
         ({"full_size": True}, "Give it with --photo"),
         ({"full_size": True, "photo": photo}, "photo.png is not the photo"),
+        ({"full_size": True, "photo": Image.open(large).resize((90, 129))}, "is not the photo"),
         ({"photo": large}, "only with --full-size"),
         ({"full_size": True, "photo": large, "size": 100_000}, "limit"),
         ({"tileable": "z"}, "both, x or y"),

@@ -45,6 +45,19 @@ def test_the_default_pyramid_doubles_from_about_25_rows_whatever_the_shape(photo
     assert all(small == tuple(-(-side // 2) for side in large) for small, large in pairwise(sizes))
 
 
+def test_another_design_keeps_its_own_values_under_the_default_preset():
+    chosen, usual = (
+        resolve(SinGANSettings, {"model.design": "fast"}, None, name) for name in ("cpu", "fast")
+    )
+    assert chosen.model_dump(exclude={"preset"}) == usual.model_dump(exclude={"preset"})
+
+
+def test_a_released_config_gains_nothing_from_todays_preset():
+    config = ROOT / "tests" / "fixtures" / "format-1" / "singan" / "config.toml"
+    settings = resolve(SinGANSettings, {}, config, "cpu")
+    assert (settings.model.design, settings.optim.muon_rate) == ("fast", 0)
+
+
 def test_a_released_model_is_fine_tuned_in_its_own_design(photo, tmp_path):
     source = ROOT / "tests" / "fixtures" / "format-1" / "singan"
     model = ganloom.train("singan", photo, tmp_path, steps=4, init_from=source)

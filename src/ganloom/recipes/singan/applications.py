@@ -78,9 +78,12 @@ def changed_area(picture: Tensor, photo: Tensor) -> Tensor:
     return mask
 
 
-def blend_weight(mask: Tensor, radius: float) -> Tensor:
-    """The mask grown by a disc and blurred: in 0..1, and exactly 0 far from it."""
-    scale = max(size_of(mask)) / PAPER_SIZE
+def blend_weight(mask: Tensor, radius: float, side: float | None = None) -> Tensor:
+    """The mask grown by a disc and blurred: in 0..1, and exactly 0 far from it.
+
+    Distances scale with `side`, by default the longer one.
+    """
+    scale = (side or max(size_of(mask))) / PAPER_SIZE
     reach, sigma = max(1, round(radius * scale)), max(0.5, MASK_SIGMA * scale)
     grown = mask.float()
     for dy in range(-reach, reach + 1):  # the disc as rows, which keeps large radii cheap

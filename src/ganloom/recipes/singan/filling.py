@@ -45,7 +45,7 @@ def inpaint(stack: Stack, picture: Tensor, hole: Tensor, random: torch.Generator
 def extend(stack: Stack, photo: Tensor, margins: Margins, random: torch.Generator) -> Tensor:
     """The photo's edge cuts through things that it shows nowhere else, so only its mirror image can continue
     it without a line. That serves for the first cells, and as a guess beyond them."""
-    trained, cell = stack.sizes[-1], round(max(stack.sizes[-1]) / max(stack.sizes[0]))
+    trained, cell = stack.sizes[-1], round(stack.levels.cell)
     growth = [photo.shape[axis] / trained[axis] for axis in (-1, -1, -2, -2)]
     small = [round(margin / factor) for margin, factor in zip(margins, growth, strict=True)]
     # Whole cells are added, so that the generators meet the photo as they learned it. The excess is cut off.
@@ -109,8 +109,15 @@ def _filled_layout(cells: NDArray, hole: NDArray, trust: float, random: np.rando
     offers, surroundings, rows = windows[~hole], looks[guesses[~hole]], np.nonzero(~hole)[0]
     nearness = 1 / (2 + np.square(np.indices(window) - REACH).sum(0))
     uses = np.zeros(hole.size)
-    while (gaps := np.argwhere(windows[..., REACH, REACH] == empty)).size:
-        y, x = gaps[((windows[tuple(gaps.T)] >= 0) * nearness).sum((1, 2)).argmax()]
+    priorities = np.zeros(hole.shape)  # how much is known round each empty cell
+
+    def rank(area: tuple[slice, ...]) -> None:
+        known = ((windows[area] >= 0) * nearness).sum((2, 3))
+        priorities[area] = known * (windows[area][..., REACH, REACH] == empty)
+
+    rank(np.s_[:, :])
+    while priorities.any():
+        y, x = divmod(int(priorities.argmax()), hole.shape[1])
         is_known, is_empty = windows[y, x] >= 0, windows[y, x] == empty
         wanted = looks[np.where(is_known, windows[y, x], guesses[y, x])]
         weights, offered = nearness * (is_known + trust * is_empty), offers[:, is_empty]
@@ -121,4 +128,5 @@ def _filled_layout(cells: NDArray, hole: NDArray, trust: float, random: np.rando
         best = offered[(costs * random.lognormal(0, CHANCE, len(costs))).argmin()]
         windows[y, x][is_empty] = np.maximum(best, empty)
         uses[best[best >= 0]] += 1
+        rank(tuple(slice(max(0, middle - 2 * REACH), middle + 2 * REACH + 1) for middle in (y, x)))
     return layout[REACH:-REACH, REACH:-REACH].copy()

@@ -24,6 +24,8 @@ SCHEDULES = {
 class LevelTraining:
     """The critic's side, and both optimisers. A subclass supplies the generator's loss."""
 
+    reconstruction_share = 1.0  # of the weight that is usual for the kind of loss
+
     def __init__(
         self, stack: Stack, level: int, generator: nn.Module, critic: Critic, settings: SinGANSettings
     ) -> None:
@@ -33,9 +35,8 @@ class LevelTraining:
         self.adversarial = usual = ADVERSARIAL[settings.loss.kind]
         chosen = settings.loss
         self.penalty_weight = usual.penalty_weight if chosen.penalty is None else chosen.penalty
-        self.mse_weight = (
-            usual.reconstruction_weight if chosen.reconstruction is None else chosen.reconstruction
-        )
+        usual_weight = self.reconstruction_share * usual.reconstruction_weight
+        self.mse_weight = usual_weight if chosen.reconstruction is None else chosen.reconstruction
 
     def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
         raise NotImplementedError
@@ -88,6 +89,8 @@ class SplicedTraining(LevelTraining):
 
     So one forward pass serves both terms, and the critic decides what becomes of the seams.
     """
+
+    reconstruction_share = 0.2
 
     def __init__(
         self, stack: SplicedStack, level: int, generator: nn.Module, critic: Critic, settings: SinGANSettings

@@ -1,5 +1,6 @@
 """A trained SinGAN: a sampler, with the applications that change a picture."""
 
+import warnings
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -24,6 +25,7 @@ from ganloom.randomness import generator_for
 from ganloom.recipes.singan import applications, filling
 from ganloom.recipes.singan.detail import Detail
 from ganloom.recipes.singan.flow import moved_like
+from ganloom.recipes.singan.pyramid import WIDEST_ASPECT
 from ganloom.recipes.singan.sampling import Sampler, require_drawable
 from ganloom.report.terminal import with_progress
 
@@ -228,6 +230,10 @@ class SinGAN(Sampler):
             self.stack, frames, amount, smoothness, start_level, generator_for(seed, "animate")
         )
         if detail or self._draws_softly:
+            if start_level:
+                warnings.warn(
+                    "Here only level 0 moves things, so with start_level little will.", stacklevel=2
+                )
             first = next(walk)
             sharp = detail.photo if detail else first
             walk = chain([sharp], (moved_like(sharp, first, frame) for frame in walk))
@@ -252,7 +258,9 @@ class SinGAN(Sampler):
 
     def _blended(self, redrawn: Tensor, area: Tensor, radius: float, detail: Detail | None) -> Image.Image:
         photo = detail.photo.cpu() if detail else self._photo("blending")
-        weight = resize(applications.blend_weight(area, radius), size_of(photo)).clamp(0, 1)
+        size = size_of(area)  # of a panorama, the spliced design keeps the rows and not the length
+        side = min(max(size), WIDEST_ASPECT * min(size)) if self.spec.levels.design == "spliced" else None
+        weight = resize(applications.blend_weight(area, radius, side), size_of(photo)).clamp(0, 1)
         return to_pil(torch.lerp(photo, redrawn, weight))
 
     def _detailed(self, picture: Tensor, detail: Detail | None, seed: int) -> Tensor:

@@ -55,6 +55,11 @@ class Levels(Section):
         ratio = (min_side / min(finest)) ** (1 / steps)
         return cls(design=design, sizes=_shrunken(finest, ratio, steps), ratio=ratio)
 
+    @property
+    def cell(self) -> float:
+        """The finest level's pixels along one of the coarsest's."""
+        return self.ratio ** (1 - len(self.sizes))
+
     def stretched_to(self, finest: Size, wrap: Wrap = NO_WRAP) -> list[Size]:
         """Every level's size for a picture that ends at `finest`.
 
@@ -65,9 +70,8 @@ class Levels(Section):
             return [
                 (math.ceil(h * finest[0] / height), math.ceil(w * finest[1] / width)) for h, w in self.sizes
             ]
-        cell = self.ratio ** (1 - len(self.sizes))
         height, width = (
-            int(max(1, round(side / cell)) * cell) if wraps else side
+            int(max(1, round(side / self.cell)) * self.cell) if wraps else side
             for side, wraps in zip(finest, wrap, strict=True)
         )
         return _shrunken((height, width), self.ratio, len(self.sizes) - 1)

@@ -169,18 +169,8 @@ class SinGANRecipe(Recipe):
 
     @classmethod
     def settings_to_match(cls, model: Model, state: Mapping[str, Tensor] | None) -> dict[str, Any]:
-        matched = {"model.width": model.spec.width}
-        if model.spec.levels.design != "fast":
-            return matched
-        usual = SinGANSettings()  # that design's values, which the presets of the spliced one replace
-        return matched | usual.model_dump(
-            include={
-                "pyramid": {"ratio"},
-                "model": {"design", "noise"},
-                "loss": {"reconstruction"},
-                "optim": {"first_level", "growth", "muon_rate"},
-            }
-        )
+        is_fast = model.spec.levels.design == "fast"
+        return {"model.width": model.spec.width} | ({"model.design": "fast"} if is_fast else {})
 
     def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:
         """Levels are matched from the coarsest, so the photo and its size may be new."""

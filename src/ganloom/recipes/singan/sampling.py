@@ -1,5 +1,6 @@
 """A trained SinGAN's samples, with their scores and their export."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +21,7 @@ from ganloom.media.pictures import (
 )
 from ganloom.media.resize import NO_WRAP, Wrap, resize, scaled_to, size_of
 from ganloom.metrics.single_picture import rmse, score_large_samples, score_samples
-from ganloom.nets.backbones import DEFAULT_MAPS, optional_inception, optional_maps
+from ganloom.nets.backbones import DEFAULT_MAPS, InceptionStem, optional_inception, optional_maps
 from ganloom.randomness import generator_for
 from ganloom.recipes.singan import applications
 from ganloom.recipes.singan.detail import Detail
@@ -143,6 +144,7 @@ class Sampler(Model):
         features = optional_maps(backbone, backbone_weights, 1, self.device)
         may_download = features is not None and backbone_weights is None
         inception = optional_inception(may_download, inception_weights, self.device)
+        inception = inception if min(size_of(real)) >= InceptionStem.SMALLEST else None
         samples = [as_saved(sample) for sample in self.stream(count, seed, variety=variety)]
         scores: dict[str, Any] = score_samples(real, samples, features, inception)
         if self.spec.has_reconstruction:
@@ -210,7 +212,14 @@ class Sampler(Model):
             ours, theirs = (
                 F.adaptive_avg_pool2d(opaque(x, 1), 16) for x in (self._photo("a check"), original)
             )
-            if (ours - theirs).abs().mean() > OTHER_PHOTO:
+            (rows, columns), (height, width) = self.stack.sizes[-1], size_of(original)
+            is_squashed = not math.isclose(
+                rows * width, columns * height, rel_tol=0.02 + 1 / min(rows, columns, height, width)
+            )
+            is_other = (ours - theirs).abs().mean() > OTHER_PHOTO
+            if is_other or (
+                is_squashed and self.spec.levels.design != "reference"
+            ):  # which trains on squares
                 name = photo if isinstance(photo, str | Path) else "That picture"
                 raise InputError(
                     f"{name} is not the photo that this model learned. Give that one as --photo."

@@ -37,7 +37,7 @@ def numpy_generator(random: torch.Generator | None) -> np.random.Generator:
 def describe(photo: Tensor, levels: Levels) -> NDArray:
     """`cells`: each one's four quarters, and how rough the photo (1, channels, height, width) is in it."""
     photo, (height, width) = photo.cpu(), levels.stretched_to(size_of(photo))[0]
-    scale = 2 * levels.ratio ** (len(levels.sizes) - 1) if levels.design == "spliced" else None
+    scale = 2 / levels.cell if levels.design == "spliced" else None
     quarters = F.pixel_unshuffle(resize(photo, (2 * height, 2 * width), scale), 2)
     grey = photo.mean(1, keepdim=True)
     roughness = [
@@ -94,6 +94,7 @@ def _copy_region(
     after = before + gains[:, :, :inner].mean((1, 2)) * areas[:, None] / len(looks)
     drift = np.square(after).sum(1) - np.square(before).sum()
     costs = path_costs(outlines)[-1].min(-1) / len(ANGLES) + BALANCE * drift.clip(min=0)
+    costs += (sources == centres).all(0)[:, 0, 0]  # that would only put the photo back as it was
     best = int(np.argmax(np.sqrt(change) / (costs + SEAM_FLOOR)))
     if costs[best] > WORST_COPY:
         return

@@ -1,5 +1,6 @@
 """SinGAN's options and presets."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -14,7 +15,7 @@ class Pyramid(Section):
     min_side: Annotated[int, Field(ge=8)] = 25
     """The shorter side of the coarsest level. Larger keeps more of the photo's layout."""
     max_size: PositiveInt = 250
-    """Without --size, a larger photo is shrunk to this longer side."""
+    """Without --size, a larger photo is shrunk to this longer side; a panorama, to keep its rows, less."""
     ratio: Annotated[float, Field(ge=0.25, le=0.95)] = 0.75
     """The nominal size of each level over the next."""
 
@@ -41,7 +42,7 @@ class Losses(Section):
     kind: LossKind = "logistic"
     """The adversarial loss, with its gradient penalty."""
     reconstruction: NonNegativeFloat | None = None
-    """The weight of the reconstruction's mean squared error. Default: the usual one for the kind."""
+    """The weight of the reconstruction's squared error. Default: the kind's, or a fifth if spliced."""
     penalty: NonNegativeFloat | None = None
     """The weight of the gradient penalty. Default: the usual one for the kind."""
     penalty_every: PositiveInt = 3
@@ -96,9 +97,12 @@ _PUBLISHED: dict[str, Any] = {
 _SPLICED: dict[str, Any] = {
     "pyramid.ratio": 0.5,
     "model": {"design": "spliced", "width": 96, "noise": 0.1},
-    "loss.reconstruction": 60,
     "optim": {"first_level": 0.3, "growth": 1.5, "muon_rate": 0.002, "shifts": 16, "bank": 96},
     "train.batch": 2,
+}
+_OTHER_DESIGNS: dict[str, dict[str, Any]] = {
+    "cpu": {},
+    "gpu": {"model.width": 64, "optim": {"crop": 96, "rate": 1e-3}, "train.batch": 4},
 }
 
 
@@ -124,8 +128,16 @@ class SinGANSettings(Settings):
     loss: Losses = Losses()
     optim: Optimisation = Optimisation()
 
+    @classmethod
+    def preset_values(cls, name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
+        """The spliced design's values would not suit another."""
+        is_spliced = chosen.get("model.design", "spliced") == "spliced"
+        return cls.presets[name] if is_spliced else _OTHER_DESIGNS.get(name, cls.presets[name])
+
     def idle_options(self) -> dict[str, str]:
         idle = {"pyramid.max_size": "without --size"} if self.size else {}
         if self.loss.penalty == 0 or (self.loss.penalty is None and self.loss.kind == "lsgan"):
             idle["loss.penalty_every"] = "with a --loss.penalty"
+        if self.model.design == "spliced" and not self.optim.bank:
+            idle["optim.shifts"] = "with an --optim.bank"
         return idle | self.idle_length("optim.level_steps")
