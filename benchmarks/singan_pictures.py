@@ -62,13 +62,15 @@ def main(run, out):
         result = getattr(model, application)(make(small), full_size=True)
         save(f"singan-{application}", [make(small), result], height=240)
     mask = Image.new("L", small.size)
-    ImageDraw.Draw(mask).polygon([(460, 168), (495, 168), (512, 235), (496, 300), (426, 300), (426, 250)], fill=255)
+    ImageDraw.Draw(mask).polygon(
+        [(460, 168), (495, 168), (512, 235), (496, 300), (426, 300), (426, 250)], fill=255
+    )
     save("singan-inpaint", [photo, model.inpaint(photo, mask)], height=240)
     save("singan-extend", [photo, model.extend(right=1500, top=400)], height=240)
     frames = model.animate(frames=16, full_size=True, photo=photo.reduce(10))
     ganloom.save(frames, out / "singan-animate.gif")
 
-    samples = model.sample(3, full_size=True)
+    samples = model.sample(4, full_size=True)
     stack, random = model.stack, generator_for(0, "sample", 0)
     layout = stack.input_to(0, stack.fresh_noise(stack.sizes, stack.spec.variety, random))[0]
     steps = [
@@ -78,7 +80,7 @@ def main(run, out):
     ]
     save("singan-steps", steps, [picture.crop(CROP) for picture in steps], height=300)
     (banner,) = model.sample(full_size=True, **BANNER)
-    save("demo", [photo, *samples[:2]], [banner, samples[0].crop((1400, 900, 1400 + 150, 1200))], height=300)
+    save("demo", [photo, *samples[2:]], [banner, samples[0].crop((1400, 900, 1400 + 150, 1200))], height=300)
 
 
 if __name__ == "__main__":

@@ -373,7 +373,7 @@ def test_cuda_graphs_change_nothing_but_rounding(case, tmp_path, monkeypatch, pr
 @pytest.mark.parametrize("recipe", BUILT_IN)
 def test_the_gpu_preset_trains_resumes_samples_and_exports(recipe, tmp_path, precision):
     run, data = tmp_path / "run", (DATA | {"mocogan-hd": partial(draw_clips, length=40)})[recipe](tmp_path)
-    ganloom.train(recipe, data, run, steps=48, keep_every=40, precision=precision)
+    ganloom.train(recipe, data, run, steps=48, keep_every=40, precision=precision, cuda_graphs=True)
     assert Record.read(run / "config.toml").settings["preset"] == "gpu"
     model = ganloom.resume(run, from_step=40)
     assert metrics(run)[-1]["step"] == 48

@@ -6,7 +6,6 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 LENGTH_OPTIONS = ("steps", "epochs", "minutes")
-FAST_ON_GPU = {"precision": "auto", "cuda_graphs": True}  # for the gpu presets that gain by it
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Memory = Annotated[float, Field(ge=0, lt=1)]  # the share of itself that a moving average keeps

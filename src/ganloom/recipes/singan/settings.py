@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from ganloom.config.settings import FAST_ON_GPU, Memory, Section, Settings
+from ganloom.config.settings import Memory, Section, Settings
 
 Design: TypeAlias = Literal["spliced", "fast", "official", "reference"]
 LossKind: TypeAlias = Literal["logistic", "official", "zerogp", "wgangp", "lsgan"]
@@ -96,7 +96,7 @@ _PUBLISHED: dict[str, Any] = {
 
 _SPLICED: dict[str, Any] = {
     "pyramid.ratio": 0.5,
-    "model": {"design": "spliced", "width": 96, "noise": 0.1},
+    "model": {"design": "spliced", "width": 96, "noise": 0.1, "variety": 0.3},
     "optim": {"first_level": 0.3, "growth": 1.5, "muon_rate": 0.002, "shifts": 16, "bank": 96},
     "train.batch": 2,
 }
@@ -116,7 +116,7 @@ class SinGANSettings(Settings):
             "log.every": 1,
         },
         "cpu": _SPLICED,
-        "gpu": _SPLICED | FAST_ON_GPU | {"model.width": 128, "optim.crop": 96, "train.batch": 4},
+        "gpu": _SPLICED | {"model.width": 128, "optim.crop": 96, "train.batch": 4},
         "fast": {},
         "paper": _PUBLISHED | {"model.design": "official", "model.noise": 0.1, "loss.kind": "official"},
         "reference": _PUBLISHED | {"model.design": "reference", "model.noise": 1, "loss.kind": "zerogp"},
