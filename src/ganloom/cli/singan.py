@@ -128,7 +128,7 @@ def animate(out: Path, fps: float = 10, **options: Any) -> None:
     require_range("fps", fps, 0.1, 240)
     path = output_path(out, "animate", is_clip=True)
     model = _load(options)
-    ganloom.save(model._animation(**options), path, fps=fps)
+    ganloom.save(model.animation(**options), path, fps=fps)
     print(f"Wrote {path}")
     mention_full_size(model, options)
 

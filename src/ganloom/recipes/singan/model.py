@@ -195,7 +195,11 @@ class SinGAN(Sampler):
                 scores[f"{name}perceptual_distance"] = perceptual_distance(candidate, truth, features)
         return {**scores, "backbone": backbone}
 
-    def animate(
+    def animate(self, **options: Any) -> list[Image.Image]:
+        """All the frames of `animation`."""
+        return list(self.animation(**options))
+
+    def animation(
         self,
         *,
         frames: int = 100,
@@ -205,21 +209,8 @@ class SinGAN(Sampler):
         seed: int = 0,
         full_size: bool = False,
         photo: PictureLike | None = None,
-    ) -> list[Image.Image]:
-        """Frames in which the photo stirs. Levels below `start_level` stay still."""
-        return list(self._animation(frames, amount, smoothness, start_level, seed, full_size, photo))
-
-    def _animation(
-        self,
-        frames: int = 100,
-        amount: float = 1.0,
-        smoothness: float = 0.9,
-        start_level: int = 0,
-        seed: int = 0,
-        full_size: bool = False,
-        photo: PictureLike | None = None,
     ) -> Iterator[Image.Image]:
-        """One frame at a time, since at full size a hundred take gigabytes."""
+        """Frames in which the photo stirs, one at a time. Levels below `start_level` stay still."""
         self._require_reconstruction("an animation")
         require_range("frames", frames, 2)
         require_range("amount", amount, 0, 10)
