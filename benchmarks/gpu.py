@@ -12,8 +12,8 @@ from benchmarks import plain_stylegan2
 from benchmarks.measuring import built_recipe, clock, drawn_data, main, main_stage, runner_of
 from benchmarks.speed import CYCLE, options_for
 from ganloom import Progress
-from ganloom.engine.compiling import compiled
-from ganloom.engine.devices import fastest_kernels
+from ganloom.backend.compiling import compiled
+from ganloom.backend.devices import fastest_kernels
 from ganloom.recipes import BUILT_IN, find_recipe
 
 CUDA = torch.device("cuda")

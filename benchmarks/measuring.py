@@ -20,11 +20,11 @@ from rich.table import Table
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
-from ganloom.cli.demo import PHOTO
+from ganloom.backend.devices import prepare_for_training
 from ganloom.config.resolve import resolve
-from ganloom.engine.devices import prepare_for_training
+from ganloom.demo import PHOTO
 from ganloom.engine.distributed import World
-from ganloom.engine.launch import build
+from ganloom.engine.recipe import build_recipe
 from ganloom.engine.step import StageRunner
 from tests.support import draw_clips, draw_faces, draw_pairs, draw_pictures
 
@@ -57,7 +57,7 @@ def peak_gb(usage=None) -> float:
 def built_recipe(kind, data: Path, options: dict):
     prepare_for_training(CPU)
     settings = resolve(kind.settings_type, options, None, "cpu")
-    return build(kind, settings, kind.read_data(data, settings))
+    return build_recipe(kind, settings, kind.read_data(data, settings))
 
 
 def runner_of(recipe, stage: int = 0, device=CPU) -> StageRunner:

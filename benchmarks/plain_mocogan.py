@@ -47,12 +47,12 @@ class Trainer:
         )
 
     def generate(self, count, frames):
-        generator, latent = self.generator, self.generator.shape.latent
+        generator, latent = self.generator, self.generator.arch.latent
         noise = torch.randn(count, frames - 1, latent)
         first = plain_stylegan2.mapping(generator, torch.randn(count, latent))
         path, recovered = self.recipe.model.motion(first, noise)
         maps = generator.draw_noise(lambda *size: torch.randn(count, *size).repeat_interleave(frames, dim=0))
-        styles = path.flatten(0, 1)[:, None].expand(-1, generator.slots, -1)
+        styles = path.flatten(0, 1)[:, None].expand(-1, generator.num_styles, -1)
         clips = plain_stylegan2.synthesis(generator, styles, maps).unflatten(0, (count, frames))
         return clips, -F.cosine_similarity(recovered, noise, dim=2).mean()
 

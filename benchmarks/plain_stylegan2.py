@@ -21,14 +21,14 @@ def blur(x, before, after, gain=1):
     return F.conv2d(F.pad(x, (before, after, before, after)), taps, groups=x.shape[1])
 
 
-def linear(layer, x, pace=1):
-    return F.linear(x, pace * scaled(layer.weight), pace * layer.bias)
+def linear(layer, x, lr_multiplier=1):
+    return F.linear(x, lr_multiplier * scaled(layer.weight), lr_multiplier * layer.bias)
 
 
 def mapping(generator, z):
     w = z / (z.square().mean(1, keepdim=True) + 1e-8).sqrt()
     for layer in generator.mapping.layers:
-        w = activate(linear(layer, w, pace=0.01))
+        w = activate(linear(layer, w, lr_multiplier=0.01))
     return w
 
 
@@ -80,4 +80,4 @@ def install(recipe):
     generator, critic = recipe.generator, recipe.critic
     generator.mapping.forward = lambda latents, labels: mapping(generator, latents)
     generator.forward = lambda styles, noise: synthesis(generator, styles, noise)
-    critic.forward = lambda pictures, labels: discriminator(critic, pictures)
+    critic.forward = lambda pictures, labels=None: discriminator(critic, pictures)

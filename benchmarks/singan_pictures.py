@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw
 
 import ganloom
-from ganloom.cli.demo import BANNER, PHOTO
+from ganloom.demo import BANNER, PHOTO
 from ganloom.media.pictures import to_pil
 from ganloom.randomness import generator_for
 

@@ -22,11 +22,11 @@ class Options(ganloom.Settings):
     }
     width: int = 24
     """Channels of the outermost layers."""
-    rate: float = 4e-4
+    lr: float = 4e-4
     """Adam's learning rate."""
 
 
-class Shape(ganloom.Section):
+class Spec(ganloom.Section):
     """All that rebuilds the generator. Model files keep it."""
 
     side: int
@@ -34,7 +34,7 @@ class Shape(ganloom.Section):
 
 
 class Generator(ganloom.Model):
-    spec_type = Shape
+    spec_type = Spec
 
     def __init__(self, spec):
         super().__init__(spec)
@@ -67,7 +67,7 @@ class DCGAN(ganloom.Recipe):
 
     def __init__(self, settings, data):
         super().__init__(settings, data)
-        self.model, self.critic = Generator(Shape(side=settings.size, width=settings.width)), nn.Sequential()
+        self.model, self.critic = Generator(Spec(side=settings.size, width=settings.width)), nn.Sequential()
         for before, after in zip((3, settings.width, 2 * settings.width), (1, 2, 4), strict=True):
             self.critic.extend([nn.Conv2d(before, after * settings.width, 4, 2, 1), nn.LeakyReLU(0.2)])
         self.critic.append(nn.Conv2d(4 * settings.width, 1, settings.size // 8))
@@ -77,18 +77,18 @@ class DCGAN(ganloom.Recipe):
 
     def generator_loss(self, batch):
         fake = self.model(batch.randn(LATENT))
-        batch.leave("fake", fake)
+        batch.stash("fake", fake)
         return {"adversarial": softplus(-self.critic(fake)).mean()}
 
     def critic_loss(self, batch):
         pictures, _ = batch.examples  # bytes, and labels
-        real, fake = self.critic(pictures / 127.5 - 1), self.critic(batch.take("fake"))
+        real, fake = self.critic(pictures / 127.5 - 1), self.critic(batch.stashed("fake"))
         batch.report_scores(real, fake)
         return {"adversarial": softplus(-real).mean() + softplus(fake).mean()}
 
     def phases(self, stage):
         def adam(network):
-            return torch.optim.Adam(network.parameters(), self.settings.rate, (0.5, 0.99), fused=True)
+            return torch.optim.Adam(network.parameters(), self.settings.lr, (0.5, 0.99), fused=True)
 
         return [
             ganloom.Phase("generator", adam(self.model), self.generator_loss),

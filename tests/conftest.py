@@ -61,7 +61,7 @@ def faces(tmp_path_factory):
 def face_encoder(faces, tmp_path_factory):
     """The file of a small arcface model that can tell them apart."""
     run = tmp_path_factory.mktemp("runs") / "arcface"
-    learning = {"rate": 0.003, "muon_rate": 0.003, "augment": 0.3}
+    learning = {"lr": 0.003, "muon_lr": 0.003, "augment": 0.3}
     ganloom.train(
         "arcface",
         faces,

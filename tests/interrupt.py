@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 from ganloom.cli import main
-from ganloom.engine.journal import Journal
 from ganloom.engine.step import StageRunner
+from ganloom.runs.writer import RunWriter
 
 name, moment, step, *arguments = sys.argv[1:]
 
@@ -24,10 +24,12 @@ def before(owner, method, is_now):
 
 
 if moment == "mid-stage":
-    before(Journal, "show_progress", lambda journal, done, *_: done == int(step))
+    before(RunWriter, "end_step", lambda writer, *_: writer.trainer.at.step == int(step))
 elif moment == "stage-boundary":  # the next stage has begun, and has no optimisers yet
     before(StageRunner, "__init__", lambda runner, recipe, stage, *_: stage == 1)
-    before(Journal, "finish", lambda *_: True)  # where a recipe has only one stage
+    before(
+        RunWriter, "_model", lambda writer: writer.saved_step == writer.record.steps
+    )  # where a recipe has only one stage
 elif moment == "during-save":
     before(Path, "replace", lambda partial, target: target.name == f"step-{int(step):08d}.safetensors")
 sys.exit(main(arguments))

@@ -16,9 +16,9 @@ from PIL import Image, ImageDraw
 import ganloom
 from ganloom import InputError
 from ganloom.cli import main
-from ganloom.engine.archive import Archive
-from ganloom.engine.folder import RunFolder
 from ganloom.nets.backbones import FeatureMaps
+from ganloom.storage.archive import Archive
+from ganloom.storage.folder import RunFolder
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE = f"{ROOT / 'examples' / 'dcgan.py'}:DCGAN"
@@ -86,9 +86,12 @@ def assert_same_state(first, second, tolerance=0.0):
 
 
 def metrics(run):
-    """metrics.jsonl without the clock."""
+    """metrics.jsonl without the clock, and without the learning rates' second names."""
     rows = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
-    return [{name: value for name, value in row.items() if name != "seconds"} for row in rows]
+    return [
+        {name: value for name, value in row.items() if not name.endswith(("seconds", "/rate"))}
+        for row in rows
+    ]
 
 
 def damage(path):

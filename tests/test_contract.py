@@ -20,16 +20,17 @@ from torch.utils._pytree import tree_leaves
 
 import ganloom
 from ganloom import media
-from ganloom.engine.archive import Archive
 from ganloom.engine.graphs import graph_key
-from ganloom.engine.launch import build
-from ganloom.engine.record import Record
+from ganloom.engine.recipe import build_recipe
 from ganloom.engine.step import StageRunner
 from ganloom.faces.encoder import IdentityEncoder
 from ganloom.randomness import generator_for
-from ganloom.recipes import BUILT_IN, find_recipe, find_settings
+from ganloom.recipes import BUILT_IN, find_recipe
+from ganloom.runs.record import Record
+from ganloom.storage.archive import Archive
 from tests.support import (
     EXAMPLE,
+    ROOT,
     TOY,
     assert_same_state,
     draw_clips,
@@ -43,6 +44,7 @@ from tests.support import (
 )
 
 SLOW = pytest.mark.slow
+PLAIN = f"{ROOT / 'tests' / 'plain.py'}:Plain"
 DATA = {
     "singan": lambda folder: draw_photo(folder / "photo.png"),
     "stylegan2": draw_pictures,
@@ -52,22 +54,36 @@ DATA = {
     "vec2face": draw_faces,
     "arcface": draw_faces,
     EXAMPLE: draw_pictures,
+    PLAIN: draw_pictures,
     TOY: lambda folder: draw_photo(folder / "photo.png"),
 }
+# What `cpu` has and `tiny` lacks.
+AS_USED = {
+    "stylegan2": {"optim.muon_lr": 0.024, "optim.clip_fakes": 0.9, "loss.path_length": 0, "loss.mixing": 0},
+    "mocogan-hd": {"trace.steps": 20, "trace.samples": 64, "optim.window": 2, "loss.penalty": 0},
+    "cmcgan": {"loss.energy": 20, "loss.match": 1, "pairs.by_class": True, "optim.muon_lr": 0.0002},
+}
+CASES = [pytest.param((name, {}), id=name.rpartition(":")[2]) for name in DATA]
+CASES += [pytest.param(case, id=f"{case[0]}-as-used") for case in AS_USED.items()]
 
 
 @dataclass
 class Case:
     recipe: str
+    options: dict
     data: Path
     finished: Path  # 12 uninterrupted steps
 
     def train(self, out, **options):
         return ganloom.train(
-            self.recipe, self.data, out, **{"preset": "tiny", "steps": 12, "device": "cpu"} | options
+            self.recipe,
+            self.data,
+            out,
+            **{"preset": "tiny", "steps": 12, "device": "cpu"} | self.options | options,
         )
 
     def command(self, out, *flags):
+        flags += tuple(f"--{name}={value}" for name, value in self.options.items())
         return ["train", self.recipe, self.data, "--out", out, "--preset", "tiny", "--steps", 12, *flags]
 
     def resume(self, run, **options):
@@ -77,10 +93,10 @@ class Case:
         return ganloom.load(path, recipe=self.recipe, device=device)
 
 
-@pytest.fixture(scope="module", params=DATA, ids=lambda name: name.rpartition(":")[2])
+@pytest.fixture(scope="module", params=CASES)
 def case(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("contract")
-    case = Case(request.param, DATA[request.param](folder), folder / "finished")
+    case = Case(*request.param, DATA[request.param[0]](folder), folder / "finished")
     case.train(case.finished, keep_every=1)
     return case
 
@@ -101,12 +117,28 @@ def test_every_built_in_recipe_is_covered():
     assert BUILT_IN.keys() <= DATA.keys()
 
 
+@pytest.mark.parametrize(
+    ("recipe", "term"), [("mocogan-hd", "tracing/trace"), ("cmcgan", "generator/energy")]
+)
+def test_the_cases_have_every_term_of_the_cpu_preset(recipe, term, tmp_path):
+    def terms(name, **options):
+        ganloom.train(recipe, data, tmp_path / name, steps=6, size=16, **options)
+        return {name for row in metrics(tmp_path / name) for name in row}
+
+    data = (partial(draw_clips, length=40) if recipe == "mocogan-hd" else draw_pairs)(tmp_path)
+    small = {
+        name: value for name, value in AS_USED[recipe].items() if name in ("trace.samples", "pairs.by_class")
+    }
+    assert term in terms("cpu", preset="cpu", **small) <= terms("tiny", preset="tiny", **AS_USED[recipe])
+
+
 def test_training_leaves_the_documented_files(case):
     names = {path.name for path in case.finished.iterdir()}
     assert {
         "config.toml",
         "metrics.jsonl",
         "log.txt",
+        "status.json",
         "checkpoints",
         "samples",
         "model.safetensors",
@@ -135,7 +167,7 @@ def test_every_phase_changes_its_own_parameters_and_no_others(case, tmp_path, mo
     monkeypatch.setattr(StageRunner, "_update", checked)
     case.train(tmp_path / "run")
     assert seen == {
-        name.removesuffix("/rate") for row in metrics(case.finished) for name in row if "/rate" in name
+        name.removesuffix("/lr") for row in metrics(case.finished) for name in row if "/lr" in name
     }
 
 
@@ -168,7 +200,9 @@ def test_resuming_from_any_step_ends_the_same(case, tmp_path, step):
 
 
 def test_accumulation_matches_a_larger_batch(case, tmp_path):
-    microbatch = find_settings(case.recipe).presets["tiny"]["train"]["microbatch"]
+    if "loss.energy" in case.options:
+        pytest.skip("its energy and matching terms compare the examples of a microbatch")
+    microbatch = ganloom.describe(case.recipe).settings.presets["tiny"]["train"]["microbatch"]
     for name, size in (("accumulated", microbatch), ("whole", 2 * microbatch)):
         case.train(tmp_path / name, train={"batch": 2 * microbatch, "microbatch": size})
     assert_same_state(tmp_path / "accumulated", tmp_path / "whole", tolerance=1e-3)
@@ -220,7 +254,7 @@ def test_two_torchrun_nodes_match_one_process(case, tmp_path):
 def test_a_reloaded_model_gives_the_previews_picture(case, source):
     kind = find_recipe(case.recipe)
     settings = kind.settings_type(**Record.read(case.finished / "config.toml").settings)
-    recipe = build(kind, settings, kind.read_data(case.data, settings))
+    recipe = build_recipe(kind, settings, kind.read_data(case.data, settings))
     recipe.model = model = case.load(case.finished / source)
     with torch.no_grad():
         preview = recipe.preview()["samples"]

@@ -2,54 +2,83 @@
 
 import ast
 import os
+import re
 import shutil
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 
 import pytest
 import torch
 
 import ganloom
-from ganloom.engine.archive import Archive
+from ganloom.recipes import BUILT_IN
+from ganloom.storage.archive import Archive
 from tests.support import ROOT, draw_photo, draw_pictures, run_python
 
 SOURCE = ROOT / "src" / "ganloom"
-# A part may import from its own layer and from those after it.
-LAYERS = [
-    {"__init__", "__main__", "cli", "follower"},
-    {"api"},
-    {"recipes"},
-    {"faces"},
-    {"augment", "cache", "data", "losses", "metrics", "nets"},
-    {"engine"},
-    {"report"},
-    {"config", "hub", "media", "pickles"},
-    {"errors", "files", "randomness", "version"},
-]
-# MoCoGAN-HD is defined as motion through a StyleGAN2, and so holds one whole.
-BUILDS_ON = {"mocogan_hd": "stylegan2"}
+# A method that is defined through another holds that one whole.
+BUILDS_ON = {"mocogan_hd": "stylegan2", "vec2face": "arcface"}
+MODULES = {
+    ".".join(file.relative_to(SOURCE.parent).with_suffix("").parts).removesuffix(".__init__"): file
+    for file in SOURCE.rglob("*.py")
+}
 
 
-def imports(file):
-    for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+def imports(module):
+    """Also those within functions, and those for type checkers."""
+    for node in ast.walk(ast.parse(MODULES[module].read_text("utf-8"))):
         if isinstance(node, ast.ImportFrom | ast.Import):
             for name in node.names:
-                parts = ".".join(filter(None, (getattr(node, "module", None), name.name))).split(".")
-                if parts[0] == "ganloom":
-                    yield parts[1:] or ["__init__"]
+                home = getattr(node, "module", None)
+                whole = ".".join(filter(None, (home, name.name)))
+                yield from [found for found in (whole, home) if found in MODULES][:1]
+
+
+def documented_layers():
+    """Each part's row in the first table of the page."""
+    table = (
+        (ROOT / "docs" / "architecture.md").read_text("utf-8").split("| --- | --- |\n")[1].split("\n\n")[0]
+    )
+    rows = (re.findall(r"`(\w+)(?:/|\.py)`", row.split("|")[1]) for row in table.splitlines())
+    return {part: depth for depth, parts in enumerate(rows) for part in parts}
+
+
+def test_the_architecture_page_names_every_part():
+    assert documented_layers().keys() == {
+        file.relative_to(SOURCE).parts[0].removesuffix(".py") for file in MODULES.values()
+    }
 
 
 def test_imports_point_down_and_recipes_keep_to_themselves():
-    depth, wrong = {part: index for index, layer in enumerate(LAYERS) for part in layer}, []
-    for file in SOURCE.rglob("*.py"):
-        own = file.relative_to(SOURCE).with_suffix("").parts
-        for other in imports(file):
-            is_sideways = own[0] == other[0] == "recipes" and own[1] != "__init__"
+    depth, wrong = documented_layers(), []
+    for module in MODULES:
+        for imported in imports(module):
+            own, other = (name.split(".")[1:] or ["__init__"] for name in (module, imported))
+            is_sideways = own[0] == other[0] == "recipes" and len(own) > 1
             if depth[other[0]] < depth[own[0]] or (
-                is_sideways and other[1] not in (own[1], BUILDS_ON.get(own[1]))
+                is_sideways and other[1:2] not in ([own[1]], [BUILDS_ON.get(own[1])])
             ):
-                wrong.append(f"{'.'.join(own)} imports {'.'.join(other)}")
+                wrong.append(f"{module} imports {imported}")
     assert wrong == []
+
+
+def test_no_modules_import_each_other():
+    order = TopologicalSorter({module: set(imports(module)) for module in MODULES}).static_order()
+    assert set(order) == MODULES.keys()
+
+
+@pytest.mark.parametrize("part", ["cli", "api", "tools", "runs", "report", "engine"])
+def test_shared_parts_name_no_method(part):
+    names = re.compile("|".join(name.split("-")[0] for name in BUILT_IN), re.IGNORECASE)
+    assert [file.name for file in (SOURCE / part).glob("*.py") if names.search(file.read_text("utf-8"))] == []
+
+
+def test_every_exported_name_exists_and_is_in_the_manual():
+    manual = "".join((ROOT / "docs" / page).read_text("utf-8") for page in ("python.md", "extending.md"))
+    for module in (ganloom, ganloom.losses, ganloom.augment, ganloom.optim):
+        for name in module.__all__:
+            assert getattr(module, name) and re.search(rf"`(ganloom\.)?{name}\b", manual), name
 
 
 def test_the_example_recipe_is_short():
@@ -65,6 +94,19 @@ def test_the_walkthrough_runs(tmp_path):
         "loop.gif",
         "generator.pt2",
     }
+
+
+@pytest.mark.slow
+def test_the_notebook_runs_and_shows_progress_and_previews(tmp_path):
+    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
+    notebook = nbformat.read(ROOT / "examples" / "notebook.ipynb", as_version=4)
+    (first, *_) = (cell for cell in notebook.cells if cell.cell_type == "code")
+    first.source += "\nMINUTES = 0.1"
+    nbclient.execute(notebook, cwd=tmp_path, timeout=300)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    shown = "".join(output.get("data", {}).get("text/html", "") for output in outputs)
+    assert shown.count('<progress value="1.000">') == shown.count('src="data:image/webp') == 2
+    assert "\x1b" not in "".join(output.get("text", "") for output in outputs)
 
 
 def test_a_model_is_found_on_the_hub(photo, tiny_run, tmp_path, monkeypatch):

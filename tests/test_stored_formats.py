@@ -12,9 +12,10 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import ganloom
-from ganloom.engine.folder import RunFolder
-from ganloom.engine.record import Record
+from ganloom.aliases import with_current_keys
 from ganloom.recipes import BUILT_IN
+from ganloom.runs.record import Record
+from ganloom.storage.folder import RunFolder
 from ganloom.version import FORMAT_VERSION
 from tests.support import final_state, metrics
 from tests.test_contract import DATA, outputs
@@ -37,7 +38,7 @@ def test_a_stored_run_gives_the_same_output_and_resumes(stored, tmp_path):
     run = shutil.copytree(stored, tmp_path / "run")
     ganloom.resume(run, steps=STEPS + 2)
     assert [row["step"] for row in metrics(run)] == list(range(1, STEPS + 3))
-    assert final_state(run).keys() >= final_state(stored).keys()
+    assert final_state(run).keys() >= with_current_keys(final_state(stored), final_state(run)).keys()
 
 
 def store(recipe, run, scratch):

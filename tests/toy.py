@@ -16,7 +16,7 @@ from ganloom.media.pictures import opaque, read_picture
 
 class ToyOptions(ganloom.Section):
     norm: bool = False
-    rate: float = 1e-3
+    lr: float = 1e-3
 
 
 class ToySettings(ganloom.Settings):
@@ -70,9 +70,9 @@ class Toy(ganloom.Recipe):
         return [ganloom.Stage("first", 20, self.data.tiles), ganloom.Stage("second", 20, self.data.tiles)]
 
     def phases(self, stage):
-        rate = self.settings.toy.rate
-        generator = torch.optim.Adam(self.model.parameters(), rate)
-        critic = torch.optim.Adam([*self.critic.parameters(), *self.rare.parameters()], rate)
+        lr = self.settings.toy.lr
+        generator = torch.optim.Adam(self.model.parameters(), lr)
+        critic = torch.optim.Adam([*self.critic.parameters(), *self.rare.parameters()], lr)
         return [
             ganloom.Phase(
                 "generator", generator, self.generator_loss, schedule=lambda at: 1 - at.fraction / 2
@@ -83,7 +83,7 @@ class Toy(ganloom.Recipe):
 
     def generator_loss(self, batch):
         fake = self.model.network(batch.randn(4))
-        batch.leave("fake", fake)
+        batch.stash("fake", fake)
         return {"adversarial": softplus(self.mean_score - self.critic(fake)).mean()}
 
     def critic_loss(self, batch):
@@ -93,7 +93,7 @@ class Toy(ganloom.Recipe):
         chosen = real[batch.rand() < 0.3]
         rare = self.rare(chosen).square().sum() / batch.size if len(chosen) else 0
         return {
-            "adversarial": softplus(-real).mean() + softplus(self.critic(batch.take("fake"))).mean() + rare
+            "adversarial": softplus(-real).mean() + softplus(self.critic(batch.stashed("fake"))).mean() + rare
         }
 
     def penalty(self, batch):

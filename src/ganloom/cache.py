@@ -2,17 +2,16 @@
 
 import hashlib
 import os
-import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 import safetensors.torch
-import torch
 from torch import Tensor, nn
 
 from ganloom.files import write_atomically
 from ganloom.version import FORMAT_VERSION
+from ganloom.weights import checksum_of
 
 
 def cached(kind: str, network: nn.Module, key: object, compute: Callable[[], Tensor]) -> Tensor:
@@ -27,10 +26,3 @@ def cached(kind: str, network: nn.Module, key: object, compute: Callable[[], Ten
     with suppress(OSError):  # a read-only home only costs time
         write_atomically(file, safetensors.torch.save({kind: result.contiguous()}))
     return result
-
-
-def checksum_of(network: nn.Module) -> int:
-    checksum = 0
-    for tensor in network.state_dict().values():
-        checksum = zlib.crc32(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data, checksum)
-    return checksum

@@ -1,7 +1,7 @@
 """The ways a command can end other than well."""
 
-import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -39,14 +39,29 @@ def cause_of(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error)
 
 
-def require_accepted(options: Iterable[str], subject: str, *methods: Callable[..., object]) -> None:
-    """Refuse options that belong to another recipe."""
-    accepted = {name for method in methods for name in inspect.signature(method).parameters}
-    for name in sorted(set(options) - accepted):
-        raise InputError(f"--{name.replace('_', '-')} does not apply to {subject}. Leave it out.")
-
-
 def require_range(name: str, value: float, lowest: float, highest: float = float("inf")) -> None:
     if not lowest <= value <= highest:
         allowed = f"at least {lowest}" if highest == float("inf") else f"from {lowest} to {highest}"
         raise InputError(f"{name} is {value}, but must be {allowed}.")
+
+
+@contextmanager
+def converting(path: object, expected: str, remedy: str) -> Iterator[None]:
+    """For another program's file, whose content can be wrong in any way."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+        cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        raise InputError(f"{path} is not {expected} ({cause}). {remedy}") from None
+
+
+def class_number(label: str | int, names: Sequence[str]) -> int:
+    if not names:
+        raise InputError(
+            f"The model has no class {label}, since it was trained without labels. Leave --label out."
+        )
+    if (label := str(label)) not in names:
+        raise InputError(
+            f"The model has no class {label}.{suggest(label, names)} It has: {', '.join(names[:30])}."
+        )
+    return names.index(label)

@@ -70,6 +70,14 @@ def exclusively(folder: Path) -> Iterator[None]:
         lock.release()
 
 
+def existing_data(path: str | Path | None) -> Path:
+    if path is None or not Path(path).exists():
+        raise InputError(
+            f"The data is {f'not at {path}' if path else 'unknown'}. Say where it is with --data."
+        )
+    return Path(path)
+
+
 def require_empty(folder: Path) -> None:
     """It need not exist yet, and hidden files do not count."""
     if folder.is_dir() and any(not entry.name.startswith(".") for entry in folder.iterdir()):

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from ganloom.errors import InputError
 
+DEFAULT_MAPS, DINOV2 = "timm/resnet18.a1_in1k", "facebook/dinov2-small"  # the usual backbones
+
 
 def is_on_hub(path: str | Path) -> bool:
     return Path(path).as_posix().startswith("hf:/")  # a Path keeps only one of the two slashes

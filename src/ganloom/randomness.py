@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 import torch
 
+CPU = torch.device("cpu")
+
 
 def derive_seed(*key: int | str) -> int:
     digest = hashlib.blake2b("/".join(map(str, key)).encode(), digest_size=8).digest()
@@ -25,11 +27,19 @@ def reseed(device: torch.device, *key: int | str) -> None:
 
 
 @contextmanager
-def preserved_random_state(device: torch.device) -> Iterator[None]:
+def preserved_random_state(device: torch.device = CPU) -> Iterator[None]:
     """Leave the caller's global generators as they were."""
     if device.type == "cpu":
         fork = torch.random.fork_rng(devices=[])
     else:
         fork = torch.random.fork_rng(devices=[device], device_type=device.type)
     with fork:
+        yield
+
+
+@contextmanager
+def seeded(*key: int | str) -> Iterator[None]:
+    """For work on the CPU that draws from the global generator, such as building a network."""
+    with preserved_random_state():
+        reseed(CPU, *key)
         yield

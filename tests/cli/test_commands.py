@@ -37,7 +37,7 @@ def test_help_does_not_import_torch(words):
         ("train singan . --out new", "folder"),
         ("train sinagn PHOTO --out new", "Did you mean singan"),
         ("train mine.py:Mine PHOTO --out new", "mine.py"),
-        ("train singan PHOTO --out new --optim.rte 1", "--optim.rate"),
+        ("train singan PHOTO --out new --optim.lrr 1", "--optim.lr"),
         ("train singan PHOTO --out new --steps many", "steps"),
         ("train singan PHOTO --out new --size 4", "--size"),
         ("train singan PHOTO --out new --config text.png", "text.png"),
@@ -135,11 +135,11 @@ def test_check_and_evaluate_print_only_json(ganloom):
 
 def test_a_users_recipe_gets_flags_for_its_settings(ganloom, tmp_path):
     assert (
-        ganloom("train TOY PHOTO --out '[red]run' --preset tiny --epochs 2 --toy.rate=0.5 --keep_every 1")[0]
+        ganloom("train TOY PHOTO --out '[red]run' --preset tiny --epochs 2 --toy.lr=0.5 --keep_every 1")[0]
         == 0
     )
     rows = metrics(tmp_path / "[red]run")
-    assert (len(rows), rows[0]["critic/rate"]) == (8, 0.5)
+    assert (len(rows), rows[0]["critic/lr"]) == (8, 0.5)
     assert "[red]run" in ganloom("resume '[red]run' --recipe TOY")[1]
     assert ganloom("sample '[red]run' --recipe TOY --out samples")[0] == 0
     assert "--variety does not apply" in ganloom("sample '[red]run' --recipe TOY --out other --variety 1")[1]

@@ -17,9 +17,9 @@ def settings(options, config=None):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_flags_beat_the_file_which_beats_the_preset(tmp_path, encoding):
     config = tmp_path / "mine.toml"
-    config.write_text('preset = "paper"\nsteps = 50\n[optim]\nrate = 0.1\nlevel-steps = 7\n', encoding)
-    resolved = settings({"optim.rate": "0.2", "minutes": 3}, config)
-    assert (resolved.optim.rate, resolved.optim.level_steps, resolved.optim.repeats) == (0.2, 7, 3)
+    config.write_text('preset = "paper"\nsteps = 50\n[optim]\nlr = 0.1\nlevel-steps = 7\n', encoding)
+    resolved = settings({"optim.lr": "0.2", "minutes": 3}, config)
+    assert (resolved.optim.lr, resolved.optim.level_steps, resolved.optim.repeats) == (0.2, 7, 3)
     assert (resolved.steps, resolved.minutes) == (None, 3)
     assert settings({"preset": "tiny"}, config).optim.repeats == 1
 
@@ -54,7 +54,7 @@ def test_every_preset_is_valid(preset):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"optim": {"rte": 1}}, r"Unknown option optim\.rte\. Did you mean optim\.rate"),
+        ({"optim": {"lrr": 1}}, r"Unknown option optim\.lrr\. Did you mean optim\.lr"),
         ({"optim": 3}, "Unknown option optim"),
         ({"steps": 0}, "steps cannot be 0"),
         ({"minutes": "nan"}, "minutes cannot be"),
@@ -78,7 +78,7 @@ def test_a_bad_file_is_named(tmp_path, text):
 @pytest.mark.parametrize("seed", range(20))
 def test_a_file_means_the_same_however_it_was_typed(tmp_path, seed):
     chance = random.Random(seed)
-    options = {"seed": chance.randrange(99), "optim.rate": chance.random(), "optim.level_steps": 7}
+    options = {"seed": chance.randrange(99), "optim.lr": chance.random(), "optim.level_steps": 7}
     lines = ["# größe"]
     for name, value in chance.sample(list(options.items()), 3):
         space, quote = chance.choice(["", " ", "\t", "\xa0"]), chance.choice(["", '"'])
@@ -109,7 +109,7 @@ def test_any_value_of_any_option_is_taken_or_refused(tmp_path):
 
 
 def test_a_damaged_file_is_taken_or_refused(tmp_path):
-    for content in damaged(b'preset = "tiny"\nsteps = 50\n[optim]\nrate = 0.1\n', 0, 200):
+    for content in damaged(b'preset = "tiny"\nsteps = 50\n[optim]\nlr = 0.1\n', 0, 200):
         (tmp_path / "a.toml").write_bytes(content)
         with suppress(InputError):
             settings({}, tmp_path / "a.toml")

@@ -14,11 +14,11 @@ import torch
 
 import ganloom
 from ganloom.cli import main
-from ganloom.engine.archive import Archive
-from ganloom.engine.folder import RunFolder
 from ganloom.engine.updates import step_on_device
-from ganloom.nets.muon import Muon
+from ganloom.optim.muon import Muon
 from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
+from ganloom.storage.archive import Archive
+from ganloom.storage.folder import RunFolder
 from tests.support import ROOT, TOY, assert_same_state, draw_pictures, final_state, metrics, run_python
 
 QUICK = {"preset": "tiny", "train": {"microbatch": 4}, "log.every": 10}
@@ -86,7 +86,7 @@ def test_repeated_failures_go_back_with_half_the_rate_and_replay_exactly(picture
             "stylegan2", pictures, run, preset="tiny", steps=12, keep_every=2, optim={"schedule": "constant"}
         )
     assert "Going back to step 4, with half the learning rate" in (run / "report.html").read_text()
-    rates = [row["generator/rate"] for row in metrics(run)]
+    rates = [row["generator/lr"] for row in metrics(run)]
     assert rates == [rates[0]] * 4 + [rates[0] / 2] * 8
     replay = shutil.copytree(run, tmp_path / "replay")
     ganloom.resume(replay, from_step=2)
@@ -98,19 +98,19 @@ def test_failures_that_go_on_end_the_run_with_a_finite_model(pictures, tmp_path,
     flags = [
         "--preset=tiny",
         "--steps=30",
-        "--optim.rate=1e30",
+        "--optim.lr=1e30",
         "--checkpoint-every=1",
         f"--processes={processes}",
     ]
     assert main(["train", "stylegan2", str(pictures), f"--out={tmp_path}", *flags]) == 1
     assert "Going back 3 times did not help" in capsys.readouterr().err
-    assert_named(tmp_path, "diverged", "--optim.rate")
+    assert_named(tmp_path, "diverged", "--optim.lr")
     assert ganloom.load(tmp_path).generate().isfinite().all()
 
 
 def test_divergence(photo, tmp_path):
-    ganloom.train("singan", photo, tmp_path, preset="tiny", steps=40, optim={"rate": 0.5})
-    assert_named(tmp_path, "Training is diverging", "--optim.rate")
+    ganloom.train("singan", photo, tmp_path, preset="tiny", steps=40, optim={"lr": 0.5})
+    assert_named(tmp_path, "Training is diverging", "--optim.lr")
 
 
 @pytest.mark.slow
@@ -128,7 +128,7 @@ def test_a_critic_that_wins_by_memorising(tmp_path):
 @pytest.mark.slow
 def test_mode_collapse(pictures, tmp_path):
     """About every second such run collapses. Which ones do depends on the processor's rounding."""
-    reckless = {"train": {"batch": 1, "microbatch": 1}, "optim": {"rate": 0.3, "clip_fakes": 1}}
+    reckless = {"train": {"batch": 1, "microbatch": 1}, "optim": {"lr": 0.3, "clip_fakes": 1}}
     unguarded = {
         "loss": {"gamma": 0, "path_length": 0, "mixing": 0},
         "augment.kind": "off",
@@ -140,12 +140,12 @@ def test_mode_collapse(pictures, tmp_path):
             "stylegan2", pictures, run, seed=seed, steps=300, **QUICK | reckless | unguarded
         )
         if model.generate(16).std(0).max() < 0.01:
-            return assert_named(run, "Mode collapse", "--optim.rate")
+            return assert_named(run, "Mode collapse", "--optim.lr")
     pytest.fail("no run collapsed")
 
 
 def test_a_generator_that_ignores_its_input(faces, face_encoder, tmp_path):
-    options = {"loss.identity": 0, "optim": {"restoring_examples": 0, "rate": 0.002}}
+    options = {"loss.identity": 0, "optim": {"restoring_examples": 0, "lr": 0.002}}
     ganloom.train("simswap", faces, tmp_path, steps=100, identity_encoder=face_encoder, **QUICK, **options)
     assert_named(tmp_path, "ignores its input", "--loss.identity")
 

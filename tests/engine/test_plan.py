@@ -3,11 +3,11 @@ import random
 import pytest
 
 from ganloom import InputError, Settings, Stage
-from ganloom.engine.plan import StagePlan, StageTimer, make_plan
+from ganloom.engine.plan import StagePlan, StageTimer, plan_stages
 
 
 def lengths(stages, **settings):
-    return [plan.steps for plan in make_plan(stages, Settings(**settings))]
+    return [plan.steps for plan in plan_stages(stages, Settings(**settings))]
 
 
 def test_steps_add_up_exactly_and_every_stage_gets_one():

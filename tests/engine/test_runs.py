@@ -10,8 +10,8 @@ import torch
 
 import ganloom
 from ganloom import InputError
-from ganloom.engine.folder import RunFolder
-from ganloom.engine.record import Record
+from ganloom.runs.record import Record
+from ganloom.storage.folder import RunFolder
 from tests.support import TOY, assert_same_state, damage, draw_photo, metrics, run_python
 
 
@@ -54,7 +54,7 @@ def test_a_signal_saves_first(photo, tiny_run, tmp_path, name, processes):
     result = run_python("tests/interrupt.py", name, "mid-stage", 2, *command)
     assert result.returncode == 128 + getattr(signal, name)
     assert "Traceback" not in result.stderr
-    assert "saved at step 3" in result.stdout
+    assert "saved at step 2" in result.stdout
     ganloom.resume(tmp_path, processes=1)
     assert_same_state(tmp_path, tiny_run, tolerance=0 if processes == 1 else 1e-3)
 
@@ -148,7 +148,7 @@ def test_extending_keeps_the_final_rate_and_may_be_done_in_parts(run, tiny_run, 
     ganloom.resume(at_once, steps=18)
     assert_same_state(run, at_once)
     assert [row["step"] for row in metrics(run)] == list(range(1, 19))
-    assert len({row["generator/rate"] for row in metrics(run)[11:]}) == 1
+    assert len({row["generator/lr"] for row in metrics(run)[11:]}) == 1
     with pytest.raises(InputError, match="only extend"):
         ganloom.resume(run, steps=5)
 

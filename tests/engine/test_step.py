@@ -8,7 +8,7 @@ from ganloom.engine.loader import Loader
 from ganloom.engine.schedules import Decay
 from ganloom.engine.step import StageRunner
 from ganloom.losses.penalties import input_gradient
-from ganloom.nets.ema import update_average
+from ganloom.optim.ema import EMA
 from tests.support import TOY, assert_same_state, final_state
 
 CPU = torch.device("cpu")
@@ -95,7 +95,7 @@ def test_the_average_blends_weights_and_copies_buffers():
     average, network = nn.BatchNorm1d(1), nn.BatchNorm1d(1)
     nn.init.constant_(network.weight, 3)
     network.running_mean.fill_(7)
-    update_average(average, network, decay=0.75)
+    EMA(average, network, decay=0.75, warmup=False).update(step=0)
     assert (average.weight.item(), average.running_mean.item()) == (1.5, 7)
 
 

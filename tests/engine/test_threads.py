@@ -5,9 +5,9 @@ import pytest
 import torch
 
 import ganloom
-from ganloom.engine import threads
-from ganloom.engine.record import Record
+from ganloom.backend import threads
 from ganloom.engine.step import StageRunner
+from ganloom.runs.record import Record
 from tests.support import assert_same_state
 
 
@@ -42,7 +42,7 @@ def used(monkeypatch):
         return step(*arguments)
 
     monkeypatch.setattr(StageRunner, "step", counted)
-    with threads.preserved_threads():
+    with threads.num_threads():
         torch.set_num_threads(2)
         yield counts
 

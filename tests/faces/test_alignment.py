@@ -50,11 +50,11 @@ def test_yaw_follows_the_templates_turns():
 def test_tracking_steadies_jitter_follows_moves_and_keeps_the_main_face():
     random, tracker, box = torch.Generator().manual_seed(0), Tracker(), torch.tensor([0.0, 0, 100, 100])
     still = [
-        tracker.follow([Face(box, torch.randn(5, 2, generator=random), 1)], n / 25)[0] for n in range(60)
+        tracker.update([Face(box, torch.randn(5, 2, generator=random), 1)], n / 25)[0] for n in range(60)
     ]
     assert torch.stack([face.landmarks for face in still[10:]]).std() < 0.5
     newcomer, moved = (Face(box, torch.full((5, 2), place), 1) for place in (300.0, 20.0))
-    assert [face.landmarks[0, 0] for face in tracker.follow([newcomer, moved], 2.4)] == [20, 300]
+    assert [face.landmarks[0, 0] for face in tracker.update([newcomer, moved], 2.4)] == [20, 300]
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_a_bystander_does_not_take_over_from_the_main_face(scenes, chosen):
         return Face(torch.tensor([0, 0, side, side]), torch.full((5, 2), 1000.0 * ord(name)), 1)
 
     tracker = Tracker(only_main=True)
-    followed = [tracker.follow([*map(face, scene)], 0.4 * n) for n, scene in enumerate(scenes)]
+    followed = [tracker.update([*map(face, scene)], 0.4 * n) for n, scene in enumerate(scenes)]
     assert (
         "".join(chr(int(faces[0].landmarks[0, 0] / 1000)) if faces else "-" for faces in followed) == chosen
     )

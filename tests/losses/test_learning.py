@@ -4,7 +4,7 @@ from torch import nn
 
 from ganloom.losses.adversarial import RELATIVISTIC
 from ganloom.losses.penalties import zero_centred_penalty
-from ganloom.nets.muon import Muon
+from ganloom.optim.muon import Muon
 
 
 def network(inputs, outputs, width=64):

@@ -14,7 +14,8 @@ from PIL import Image, ImageCms
 from ganloom import InputError
 from ganloom.media import limits, picture_files
 from ganloom.media.editing import is_video
-from ganloom.media.pictures import UnreadablePicture, decode_picture, read_picture, to_bytes
+from ganloom.media.picture_files import UnreadablePicture
+from ganloom.media.pictures import decode_picture, read_picture, to_bytes
 from tests.media.damage import damaged
 from tests.support import ROOT, write_video
 

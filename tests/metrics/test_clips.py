@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from ganloom.metrics.clips import ClipJudge, motion_statistics
+from ganloom.metrics.clips import ClipEvaluator, motion_statistics
 from ganloom.nets.backbones import FeatureMaps
 
 
@@ -24,14 +24,14 @@ def test_steady_motion_and_flicker_have_their_known_ratios():
 
 @pytest.mark.parametrize("has_backbone", [False, True])
 def test_the_distance_sees_time(small_backbone, has_backbone):
-    judge = ClipJudge(waves(40, 0), FeatureMaps(*small_backbone, stages=2) if has_backbone else None)
-    report = judge.report(waves(40, 1))
+    evaluator = ClipEvaluator(waves(40, 0), FeatureMaps(*small_backbone, stages=2) if has_backbone else None)
+    report = evaluator.report(waves(40, 1))
     for worse in ("real_frozen", "real_shuffled", "frozen", "shuffled"):
         assert report[f"{worse}_clip_frechet_distance"] > 3 * report["clip_frechet_distance"]
-    assert judge.distance(waves(40, 1, speed=0.6)) > 3 * report["clip_frechet_distance"]
+    assert evaluator.distance(waves(40, 1, speed=0.6)) > 3 * report["clip_frechet_distance"]
 
 
 def test_content_drift_is_zero_for_still_clips_and_one_for_unrelated_frames():
-    judge, frames = ClipJudge(waves(8, 0), None), torch.stack([clip[0] for clip in waves(160, 1)])
-    assert judge.report(waves(8, 1, speed=0))["content_drift"] == 0
-    assert judge.report(frames.split(8))["content_drift"] == pytest.approx(1, abs=0.2)
+    evaluator, frames = ClipEvaluator(waves(8, 0), None), torch.stack([clip[0] for clip in waves(160, 1)])
+    assert evaluator.report(waves(8, 1, speed=0))["content_drift"] == 0
+    assert evaluator.report(frames.split(8))["content_drift"] == pytest.approx(1, abs=0.2)

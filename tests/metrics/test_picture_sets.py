@@ -6,9 +6,10 @@ from safetensors.torch import save_file
 
 from ganloom import InputError
 from ganloom.data.pictures import read_pictures
+from ganloom.hub import DINOV2
 from ganloom.metrics.distances import kernel_distance, precision_and_recall
-from ganloom.metrics.picture_sets import Judge
-from ganloom.nets.embedders import DINOV2, Embedder
+from ganloom.metrics.picture_sets import PictureEvaluator
+from ganloom.nets.embedders import Embedder
 from tests.support import draw_pictures
 
 
@@ -31,13 +32,13 @@ def test_a_missing_mode_lowers_recall_and_a_false_one_precision():
 
 def test_copies_are_exposed_and_real_features_are_cached(tmp_path, small_backbone, monkeypatch):
     data = read_pictures(draw_pictures(tmp_path, 12), 16)
-    judge = Judge(data, Embedder(*small_backbone, 16), 100)
-    copies = judge.report(judge.embed([data.pictures(range(12))]))
+    evaluator = PictureEvaluator(data, Embedder(*small_backbone, 16), 100)
+    copies = evaluator.report(evaluator.embed([data.pictures(range(12))]))
     assert (copies["near_copies"], copies["precision"], copies["real_pictures"]) == (1, 1, 12)
     assert "fid" not in copies
-    assert judge.scores(judge.embed([-data.pictures(range(12))]))["near_copies"] == 0
+    assert evaluator.scores(evaluator.embed([-data.pictures(range(12))]))["near_copies"] == 0
     monkeypatch.setattr(Embedder, "forward", None)
-    assert torch.equal(Judge(data, Embedder(*small_backbone, 16), 100).real, judge.real)
+    assert torch.equal(PictureEvaluator(data, Embedder(*small_backbone, 16), 100).real, evaluator.real)
 
 
 def test_inception_pools_as_the_tensorflow_graph_does(tmp_path):

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from ganloom.nets.muon import Muon, orthogonalised
+from ganloom.optim.muon import Muon, orthogonalised
 
 
 def test_singular_vectors_stay_and_singular_values_come_near_one():
@@ -23,7 +23,7 @@ def test_matrices_move_at_their_rate_and_the_rest_as_under_adam():
     torch.manual_seed(0)
     ours = nn.Sequential(nn.Conv2d(8, 16, 3), nn.Conv2d(16, 3, 1))
     theirs, start = copy.deepcopy(ours), ours[0].weight.clone()
-    muon = Muon(ours.parameters(), 0.01, (0.5, 0.9), matrix_rate=0.1)
+    muon = Muon(ours.parameters(), 0.01, (0.5, 0.9), matrix_lr=0.1)
     adam = torch.optim.Adam(theirs.parameters(), 0.01, (0.5, 0.9))
     for step in range(3):
         for first, second in zip(ours.parameters(), theirs.parameters(), strict=True):

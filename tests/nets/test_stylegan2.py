@@ -7,12 +7,12 @@ from benchmarks import plain_stylegan2 as plain
 from ganloom.losses.penalties import input_gradient
 from ganloom.nets.projected import ProjectedDiscriminator
 from ganloom.nets.spectral import SpectralConv
+from ganloom.nets.stylegan2.architecture import Architecture, level_widths
 from ganloom.nets.stylegan2.discriminator import Discriminator
 from ganloom.nets.stylegan2.generator import Generator
 from ganloom.nets.stylegan2.layers import StyledConv
-from ganloom.nets.stylegan2.shape import Shape, level_widths
 
-SMALL = Shape(height=16, width=16, channels=3, widths=[8, 6, 4], latent=8, mapping_layers=2)
+SMALL = Architecture(height=16, width=16, channels=3, widths=[8, 6, 4], latent=8, mapping_layers=2)
 
 
 def count(parameters):
@@ -44,17 +44,17 @@ def assert_same_up_to_second_order(network, ours, theirs, inputs):
 
 
 def test_the_published_parameter_counts():
-    shape = Shape(height=256, width=256, channels=3, widths=level_widths(256, 32768, 512))
+    arch = Architecture(height=256, width=256, channels=3, widths=level_widths(256, 32768, 512))
     with torch.device("meta"):
-        assert count(Generator(shape).parameters()) == 30_034_338
-        assert count(Discriminator(shape).parameters()) == 28_864_129
+        assert count(Generator(arch).parameters()) == 30_034_338
+        assert count(Discriminator(arch).parameters()) == 28_864_129
 
 
 def test_the_generator_equals_the_papers_formulas():
     generator, latents = disturbed(Generator(SMALL)), torch.randn(4, 8)
     torch.testing.assert_close(generator.styles(latents)[:, 0], plain.mapping(generator, latents))
     noise = generator.draw_noise(lambda *size: torch.randn(4, *size))
-    styles = torch.randn(4, generator.slots, 8)
+    styles = torch.randn(4, generator.num_styles, 8)
     assert_same_up_to_second_order(
         generator, lambda w: generator(w, noise), lambda w: plain.synthesis(generator, w, noise), styles
     )

@@ -3,11 +3,8 @@ import re
 
 import pytest
 from PIL import Image
-from rich.console import Console
 
 import ganloom
-from ganloom.engine.journal import Journal
-from ganloom.report.terminal import Terminal
 from tests.support import TOY, metrics
 
 
@@ -15,40 +12,21 @@ def test_the_page_is_offline_and_shows_previews_curves_and_settings(tiny_run):
     page = (tiny_run / "report.html").read_text()
     assert all(source.startswith("data:") for source in re.findall(r'(?:src|href)="([^"]*)', page))
     assert set(re.findall(r'data-step="(\d+)"', page)) == {"6", "9", "12"}
-    assert all(
-        text in page for text in ("Finished", "<polyline", "critic/penalty", "optim.rate", "diversity")
-    )
+    assert all(text in page for text in ("Finished", "<polyline", "critic/penalty", "optim.lr", "diversity"))
     assert "refresh" not in page
 
 
-def test_the_page_is_current_during_the_run_and_keeps_text_as_text(photo, tmp_path, monkeypatch):
-    run, pages, log = tmp_path / "<b>{{ 7 * 7 }}", {}, Journal.log
+def test_the_page_is_current_during_the_run_and_keeps_text_as_text(photo, tmp_path):
+    run, pages = tmp_path / "<b>{{ 7 * 7 }}", {}
 
-    def look(journal, step, *arguments):
-        pages[step] = (run / "report.html").read_text()
-        log(journal, step, *arguments)
+    class Look(ganloom.Callback):
+        def on_step(self, now):
+            pages[now.step] = (run / "report.html").read_text()
 
-    monkeypatch.setattr(Journal, "log", look)
-    ganloom.train(TOY, photo, run, preset="tiny", steps=12, log={"preview_every": 2})
+    ganloom.train(TOY, photo, run, preset="tiny", steps=12, log={"preview_every": 2}, callbacks=[Look()])
     assert all(
         text in pages[5] for text in ("Training · step 4", "refresh", "<video", "&lt;b&gt;{{ 7 * 7 }}")
     )
-
-
-def test_a_terminal_gets_a_bar_and_a_pipe_gets_plain_lines():
-    shown = {}
-    for is_terminal in (True, False):
-        terminal, screen = Terminal(), io.StringIO()
-        terminal.console = Console(
-            file=screen, force_terminal=is_terminal, width=120, _environ={"TERM": "xterm"}
-        )
-        with terminal.progress_bar():
-            for step in (1, 2):
-                terminal.advance_by_steps("warm-up", step, 2)
-        shown[is_terminal] = screen.getvalue()
-        assert all(text in shown[is_terminal] for text in ("warm-up", "steps/s", "left"))
-    assert "━" in shown[True]
-    assert "\x1b" not in shown[False]
 
 
 def test_tensorboard_gets_scalars_pictures_and_video(photo, tmp_path):

@@ -3,13 +3,7 @@
 A fourth channel is alpha, which moves with the picture and keeps its values.
 """
 
-from typing import Protocol
+from ganloom.augment.ada import ADA
+from ganloom.augment.diffaugment import diffaugment
 
-from torch import Tensor
-
-
-class Draws(Protocol):
-    """Random numbers with a leading batch axis. The engine's `Batch` is one."""
-
-    def rand(self, *shape: int) -> Tensor: ...
-    def randn(self, *shape: int) -> Tensor: ...
+__all__ = ["ADA", "diffaugment"]

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ganloom.augment import Draws
+from ganloom.augment.draws import Draws
 from ganloom.nets.linear_maps import apply_linear
 
 # The low-pass filter of the sym6 wavelet. It is orthogonal, so doubling and halving again is exact.

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ganloom.augment import Draws
+from ganloom.augment.draws import Draws
 
 SHIFT, CUTOUT = 1 / 8, 0.2  # as shares of a side
 

@@ -5,9 +5,11 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 
-from ganloom.cli import cmcgan, demo, faces, models, simswap, singan, stylegan2, training, vec2face
+from ganloom.cli import models, tools, training
 from ganloom.cli.parsing import Parser, dashed
+from ganloom.demo import DEMO
 from ganloom.errors import InputError, Interrupted, RunFailed, is_out_of_memory
 from ganloom.version import VERSION
 
@@ -46,15 +48,10 @@ def build_parser(words: Sequence[str]) -> Parser:
     parser = Parser(prog="ganloom", description="Train GANs on your own media. Start with: ganloom demo")
     parser.add_argument("--version", action="version", version=f"ganloom {VERSION}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    demo.add_commands(commands)
+    tools.add_tool(commands, DEMO, partial(DEMO, None))
     training.add_commands(commands, words)
     models.add_commands(commands)
-    singan.add_commands(commands)
-    stylegan2.add_commands(commands)
-    cmcgan.add_commands(commands)
-    faces.add_commands(commands)
-    simswap.add_commands(commands)
-    vec2face.add_commands(commands)
+    tools.add_toolboxes(commands)
     return parser
 
 

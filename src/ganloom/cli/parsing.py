@@ -4,11 +4,15 @@ import argparse
 import json
 from collections.abc import Callable, Mapping
 from itertools import pairwise
-from typing import Any, Literal, NoReturn, TypeAlias, get_args, get_origin
+from typing import Annotated, Any, NoReturn, TypeAlias, get_args, get_origin
 
+from pydantic.fields import FieldInfo
+
+from ganloom.aliases import current_key
 from ganloom.config.resolve import options_of
-from ganloom.config.settings import Section, Settings
+from ganloom.config.settings import Settings
 from ganloom.errors import InputError, suggest
+from ganloom.tools.declaring import Flag
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
 
@@ -21,6 +25,8 @@ class Parser(argparse.ArgumentParser):
         self.switches: set[str] = set()  # flags that take a next word only if it is true or false
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        known = {flag[2:].replace("-", "_") for flag in self._option_string_actions}
+        args = [_respelled(word, known) for word in args]
         words = [
             f"{word}=true" if word in self.switches and following.lower() not in ("true", "false") else word
             for word, following in pairwise([*args, ""])
@@ -37,86 +43,105 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{message}{'' if message[-1] in '.?' else '.'} See `{self.prog} --help`.")
 
 
+def _respelled(word: str, known: set[str]) -> str:
+    name, equals, value = word[2:].partition("=")
+    return (
+        dashed("--" + current_key(name.replace("-", "_"), known) + equals + value)
+        if word[:2] == "--"
+        else word
+    )
+
+
 def dashed(word: str) -> str:
     """Flags may be spelled with underscores, as in config files."""
     flag, equals, value = word.partition("=")
     return flag.replace("_", "-") + equals + value if word.startswith("--") else word
 
 
-def add_command(commands: Commands, name: str, handler: Callable[..., None], summary: str) -> Parser:
-    parser = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+def add_command(commands: Commands, name: str, handler: Callable[..., object], summary: str) -> Parser:
+    """`summary` is a sentence."""
+    short = (summary[0].lower() + summary[1:]).removesuffix(".").replace("%", "%%")
+    parser = commands.add_parser(name, help=short, description=summary)
     parser.set_defaults(handler=handler)
     return parser
 
 
-def add_model(parser: Parser, seeded: bool = True) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a run, a checkpoint, a model file or hf://owner/name")
-    parser.add_argument("--device", metavar="D", help="auto, cpu, cuda, cuda:N or mps")
-    if seeded:
-        parser.add_argument(
-            "--seed", type=int, metavar="S", help="the same seed gives the same result (default: 0)"
-        )
+def add_model(parser: Parser, has_device: bool = True) -> None:
+    parser.add_argument(
+        "model", metavar="MODEL", help="A run, a checkpoint, a model file or hf://owner/name."
+    )
+    if has_device:
+        parser.add_argument("--device", metavar="D", help="auto, cpu, cuda, cuda:N or mps.")
+    add_recipe_again(parser)
 
 
 def add_recipe_again(parser: Parser) -> None:
     parser.add_argument(
-        "--recipe", metavar="FILE.py:Class", help="needed if it was trained with your own recipe"
+        "--recipe", metavar="FILE.py:Class", help="Needed if it was trained with your own recipe."
     )
 
 
-def add_backbone(parser: Parser) -> None:
-    parser.add_argument("--backbone", metavar="NAME", help="the timm model that gives features")
-    parser.add_argument("--backbone-weights", metavar="FILE", help="its weights, instead of downloading them")
+def add_json(parser: Parser) -> None:
+    parser.add_argument("--json", dest="as_json", action="store_true", help="Print JSON.")
 
 
-def add_full_size(parser: Any) -> None:
-    parser.add_argument("--full-size", action="store_true", help="at the photo's own resolution")
-    add_photo(parser)
-
-
-def add_photo(parser: Any) -> None:
-    parser.add_argument("--photo", metavar="FILE", help="the full-size photo (default: the run's own)")
-
-
-def add_truncation(parser: Any) -> None:
-    parser.add_argument("--truncation", type=float, metavar="X", help="below 1 trades variety for quality")
-
-
-def add_label(parser: Any) -> None:
-    parser.add_argument("--label", metavar="NAME", help="one class, by its folder's name")
-
-
-def add_options(parser: Parser, kind: type[Section]) -> None:
+def add_settings(parser: Parser, kind: type[Settings]) -> None:
     """A flag for every setting. Values stay text here; the settings convert and check them."""
     groups: dict[str, Any] = {}
     for name, field in options_of(kind):
         section = name.rpartition(".")[0]
         if section not in groups:
             groups[section] = parser.add_argument_group(section or "settings")
-        choices = (
-            kind.presets
-            if name == "preset" and issubclass(kind, Settings)
-            else get_args(field.annotation)
-            if get_origin(field.annotation) is Literal
-            else ()
-        )
-        has_default = (
-            not field.is_required()
-            and field.default is not None
-            and field.annotation is not bool
-            and name != "preset"
-        )
-        note = " ({} unless a preset says otherwise)" if issubclass(kind, Settings) else " (default: {})"
-        text = (field.description or "") + note.format(field.default) * has_default
-        form: dict[str, Any] = {"metavar": "|".join(map(str, choices)) or "VALUE", "type": _value}
+        form: dict[str, Any] = {
+            "metavar": "|".join(kind.presets) if name == "preset" else _metavar(field),
+            "type": _value,
+        }
         if field.annotation is bool:
             form = {"nargs": "?", "metavar": "true|false"}
             parser.switches.add(dashed(f"--{name}"))
         elif get_origin(field.annotation) in (tuple, list):
             form["type"] = list_in_brackets
-        groups[section].add_argument(
-            dashed(f"--{name}"), dest=name, required=field.is_required(), help=text.replace("%", "%%"), **form
-        )
+        note = "" if name == "preset" else " ({} unless a preset says otherwise)"
+        groups[section].add_argument(dashed(f"--{name}"), dest=name, help=_help(field, note), **form)
+
+
+def add_field(parser: Any, name: str, field: FieldInfo, shows_default: bool = True) -> None:
+    """A request's field as an argument. Its value stays text, too."""
+    flag = next((part for part in field.metadata if isinstance(part, Flag)), Flag())
+    form: dict[str, Any] = {"help": _help(field, " Default: {}." * shows_default)}
+    if field.annotation is bool:
+        form["action"] = "store_false" if field.default else "store_true"
+    else:
+        form |= {"metavar": flag.metavar or _metavar(field), "action": "append" if flag.repeats else "store"}
+        if {int, float} & {*_kinds(field.annotation)} and str not in _kinds(field.annotation):
+            form["type"] = _value
+        if flag.bare is not None or (flag.positional and not field.is_required()):
+            form |= {"nargs": "?", "const": flag.bare}
+    if flag.positional:
+        parser.add_argument(name, **form)
+    elif not flag.python_only:
+        spelling = flag.name or dashed(f"--{'no-' * (field.default is True)}{name}")
+        parser.add_argument(spelling, dest=name, required=field.is_required(), **form)
+
+
+def _help(field: FieldInfo, note: str) -> str:
+    has_default = isinstance(field.default, int | float | str | tuple) and not isinstance(field.default, bool)
+    return (
+        (field.description or "") + note.format(field.default) * (has_default and field.default != ())
+    ).replace("%", "%%")
+
+
+def _metavar(field: FieldInfo) -> str:
+    kinds = _kinds(field.annotation)
+    choices = [str(kind) for kind in kinds if isinstance(kind, str | int)]
+    return "|".join(choices) or ("N" if int in kinds else "X" if float in kinds else "VALUE")
+
+
+def _kinds(annotation: Any) -> list[Any]:
+    """The plain types and the literal values that it allows."""
+    parts = get_args(annotation)[: 1 if get_origin(annotation) is Annotated else None]
+    is_plain = not parts or get_origin(annotation) in (tuple, list)
+    return [annotation] if is_plain else [kind for part in parts for kind in _kinds(part)]
 
 
 def _value(text: str) -> Any:
@@ -128,16 +153,11 @@ def list_in_brackets(text: str) -> Any:
     return json.loads(text)
 
 
-def pick(options: dict[str, Any], *names: str) -> dict[str, Any]:
-    """Move the named options, where given, out of `options`."""
-    return {name: options.pop(name) for name in names if name in options}
-
-
 def print_result(result: Mapping[str, Any], as_json: bool) -> None:
     if as_json:
         print(json.dumps(result))
         return
-    width = max(map(len, result))
+    width = max(map(len, result), default=0)
     for name, value in result.items():
         print(
             f"{name.replace('_', ' '):{width}}  {format(value, '.4g') if isinstance(value, float) else value}"

@@ -4,40 +4,49 @@ from collections.abc import Sequence
 from typing import Any
 
 import ganloom
-from ganloom.cli.parsing import Commands, add_command, add_options, add_recipe_again, print_result
+from ganloom.cli.parsing import Commands, add_command, add_json, add_recipe_again, add_settings, print_result
 from ganloom.config.settings import Settings
-from ganloom.recipes import BUILT_IN, find_settings
+from ganloom.recipes import describe, installed
 
 
 def add_commands(commands: Commands, words: Sequence[str]) -> None:
-    check_parser = add_command(commands, "check", check, "say what the data holds, and what would be skipped")
-    check_parser.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
-    train_parser = add_command(commands, "train", train, "train a recipe on your data")
-    train_parser.add_argument("--out", required=True, metavar="RUN", help="a new or empty folder")
+    check_parser = add_command(
+        commands, "check", check, "Say what the data holds, and what would be skipped."
+    )
+    add_json(check_parser)
+    train_parser = add_command(
+        commands, "train", lambda **options: ganloom.train(**options), "Train a recipe on your data."
+    )
+    train_parser.add_argument("--out", required=True, metavar="RUN", help="A new or empty folder.")
     for parser in (check_parser, train_parser):
         parser.usage = "%(prog)s RECIPE DATA" + " --out RUN" * (parser is train_parser) + " [options]"
         parser.epilog = f"`{parser.prog} RECIPE --help` includes that recipe's own options."
         parser.add_argument(
-            "recipe", metavar="RECIPE", help=f"{', '.join(BUILT_IN)}, or your own as file.py:Class"
+            "recipe", metavar="RECIPE", help=f"{', '.join(installed())}, or your own as file.py:Class"
         )
-        parser.add_argument("data", metavar="DATA", help="the file or folder to learn from")
+        parser.add_argument("data", metavar="DATA", help="The file or folder to learn from.")
         parser.add_argument(
-            "--config", metavar="FILE.toml", help="settings that beat the preset; flags beat both"
+            "--config", metavar="FILE.toml", help="Settings that beat the preset; flags beat both."
         )
-        add_options(parser, _settings_named(words))
+        add_settings(parser, _settings_named(words))
 
-    parser = add_command(commands, "resume", resume, "continue a run exactly where it stopped")
-    parser.add_argument("run", metavar="RUN", help="the run's folder")
+    parser = add_command(
+        commands,
+        "resume",
+        lambda **options: ganloom.resume(**options),
+        "Continue a run exactly where it stopped.",
+    )
+    parser.add_argument("run", metavar="RUN", help="The run's folder.")
     parser.add_argument(
-        "--steps", type=int, metavar="N", help="extend the last stage until the run has N steps"
+        "--steps", type=int, metavar="N", help="Extend the last stage until the run has N steps."
     )
     parser.add_argument(
-        "--from", dest="from_step", type=int, metavar="STEP", help="go back to a kept checkpoint"
+        "--from", dest="from_step", type=int, metavar="STEP", help="Go back to a kept checkpoint."
     )
-    parser.add_argument("--data", help="where the data is now, if it has moved")
-    parser.add_argument("--device", metavar="D", help="continue on another device")
+    parser.add_argument("--data", help="Where the data is now, if it has moved.")
+    parser.add_argument("--device", metavar="D", help="Continue on another device.")
     parser.add_argument(
-        "--processes", type=int, metavar="N", help="continue with another number of processes"
+        "--processes", type=int, metavar="N", help="Continue with another number of processes."
     )
     add_recipe_again(parser)
 
@@ -46,8 +55,10 @@ def _settings_named(words: Sequence[str]) -> type[Settings]:
     if len(words) < 2 or words[0] not in ("check", "train"):
         return Settings
     if not words[1].startswith("-"):
-        return find_settings(words[1])
-    return next((find_settings(word) for word in words if word in BUILT_IN or ".py:" in word), Settings)
+        return describe(words[1]).settings
+    return next(
+        (describe(word).settings for word in words if word in installed() or ".py:" in word), Settings
+    )
 
 
 def check(as_json: bool = False, **options: Any) -> None:
@@ -60,11 +71,3 @@ def check(as_json: bool = False, **options: Any) -> None:
         print(f"Would skip {file}: {cause}")
     for warning in found["warnings"]:
         print(f"Warning: {warning}")
-
-
-def train(**options: Any) -> None:
-    ganloom.train(**options)
-
-
-def resume(**options: Any) -> None:
-    ganloom.resume(**options)

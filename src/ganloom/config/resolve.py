@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
+from ganloom.aliases import with_current_keys
 from ganloom.config.settings import LENGTH_OPTIONS, Section, Settings
 from ganloom.errors import InputError, suggest
 from ganloom.files import read_text
@@ -84,9 +85,10 @@ def resolve(
     matched: Mapping[str, Any] | None = None,
 ) -> SettingsT:
     """`matched` is what --init-from implies. It ranks between the preset and the file."""
-    given = flatten(options)
-    table = read_toml(config) if config else {}
-    from_file, values = flatten(without_record(table)), flatten(kind().model_dump())
+    table, values = read_toml(config) if config else {}, flatten(kind().model_dump())
+    given, from_file = (
+        with_current_keys(flatten(layer), values) for layer in (options, without_record(table))
+    )
     for layer, origin in ((from_file, f" in {config}"), (given, "")):
         for name in layer:
             if name not in values:
@@ -130,6 +132,8 @@ def validate(kind: type[SectionT], values: Mapping[str, Any], origins: Mapping[s
             name = ".".join(map(str, problem["loc"]))
             if problem["type"] == "value_error":
                 problems.append(f"Impossible settings: {problem['ctx']['error']}.")
+            elif problem["type"] == "missing":
+                problems.append(f"Option {name} is needed. Give it.")
             else:
                 origin = f" in {origins[name]}" if name in origins else ""
                 problems.append(f"Option {name}{origin} cannot be {problem['input']!r}. {problem['msg']}.")

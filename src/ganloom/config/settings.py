@@ -5,6 +5,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from ganloom.aliases import ADJUSTABLE, with_current_keys
+
 LENGTH_OPTIONS = ("steps", "epochs", "minutes")
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -15,6 +17,11 @@ class Section(BaseModel):
     """A group of options. An optional one must default to None, which TOML stores by leaving it out."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_earlier_names(cls, values: Any) -> Any:
+        return with_current_keys(values, cls.model_fields) if isinstance(values, dict) else values
 
 
 class Training(Section):
@@ -57,13 +64,15 @@ class Settings(Section):
     """A recipe extends this with its own sections and fills in `presets`."""
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {"cpu": {}, "gpu": {}}
+    smallest_size: ClassVar[int] = 1
     # Options that name a model which training builds on. The run keeps a copy, so that it resumes alone.
     model_options: ClassVar[tuple[str, ...]] = ()
     # Patterns of the recipe's own options that may be edited between a stop and a resume.
     adjustable: ClassVar[tuple[str, ...]] = (
-        "rate",
-        "*.rate",
-        "*.muon_rate",
+        "lr",
+        "*.lr",
+        "*_lr",
+        *ADJUSTABLE,
         "*.cache_mb",
         "*.backbone_weights",
     )
@@ -120,7 +129,9 @@ class Settings(Section):
         return {option: f"without {given[0]}"} if given else {}
 
     @model_validator(mode="after")
-    def _one_length(self) -> Self:
+    def _has_one_length_and_a_size(self) -> Self:
+        if self.size is not None and self.size < self.smallest_size:
+            raise ValueError(f"size is {self.size}, and this recipe needs at least {self.smallest_size}")
         given = [name for name in LENGTH_OPTIONS if getattr(self, name) is not None]
         if len(given) > 1:
             raise ValueError(f"{' and '.join(given)} each set the run's length; give only one")

@@ -15,19 +15,12 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from ganloom.data.base import Data
 from ganloom.data.pictures import PictureSet, inspect_pictures, usual_size
 from ganloom.data.sources import Source
-from ganloom.engine.recipe import Data
 from ganloom.errors import InputError, cause_of
 from ganloom.media.containers import UnreadableMedia
-from ganloom.media.pictures import (
-    UnreadablePicture,
-    contact_sheet,
-    cover,
-    decode_picture,
-    opaque,
-    to_bytes,
-)
+from ganloom.media.pictures import contact_sheet, cover, decode_picture, opaque, to_bytes
 from ganloom.media.video import VideoFacts, frames_at, inspect_video
 
 FOLDER_RATE = 25.0  # frames per second of numbered frames, if there is no video to go by
@@ -99,13 +92,9 @@ class ClipSet(Data):
         if self.cache:
             return self.cache[clip][frames.start : frames.stop : frames.step]
         channels, height, width = self.shape
-        try:
+        with self.source.reading_again(self.clips[clip].name):
             pictures = self.clips[clip].read(self.source, frames, self.rate, max(height, width))
             return torch.stack([to_bytes(cover(opaque(p, channels), (height, width))) for p in pictures])
-        except (OSError, UnreadableMedia, UnreadablePicture) as error:
-            raise InputError(
-                f"{self.source.path / self.clips[clip].name} can no longer be read: {error}. Restore it."
-            ) from None
 
     def spread(self, count: int) -> Iterator[Tensor]:
         """Up to `count` windows in −1..1, evenly spaced through the set."""

@@ -12,12 +12,12 @@ from statistics import median_low
 import torch
 from torch import Tensor
 
+from ganloom.data.base import Data
 from ganloom.data.pair_layouts import TABLES, Item, Layout, find_layout
 from ganloom.data.pictures import inspect_pictures, usual_size
-from ganloom.engine.recipe import Data
 from ganloom.errors import InputError, cause_of
 from ganloom.media.containers import UnreadableMedia
-from ganloom.media.pictures import UnreadablePicture, cover, decode_picture, opaque, to_bytes
+from ganloom.media.pictures import cover, decode_picture, opaque, to_bytes
 from ganloom.media.sounds import SILENCE, decode_sound, inspect_sound, loudest_part
 from ganloom.media.spectrograms import Spectrogram
 from ganloom.media.video import VideoFacts, frames_at, inspect_video
@@ -42,16 +42,12 @@ class PairSet(Data):
         if self.cache is not None and index in self.cache:
             return self.cache[index]
         item, source, (channels, *size) = self.layout.pictures[index], self.layout.source, self.shape
-        try:
+        with source.reading_again(item.name):
             if item.start is None:
                 picture, _ = decode_picture(source.read(item.name), max(size))
             else:
                 with source.open(item.name) as file:
                     (picture,) = frames_at(file, self.videos[item.name], [item.start], max(size))
-        except (OSError, UnreadablePicture, UnreadableMedia) as error:
-            raise InputError(
-                f"{source.path / item.name} can no longer be read: {error}. Restore it."
-            ) from None
         picture = to_bytes(cover(opaque(picture, channels), (size[0], size[1])))
         if self.cache is not None:
             self.cache[index] = picture

@@ -15,19 +15,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ganloom.data.base import Data
 from ganloom.data.sources import Source
-from ganloom.engine.recipe import Data
 from ganloom.errors import InputError, cause_of
-from ganloom.media.picture_files import open_picture
-from ganloom.media.pictures import (
-    UnreadablePicture,
-    contact_sheet,
-    cover,
-    decode_picture,
-    opaque,
-    to_bytes,
-    with_channels,
-)
+from ganloom.media.picture_files import UnreadablePicture, open_picture
+from ganloom.media.pictures import contact_sheet, cover, decode_picture, opaque, to_bytes, with_channels
 from ganloom.media.resize import scaled_to
 
 SCAN_CHUNK = 256  # files in flight
@@ -81,12 +73,8 @@ class PictureFiles(PictureSet):
 
     def _read(self, name: str) -> Tensor:
         channels, height, width = self.shape
-        try:
+        with self.source.reading_again(name):
             picture, _ = decode_picture(self.source.read(name), enough=max(height, width))
-        except (OSError, UnreadablePicture) as error:
-            raise InputError(
-                f"{self.source.path / name} can no longer be read: {error}. Restore it."
-            ) from None
         return to_bytes(cover(with_channels(picture, channels), (height, width)))
 
 

@@ -11,10 +11,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from ganloom.engine.folder import RunFolder
 from ganloom.errors import InputError, cause_of
 from ganloom.media import limits
+from ganloom.media.containers import UnreadableMedia
 from ganloom.media.kinds import Medium, medium_by_name, medium_of
+from ganloom.media.picture_files import UnreadablePicture
+from ganloom.storage.folder import RunFolder
 
 # A damaged or encrypted zip raises all of these.
 _ZIP_ERRORS = (
@@ -91,6 +93,14 @@ class Source:
             if (size := self.size(name)) > limits.FILE_BYTES:
                 raise OSError(f"it is larger than {limits.FILE_BYTES >> 30} GiB")
             return file.read(size)  # unbounded, a member that understates its size would be inflated whole
+
+    @contextmanager
+    def reading_again(self, name: str) -> Iterator[None]:
+        """For a file that was whole when the set was first read."""
+        try:
+            yield
+        except (OSError, UnreadableMedia, UnreadablePicture) as error:
+            raise InputError(f"{self.path / name} can no longer be read: {error}. Restore it.") from None
 
     def medium(self, name: str) -> Medium | None:
         """A file that is absent or cannot be had goes by its name."""

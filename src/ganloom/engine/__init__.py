@@ -1,1 +1,1 @@
-"""Runs any recipe: backward passes, precision, processes, checkpoints and logs."""
+"""Trains any recipe: the loop, the step, the plan, several processes, and recovery."""

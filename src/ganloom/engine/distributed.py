@@ -7,16 +7,17 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from ganloom.engine.shared_memory import SharedMemory, shared_memory
+from ganloom.backend.threads import num_threads
 from ganloom.errors import RunFailed
 
 
@@ -32,7 +33,6 @@ class World:
     size: int = 1
     local_rank: int = 0
     cause_of_loss: Callable[[], str | None] = lambda: None  # of another process, if it can be known
-    memory: SharedMemory | None = None  # while all are connected on one machine
 
     @classmethod
     def from_environment(cls) -> "World":
@@ -47,10 +47,7 @@ class World:
             return
         flat = torch.cat([tensor.flatten() for tensor in tensors])
         with self._peer_failures():
-            if self.memory and flat.is_cpu:
-                self.memory.add_up(flat)
-            else:
-                dist.all_reduce(flat)
+            dist.all_reduce(flat)
         flat /= self.size
         for tensor, part in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
             tensor.copy_(part.view(tensor.shape))
@@ -85,8 +82,6 @@ class World:
 
     def _gather(self, flat: Tensor) -> Tensor:
         with self._peer_failures():
-            if self.memory and flat.is_cpu:
-                return self.memory.gather(flat)
             everyones = [torch.empty_like(flat) for _ in range(self.size)]
             dist.all_gather(everyones, flat)
         return torch.stack(everyones)
@@ -95,7 +90,7 @@ class World:
     def _peer_failures(self) -> Iterator[None]:
         try:
             yield
-        except (RuntimeError, ConnectionError, TimeoutError) as error:
+        except RuntimeError as error:
             unknown = f"Lost contact with another process of this run. See its own output. ({error})"
             raise LostContact(self.cause_of_loss() or unknown) from None
 
@@ -108,19 +103,12 @@ def connected(world: World, store: dist.Store | None = None) -> Iterator[None]:
         return
     has_nccl = torch.cuda.is_available() and dist.is_nccl_available()
     backend = "cpu:gloo,cuda:nccl" if has_nccl else "gloo"
-    is_one_machine = store is not None or os.getenv("LOCAL_WORLD_SIZE") == str(world.size)
     store = store or _unused_part(next(dist.rendezvous("env://", world.rank, world.size))[0], world)
     dist.init_process_group(backend, store=store, rank=world.rank, world_size=world.size)
-    with ExitStack() as held:
-        held.callback(dist.destroy_process_group)
-        held.callback(setattr, world, "memory", None)
-        if is_one_machine:
-            seconds = dist.default_pg_timeout.total_seconds()
-            with world._peer_failures():
-                world.memory = held.enter_context(
-                    shared_memory(world.rank, world.size, world.broadcast, seconds)
-                )
+    try:
         yield
+    finally:
+        dist.destroy_process_group()
 
 
 def _unused_part(store: dist.Store, world: World) -> dist.Store:
@@ -145,45 +133,31 @@ def _unused_part(store: dist.Store, world: World) -> dist.Store:
 
 
 @contextmanager
-def with_local_followers(count: int, module: str) -> Iterator[World]:
-    """Make this process rank 0 of `count`; the others run `python -m module` and call `follow_leader`."""
-    all_threads = torch.get_num_threads()
-    threads = max(1, all_threads // count)
+def spawned_workers(count: int, module: str) -> Iterator[World]:
+    """Make this process rank 0 of `count`; the others run `python -m module` and call `join_rank_zero`."""
+    threads = max(1, torch.get_num_threads() // count)
     listener = socket.create_server(("127.0.0.1", 0))  # the store would otherwise listen on every interface
     port = listener.getsockname()[1]
     store = dist.TCPStore(
         "127.0.0.1", port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach()
     )
-    followers = [
-        subprocess.Popen(
-            [sys.executable, "-m", module, str(port), str(rank), str(count)],
-            env=os.environ | {"OMP_NUM_THREADS": str(threads)},
-            stdin=subprocess.PIPE,
-            start_new_session=True,  # Ctrl-C reaches the leader alone, which stops everyone in step
-        )
-        for rank in range(1, count)
-    ]
-    torch.set_num_threads(threads)
-    try:
-        while store.add("arrived", 0) < len(followers):
-            if any(follower.poll() is not None for follower in followers):
+    arguments = [(port, rank, count) for rank in range(1, count)]
+    with child_processes(module, arguments, {"OMP_NUM_THREADS": str(threads)}) as workers:
+        while store.add("arrived", 0) < len(workers):
+            if any(worker.poll() is not None for worker in workers):
                 raise RunFailed("A worker process failed to start; its message is above.")
             time.sleep(0.05)
-        world = World(0, count, 0, partial(_fate_of, followers, store))
-        with connected(world, store):
+        world = World(0, count, 0, partial(_fate_of, workers, store))
+        with num_threads(threads), connected(world, store):
             yield world
-    finally:
-        torch.set_num_threads(all_threads)
-        for follower in followers:
-            follower.communicate()  # closes its input, which ends it
 
 
-def _fate_of(followers: list[subprocess.Popen[bytes]], store: dist.Store) -> str | None:
+def _fate_of(workers: list[subprocess.Popen[bytes]], store: dist.Store) -> str | None:
     if store.check(["error"]):
         return store.get("error").decode()
-    for rank, follower in enumerate(followers, 1):
+    for rank, worker in enumerate(workers, 1):
         with suppress(subprocess.TimeoutExpired):
-            if (status := follower.wait(2)) < 0:
+            if (status := worker.wait(2)) < 0:
                 return (
                     f"Process {rank} was killed by signal {-status}, perhaps for lack of memory. "
                     "Continue with `ganloom resume`."
@@ -191,8 +165,20 @@ def _fate_of(followers: list[subprocess.Popen[bytes]], store: dist.Store) -> str
     return None
 
 
+@contextmanager
+def child_processes(
+    module: str, arguments: Iterable[Iterable[object]], variables: Mapping[str, str]
+) -> Iterator[list[subprocess.Popen[Any]]]:
+    """`python -m module` with each of `arguments`. Ctrl-C reaches this process alone, which stops them."""
+    start = partial(
+        subprocess.Popen, env={**os.environ, **variables}, stdin=subprocess.PIPE, start_new_session=True
+    )
+    with ExitStack() as held:  # which closes each one's input, and waits for it
+        yield [held.enter_context(start([sys.executable, "-m", module, *map(str, own)])) for own in arguments]
+
+
 def exit_with_parent() -> None:
-    """For a process whose input is a pipe from its parent."""
+    """For one of `child_processes`."""
 
     def wait() -> None:
         os.read(sys.stdin.fileno(), 1)  # returns when the parent closes the pipe or dies
@@ -202,7 +188,7 @@ def exit_with_parent() -> None:
 
 
 @contextmanager
-def follow_leader(port: int, rank: int, count: int) -> Iterator[World]:
+def join_rank_zero(port: int, rank: int, count: int) -> Iterator[World]:
     exit_with_parent()
     store = dist.TCPStore("127.0.0.1", port)
     store.add("arrived", 1)

@@ -17,7 +17,7 @@ LEAST_VARIETY, LEAST_RESPONSE, MOST_MEMORY = 0.1, 0.1, 0.4
 
 
 @dataclass(frozen=True)
-class Vitals:
+class Diagnostics:
     """What a recipe can measure of its present state. Each is a share of what real data would give."""
 
     variety: float | None = None
@@ -29,7 +29,7 @@ class Vitals:
 
 
 @dataclass(frozen=True)
-class Remedies:
+class Advice:
     """The settings to try. Each completes "Try ..."."""
 
     divergence: str = "a lower learning rate, or --train.clip 1"
@@ -39,8 +39,8 @@ class Remedies:
     response: str = "a larger weight on the terms that tie the output to the input"
 
 
-def from_losses(rows: Sequence[Mapping[str, Any]], remedies: Remedies) -> Iterator[tuple[str, str]]:
-    """Each ailment's name and explanation. `rows` are the present stage's lines of metrics.jsonl."""
+def from_losses(rows: Sequence[Mapping[str, Any]], advice: Advice) -> Iterator[tuple[str, str]]:
+    """Each problem's name and explanation. `rows` are the present stage's lines of metrics.jsonl."""
     last = rows[-1]
     for name, value in last.items():
         if (
@@ -53,7 +53,7 @@ def from_losses(rows: Sequence[Mapping[str, Any]], remedies: Remedies) -> Iterat
             if abs(value) > min(HUGE, 100 * early):
                 yield (
                     "divergence",
-                    f"Training is diverging: {name} has reached {value:.3g}. Try {remedies.divergence}.",
+                    f"Training is diverging: {name} has reached {value:.3g}. Try {advice.divergence}.",
                 )
 
     recent = [row for row in rows if row["step"] > last["step"] - WINDOW]
@@ -68,28 +68,28 @@ def from_losses(rows: Sequence[Mapping[str, Any]], remedies: Remedies) -> Iterat
             yield (
                 "critic won",
                 f"The critic has won: for {WINDOW} steps {phase} has told real from fake with ease, "
-                f"so the generator learns little from it. Try {remedies.critic_won}.",
+                f"so the generator learns little from it. Try {advice.critic_won}.",
             )
 
 
-def from_vitals(vitals: Vitals, remedies: Remedies) -> Iterator[tuple[str, str]]:
-    if vitals.variety is not None and vitals.variety < LEAST_VARIETY:
+def from_diagnostics(found: Diagnostics, advice: Advice) -> Iterator[tuple[str, str]]:
+    if found.variety is not None and found.variety < LEAST_VARIETY:
         yield (
             "mode collapse",
-            f"Mode collapse: samples differ from each other only {vitals.variety:.0%} as much as real "
-            f"examples do. Try {remedies.variety}.",
+            f"Mode collapse: samples differ from each other only {found.variety:.0%} as much "
+            f"as real examples do. Try {advice.variety}.",
         )
-    if vitals.response is not None and vitals.response < LEAST_RESPONSE:
+    if found.response is not None and found.response < LEAST_RESPONSE:
         yield (
             "ignored input",
-            f"The generator ignores its input: changing that has {max(0, vitals.response):.0%} of the effect "
-            f"that it should. Try {remedies.response}.",
+            f"The generator ignores its input: changing that has {max(0, found.response):.0%} of "
+            f"the effect that it should. Try {advice.response}.",
         )
-    if vitals.memory is not None and vitals.memory > MOST_MEMORY:
+    if found.memory is not None and found.memory > MOST_MEMORY:
         yield (
             "memorising",
-            f"The critic is memorising: moving training pictures a little costs them {vitals.memory:.0%} of "
-            f"their lead over generated ones. Try {remedies.memory}.",
+            f"The critic is memorising: moving training pictures a little costs them {found.memory:.0%} of "
+            f"their lead over generated ones. Try {advice.memory}.",
         )
 
 

@@ -1,4 +1,4 @@
-"""The training loop. Every process runs it; only the one with a journal writes anything."""
+"""The training loop. Every process runs it; only rank 0 writes anything."""
 
 import math
 import signal
@@ -12,20 +12,20 @@ from dataclasses import asdict, dataclass, field
 import torch
 from torch import Tensor
 
+from ganloom.aliases import with_current_metrics
+from ganloom.backend.compiling import compiled
+from ganloom.backend.devices import fastest_kernels
+from ganloom.backend.threads import ThreadSchedule
 from ganloom.engine import recovery
-from ganloom.engine.archive import Archive
-from ganloom.engine.compiling import compiled
-from ganloom.engine.devices import fastest_kernels
 from ganloom.engine.distributed import World
-from ganloom.engine.journal import Journal
-from ganloom.engine.model import load_whole, under
-from ganloom.engine.plan import StageTimer
+from ganloom.engine.plan import Plan, StagePlan, StageTimer
 from ganloom.engine.recipe import Progress, Recipe
-from ganloom.engine.record import Record
 from ganloom.engine.step import FAILED, StageRunner
-from ganloom.engine.threads import ThreadAdvisor
+from ganloom.engine.writer import Writer
 from ganloom.errors import InputError, Interrupted, RunFailed, is_out_of_memory
 from ganloom.randomness import reseed
+from ganloom.storage.archive import Archive
+from ganloom.weights import load_strict, strip_prefix
 
 FEWEST_USEFUL_STEPS = 20
 
@@ -46,23 +46,20 @@ class _NotFinite(Exception):
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe, record: Record, world: World, device: torch.device) -> None:
-        self.recipe, self.record, self.world, self.device = recipe.to(device), record, world, device
-        self.settings = recipe.settings
-        self.at = Position()
+    def __init__(self, recipe: Recipe, plan: Plan, world: World, device: torch.device) -> None:
+        self.recipe, self.plan, self.world, self.device = recipe.to(device), plan, world, device
+        self.settings, self.at, self.writer = recipe.settings, Position(), Writer()
         self.unlogged: dict[str, list[Tensor | float]] = defaultdict(list)
         self.runner: StageRunner | None = None
-        self.journal: Journal | None = None
         self.signal_number = 0
         self.tried: list[int] = []  # the checkpoints that it has gone back to
         self.closing_seconds = 0.0
-        self.advisor = ThreadAdvisor(self.settings.train.threads or torch.get_num_threads())
-        self._set_threads(0)
+        self.threads = ThreadSchedule(self.settings.train.threads, plan.threads)
+        self.threads.apply(0)
 
-    def run(self, journal: Journal | None, started: float) -> None:
-        """Train to the end of the plan. `started` is when the command began, by `time.monotonic`."""
-        self.journal = journal
-        self.clock_origin = started - self.at.seconds
+    def run(self, writer: Writer, started: float) -> bool:
+        """Train, and say whether to the end. `started` is when the command began, by `time.monotonic`."""
+        self.writer, self.clock_origin = writer, started - self.at.seconds
         with (
             self._deferred_signals(),
             fastest_kernels(self.device),
@@ -70,101 +67,109 @@ class Trainer:
             self._naming_the_microbatch(),
         ):
             if self.at.step == 0:
-                self._save()
+                writer.save_checkpoint()
             while True:
                 try:
-                    self._run_stage()
+                    is_stopping = self._run_stage()
                 except _NotFinite as failure:
                     self._roll_back(failure.first_step)
                     continue
-                if self.at.stage == len(self.record.stages) - 1:
-                    break
-                self.at = Position(self.at.step, self.at.stage + 1, 0, self._now(), self._now())
-            if journal:
-                journal.finish(self.at.step, self.model_archive())
+                if (is_done := self._is_last_stage() and self._stage_is_over()) or is_stopping:
+                    return is_done
+                self.at = Position(self.at.step, self.at.stage + 1, 0, self.now(), self.now())
 
-    def _run_stage(self) -> None:
-        at, plan = self.at, self.record.stages[self.at.stage]
+    def _run_stage(self) -> bool:
+        """Returns whether a callback has asked to stop."""
+        at, stage = self.at, self.plan.stages[self.at.stage]
         if at.stage_step == 0:
-            self._set_threads(at.step)
+            self.threads.apply(at.step)
             reseed(self.device, self.settings.seed, "begin", at.stage)
             with torch.no_grad():
                 self.recipe.begin_stage(at.stage)
             self.runner = StageRunner(self.recipe, at.stage, self.world, self.device)
         assert self.runner is not None
         least_steps = self.recipe.stages()[at.stage].least_steps
-        timer = StageTimer(plan, at.stage_began, self._stage_deadline(), least_steps)
+        timer = StageTimer(stage, at.stage_began, self._stage_deadline(), least_steps)
         while not self._stage_is_over():
-            self._set_threads(at.step)
-            factor = recovery.rate_factor(self.record.rollbacks, at.stage, at.step)
-            values = self.runner.step(self._progress(), factor)
-            for name, value in values.items():
+            self.threads.apply(at.step)
+            factor = recovery.lr_factor(self.plan.rollbacks, at.stage, at.step)
+            for name, value in self.runner.step(self.progress(), factor).items():
                 self.unlogged[name].append(value)
             at.step += 1
             at.stage_step += 1
             self._make_room_for_others()
-            # All processes act on rank 0's clock, and on a signal to any of them.
-            estimate = timer.estimate(at.stage_step, self._now()) if self.journal else 0
-            estimate, signal_number = self.world.maximum(estimate, self.signal_number)
-            if estimate:
-                plan.estimates.append((at.stage_step, estimate))
-            is_over = self._stage_is_over()
-            if estimate or (is_over and not plan.settled):
-                plan.settled = is_over
-                if is_over:
-                    self._drop_what_has_no_time()
-                if self.journal:
-                    self.record.write(self.journal.folder.config)
-                    if is_over and at.stage_step < FEWEST_USEFUL_STEPS:
-                        self.journal.terminal.warn(
-                            f"{plan.name} had time for few steps. Give more --minutes."
-                        )
-            closing_began = self._now()
-            self._keep_journal(is_over, is_stopping=signal_number > 0)
-            self.closing_seconds = self._now() - closing_began
-            if signal_number:
-                raise Interrupted(signal_number)
+            if not stage.settled:
+                self._fit_to_time(stage, timer)
+            if self._end_step():
+                return True
+        return False
 
-    def _set_threads(self, step: int) -> None:
-        threads = self.settings.train.threads or self.record.threads_at(step, self.advisor.most)
-        if threads != torch.get_num_threads():
-            torch.set_num_threads(threads)
+    def _end_step(self) -> bool:
+        began, step, is_over = self.now(), self.at.step, self._stage_is_over()
+        every = self.settings.log.score_every
+        is_scored = (is_over and self._is_last_stage()) or (every is not None and step % every == 0)
+        if is_over or is_scored or step % self.settings.log.every == 0:
+            values = self._unlogged_values()
+            self._check_finite(values, also_weights=is_over or is_scored)
+            self.writer.log(values, is_scored)
+            self.unlogged.clear()
+        self.writer.end_step(is_over)  # the preview comes first: a kill after the checkpoint would lose it
+        # All processes act on a signal to any of them.
+        signal_number, wants_stop = self.world.maximum(self.signal_number, int(self.writer.wants_stop()))
+        if is_over or (
+            (signal_number or wants_stop or self.writer.checkpoint_is_due()) and self.looks_sound()
+        ):
+            self.writer.save_checkpoint()
+        self.closing_seconds = self.now() - began
+        if signal_number:
+            raise Interrupted(signal_number)
+        return bool(wants_stop)
 
     def _make_room_for_others(self) -> None:
-        """Changes are recorded, so that steps which a resumed run repeats come out as they did."""
-        step, changes, journal = self.at.step, self.record.threads, self.journal
-        is_alone = self.device.type == "cpu" and self.world.size == 1
-        if not (journal and is_alone) or self.settings.train.threads or (changes and changes[-1][0] >= step):
-            return
-        before = torch.get_num_threads()
-        if (threads := self.advisor.advice(before)) != before:
-            changes.append((step, threads))
-            self.record.write(journal.folder.config)
-            if len(changes) == 1:
-                journal.terminal.say(
-                    f"Other programs are busy, so from step {step} it uses {threads} of {before} threads, "
+        if self.device.type == "cpu" and self.world.size == 1 and self.threads.adapt(self.at.step):
+            self.writer.save_plan()
+            if len(self.plan.threads) == 1:
+                self.writer.say(
+                    f"Other programs are busy, so from step {self.at.step} it uses "
+                    f"{self.plan.threads[0][1]} of {torch.get_num_threads()} threads, "
                     "and more again when they are done."
                 )
 
+    def _fit_to_time(self, stage: StagePlan, timer: StageTimer) -> None:
+        """All processes act on rank 0's clock."""
+        done = self.at.stage_step
+        (estimate,) = self.world.maximum(0 if self.world.rank else timer.estimate(done, self.now()))
+        if estimate:
+            stage.estimates.append((done, estimate))
+        stage.settled = self._stage_is_over()
+        if stage.settled:
+            self._drop_what_has_no_time()
+            if done < FEWEST_USEFUL_STEPS:
+                self.writer.warn(f"{stage.name} had time for few steps. Give more --minutes.")
+        if estimate or stage.settled:
+            self.writer.save_plan()
+
     def _drop_what_has_no_time(self) -> None:
-        """Judged by the pace of the stage that has just ended, with its set-up."""
+        """By the speed of the stage that has just ended, with its set-up."""
         at, stages = self.at, self.recipe.stages()
-        if at.stage == len(self.record.stages) - 1 or not stages[at.stage + 1].optional:
+        if self._is_last_stage() or not stages[at.stage + 1].optional:
             return
         ended, following = stages[at.stage : at.stage + 2]
-        pace = (self._now() - at.stage_began) / at.stage_step * following.cost / ended.cost
-        is_late = self._now() + pace * following.least_steps > 60 * self.settings.minutes
-        if self.world.maximum(int(is_late and self.journal is not None))[0]:
-            del self.record.stages[at.stage + 1 :]
-            if self.journal:
-                self.journal.terminal.warn(
-                    f"There is no time left for {following.name}, so the run ends with {at.stage + 1} of its "
-                    f"{len(stages)} stages. Give more --minutes to train them all."
-                )
+        step_seconds = (self.now() - at.stage_began) / at.stage_step * following.cost / ended.cost
+        is_late = self.now() + step_seconds * following.least_steps > 60 * self.settings.minutes
+        if self.world.maximum(int(is_late and self.world.rank == 0))[0]:
+            del self.plan.stages[at.stage + 1 :]
+            self.writer.warn(
+                f"There is no time left for {following.name}, so the run ends with {at.stage + 1} of its "
+                f"{len(stages)} stages. Give more --minutes to train them all."
+            )
+
+    def _is_last_stage(self) -> bool:
+        return self.at.stage == len(self.plan.stages) - 1
 
     def _stage_is_over(self) -> bool:
-        steps = self.record.stages[self.at.stage].steps_at(self.at.stage_step)
-        is_extended = self.at.stage == len(self.record.stages) - 1 and self.at.step < self.record.extended_to
+        steps = self.plan.stages[self.at.stage].steps_at(self.at.stage_step)
+        is_extended = self._is_last_stage() and self.at.step < self.plan.extended_to
         return steps is not None and self.at.stage_step >= steps and not is_extended
 
     def _stage_deadline(self) -> float:
@@ -175,32 +180,12 @@ class Trainer:
         seconds_left = 60 * self.settings.minutes - self.at.stage_began - 2 * self.closing_seconds
         return self.at.stage_began + seconds_left * weights[0] / sum(weights)
 
-    def _now(self) -> float:
+    def now(self) -> float:
         return time.monotonic() - self.clock_origin
 
-    def _keep_journal(self, stage_is_over: bool, is_stopping: bool) -> None:
-        step, journal = self.at.step, self.journal
-        every = self.settings.log.score_every
-        is_last = stage_is_over and self.at.stage == len(self.record.stages) - 1
-        is_scored = is_last or (every is not None and step % every == 0)
-        if stage_is_over or is_scored or step % self.settings.log.every == 0:
-            values = self._unlogged_values()
-            self._check_finite(values, also_weights=stage_is_over or is_scored)
-            if journal:
-                journal.log(step, self.at.stage, self._now(), values, is_scored)
-            self.unlogged.clear()
-        if not journal:
-            return
-        journal.show_progress(step, self.at.stage, self._now())
-        # The preview comes first: a kill after the checkpoint would lose it for good.
-        if stage_is_over or (journal.preview_is_due(step) and self._looks_sound()):
-            journal.preview(step, self._progress())
-        if stage_is_over or ((is_stopping or journal.checkpoint_is_due(step)) and self._looks_sound()):
-            self._save()
-
-    def _progress(self) -> Progress:
+    def progress(self) -> Progress:
         at = self.at
-        return Progress(at.stage, at.stage_step, self.record.stages[at.stage].steps_at(at.stage_step))
+        return Progress(at.stage, at.stage_step, self.plan.stages[at.stage].steps_at(at.stage_step))
 
     def _unlogged_values(self) -> dict[str, list[float]]:
         """Here the host waits for the device."""
@@ -214,8 +199,8 @@ class Trainer:
         is_repeated = max(len(at.failed_steps), len(failed)) >= recovery.REPEATED
         if is_repeated or (also_weights and not self._has_finite_weights()):
             raise _NotFinite(min([*at.failed_steps, *failed, at.step]))
-        if failed and self.journal:
-            self.journal.terminal.warn(
+        if failed:
+            self.writer.warn(
                 f"A loss or gradient was not finite at step {failed[0]}, so that update was skipped."
             )
 
@@ -223,72 +208,56 @@ class Trainer:
         sums = [tensor.sum() for tensor in self.recipe.state_dict().values() if tensor.is_floating_point()]
         return bool(torch.stack([total.float() for total in sums]).isfinite().all())
 
-    def _looks_sound(self) -> bool:
+    def looks_sound(self) -> bool:
         """Whether this state is worth keeping. If not, the next logged step will act on it."""
         return not any(self.unlogged.get(FAILED, [])[-1:]) and self._has_finite_weights()
 
     def _roll_back(self, first_failure: int) -> None:
         """The tries are counted per command, so that resuming with better settings gets new ones."""
-        stage, journal, content = self.at.stage, self.journal, b""
-        gives_up = len(self.tried) == recovery.MOST_ROLLBACKS
-        if journal:
-            saved = journal.folder.checkpoint_steps()
-            content = journal.go_back(
-                recovery.safe_step(saved, first_failure, [] if gives_up else self.tried)
-            )
-        self.restore(Archive.from_bytes(self.world.broadcast(content), "the checkpoint to go back to"))
+        stage, gives_up = self.at.stage, len(self.tried) == recovery.MOST_ROLLBACKS
+        safe_step = recovery.safe_step(
+            self.writer.saved_steps(), first_failure, [] if gives_up else self.tried
+        )
+        content = self.world.broadcast(self.writer.rewind(safe_step))
+        self.restore(Archive.from_bytes(content, "the checkpoint to go back to"))
         self.clock_origin, step = time.monotonic() - self.at.seconds, self.at.step
-        if gives_up:
-            self.record.rollbacks = [kept for kept in self.record.rollbacks if kept.step < step]
-        else:
-            self.tried.append(step)
-            self.record.rollbacks.append(recovery.Rollback(stage=stage, step=step))
         cause = (
             f"Training diverged: losses, gradients or weights were not finite from step {first_failure} on."
         )
-        if journal:
-            self.model_archive().write(journal.folder.model)
-            self.record.write(journal.folder.config)
         if gives_up:
+            self.plan.rollbacks = [kept for kept in self.plan.rollbacks if kept.step < step]
+            self.writer.save_plan()
             raise RunFailed(
                 f"{cause} Going back {len(self.tried)} times did not help. The saved model is from "
-                f"step {step}. Try {self.recipe.remedies.divergence}."
+                f"step {step}. Try {self.recipe.advice.divergence}."
             )
-        if journal:
-            journal.terminal.warn(f"{cause} Going back to step {step}, with half the learning rate.")
-
-    def _save(self) -> None:
-        if self.journal:
-            self.at.seconds = self._now()
-            self.journal.save(self.at.step, self.checkpoint(), self.model_archive())
-
-    def model_archive(self) -> Archive:
-        return Archive.of_model(
-            self.recipe.model, self.record.recipe, settings=self.record.settings, step=self.at.step
-        )
+        self.tried.append(step)
+        self.plan.rollbacks.append(recovery.Rollback(stage=stage, step=step))
+        self.writer.save_plan()
+        self.writer.warn(f"{cause} Going back to step {step}, with half the learning rate.")
 
     def checkpoint(self) -> Archive:
         optimizers, scalers = self.runner.state() if self.runner else ({}, {})
         tensors = {f"recipe.{name}": value for name, value in self.recipe.state_dict().items()}
         tensors |= {f"optimizer.{name}": value for name, value in optimizers.items()}
         training = {"position": asdict(self.at), "scalers": scalers, "unlogged": self._unlogged_values()}
-        return Archive(self.model_archive().config | {"training": training}, tensors)
+        return Archive({"training": training}, tensors)
 
     def restore(self, checkpoint: Archive) -> None:
         training = checkpoint.config["training"]
         try:
-            load_whole(self.recipe, under("recipe.", checkpoint.tensors))
+            load_strict(self.recipe, strip_prefix("recipe.", checkpoint.tensors))
         except InputError as error:
             raise InputError(
                 f"The checkpoint does not fit config.toml: {error}. Undo edits to that file."
             ) from None
         self.at = Position(**training["position"])
-        self.unlogged = defaultdict(list, training["unlogged"])
+        self.unlogged = defaultdict(list, with_current_metrics(training["unlogged"]))
         self.runner = None
         if self.at.stage_step:
-            self._set_threads(self.at.step - self.at.stage_step)  # as when its caches were first made
+            self.threads.apply(self.at.step - self.at.stage_step)  # as when its caches were first made
             self.runner = StageRunner(self.recipe, self.at.stage, self.world, self.device)
-            self.runner.restore(under("optimizer.", checkpoint.tensors), training["scalers"])
+            self.runner.restore(strip_prefix("optimizer.", checkpoint.tensors), training["scalers"])
 
     @contextmanager
     def _naming_the_microbatch(self) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""How many steps each stage gets."""
+"""How many steps each stage gets, and all else that is decided along the way."""
 
 import math
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from ganloom.config.settings import Settings
 from ganloom.engine.recipe import Stage
+from ganloom.engine.recovery import Rollback
 from ganloom.errors import InputError
 
 # Under --minutes, a stage's length is estimated again when these shares of its time or steps have gone.
@@ -30,7 +31,22 @@ class StagePlan(BaseModel):
         return self.estimates[-1][1] if self.estimates else 0
 
 
-def make_plan(stages: Sequence[Stage], settings: Settings) -> list[StagePlan]:
+class Plan(BaseModel):
+    """What depended on the clock or on chance. It is stored, so that a resumed run does the same."""
+
+    stages: list[StagePlan]
+    extended_to: int = 0
+    """The last stage goes on until the run has this many steps."""
+    rollbacks: list[Rollback] = []
+    threads: list[tuple[int, int]] = []
+    """Pairs (from this step on, other programs left room for this many). Rounding depends on them."""
+
+    @property
+    def steps(self) -> int:
+        return max(self.extended_to, sum(stage.steps for stage in self.stages))
+
+
+def plan_stages(stages: Sequence[Stage], settings: Settings) -> list[StagePlan]:
     if settings.minutes:
         return [StagePlan(name=stage.name) for stage in stages]
     if settings.steps:

@@ -3,55 +3,20 @@
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
-from warnings import warn
+from typing import Any, ClassVar, Literal, Protocol
 
 import torch
 from torch import Tensor, nn
 
+from ganloom.aliases import BatchAliases, RecipeAliases
 from ganloom.config.settings import Settings
-from ganloom.engine.health import Remedies, Vitals, variety
-from ganloom.engine.model import Model, load_whole
+from ganloom.data.base import Data
+from ganloom.engine.health import Advice, Diagnostics, variety
 from ganloom.errors import InputError
-
-MOST_NAMED = 100  # skipped files
-
-
-@dataclass(kw_only=True)
-class Data:
-    """What was found at a path. A recipe subclasses this to hold the content."""
-
-    summary: str
-    """One line for people, such as "1 colour picture, 640×426"."""
-    fingerprint: str
-    """Changes when the content does, and not when it moves."""
-    preview: Tensor | None = None
-    """A picture (channels, height, width) in −1..1 that shows the data in the report."""
-    skipped: dict[str, str] = field(default_factory=dict)
-    """Each file that could not be used, with the reason."""
-    warnings: list[str] = field(default_factory=list)
-    stands_alone: bool = True
-    """False for a file that points to others, so that a copy of it would be of no use."""
-
-    def require_all_usable(self) -> None:
-        if self.skipped:
-            files = "".join(f"\n  {file}: {cause}" for file, cause in self.skipped.items())
-            raise InputError(f"--strict refuses these files. Repair or remove them, or drop --strict.{files}")
-
-    def lines_on_skipped(self) -> list[str]:
-        lines = [f"Skipped {file}: {cause}" for file, cause in self.skipped.items()]
-        if len(lines) > MOST_NAMED:
-            lines[MOST_NAMED:] = [
-                f"Skipped {len(lines) - MOST_NAMED:,} more. `ganloom check` names them all."
-            ]
-        return lines
-
-    def warn_of_skipped(self, strict: bool) -> None:
-        """For scoring, where there is no run to keep the warnings."""
-        if strict:
-            self.require_all_usable()
-        for line in self.lines_on_skipped():
-            warn(line, stacklevel=2)
+from ganloom.model import Model
+from ganloom.optim.ema import EMA
+from ganloom.randomness import seeded
+from ganloom.weights import load_strict
 
 
 class Examples(Protocol):
@@ -99,7 +64,7 @@ class Progress:
 
 
 @dataclass
-class Batch:
+class Batch(BatchAliases):
     """One microbatch, as a loss function sees it. A loss is a mean over these examples."""
 
     examples: Any
@@ -109,7 +74,7 @@ class Batch:
     _start: int  # of this microbatch within the global batch
     _global_size: int
     _generator: torch.Generator
-    _carried: dict[str, Tensor]
+    _stash: dict[str, Tensor]
     _reported: dict[str, Tensor] = field(default_factory=dict)
     _gathered: dict[str, Tensor] = field(default_factory=dict)
 
@@ -127,15 +92,15 @@ class Batch:
         )
         return everyone[self._start : self._start + self.size]
 
-    def leave(self, name: str, value: Tensor) -> None:
+    def stash(self, name: str, value: Tensor) -> None:
         """Keep `value`, detached, for a later phase of this step on the same examples."""
-        self._carried[name] = value.detach()
+        self._stash[name] = value.detach()
 
-    def take(self, name: str, otherwise: Tensor | None = None) -> Tensor:
-        """What was left under `name` in this step. If nothing was, `otherwise` is left and returned."""
-        if otherwise is not None and name not in self._carried:
-            self.leave(name, otherwise)
-        return self._carried[name]
+    def stashed(self, name: str, default: Tensor | None = None) -> Tensor:
+        """What was stashed under `name` in this step. If nothing was, `default` is stashed and returned."""
+        if default is not None and name not in self._stash:
+            self.stash(name, default)
+        return self._stash[name]
 
     def report(self, name: str, value: Tensor) -> None:
         """Log the mean of `value` over the global batch, and pass it to `after_step`."""
@@ -169,9 +134,11 @@ class Phase:
     """Keep it from --compile and CUDA graphs: for a loss that takes its own gradient, or works on the CPU."""
     variant: Callable[[Progress], Hashable] | None = None
     """All that the loss reads from `batch.progress`. Each value that recurs gets its own CUDA graph."""
+    ema: EMA | None = None
+    """A weight average to update at the end of each step in which this phase runs."""
 
 
-class Recipe(nn.Module):
+class Recipe(RecipeAliases, nn.Module):
     """A training method. It holds every network, and all changing state as parameters or buffers.
 
     `__init__` builds `self.model`, the part that is saved for inference, and whatever else trains it.
@@ -182,7 +149,9 @@ class Recipe(nn.Module):
     model_type: ClassVar[type[Model]]
     best_score: ClassVar[str | None] = None
     """The one of `scores` whose lowest value marks the checkpoint to keep."""
-    remedies: ClassVar[Remedies] = Remedies()
+    advice: ClassVar[Advice] = Advice()
+    learns_from: ClassVar[Literal["picture", "pictures", "files"]] = "pictures"
+    """Pictures that are given in memory reach `read_data` as one file, as a zip, or not at all."""
     model: Model
 
     def __init__(self, settings: Any, data: Any) -> None:
@@ -193,6 +162,11 @@ class Recipe(nn.Module):
     @classmethod
     def read_data(cls, path: Path, settings: Any) -> Data:
         raise NotImplementedError
+
+    @classmethod
+    def model_from_spec(cls, spec: Any) -> Model:
+        """The model that stored weights are loaded into."""
+        return cls.model_type(spec)
 
     def stages(self) -> list[Stage]:
         raise NotImplementedError
@@ -205,25 +179,25 @@ class Recipe(nn.Module):
         raise NotImplementedError
 
     def after_step(self, progress: Progress, results: Mapping[str, Tensor]) -> None:
-        """Update averages and controllers. `results` has "phase/name" for all that was returned,
+        """Update controllers. `results` has "phase/name" for all that was returned,
         reported or gathered in this step, and is the same in every process."""
 
     def preview(self) -> Mapping[str, Tensor]:
         """What the report shows of the model. Override this if it needs the data."""
         return self.model.preview()
 
-    def vitals(self, stage: int) -> Vitals:
+    def diagnostics(self, stage: int) -> Diagnostics:
         """Taken with the previews, to warn of a collapse. By default, from 16 samples."""
         examples = self.stages()[stage].examples
         if examples is None or type(self.model).draw is Model.draw:
-            return Vitals()
+            return Diagnostics()
         chosen = [examples[n] for n in range(0, len(examples), -(-len(examples) // 16))]
         real = [example[0] if isinstance(example, tuple) else example for example in chosen]
         samples = self.model.generate(16)
         if not all(isinstance(x, Tensor) and x.shape == samples.shape[1:] and x.ndim == 3 for x in real):
-            return Vitals()
+            return Diagnostics()
         stacked = torch.stack(real)
-        return Vitals(variety(samples, stacked if stacked.is_floating_point() else stacked / 127.5 - 1))
+        return Diagnostics(variety(samples, stacked if stacked.is_floating_point() else stacked / 127.5 - 1))
 
     def scores(self) -> dict[str, float]:
         """Measures for the report, taken at the end and every `log.score_every` steps."""
@@ -237,12 +211,18 @@ class Recipe(nn.Module):
     def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:
         """Take over weights for fine-tuning. `state` is the source's whole recipe, if it was a run."""
         if state is None:
-            load_whole(self.model, model.state_dict())
+            load_strict(self.model, model.state_dict())
         else:
-            load_whole(self, state)
+            load_strict(self, state)
 
     @classmethod
     def import_model(cls, path: Path) -> tuple[Model, dict[str, Tensor]]:
         """Convert weights from the method's original repository, to the model and any other tensors of
         this recipe that `init_from` can use. A subclass may add keyword options."""
         raise InputError(f"{cls.__name__} has no original format to import. Train it instead.")
+
+
+def build_recipe(kind: type[Recipe], settings: Settings, data: Data) -> Recipe:
+    """Always on the CPU, so that a seed gives the same first weights on every device."""
+    with seeded(settings.seed, "build"):
+        return kind(settings, data)

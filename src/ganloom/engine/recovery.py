@@ -15,7 +15,7 @@ class Rollback(BaseModel):
     step: int
 
 
-def rate_factor(rollbacks: Sequence[Rollback], stage: int, step: int) -> float:
+def lr_factor(rollbacks: Sequence[Rollback], stage: int, step: int) -> float:
     return 0.5 ** sum(rollback.stage == stage and rollback.step <= step for rollback in rollbacks)
 
 

@@ -30,4 +30,7 @@ class Decay:
         return warmup * (self.floor + (1 - self.floor) * height[self.shape])
 
 
-SCHEDULES = {"constant": Decay("constant"), "linear": Decay("linear", start=0.5, floor=0.1)}
+def named_schedule(name: str, start: float = 0.5, floor: float = 0.1, warmup_steps: int = 0) -> Decay:
+    """What --optim.schedule names. The numbers shape the linear one."""
+    others = {"constant": Decay("constant"), "step": Decay("step", start=0.8, floor=0.1)}
+    return Decay("linear", start, floor, warmup_steps) if name == "linear" else others[name]

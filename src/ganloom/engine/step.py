@@ -10,15 +10,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ganloom.engine.compiling import eagerly
-from ganloom.engine.devices import choose_precision
+from ganloom.backend.compiling import eagerly
+from ganloom.backend.devices import choose_precision
 from ganloom.engine.distributed import World
 from ganloom.engine.graphs import Graphs, HiddenProgress, can_capture, graph_key, is_capturable
 from ganloom.engine.loader import Loader
-from ganloom.engine.model import under
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe
 from ganloom.engine.updates import SharedStatistics, average_gradients, running_statistics, step_unless
 from ganloom.randomness import derive_seed, reseed
+from ganloom.weights import strip_prefix
 
 FAILED = "failed"  # among a step's numbers: 1 if an update was skipped, and not for a mere overflow
 
@@ -72,43 +72,47 @@ class StageRunner:
                 for group in optimizer.param_groups:
                     group["capturable"] = True
 
-    def step(self, progress: Progress, rate_factor: float = 1.0) -> dict[str, Tensor | float]:
+    def step(self, progress: Progress, lr_factor: float = 1.0) -> dict[str, Tensor | float]:
         """Run the phases that are due and `after_step`. Returns the numbers to log."""
         due = [phase for phase in self.phases if phase.when(progress)]
         examples = [self._examples(progress.step * self.batch + start) for start in self.starts]
-        rates = {phase.name: [0.0] * len(phase.optimizer.param_groups) for phase in self.phases}
+        lrs = {phase.name: [0.0] * len(phase.optimizer.param_groups) for phase in self.phases}
         for phase in due:
             factor, groups = phase.schedule(progress), phase.optimizer.param_groups
-            rates[phase.name] = [group["initial_lr"] * factor * rate_factor for group in groups]
+            lrs[phase.name] = [group["initial_lr"] * factor * lr_factor for group in groups]
         for (name, repeat, _), generator in self.generators.items():
             generator.manual_seed(derive_seed(self.seed, progress.stage, progress.step, name, repeat))
         run = partial(self._run_phases, due, progress)
         if self.graphs:
             reseed(self.device, self.seed, progress.stage, progress.step)  # which cannot be done inside one
-            results = self.graphs.call(graph_key(due, progress), run, (examples, rates))
+            results = self.graphs.call(graph_key(due, progress), run, (examples, lrs))
         else:
-            results = run((examples, rates))
-        return self._conclude(progress, *results) | {f"{p.name}/rate": rates[p.name][0] for p in due}
+            results = run((examples, lrs))
+        numbers = self._conclude(progress, *results)
+        for phase in due:
+            if phase.ema:
+                phase.ema.update(progress.step)
+        return numbers | {f"{p.name}/lr": lrs[p.name][0] for p in due}
 
     def _run_phases(
         self, phases: list[Phase], progress: Progress, inputs: tuple[list[Any], dict[str, list[Any]]]
     ) -> tuple[dict[str, list[Tensor]], list[tuple[str, Tensor]]]:
         """`inputs` are each microbatch's examples, and each phase's learning rates."""
-        examples, rates = inputs
-        carried: list[dict[str, Tensor]] = [{} for _ in self.starts]
+        examples, lrs = inputs
+        stashes: list[dict[str, Tensor]] = [{} for _ in self.starts]
         scalars: dict[str, list[Tensor]] = defaultdict(list)
         gathered: list[tuple[str, Tensor]] = []
         for phase in phases:
-            for group, rate in zip(phase.optimizer.param_groups, rates[phase.name], strict=True):
-                group["lr"] = rate
+            for group, lr in zip(phase.optimizer.param_groups, lrs[phase.name], strict=True):
+                group["lr"] = lr
             shown: Any = HiddenProgress(phase) if self.graphs and not phase.variant else progress
             for repeat in range(phase.repeats):
                 key = (self.seed, progress.stage, progress.step, phase.name, repeat)
                 generators = [self.generators[phase.name, repeat, start] for start in self.starts]
                 batches = [
-                    Batch(part, self.microbatch, shown, start, self.batch, generator, kept)
-                    for start, part, generator, kept in zip(
-                        self.starts, examples, generators, carried, strict=True
+                    Batch(part, self.microbatch, shown, start, self.batch, generator, stash)
+                    for start, part, generator, stash in zip(
+                        self.starts, examples, generators, stashes, strict=True
                     )
                 ]
                 scalars[f"{phase.name}/gradient_norm"].append(self._update(phase, batches, key))
@@ -200,10 +204,10 @@ class StageRunner:
     def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         """The optimisers' tensors, and the scalers' plain values."""
         tensors = {
-            f"{name}/{index}/{slot}": value
+            f"{name}/{index}/{entry}": value
             for name, optimizer in self.optimizers.items()
-            for index, slots in optimizer.state_dict()["state"].items()
-            for slot, value in slots.items()
+            for index, entries in optimizer.state_dict()["state"].items()
+            for entry, value in entries.items()
             if value is not None
         }
         return tensors, {name: scaler.state_dict() for name, scaler in self.scalers.items()}
@@ -211,12 +215,12 @@ class StageRunner:
     def restore(self, tensors: Mapping[str, Tensor], scalers: Mapping[str, Any]) -> None:
         for name, optimizer in self.optimizers.items():
             state: dict[int, dict[str, Tensor]] = defaultdict(dict)
-            for key, value in under(f"{name}/", tensors).items():
-                index, slot = key.split("/")
+            for key, value in strip_prefix(f"{name}/", tensors).items():
+                index, entry = key.split("/")
                 # Fused kernels take a parameter and its moments to lie alike in memory, channels last or not.
                 parameter = self.parameters[name][int(index)]
                 is_moment = value.shape == parameter.shape and value.dtype == parameter.dtype
-                state[int(index)][slot] = torch.empty_like(parameter).copy_(value) if is_moment else value
+                state[int(index)][entry] = torch.empty_like(parameter).copy_(value) if is_moment else value
             optimizer.load_state_dict(
                 {"state": state, "param_groups": optimizer.state_dict()["param_groups"]}
             )

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from ganloom.config.settings import Section
+from ganloom.data.base import Data
 from ganloom.data.pictures import PictureFiles, read_pictures
-from ganloom.engine.recipe import Data
 from ganloom.errors import InputError
 from ganloom.faces.crops import check_crops
 from ganloom.faces.settings import FaceOptions, Template
@@ -75,6 +75,10 @@ class FaceSet(Data):
     held_out: People
 
     @property
+    def side(self) -> int:
+        return self.training.files.shape[1]
+
+    @property
     def split(self) -> Split:
         return Split(fingerprint=self.fingerprint, held_out=tuple(self.held_out.names))
 
@@ -84,12 +88,10 @@ class FaceSet(Data):
         return self.held_out if len(self.held_out) else self.training
 
 
-def read_faces(path: Path, side: int, options: FaceOptions) -> FaceSet:
-    files = _read_files(path, side, options.cache_mb)
+def read_faces(path: Path, side: int | None, options: FaceOptions) -> FaceSet:
+    files = _read_files(path, side or 64, options.cache_mb)
     warnings = [*files.warnings, *check_crops(files, options.template)]
     photos = _by_person(files.names)
-    if len(photos) < 2:
-        raise InputError(f"{path} holds one picture. Give a folder with a sub-folder for each person.")
     count = min(int(options.hold_out * len(photos)), MOST_HELD_OUT)
     if count < 2 and options.hold_out:
         warnings.append("There are too few people to hold any out, so training uses them all.")
@@ -123,8 +125,6 @@ def read_for_scoring(
     for warning in check_crops(files, template):
         warn(warning, stacklevel=2)
     photos = _by_person(files.names)
-    if len(photos) < 2:
-        raise InputError(f"{path} holds one picture. Give --data with a sub-folder for each person.")
     training, held_out = _divided(files, photos, split.held_out)
     if _fingerprint(files, photos) != split.fingerprint:
         return None, People.of(files, photos), "everyone in the data"
@@ -135,6 +135,8 @@ def read_for_scoring(
 
 def _read_files(path: Path, side: int, cache_mb: int) -> PictureFiles:
     files = read_pictures(path, (side, side), channels=3, cache_bytes=cache_mb << 20)
+    if len(files) < 2:
+        raise InputError(f"{path} holds one picture. Give a folder with a sub-folder for each person.")
     for name in (MANIFEST_FILE, PEOPLE_FILE):
         files.skipped.pop(name, None)
     return files

@@ -8,11 +8,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ganloom.engine.model import load_whole
 from ganloom.errors import InputError, require_range
 from ganloom.nets.backbones import read_weights
 from ganloom.nets.faces.mtcnn import networks
 from ganloom.randomness import preserved_random_state
+from ganloom.weights import load_strict
 
 VARIABLE = "GANLOOM_DETECTOR"
 WINDOW, PYRAMID_STEP = 12, 0.709
@@ -47,7 +47,7 @@ class Detector(nn.Module):
             raise InputError(
                 f"Finding faces needs a detector's weights. {_REMEDY}; docs/faces.md says where."
             )
-        with preserved_random_state(torch.device("cpu")):
+        with preserved_random_state():
             self.networks = nn.ModuleDict(networks())
         for name, network in self.networks.items():
             files = [Path(folder) / f"{name}{suffix}" for suffix in (".pt", ".pth", ".safetensors")]
@@ -55,7 +55,7 @@ class Detector(nn.Module):
                 raise InputError(f"{folder} holds no {name}.pt. {_REMEDY}.")
             weights = read_weights(file)
             try:
-                load_whole(network, weights)
+                load_strict(network, weights)
             except InputError as error:
                 raise InputError(f"{file} is not MTCNN's {name}: {error}. {_REMEDY}.") from None
         self.eval().requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from ganloom.cache import cached
 from ganloom.config.settings import Section
-from ganloom.engine.model import Model
 from ganloom.errors import InputError
 from ganloom.faces import scores
 from ganloom.faces.crops import aligned_face
@@ -18,6 +17,7 @@ from ganloom.faces.data import People, Split, read_for_scoring
 from ganloom.faces.pair_lists import score_pair_list
 from ganloom.faces.settings import Depths
 from ganloom.media.pictures import PictureLike
+from ganloom.model import Model
 from ganloom.nets.faces.dlib import DlibResNet
 from ganloom.nets.faces.resnets import IResNet, SqueezedResNet
 from ganloom.nets.imagenet import to_imagenet

@@ -8,9 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ganloom.engine.archive import is_archive
-from ganloom.engine.model import load_whole, under
-from ganloom.engine.opening import read_model
 from ganloom.errors import InputError
 from ganloom.faces.encoder import EncoderSpec, IdentityEncoder
 from ganloom.hub import located
@@ -18,6 +15,9 @@ from ganloom.nets.backbones import read_saved
 from ganloom.nets.faces import dlib
 from ganloom.pickles import Inert, module_weights, unwrapped
 from ganloom.randomness import preserved_random_state
+from ganloom.storage.archive import is_archive
+from ganloom.storage.loading import read_model
+from ganloom.weights import load_strict, strip_prefix
 
 _REMEDY = "Give an ArcFace IResNet state dict, SimSwap's ArcFace file, dlib's ResNet .dat, or a face model."
 # SimSwap's file is a whole pickled module, in older copies beside its optimiser.
@@ -46,11 +46,11 @@ def read_encoder(path: Path) -> IdentityEncoder:
         raise InputError(
             f"{path} is not an identity encoder ({type(error).__name__}: {error}). {_REMEDY}"
         ) from None
-    with preserved_random_state(torch.device("cpu")):
+    with preserved_random_state():
         encoder = IdentityEncoder(spec)
     counters = {name: value for name, value in encoder.state_dict().items() if "num_batches_tracked" in name}
     try:
-        load_whole(encoder, counters | weights)
+        load_strict(encoder, counters | weights)
     except InputError as error:
         raise InputError(f"{path} is not an identity encoder: {error}. {_REMEDY}") from None
     return encoder.eval().requires_grad_(False)
@@ -60,7 +60,7 @@ def _of_model(path: Path) -> tuple[EncoderSpec, dict[str, Tensor]]:
     archive = read_model(path)
     spec = archive.config["spec"]
     if "encoder" in spec:
-        return EncoderSpec(**spec["encoder"]), under("encoder.", archive.model_state)
+        return EncoderSpec(**spec["encoder"]), strip_prefix("encoder.", archive.model_state)
     if "centre" not in archive.model_state:
         raise InputError(f"{path} is a {archive.config['recipe']} model, which recognises nobody. {_REMEDY}")
     return EncoderSpec(**spec), dict(archive.model_state)
@@ -89,7 +89,7 @@ def _state_dict_in(content: Any) -> Mapping[str, Tensor]:
 
 def _resnet_spec(weights: Mapping[str, Tensor]) -> EncoderSpec:
     width, (length, inputs) = len(weights["conv1.weight"]), weights["fc.weight"].shape
-    depths = [len({name.split(".")[0] for name in under(f"layer{n}.", weights)}) for n in (1, 2, 3, 4)]
+    depths = [len({name.split(".")[0] for name in strip_prefix(f"layer{n}.", weights)}) for n in (1, 2, 3, 4)]
     return EncoderSpec.model_validate(
         {
             "kind": "simswap" if "layer1.0.bn0.weight" in weights else "iresnet",

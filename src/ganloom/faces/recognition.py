@@ -1,59 +1,41 @@
 """Training an identity encoder with ArcFace's additive angular margin."""
 
 import math
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Callable, Mapping
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ganloom.engine.health import Vitals
-from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
+from ganloom.engine.recipe import Batch, Phase, Progress, Stage
 from ganloom.engine.schedules import Decay
 from ganloom.faces.augment import degraded, mirrored, moved, recoloured
-from ganloom.faces.data import FaceSet, read_faces
+from ganloom.faces.data import FaceSet
 from ganloom.faces.encoder import EncoderSpec, IdentityEncoder
 from ganloom.faces.scores import cosines
 from ganloom.faces.settings import FaceSettings
-from ganloom.nets.muon import adam_or_muon
+from ganloom.optim.muon import adam_or_muon
 
 LARGEST_SIDE = 112  # pixels that a recogniser looks at
 
 
-class RecognisingRecipe(Recipe):
-    """What a face recipe needs to train an encoder of its own."""
+class EncoderTraining:
+    """A new `encoder`, and the classes, `people`, that train it. A recipe keeps both among its modules."""
 
-    settings: FaceSettings
-    data: FaceSet
-
-    @classmethod
-    def read_data(cls, path: Path, settings: FaceSettings) -> FaceSet:
-        return read_faces(path, settings.size or 64, settings.faces)
-
-    @property
-    def side(self) -> int:
-        return self.data.training.files.shape[1]
-
-    @property
-    def encoder(self) -> IdentityEncoder:
-        raise NotImplementedError
-
-    def new_encoder(self) -> IdentityEncoder:
-        """An untrained one. This also makes the classes that train it."""
-        options = self.settings.recogniser
-        self.people = nn.Embedding(len(self.data.training.names), options.length)
+    def __init__(self, settings: FaceSettings, data: FaceSet) -> None:
+        self.settings, self.data, options = settings, data, settings.recogniser
+        self.people = nn.Embedding(len(data.training.names), options.length)
         nn.init.normal_(self.people.weight, std=0.1)
-        shape = options.model_dump(include={"width", "depths", "length", "batch_norm"})
-        return IdentityEncoder(
-            EncoderSpec(kind="iresnet", side=min(self.side, LARGEST_SIDE), split=self.data.split, **shape)
+        sizes = options.model_dump(include={"width", "depths", "length", "batch_norm"})
+        self.encoder = IdentityEncoder(
+            EncoderSpec(kind="iresnet", side=min(data.side, LARGEST_SIDE), split=data.split, **sizes)
         )
 
-    def recognition_stage(self, cost: float = 1.0) -> Stage:
+    def stage(self, cost: float = 1.0) -> Stage:
         steps = math.ceil(self.settings.recogniser.examples / self.settings.train.batch)
         return Stage("recogniser", steps, self.data.training, cost)
 
-    def recognition_loss(self, batch: Batch) -> Mapping[str, Tensor]:
+    def loss(self, batch: Batch) -> Mapping[str, Tensor]:
         options, (pictures, labels) = self.settings.recogniser, batch.examples
         faces = mirrored(pictures / 127.5 - 1, batch.rand() < 0.5 * self.settings.faces.mirror)
         for change in (moved, recoloured, degraded):
@@ -69,24 +51,20 @@ class RecognisingRecipe(Recipe):
     def _margin(self, progress: Progress) -> float:
         return self.settings.recogniser.margin * min(1.0, 4 * progress.fraction)
 
-    def recognition_phase(self) -> Phase:
+    def phase(self, loss: Callable[[Batch], Mapping[str, Tensor]]) -> Phase:
         options, parameters = (
             self.settings.recogniser,
             [*self.encoder.train().parameters(), self.people.weight],
         )
         optimizer = (
-            torch.optim.SGD(parameters, options.rate, 0.9, weight_decay=5e-4, fused=True)
+            torch.optim.SGD(parameters, options.lr, 0.9, weight_decay=5e-4, fused=True)
             if options.optimizer == "sgd"
-            else adam_or_muon(parameters, options.rate, (0.9, 0.99), options.muon_rate)
+            else adam_or_muon(parameters, options.lr, (0.9, 0.99), options.muon_lr)
         )
         schedule = Decay("cosine", warmup_steps=20)
-        return Phase("recogniser", optimizer, self.recognition_loss, schedule=schedule, variant=self._margin)
+        return Phase("recogniser", optimizer, loss, schedule=schedule, variant=self._margin)
 
-    def vitals(self, stage: int) -> Vitals:
-        """A recogniser draws nothing that could collapse."""
-        return Vitals()
-
-    def follow_centre(self, results: Mapping[str, Tensor]) -> None:
+    def after_step(self, results: Mapping[str, Tensor]) -> None:
         self.encoder.centre.lerp_(results["recogniser/vectors"].mean(0), 0.02)
 
 

@@ -2,14 +2,15 @@
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
+from ganloom.config.options import CacheSize, ExampleCount, Mirror, MuonRate
 from ganloom.config.settings import Section, Settings
 
 Template = Literal["arcface", "views", "ffhq"]
 Depths = tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt]
 
-TINY_RECOGNISER = {"width": 4, "length": 16, "examples": 160, "rate": 0.0001, "muon_rate": 0}
+TINY_RECOGNISER = {"width": 4, "length": 16, "examples": 160, "lr": 0.0001, "muon_lr": 0}
 LARGE_RECOGNISER = {
     "width": 64,
     "depths": [2, 2, 2, 2],
@@ -18,8 +19,8 @@ LARGE_RECOGNISER = {
     "scale": 32,
     "margin": 0.4,
     "examples": 5_000_000,
-    "rate": 0.001,
-    "muon_rate": 0.0003,
+    "lr": 0.001,
+    "muon_lr": 0.0003,
 }
 
 
@@ -28,10 +29,8 @@ class FaceOptions(Section):
     """How the pictures were aligned, as in `ganloom faces align`. The model aligns new photos alike."""
     hold_out: Annotated[float, Field(ge=0, le=0.5)] = 0.2
     """The share of the people, up to 500, to keep from training, for `evaluate`."""
-    mirror: bool = True
-    """Also train on left-right mirror images."""
-    cache_mb: NonNegativeInt = 1024
-    """Keep the pictures in memory if they fit in this."""
+    mirror: Mirror = True
+    cache_mb: CacheSize = 1024
 
 
 class Recogniser(Section):
@@ -49,14 +48,12 @@ class Recogniser(Section):
     """m, in radians. It grows from 0 over the first quarter of training."""
     augment: Annotated[float, Field(ge=0, le=2)] = 1
     """How strongly pictures are moved, recoloured, blurred and covered."""
-    examples: PositiveInt = 32_000
-    """Pictures to show it, when no length is given."""
+    examples: ExampleCount = 32_000
     optimizer: Literal["adam", "sgd"] = "adam"
     """sgd has momentum 0.9 and weight decay 0.0005, as published."""
-    rate: PositiveFloat = 0.003
+    lr: PositiveFloat = 0.003
     """Its learning rate, which falls to 0 along a cosine."""
-    muon_rate: NonNegativeFloat = 0.002
-    """With adam: train weight matrices with Muon at this rate. At 0, Adam trains them like the rest."""
+    muon_lr: MuonRate = 0.002
 
 
 class FaceSettings(Settings):
@@ -65,7 +62,7 @@ class FaceSettings(Settings):
 
     def idle_options(self) -> dict[str, str]:
         is_sgd = self.recogniser.optimizer == "sgd"
-        return {"recogniser.muon_rate": "with --recogniser.optimizer adam"} if is_sgd else {}
+        return {"recogniser.muon_lr": "with --recogniser.optimizer adam"} if is_sgd else {}
 
     @model_validator(mode="after")
     def _fits_the_networks(self) -> Self:
@@ -99,27 +96,3 @@ class FaceGeneratorSettings(FaceSettings):
     def _keep_the_sources_encoder(cls, values: Any) -> Any:
         """A generator works only with the encoder that it was trained with."""
         return values | {"identity_encoder": values.get("identity_encoder") or values.get("init_from")}
-
-
-class ArcFaceSettings(FaceSettings):
-    presets: ClassVar[dict[str, dict[str, Any]]] = {
-        "tiny": {
-            "size": 16,
-            "train": {"batch": 4, "microbatch": 2},
-            "recogniser": TINY_RECOGNISER,
-            "log.every": 1,
-        },
-        "cpu": {"size": 64, "train.batch": 32},
-        "gpu": {"size": 112, "train": {"batch": 128, "workers": 8}, "recogniser": LARGE_RECOGNISER},
-        "paper": {
-            "size": 112,
-            "epochs": 26,
-            "train": {"batch": 512, "microbatch": 128, "workers": 8},
-            "recogniser": LARGE_RECOGNISER
-            | {"depths": [3, 4, 14, 3], "scale": 64, "margin": 0.5, "augment": 0}
-            | {"optimizer": "sgd", "rate": 0.1},
-        },
-    }
-
-    def idle_options(self) -> dict[str, str]:
-        return super().idle_options() | self.idle_length("recogniser.examples")

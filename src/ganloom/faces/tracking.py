@@ -22,8 +22,8 @@ class _Track:
         moves = [float((face.landmarks - before).mean(0).norm()) / face.size for face in faces]
         if moves and min(moves) < 0.5:
             face = faces.pop(moves.index(min(moves)))
-            pace = min(1.0, elapsed / (elapsed + MEMORY_SECONDS) + (min(moves) / QUICK_MOVE) ** 2)
-            self.face, self.last_seen = replace(face, landmarks=before.lerp(face.landmarks, pace)), seconds
+            weight = min(1.0, elapsed / (elapsed + MEMORY_SECONDS) + (min(moves) / QUICK_MOVE) ** 2)
+            self.face, self.last_seen = replace(face, landmarks=before.lerp(face.landmarks, weight)), seconds
 
 
 class Tracker:
@@ -31,7 +31,7 @@ class Tracker:
         self.only_main = only_main
         self.tracks: list[_Track] = []  # the main face's first
 
-    def follow(self, found: list[Face], seconds: float) -> list[Face]:
+    def update(self, found: list[Face], seconds: float) -> list[Face]:
         """The faces of the frame at `seconds`, smoothed, the main one first."""
         new = list(found)
         for track in self.tracks:

@@ -36,7 +36,7 @@ class _Measured(NamedTuple):
     statistics: dict[str, float]
 
 
-class ClipJudge:
+class ClipEvaluator:
     """A clip's features are three vectors over the channels of its frames' maps: their mean, and how much
     they change over one frame and over four. Each is scaled to vary by 1 among the real clips, so that time
     counts twice as much as looks. Without a backbone, the maps are the pixels of a 4×4 grid of tiles."""

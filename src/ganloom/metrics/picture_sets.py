@@ -24,7 +24,7 @@ COPY_RATIO = (
 )
 
 
-class Judge:
+class PictureEvaluator:
     """Holds the features of up to `most_real` pictures of a set. They are cached on disk."""
 
     def __init__(self, data: PictureSet, embedder: Embedder, most_real: int) -> None:

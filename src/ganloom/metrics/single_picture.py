@@ -4,13 +4,15 @@ results are on a pixel scale of 0..1."""
 import math
 from collections.abc import Iterable, Sequence
 from statistics import fmean
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ganloom.errors import InputError
 from ganloom.media.pictures import as_saved
-from ganloom.media.resize import resize
+from ganloom.media.resize import resize, size_of
 from ganloom.metrics.distances import frechet_distance
 from ganloom.nets.backbones import FeatureMaps, InceptionStem
 
@@ -105,3 +107,24 @@ def perceptual_distance(picture: Tensor, original: Tensor, backbone: FeatureMaps
     """The squared difference of unit-length features, averaged over positions and the backbone's stages."""
     maps = backbone(torch.stack([picture, original]))
     return fmean(float(F.normalize(pair, dim=1).diff(dim=0).square().sum(1).mean()) for pair in maps)
+
+
+def score_enlargement(
+    ours: Tensor, small: Tensor, truth: Tensor, features: FeatureMaps | None
+) -> dict[str, Any]:
+    """Of `ours`, and of a bicubic enlargement of `small`."""
+    height_share, width_share = (
+        theirs / side for theirs, side in zip(size_of(truth), size_of(ours), strict=True)
+    )
+    if min(height_share, width_share) < 0.97 or abs(height_share / width_share - 1) > 0.03:
+        raise InputError(
+            f"The original is {truth.shape[2]}×{truth.shape[1]}, so it cannot judge a result of "
+            f"{ours.shape[2]}×{ours.shape[1]}. Give a larger one of that shape, or lower the factor."
+        )
+    truth = resize(truth, size_of(ours)).clamp(-1, 1)
+    candidates = {"": ours, "bicubic_": as_saved(resize(small, size_of(ours)))}
+    scores = {f"{name}psnr": psnr(candidate, truth) for name, candidate in candidates.items()}
+    for name, candidate in candidates.items():
+        if features:
+            scores[f"{name}perceptual_distance"] = perceptual_distance(candidate, truth, features)
+    return scores

@@ -10,12 +10,12 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from ganloom.engine.model import load_whole
 from ganloom.errors import InputError, cause_of
+from ganloom.hub import DEFAULT_MAPS
 from ganloom.pickles import read_pickle, unwrapped
 from ganloom.randomness import preserved_random_state
+from ganloom.weights import load_strict
 
-DEFAULT_MAPS = "timm/resnet18.a1_in1k"
 INCEPTION = "timm/inception_v3.tv_in1k"  # torchvision's weights, on which SIFID is defined
 
 
@@ -49,13 +49,13 @@ def _create(name: str, **options: Any) -> Any:
     architecture = name.removeprefix("timm/")
     if not re.fullmatch(r"[\w.-]+", architecture) or not timm.is_model(architecture):
         raise InputError(f"The backbone {name} is not a timm model. Name one, such as {DEFAULT_MAPS}.")
-    with preserved_random_state(torch.device("cpu")):
+    with preserved_random_state():
         return timm.create_model(architecture, **options).eval().requires_grad_(False)
 
 
 def load_fitting(network: nn.Module, state: dict[str, Tensor], file: Path, name: str) -> nn.Module:
     try:
-        load_whole(network, state)
+        load_strict(network, state)
     except InputError as error:
         raise InputError(f"{file} does not fit {name}: {error}. Name its model as the backbone.") from None
     return network

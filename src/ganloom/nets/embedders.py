@@ -8,9 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ganloom.errors import InputError
+from ganloom.hub import DINOV2
 from ganloom.nets.backbones import download_failed, load_fitting, pretrained, read_weights, untrained
 
-DINOV2 = "facebook/dinov2-small"
 INCEPTION = "inception"
 
 _DINOV2_NAMES = {

@@ -53,13 +53,13 @@ class ProjectedDiscriminator(nn.Module):
         return self.heads.parameters()
 
     def forward(self, pictures: Tensor, labels: Tensor | None = None) -> Tensor:
-        return self.judge(self.features(pictures), labels)
+        return self.logits(self.features(pictures), labels)
 
     def features(self, pictures: Tensor) -> list[Tensor]:
         """The frozen backbone's first `depth` stages."""
         return self.backbone(F.interpolate(pictures[:, :3], self.size, mode="bilinear"))
 
-    def judge(self, stages: Sequence[Tensor], labels: Tensor | None = None) -> Tensor:
+    def logits(self, stages: Sequence[Tensor], labels: Tensor | None = None) -> Tensor:
         scores, above = [], None
         for stage in reversed(range(len(stages))):
             maps = self.across_channels[stage](stages[stage])

@@ -1,56 +1,89 @@
-"""The built-in methods, and how a name leads to a recipe. Importing this does not import torch."""
+"""The built-in and installed methods, and how a name leads to a recipe. This does not import torch."""
 
 import hashlib
 import inspect
+import re
 import sys
-from importlib import import_module
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from importlib.metadata import entry_points
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from ganloom.config.settings import Settings
+from pydantic import create_model
+
 from ganloom.errors import InputError, suggest
-from ganloom.faces.settings import ArcFaceSettings
-from ganloom.recipes.cmcgan.settings import CMCGANSettings
-from ganloom.recipes.mocogan_hd.settings import MoCoGANSettings
-from ganloom.recipes.simswap.settings import SimSwapSettings
-from ganloom.recipes.singan.settings import SinGANSettings
-from ganloom.recipes.stylegan2.settings import StyleGAN2Settings
-from ganloom.recipes.vec2face.settings import Vec2FaceSettings
+from ganloom.faces.tools import FACES
+from ganloom.recipes import arcface, cmcgan, mocogan_hd, simswap, singan, stylegan2, vec2face
+from ganloom.tools.declaring import RecipeInfo, Request, Toolbox
 
 if TYPE_CHECKING:
     from ganloom.engine.recipe import Recipe
 
 RecipeLike: TypeAlias = "str | type[Recipe]"
 
-# Each recipe's class, by module and name since importing it imports torch, and its settings.
-BUILT_IN: dict[str, tuple[str, str, type[Settings]]] = {
-    "singan": ("ganloom.recipes.singan.recipe", "SinGANRecipe", SinGANSettings),
-    "stylegan2": ("ganloom.recipes.stylegan2.recipe", "StyleGAN2Recipe", StyleGAN2Settings),
-    "mocogan-hd": ("ganloom.recipes.mocogan_hd.recipe", "MoCoGANRecipe", MoCoGANSettings),
-    "cmcgan": ("ganloom.recipes.cmcgan.recipe", "CMCGANRecipe", CMCGANSettings),
-    "simswap": ("ganloom.recipes.simswap.recipe", "SimSwapRecipe", SimSwapSettings),
-    "vec2face": ("ganloom.recipes.vec2face.recipe", "Vec2FaceRecipe", Vec2FaceSettings),
-    "arcface": ("ganloom.faces.arcface", "ArcFaceRecipe", ArcFaceSettings),
+BUILT_IN = {
+    package.RECIPE.name: package.RECIPE
+    for package in (singan, stylegan2, mocogan_hd, cmcgan, simswap, vec2face, arcface)
 }
+COMMANDS = ("demo", "check", "train", "resume", "sample", "evaluate", "export", "import", FACES.name)
 
 
-def find_settings(recipe: str) -> type[Settings]:
-    return BUILT_IN[recipe][2] if recipe in BUILT_IN else find_recipe(recipe).settings_type
+@cache
+def installed() -> dict[str, RecipeInfo]:
+    """Another package's fault costs a warning and its own recipe, and nothing else."""
+    found = dict(BUILT_IN)
+    for entry in sorted(entry_points(group="ganloom.recipes"), key=lambda entry: entry.name):
+        try:
+            if not isinstance(info := entry.load(), RecipeInfo):
+                raise TypeError("it is not a ganloom.RecipeInfo")
+            if info.name in (*found, *COMMANDS) or not re.fullmatch(r"\w[\w-]*", info.name):
+                raise ValueError(f"the name {info.name} is taken, or is not one word")
+            found[info.name] = info
+        except Exception as error:
+            warnings.warn(
+                f"The recipe {entry.value} is left out: {error}. Repair it.",
+                stacklevel=1,
+            )
+    return found
+
+
+def toolboxes() -> dict[str, Toolbox]:
+    return {box.name: box for box in (*installed().values(), FACES) if box.tools}
+
+
+def describe(recipe: RecipeLike) -> RecipeInfo:
+    """A recipe's name, summary, settings and tools. A subclass has the tools of its base."""
+    if isinstance(recipe, str) and (info := BUILT_IN.get(recipe) or installed().get(recipe)):
+        return info  # a plug-in may ask for a built-in one while it is being found
+    kind = find_recipe(recipe)
+    if info := _info_of(kind):
+        return info
+    own: dict[str, Any] = {"name": name_of(kind), "recipe": f"{kind.__module__}:{kind.__name__}"}
+    own |= {"summary": kind.__doc__ or "", "settings": kind.settings_type}
+    inherited = next(filter(None, map(_info_of, kind.__mro__)), None)
+    return replace(inherited, **own) if inherited else RecipeInfo(**own)
+
+
+def _info_of(kind: type) -> RecipeInfo | None:
+    namesakes = (info for info in installed().values() if info.recipe.endswith(f":{kind.__name__}"))
+    return next((info for info in namesakes if info.recipe_type is kind), None)
 
 
 def find_recipe(recipe: RecipeLike) -> "type[Recipe]":
-    """The class for a built-in name or for `file.py:Class`. The latter runs the file."""
+    """The class for a name or for `file.py:Class`. The latter runs the file."""
     if not isinstance(recipe, str):
         return recipe
-    if recipe in BUILT_IN:
-        module, name, _ = BUILT_IN[recipe]
-        return getattr(import_module(module), name)
+    if recipe in installed():
+        return installed()[recipe].recipe_type
     file, _, name = recipe.rpartition(":")
     if not file.endswith(".py"):
         raise InputError(
-            f"Unknown recipe {recipe}.{suggest(recipe, BUILT_IN)} "
-            f"Use {', '.join(BUILT_IN)}, or your own as file.py:Class."
+            f"Unknown recipe {recipe}.{suggest(recipe, installed())} "
+            f"Use {', '.join(installed())}, or your own as file.py:Class."
         )
     return _from_file(Path(file), name)
 
@@ -80,10 +113,9 @@ def _from_file(file: Path, name: str) -> "type[Recipe]":
 
 
 def name_of(kind: "type[Recipe]") -> str:
-    """What runs and models call a recipe: its built-in name, or `file.py:Class` without the folder."""
-    for name, (module, class_name, _) in BUILT_IN.items():
-        if (kind.__module__, kind.__name__) == (module, class_name):
-            return name
+    """What runs and models call a recipe: its declared name, or `file.py:Class` without the folder."""
+    if info := _info_of(kind):
+        return info.name
     file = file_of(kind)
     return f"{file.name if file else 'notebook'}:{kind.__name__}"
 
@@ -99,10 +131,13 @@ def file_of(kind: type) -> Path | None:
 def recipe_for_stored(stored: str, named: "RecipeLike | None", source: Path) -> "type[Recipe]":
     """The recipe that a run or model was made with. A stored name alone never runs a user's file."""
     if named is None:
-        if stored in BUILT_IN:
+        if stored in installed():
             return find_recipe(stored)
         if ":" not in stored:
-            raise InputError(f"{source} was made with {stored}, which this ganloom lacks. Upgrade ganloom.")
+            raise InputError(
+                f"{source} was made with {stored}, which is not installed. "
+                "Install its package, or upgrade ganloom."
+            )
         raise InputError(
             f"{source} was made with the recipe {stored}, and stored files never run code. "
             "Name the recipe again with --recipe file.py:Class."
@@ -111,3 +146,20 @@ def recipe_for_stored(stored: str, named: "RecipeLike | None", source: Path) -> 
     if name_of(kind).rpartition(":")[2] != stored.rpartition(":")[2]:
         raise InputError(f"{source} was made with the recipe {stored}, not {name_of(kind)}. Name that one.")
     return kind
+
+
+def request_for(purpose: str, kind: "type[Recipe]", *methods: Callable[..., Any]) -> type[Request]:
+    """A recipe's request for "sample", "evaluate" or "imports", with any more keywords that `methods` take.
+
+    So a user's model that names an option as another recipe does gets that flag, and its type.
+    """
+    declared: type[Request] = getattr(describe(kind), purpose)
+    peers = (getattr(info, purpose).model_fields for info in installed().values())
+    types = {name: field.annotation for fields in peers for name, field in fields.items()}
+    more: dict[str, Any] = {
+        parameter.name: (types.get(parameter.name, Any), None)
+        for method in methods
+        for parameter in list(inspect.signature(method).parameters.values())[1:]
+        if parameter.name not in declared.model_fields and parameter.kind is not parameter.VAR_KEYWORD
+    }
+    return create_model(declared.__name__, __base__=declared, **more) if more else declared

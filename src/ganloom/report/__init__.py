@@ -1,1 +1,1 @@
-"""What the user sees of a run: the terminal, the report page and experiment trackers."""
+"""The callbacks that every run has: terminal, log, status, report page and experiment trackers."""

@@ -4,101 +4,93 @@ import os
 from collections.abc import Mapping
 from functools import partial
 from importlib.util import find_spec
-from pathlib import Path
-from typing import Any, Literal, Protocol
 from uuid import uuid4
 
-from torch import Tensor
-
 from ganloom import media
+from ganloom.aliases import with_released_metrics
 from ganloom.config.settings import Logging
 from ganloom.errors import InputError
+from ganloom.runs.callbacks import Callback, Preview, Run
 
 
-class Tracker(Protocol):
-    def scalars(self, step: int, values: Mapping[str, float]) -> None: ...
-    def preview(self, step: int, name: str, content: Tensor, file: Path) -> None: ...
-    def close(self) -> None: ...
-
-
-def require_trackers(settings: Logging) -> None:
-    for package, is_wanted in (("tensorboard", settings.tensorboard), ("wandb", settings.wandb != "off")):
-        if is_wanted and find_spec(package) is None:
+def trackers_for(settings: Logging) -> list[Callback]:
+    wanted = {
+        "tensorboard": settings.tensorboard and TensorBoard(),
+        "wandb": settings.wandb != "off" and WeightsAndBiases(),
+    }
+    for package, tracker in wanted.items():
+        if tracker and find_spec(package) is None:
             raise InputError(f"log.{package} needs the {package} package. Run: pip install {package}")
+    return [tracker for tracker in wanted.values() if isinstance(tracker, Callback)]
 
 
-def open_trackers(settings: Logging, run: Path, config: Mapping[str, Any]) -> list[Tracker]:
-    trackers: list[Tracker] = []
-    if settings.tensorboard:
-        trackers.append(TensorBoard(run / "tensorboard"))
-    if settings.wandb != "off":
-        trackers.append(WeightsAndBiases(run, settings.wandb, config))
-    return trackers
-
-
-class TensorBoard:
-    def __init__(self, folder: Path) -> None:
+class TensorBoard(Callback):
+    def on_start(self, run: Run) -> None:
         from torch.utils.tensorboard import SummaryWriter
 
-        self.writer = SummaryWriter(str(folder), flush_secs=20)
+        self.writer = SummaryWriter(str(run.folder / "tensorboard"), flush_secs=20)
 
-    def scalars(self, step: int, values: Mapping[str, float]) -> None:
-        for name, value in values.items():
-            self.writer.add_scalar(name, value, step)
+    def on_log(self, run: Run, metrics: Mapping[str, float]) -> None:
+        for name, value in with_released_metrics(metrics).items():
+            self.writer.add_scalar(name, value, run.step)
 
-    def preview(self, step: int, name: str, content: Tensor, file: Path) -> None:
+    def on_preview(self, run: Run, previews: Mapping[str, Preview]) -> None:
         from tensorboard.compat.proto.summary_pb2 import Summary
 
-        if content.ndim == 1:
-            audio = Summary.Audio(encoded_audio_string=file.read_bytes(), content_type="audio/wav")
-            value = Summary.Value(tag=name, audio=audio)
-        else:
-            # TensorBoard's video is a GIF in an image record; add_video would need moviepy to make it.
-            encoded = media.encode(content, ".gif") if content.ndim == 4 else file.read_bytes()
-            channels, height, width = content.shape[-3:]
-            image = Summary.Image(
-                height=height, width=width, colorspace=channels, encoded_image_string=encoded
-            )
-            value = Summary.Value(tag=name, image=image)
-        self.writer._get_file_writer().add_summary(Summary(value=[value]), step)
+        for name, (content, file) in previews.items():
+            if content.ndim == 1:
+                audio = Summary.Audio(encoded_audio_string=file.read_bytes(), content_type="audio/wav")
+                value = Summary.Value(tag=name, audio=audio)
+            else:
+                # TensorBoard's video is a GIF in an image record; add_video would need moviepy to make it.
+                encoded = media.encode(content, ".gif") if content.ndim == 4 else file.read_bytes()
+                channels, height, width = content.shape[-3:]
+                image = Summary.Image(
+                    height=height, width=width, colorspace=channels, encoded_image_string=encoded
+                )
+                value = Summary.Value(tag=name, image=image)
+            self.writer._get_file_writer().add_summary(Summary(value=[value]), run.step)
 
-    def close(self) -> None:
+    def on_end(self, run: Run) -> None:
         self.writer.close()
 
 
-class WeightsAndBiases:
-    def __init__(self, run: Path, mode: Literal["offline", "online"], config: Mapping[str, Any]) -> None:
+class WeightsAndBiases(Callback):
+    def on_start(self, run: Run) -> None:
         import wandb
 
-        identity = run / "wandb-id.txt"  # so that a resumed run continues the same charts
+        settings = run.recipe.settings
+        identity = run.folder / "wandb-id.txt"  # so that a resumed run continues the same charts
         if not identity.exists():
             identity.write_text(uuid4().hex)
         try:
-            self.run = wandb.init(
+            self.session = wandb.init(
                 project=os.getenv("WANDB_PROJECT", "ganloom"),
                 id=identity.read_text(),
-                resume="allow" if mode == "online" else None,
-                name=run.resolve().name,
-                dir=run,
-                mode=mode,
-                config=dict(config),
+                resume="allow" if settings.log.wandb == "online" else None,
+                name=run.folder.resolve().name,
+                dir=run.folder,
+                mode=settings.log.wandb,
+                config=settings.model_dump(mode="json", exclude_none=True),
                 settings=wandb.Settings(console="off", silent=True),
             )
         except wandb.Error as error:
             raise InputError(
-                f"Weights & Biases did not start: {error} Run `wandb login`, then `ganloom resume {run}`."
+                f"Weights & Biases did not start: {error} "
+                f"Run `wandb login`, then `ganloom resume {run.folder}`."
             ) from None
         # W&B's own step cannot go back, which a resumed run's may.
-        self.run.define_metric("*", step_metric="step")
+        self.session.define_metric("*", step_metric="step")
 
-    def scalars(self, step: int, values: Mapping[str, float]) -> None:
-        self.run.log({"step": step, **values})
+    def on_log(self, run: Run, metrics: Mapping[str, float]) -> None:
+        self.session.log({"step": run.step, **with_released_metrics(metrics)})
 
-    def preview(self, step: int, name: str, content: Tensor, file: Path) -> None:
+    def on_preview(self, run: Run, previews: Mapping[str, Preview]) -> None:
         import wandb
 
-        shown = {1: wandb.Audio, 3: wandb.Image, 4: partial(wandb.Video, format="mp4")}[content.ndim]
-        self.run.log({"step": step, name: shown(str(file))})
+        for name, (content, file) in previews.items():
+            shown = {1: wandb.Audio, 3: wandb.Image, 4: partial(wandb.Video, format="mp4")}[content.ndim]
+            self.session.log({"step": run.step, name: shown(str(file))})
 
-    def close(self) -> None:
-        self.run.finish()
+    def on_end(self, run: Run) -> None:
+        self.session.finish()

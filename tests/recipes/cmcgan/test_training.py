@@ -7,10 +7,10 @@ import torch
 
 import ganloom
 from ganloom.data.pairs import PairSet
-from ganloom.engine.archive import Archive
-from ganloom.engine.folder import RunFolder
 from ganloom.recipes.cmcgan.networks import Generator, Generators, PairCritic
 from ganloom.recipes.cmcgan.settings import Networks
+from ganloom.storage.archive import Archive
+from ganloom.storage.folder import RunFolder
 from tests.support import draw_pairs, final_state, metrics
 
 
@@ -101,7 +101,7 @@ def test_training_never_reads_a_held_out_pair(train, monkeypatch):
         {"model.labels": True},
         {"loss.cycle": 0},
         {"loss.match": 1},
-        {"optim.muon_rate": 0.001},
+        {"optim.muon_lr": 0.001},
         {"optim.beta1": 0.9},
         {"optim.weight_decay": 0.1},
         {"optim.schedule": "constant"},

@@ -9,9 +9,9 @@ from ganloom import InputError
 from ganloom.cli import main
 from ganloom.nets.stylegan2.discriminator import Discriminator
 from ganloom.nets.stylegan2.generator import Generator
-from tests.recipes.stylegan2.test_importing import SHAPE, port_file
+from tests.recipes.stylegan2.test_importing import ARCH, port_file
 
-LATENT, STATE = SHAPE.latent, 5
+LATENT, STATE = ARCH.latent, 5
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def original(tmp_path):
     torch.manual_seed(0)
     folder = tmp_path / "original"
     (folder / "pca").mkdir(parents=True)
-    port_file(Generator(SHAPE), Discriminator(SHAPE), folder / "faces-fid11.pt")
+    port_file(Generator(ARCH), Discriminator(ARCH), folder / "faces-fid11.pt")
     np.save(folder / "pca" / "pca_comp.npy", torch.linalg.qr(torch.randn(LATENT, LATENT))[0].double().numpy())
     np.save(folder / "pca" / "pca_stdev.npy", np.linspace(2, 1, LATENT))
     sizes = {

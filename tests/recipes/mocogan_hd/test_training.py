@@ -5,10 +5,10 @@ import torch
 
 import ganloom
 from ganloom import InputError
-from ganloom.engine.archive import Archive
-from ganloom.engine.folder import RunFolder
-from ganloom.engine.model import under
 from ganloom.recipes.mocogan_hd.recipe import MoCoGANRecipe
+from ganloom.storage.archive import Archive
+from ganloom.storage.folder import RunFolder
+from ganloom.weights import strip_prefix
 from tests.support import assert_same_state, draw_clips, final_state, metrics
 
 
@@ -27,7 +27,7 @@ def state_at(run, step):
 
 def test_the_motion_stage_leaves_generator_and_basis_alone(video_run):
     assert [row["stage"] for row in metrics(video_run)] == ["images"] * 6 + ["motion"] * 6
-    before, after = (under("recipe.model.", state_at(video_run, step)) for step in (7, 12))
+    before, after = (strip_prefix("recipe.model.", state_at(video_run, step)) for step in (7, 12))
     changed = {name for name in before if not torch.equal(before[name], after[name])}
     assert changed == {name for name in before if name.startswith("motion")} - {
         "motion.encoder.weight_hh",  # which only ever meets the zero state
@@ -63,7 +63,7 @@ def test_a_wrong_generator_is_refused_or_warned_of(train, clips, image_run, tiny
 
 
 def test_the_contrastive_critic_never_sees_the_footage(train, tmp_path, monkeypatch):
-    options = {"domain": "cross", "steps": 1, "optim.rate": 1e-12}
+    options = {"domain": "cross", "steps": 1, "optim.lr": 1e-12}
     train(**options)
     real = MoCoGANRecipe._real
     monkeypatch.setattr(MoCoGANRecipe, "_real", lambda recipe, batch: -real(recipe, batch))
@@ -76,7 +76,9 @@ def test_the_contrastive_critic_never_sees_the_footage(train, tmp_path, monkeypa
 
 def test_queues_advance_five_batches_a_step_and_the_slow_copy_follows(train, tmp_path):
     train(domain="cross", steps=1, keep_every=1, optim={"repeats": 5}, critic={"ema": 0.75})
-    before, after = (under("recipe.critic_content.", state_at(tmp_path / "run", step)) for step in (0, 1))
+    before, after = (
+        strip_prefix("recipe.critic_content.", state_at(tmp_path / "run", step)) for step in (0, 1)
+    )
     assert torch.equal(after["queues"][:-20], before["queues"][20:])
     assert len(after["queues"][-20:].unique(dim=0)) == 20
     expected = before["slow_encoder.trunk.weight"].lerp(after["encoder.trunk.weight"], 0.25)
@@ -143,7 +145,7 @@ def test_it_learns_to_move_a_ball(tmp_path):
 
 
 def test_tracing_nears_the_real_paths_and_resumes_bit_for_bit(train, tmp_path):
-    options = {"trace": {"steps": 90, "samples": 64, "rate": 0.02}, "optim.steps": 2, "model.step_size": 0.8}
+    options = {"trace": {"steps": 90, "samples": 64, "lr": 0.02}, "optim.steps": 2, "model.step_size": 0.8}
     train(steps=None, keep_every=80, **options)
     rows = metrics(tmp_path / "run")
     assert [row["stage"] for row in rows] == ["tracing"] * 90 + ["motion"] * 2

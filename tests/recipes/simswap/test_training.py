@@ -14,6 +14,7 @@ from ganloom.nets.projected import ProjectedDiscriminator
 from ganloom.recipes.simswap.networks import Blend, Generator
 from ganloom.recipes.simswap.pairs import Pairs
 from ganloom.recipes.simswap.settings import SimSwapSettings
+from ganloom.storage.archive import Archive
 from tests.support import assert_same_state, draw_faces, final_state, metrics
 
 
@@ -94,7 +95,7 @@ def test_skipped_files_are_named_in_scoring_too(faces, face_encoder, tmp_path):
 def test_each_schedule_has_its_terms(faces, face_encoder, tmp_path, schedule, swap_terms):
     options = {"loss": {"schedule": schedule}, "optim.restoring_examples": 0}
     train(faces, tmp_path, identity_encoder=face_encoder, steps=2, **options)
-    always = {"adversarial", "identity", "gradient_norm", "rate"}
+    always = {"adversarial", "identity", "gradient_norm", "lr"}
     even, odd = (
         {n.partition("/")[2] for n in row if n.startswith("generator/")} - always for row in metrics(tmp_path)
     )
@@ -129,9 +130,7 @@ def test_as_published_frozen_parts_stay_and_the_critics_phase_leaves_the_generat
         **published,
         **{"optim.restoring_examples": 0},
     )
-    first = ganloom.engine.archive.Archive.read(
-        tmp_path / "checkpoints" / "step-00000000.safetensors"
-    ).tensors
+    first = Archive.read(tmp_path / "checkpoints" / "step-00000000.safetensors").tensors
     last = final_state(tmp_path)
     frozen = [name for name in first if "encoder.network" in name or "backbone" in name or "across" in name]
     assert len(frozen) > 20
@@ -161,7 +160,7 @@ def test_without_an_encoder_the_run_trains_one_and_a_fine_tuning_keeps_it(faces,
 def test_unseen_people_keep_the_sources_identity_and_the_targets_pose(tmp_path):
     faces, batch = draw_faces(tmp_path, people=40), {"batch": 8, "microbatch": 8}
     for name, seed in (("encoder", 0), ("judge", 1)):
-        recogniser = {"width": 8, "rate": 0.003, "muon_rate": 0.003, "augment": 0.3}
+        recogniser = {"width": 8, "lr": 0.003, "muon_lr": 0.003, "augment": 0.3}
         ganloom.train(
             "arcface",
             faces,
@@ -173,7 +172,7 @@ def test_unseen_people_keep_the_sources_identity_and_the_targets_pose(tmp_path):
             recogniser=recogniser,
             log={"every": 100},
         )
-    options = {"model.widths": [16, 32], "optim": {"rate": 0.002, "muon_rate": 0.002}, "log.every": 100}
+    options = {"model.widths": [16, 32], "optim": {"lr": 0.002, "muon_lr": 0.002}, "log.every": 100}
     options |= {"loss.identity": 20}  # as published: these people differ in colour, which pixels hold back
     model = train(
         faces, tmp_path / "run", identity_encoder=tmp_path / "encoder", steps=600, train=batch, **options

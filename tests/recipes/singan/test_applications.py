@@ -6,7 +6,7 @@ import ganloom
 from ganloom import InputError
 from ganloom.media.pictures import read_picture
 from ganloom.media.resize import resize
-from ganloom.recipes.singan.applications import blend_weight, in_palette_of, read_mask
+from ganloom.recipes.singan.operations import blend_weight, in_palette_of, read_mask
 
 BOX = (24, 18, 31, 25)
 

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 
 import ganloom
 from ganloom import InputError
-from ganloom.cli.demo import PHOTO
+from ganloom.demo import PHOTO
 from ganloom.media.pictures import read_picture, to_pil
 from ganloom.media.resize import resize, size_of
 from ganloom.metrics.single_picture import sharpness
@@ -222,7 +222,7 @@ def test_the_commands(run, large, tmp_path, capsys, monkeypatch):
     Image.new("L", (9, 9), 255).save("all.png")
     for words, cause in (
         (("extend", run), "nothing to add"),
-        (("extend", run, "--left", -1), "at least 0"),
+        (("extend", run, "--left", -1), "left cannot be"),
         (("extend", run, "--left", 10**9), "limit"),
         (("inpaint", run, large, "--mask", "all.png"), "covers 100%"),
     ):

@@ -7,7 +7,7 @@ import torch
 from PIL import Image, ImageDraw, ImageFilter
 
 import ganloom
-from ganloom.cli.demo import PHOTO
+from ganloom.demo import PHOTO
 from ganloom.media.pictures import read_picture, to_pil
 from ganloom.media.resize import resize
 from ganloom.metrics.single_picture import diversity, nearest_patch, score_samples

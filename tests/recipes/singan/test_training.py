@@ -9,13 +9,13 @@ from PIL import Image
 
 import ganloom
 from ganloom.config.resolve import options_of, resolve
-from ganloom.engine.archive import Archive
-from ganloom.engine.folder import RunFolder
-from ganloom.engine.model import under
 from ganloom.recipes.singan.losses import ADVERSARIAL
 from ganloom.recipes.singan.networks import Critic, PixelGenerator, width_at
 from ganloom.recipes.singan.pyramid import Levels
 from ganloom.recipes.singan.settings import SinGANSettings
+from ganloom.storage.archive import Archive
+from ganloom.storage.folder import RunFolder
+from ganloom.weights import strip_prefix
 from tests.support import ROOT, assert_same_state, draw_photo, final_state, metrics
 
 SMALL = {"pyramid.min_side": 20, "model.width": 8, "steps": 12, "log.every": 1}
@@ -55,7 +55,7 @@ def test_another_design_keeps_its_own_values_under_the_default_preset():
 def test_a_released_config_gains_nothing_from_todays_preset():
     config = ROOT / "tests" / "fixtures" / "format-1" / "singan" / "config.toml"
     settings = resolve(SinGANSettings, {}, config, "cpu")
-    assert (settings.model.design, settings.optim.muon_rate) == ("fast", 0)
+    assert (settings.model.design, settings.optim.muon_lr) == ("fast", 0)
 
 
 def test_a_released_model_is_fine_tuned_in_its_own_design(photo, tmp_path):
@@ -111,9 +111,12 @@ def test_a_level_trains_alone_and_resumes_exactly(photo, tmp_path, preset):
     for network in ("recipe.model.stack.generators", "recipe.generators", "recipe.critics"):
         for level in range(last):
             torch.testing.assert_close(
-                under(f"{network}.{level}.", end), under(f"{network}.{level}.", frozen), rtol=0, atol=0
+                strip_prefix(f"{network}.{level}.", end),
+                strip_prefix(f"{network}.{level}.", frozen),
+                rtol=0,
+                atol=0,
             )
-        before, after = under(f"{network}.{last}.", begun), under(f"{network}.{last}.", end)
+        before, after = strip_prefix(f"{network}.{last}.", begun), strip_prefix(f"{network}.{last}.", end)
         assert not any(torch.equal(before[name], after[name]) for name in before if name.endswith("weight"))
     assert torch.equal(frozen["recipe.model.stack.fixed_noise"], end["recipe.model.stack.fixed_noise"])
     assert 0 < model.stack.noise_scales[last] < 1
@@ -161,7 +164,7 @@ def test_fine_tuning_takes_another_photo_of_another_size(tiny_run, tmp_path):
         size=64,
         steps=12,
         init_from=tiny_run,
-        optim={"rate": 1e-9, "muon_rate": 1e-9},
+        optim={"lr": 1e-9, "muon_lr": 1e-9},
     )
     source = ganloom.load(tiny_run)
     assert len(tuned.stack.sizes) > len(source.stack.sizes)
@@ -188,9 +191,9 @@ CHANGES = {
     "optim.level_steps": 2,
     "optim.first_level": 1,
     "optim.growth": 2,
-    "optim.muon_rate": 0,
+    "optim.muon_lr": 0,
     "optim.repeats": 2,
-    "optim.rate": 1e-2,
+    "optim.lr": 1e-2,
     "optim.beta1": 0,
     "optim.beta2": 0.5,
     "optim.schedule": "constant",

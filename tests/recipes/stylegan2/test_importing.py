@@ -9,20 +9,20 @@ import pytest
 import torch
 
 import ganloom
-from ganloom.engine.archive import Archive
-from ganloom.engine.model import under
+from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.nets.stylegan2.discriminator import Discriminator
 from ganloom.nets.stylegan2.generator import Generator
-from ganloom.nets.stylegan2.shape import Shape
 from ganloom.pickles import read_pickle
+from ganloom.storage.archive import Archive
+from ganloom.weights import strip_prefix
 
-SHAPE = Shape(height=16, width=16, channels=3, widths=[8, 8, 4], latent=12, mapping_layers=2)
+ARCH = Architecture(height=16, width=16, channels=3, widths=[8, 8, 4], latent=12, mapping_layers=2)
 
 
 @pytest.fixture(scope="module")
 def networks():
     torch.manual_seed(0)
-    generator, critic = Generator(SHAPE), Discriminator(SHAPE)
+    generator, critic = Generator(ARCH), Discriminator(ARCH)
     for tensor in (*generator.state_dict().values(), *critic.state_dict().values()):
         tensor.add_(torch.randn_like(tensor))
     return generator.requires_grad_(False), critic.requires_grad_(False)
@@ -107,7 +107,9 @@ def nvidia_file(generator, critic, path):
             state = {
                 "_parameters": {name: value for name, value in self.weights.items() if "." not in name},
                 "_buffers": {},
-                "_modules": {child: Persistent(under(f"{child}.", self.weights)) for child in children},
+                "_modules": {
+                    child: Persistent(strip_prefix(f"{child}.", self.weights)) for child in children
+                },
                 "_init_kwargs": {"synthesis_kwargs": {"conv_clamp": 256}},
             }
             return _reconstruct_persistent_obj, ({"module_src": "raise SystemExit", "state": state},)
@@ -127,12 +129,12 @@ def test_both_layouts_give_the_weights_for_sampling_and_fine_tuning(
     ganloom.import_model("stylegan2", tmp_path / "original", tmp_path / "imported")
     model = ganloom.load(tmp_path / "imported")
     torch.testing.assert_close(model.generator.state_dict(), generator.state_dict(), rtol=0, atol=0)
-    assert model.spec.shape == SHAPE.model_copy(update={"clamp": clamp})
+    assert model.spec.arch == ARCH.model_copy(update={"clamp": clamp})
 
     ganloom.train("stylegan2", pictures, tmp_path / "run", steps=1, init_from=tmp_path / "imported")
     start = Archive.read(tmp_path / "run" / "checkpoints" / "step-00000000.safetensors").recipe_state
     for name, network in (("generator.", generator), ("critic.", critic)):
-        torch.testing.assert_close(under(name, start), dict(network.state_dict()), rtol=0, atol=0)
+        torch.testing.assert_close(strip_prefix(name, start), dict(network.state_dict()), rtol=0, atol=0)
 
 
 def test_a_file_with_a_missing_tensor_is_refused(networks, tmp_path):

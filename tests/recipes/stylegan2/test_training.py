@@ -6,9 +6,9 @@ from PIL import Image
 
 import ganloom
 from ganloom.augment.ada import ADA
-from ganloom.engine.archive import Archive
-from ganloom.engine.folder import RunFolder
 from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
+from ganloom.storage.archive import Archive
+from ganloom.storage.folder import RunFolder
 from tests.support import assert_same_state, final_state, metrics
 
 
@@ -29,7 +29,7 @@ def test_each_variant_resumes_its_controllers_and_lazy_phases(
     name, weights = small_backbone
     options = {
         "ada": {"augment": {"kind": "ada", "ramp_examples": 100}},
-        "muon": {"optim.muon_rate": 0.02},
+        "muon": {"optim.muon_lr": 0.02},
         "r3gan": {"loss.kind": "r3gan", "optim.reuse_fakes": False},
         "projected": {
             "loss.kind": "hinge",
@@ -58,7 +58,7 @@ def test_penalties_of_a_linear_critic_average_to_half_gamma_times_its_squared_no
     def linear(recipe, batch, pictures):
         return (0.1 + 0 * recipe.critic.score.bias) * pictures.sum((1, 2, 3))[:, None]
 
-    monkeypatch.setattr(StyleGAN2Recipe, "_score", linear)
+    monkeypatch.setattr(StyleGAN2Recipe, "score", linear)
     train(steps=8, **{"loss.gamma": 3} | options)
     for name in ("critic/r1", "critic/r2") if "loss.kind" in options else ("r1/penalty",):
         mean = sum(row.get(name, 0) for row in metrics(tmp_path / "run")) / 8
@@ -108,7 +108,7 @@ def test_the_best_checkpoint_is_kept(train, tmp_path, monkeypatch, small_backbon
         {"model.clamp": 0.5},
         {"model.output_scale": 0.2},
         {"augment.colour": 0.4},
-        {"optim.muon_rate": 0.01},
+        {"optim.muon_lr": 0.01},
         {"optim.clip_fakes": 0.9},
         {"critic.group": 1},
         {"critic.skips": False},
@@ -129,14 +129,14 @@ def test_options_take_effect(train, option):
     assert not torch.equal(train("changed", **option).generate(), train().generate())
 
 
-@pytest.mark.parametrize("option", ["augment.target", "critic.head_rate", "metrics.count"])
+@pytest.mark.parametrize("option", ["augment.target", "critic.head_lr", "metrics.count"])
 def test_an_option_of_an_unused_variant_is_refused(train, option):
     with pytest.raises(ganloom.InputError, match=f"{option} has an effect only with --"):
         train(**{option: 8 if "count" in option else 0.5})
 
 
 def test_options_are_checked_against_the_preset_that_a_gpu_gets(pictures, monkeypatch):
-    monkeypatch.setattr("ganloom.api.choose_device", lambda name: torch.device("cuda"))
+    monkeypatch.setattr("ganloom.api.training.choose_device", lambda name: torch.device("cuda"))
     found = ganloom.check("stylegan2", pictures, augment={"target": 0.7}, train={"microbatch": 16})
     assert "128×128" in found["summary"]
 
@@ -144,7 +144,7 @@ def test_options_are_checked_against_the_preset_that_a_gpu_gets(pictures, monkey
 @pytest.mark.gpu
 @pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
 @pytest.mark.parametrize(
-    "variant", [{"augment.kind": "ada"}, {"loss.kind": "r3gan"}, {"optim.muon_rate": 0.02}]
+    "variant", [{"augment.kind": "ada"}, {"loss.kind": "r3gan"}, {"optim.muon_lr": 0.02}]
 )
 def test_each_variant_trains_and_resumes_on_a_gpu(train, tmp_path, variant, precision):
     train(device="cuda", precision=precision, keep_every=5, **variant)

@@ -10,6 +10,7 @@ from ganloom import InputError
 from ganloom.faces.scores import cosines
 from ganloom.faces.space import IdentitySpace
 from ganloom.randomness import generator_for
+from ganloom.recipes.arcface.settings import ArcFaceSettings
 from ganloom.recipes.vec2face.attributes import optimised
 from ganloom.recipes.vec2face.identities import separated_identities
 from ganloom.recipes.vec2face.people import Portraitist
@@ -172,7 +173,7 @@ def test_the_commands_write_and_score_a_data_set(vec2face_run, tmp_path, capsys,
     assert run_here("vec2face", "dataset", vec2face_run, *flags) == 0
     assert "8 pictures of 4 people" in capsys.readouterr().out
     monkeypatch.setitem(
-        ganloom.faces.settings.ArcFaceSettings.presets,
+        ArcFaceSettings.presets,
         "cpu",
         {"train.batch": 4, "recogniser": {"examples": 8, "width": 4}},
     )

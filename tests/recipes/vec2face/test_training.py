@@ -56,13 +56,13 @@ def test_the_critics_gradient_owes_nothing_to_the_generators_loss(faces, face_en
 
 
 def test_the_critic_joins_at_its_start_and_learns(faces, face_encoder, tmp_path):
-    options = {"loss": {"adversarial_start": 0.25, "adaptive": True}, "optim.rate": 0.001}
+    options = {"loss": {"adversarial_start": 0.25, "adaptive": True}, "optim.lr": 0.001}
     train(faces, tmp_path, steps=16, identity_encoder=face_encoder, **options)
     rows = metrics(tmp_path)
     for name in ("generator/adversarial", "critic/adversarial"):
         assert [name in row for row in rows] == [False] * 4 + [True] * 12
     assert rows[-1]["critic/real_score"] > rows[-1]["critic/fake_score"]
-    rates = [row["generator/rate"] for row in rows]
+    rates = [row["generator/lr"] for row in rows]
     assert rates[1:] == sorted(rates[1:], reverse=True)
     assert rates[-1] < 0.02 * rates[1]
 
@@ -147,12 +147,12 @@ def test_unseen_vectors_give_their_people_and_invented_ones_teach_a_recogniser(t
     learning = quick | {
         "preset": "tiny",
         "steps": 300,
-        "recogniser": {"rate": 0.003, "muon_rate": 0.003, "augment": 0.3},
+        "recogniser": {"lr": 0.003, "muon_lr": 0.003, "augment": 0.3},
     }
     ganloom.train("arcface", faces, tmp_path / "encoder", **learning)
     options = {
         "model": {"width": 32, "projection": 16, "widths": [16, 16, 16, 8, 8]},
-        "optim": {"rate": 0.003, "muon_rate": 0.003},
+        "optim": {"lr": 0.003, "muon_lr": 0.003},
     }
     model = train(
         faces, tmp_path / "run", steps=400, identity_encoder=tmp_path / "encoder", **quick, **options

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.nets.stylegan2.layers import Conv, Linear, Mapping, halve
-from ganloom.nets.stylegan2.shape import Shape
 
 
 class Block(nn.Module):
@@ -27,21 +27,21 @@ class Block(nn.Module):
 class Discriminator(nn.Module):
     """Pictures, and labels if it has classes, to scores (batch, 1)."""
 
-    def __init__(self, shape: Shape, group: int = 4, skips: bool = True, label_layers: int = 0) -> None:
+    def __init__(self, arch: Architecture, group: int = 4, skips: bool = True, label_layers: int = 0) -> None:
         super().__init__()
-        self.shape, self.group = shape, group
-        widths, last = shape.widths, shape.widths[0]
-        self.from_picture = Conv(shape.channels, widths[-1], 1, shape.clamp)
+        self.arch, self.group = arch, group
+        widths, last = arch.widths, arch.widths[0]
+        self.from_picture = Conv(arch.channels, widths[-1], 1, arch.clamp)
         self.blocks = nn.Sequential(
-            *(Block(widths[n], widths[n - 1], shape.clamp, skips) for n in range(len(widths) - 1, 0, -1))
+            *(Block(widths[n], widths[n - 1], arch.clamp, skips) for n in range(len(widths) - 1, 0, -1))
         )
-        self.last_conv = Conv(last + 1, last, 3, shape.clamp)
-        self.hidden = Linear(last * math.prod(shape.grid(0)), last, activated=True)
-        self.score = Linear(last, last if shape.classes else 1)
-        self.mapping = Mapping(0, shape.classes, last, label_layers) if shape.classes else None
+        self.last_conv = Conv(last + 1, last, 3, arch.clamp)
+        self.hidden = Linear(last * math.prod(arch.grid(0)), last, activated=True)
+        self.score = Linear(last, last if arch.classes else 1)
+        self.mapping = Mapping(0, arch.classes, last, label_layers) if arch.classes else None
 
     def forward(self, pictures: Tensor, labels: Tensor | None = None) -> Tensor:
-        height, width = self.shape.grid(len(self.blocks))
+        height, width = self.arch.grid(len(self.blocks))
         pictures = F.pad(pictures, (0, width - pictures.shape[3], 0, height - pictures.shape[2]))
         maps = self.blocks(self.from_picture(pictures.contiguous(memory_format=torch.channels_last)))
         maps = self.last_conv(torch.cat([maps, self._deviation(maps)], dim=1))

@@ -52,16 +52,16 @@ def double(maps: Tensor) -> Tensor:
 
 
 class Linear(nn.Module):
-    """`pace` slows its learning by that factor without changing its initial effect."""
+    """`lr_multiplier` slows its learning by that factor without changing its initial effect."""
 
     def __init__(
-        self, inputs: int, outputs: int, activated: bool = False, pace: float = 1, bias: float = 0
+        self, inputs: int, outputs: int, activated: bool = False, lr_multiplier: float = 1, bias: float = 0
     ) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.randn(outputs, inputs) / pace)
+        self.weight = nn.Parameter(torch.randn(outputs, inputs) / lr_multiplier)
         self.bias = nn.Parameter(torch.full((outputs,), float(bias)))
         self.activated = activated
-        self.bias_gain = pace * (ACTIVATION_GAIN if activated else 1)
+        self.bias_gain = lr_multiplier * (ACTIVATION_GAIN if activated else 1)
         self.weight_gain = self.bias_gain / math.sqrt(inputs)
 
     def forward(self, rows: Tensor) -> Tensor:
@@ -146,7 +146,7 @@ class Mapping(nn.Module):
         self.embedding = Linear(classes, width) if classes else None
         inputs = latent + (width if classes else 0)
         self.layers = nn.Sequential(
-            *(Linear(width if n else inputs, width, True, pace=0.01) for n in range(layers))
+            *(Linear(width if n else inputs, width, True, lr_multiplier=0.01) for n in range(layers))
         )
 
     def forward(self, latents: Tensor | None, labels: Tensor | None) -> Tensor:

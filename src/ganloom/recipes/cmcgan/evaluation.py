@@ -12,9 +12,12 @@ from ganloom.data.pairs import Pairs, PairSet, read_pairs
 from ganloom.media.pictures import as_saved
 from ganloom.media.sounds import encode_sound, loudest_part
 from ganloom.metrics.classifier import NAME, accuracy, train_classifier
+from ganloom.progress import ProgressSink
 from ganloom.randomness import generator_for
 from ganloom.recipes.cmcgan.model import CMCGAN
 from ganloom.recipes.cmcgan.networks import Generator
+from ganloom.recipes.cmcgan.tools import Evaluate
+from ganloom.tools.declaring import Result
 
 MOST_TAUGHT = 5000  # examples per classifier
 BATCH = 32
@@ -22,11 +25,11 @@ BATCH = 32
 Labelled = tuple[Tensor, Tensor]  # content in −1..1, and its kinds
 
 
-def evaluate(model: CMCGAN, path: Path, count: int, seed: int, strict: bool) -> dict[str, Any]:
-    data, scored_on = _read(model, path)
-    data.warn_of_skipped(strict)
-    tested, random = data.part(held_out=bool(data.held_out)), generator_for(seed, "evaluate")
-    pictures, sounds = _some(tested, count)
+def evaluate(model: CMCGAN, request: Evaluate, progress: ProgressSink) -> Result:
+    data, scored_on = _read(model, model.data_to_score(request.data))
+    data.warn_of_skipped(request.strict)
+    tested, random = data.part(held_out=bool(data.held_out)), generator_for(request.seed, "evaluate")
+    pictures, sounds = _some(tested, request.count)
     nets, noise = model.generators, model.spec.networks.latent
 
     @torch.no_grad()
@@ -60,7 +63,7 @@ def evaluate(model: CMCGAN, path: Path, count: int, seed: int, strict: bool) -> 
         spread = _spread(*real, by_kind=bool(data.classes))
         result[f"{target}_diversity"] = _spread(first, inputs[1], bool(data.classes)) / spread
         result[f"{target}_noise_diversity"] = float((first - second).abs().mean()) / spread
-    return result | {
+    result |= {
         "chance": 1 / (len(data.classes) or len(sounds[0])),
         "judge": NAME if data.classes else "the nearest real partner, by mean absolute difference",
         "scored_on": scored_on,
@@ -68,8 +71,9 @@ def evaluate(model: CMCGAN, path: Path, count: int, seed: int, strict: bool) -> 
         "labels_given": model.label_count > 0,
         "sounds": len(sounds[0]),
         "pictures": len(pictures[0]),
-        "seed": seed,
+        "seed": request.seed,
     }
+    return Result(scores=result)
 
 
 def _read(model: CMCGAN, path: Path) -> tuple[PairSet, str]:

@@ -3,12 +3,14 @@
 import warnings
 from pathlib import Path
 
-from ganloom.engine.model import load_whole
-from ganloom.errors import InputError
+from torch import Tensor
+
+from ganloom.errors import converting
 from ganloom.media.spectrograms import Spectrogram
 from ganloom.pickles import read_pickle, unwrapped
 from ganloom.recipes.cmcgan.model import CMCGAN, Spec
 from ganloom.recipes.cmcgan.settings import Networks
+from ganloom.weights import load_strict
 
 INSTRUMENTS = "violin,sax,trombone,cello,clarinet,bassoon,viola,horn,oboe,tuba,flute,double bass,trumpet"
 _GENERATORS = {"to_sound": "V2A", "to_picture": "A2V", "within_sound": "A2A", "within_picture": "V2V"}
@@ -18,9 +20,9 @@ _PARTS = {
 }
 
 
-def import_cmcgan(path: Path) -> CMCGAN:
+def import_cmcgan(path: Path) -> tuple[CMCGAN, dict[str, Tensor]]:
     content = read_pickle(path)
-    try:
+    with converting(path, "the reference trainer's checkpoint", "Give a ckpt_epoch_N.pth."):
         theirs = unwrapped(content["G_model_state"])
         width, code = (len(theirs[f"GE_V2A.encoder.{index}.weight"]) for index in (0, 17))
         model = CMCGAN(
@@ -37,11 +39,6 @@ def import_cmcgan(path: Path) -> CMCGAN:
             generator, part, layer, _, tensor = name.split(".")
             prefix, indices = _PARTS[part]
             ours[name] = theirs[f"{prefix.format(_GENERATORS[generator])}.{indices[int(layer)]}.{tensor}"]
-        load_whole(model.generators, ours)
-    except (LookupError, TypeError, AttributeError, ValueError, InputError) as error:
-        raise InputError(
-            f"{path} is not the reference trainer's checkpoint ({type(error).__name__}: {error}). "
-            "Give a ckpt_epoch_N.pth."
-        ) from None
+        load_strict(model.generators, ours)
     warnings.warn(f"{path}: {model.caveats()[0]}", stacklevel=2)
-    return model
+    return model, {}

@@ -12,13 +12,14 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from ganloom.config.settings import Section
-from ganloom.engine.model import Model
-from ganloom.errors import InputError, require_range, suggest
+from ganloom.errors import InputError, class_number, require_range
 from ganloom.media.pictures import PictureLike, contact_sheet, cover, opaque, read_picture, to_bytes, to_pil
 from ganloom.media.sounds import loudest, read_sound
 from ganloom.media.spectrograms import Spectrogram
+from ganloom.model import Model
 from ganloom.nets.imagenet import from_imagenet
 from ganloom.randomness import generator_for
+from ganloom.recipes.cmcgan import tools
 from ganloom.recipes.cmcgan.networks import Generator, Generators, Shape
 from ganloom.recipes.cmcgan.settings import Networks, PairOptions
 
@@ -156,14 +157,7 @@ class CMCGAN(Model):
             )
 
     def _kind(self, label: str | None) -> int | None:
-        if label is not None and not self.label_count:
-            raise InputError("This model was trained without --model.labels. Leave --label out.")
-        if label is not None and label not in self.spec.classes:
-            names = self.spec.classes
-            raise InputError(
-                f"The model has no class {label}.{suggest(label, names)} It has: {', '.join(names[:30])}."
-            )
-        return None if label is None else self.spec.classes.index(label)
+        return None if label is None else class_number(label, self.spec.classes[: self.label_count])
 
     def draw(self, random: torch.Generator, *, label: str | None = None) -> Tensor:
         """The four paths of one example, a row each: input, middle, result."""
@@ -220,11 +214,6 @@ class CMCGAN(Model):
         )
         return [warning] if self.spec.is_reference else []
 
-    def evaluate(
-        self, data: str | Path | None = None, *, count: int = 1000, seed: int = 0, strict: bool = False
-    ) -> dict[str, Any]:
-        """Translate up to `count` held-out sounds and pictures, and judge the results."""
-        from ganloom.recipes.cmcgan.evaluation import evaluate  # which needs this module
-
-        require_range("count", count, 2)
-        return evaluate(self, self.data_to_score(data), count, seed, strict)
+    def evaluate(self, data: str | Path | None = None, **options: Any) -> dict[str, Any]:
+        """Translate held-out sounds and pictures, and score that. `options` are the command's flags."""
+        return tools.EVALUATE(self, data=data, **options).scores

@@ -15,19 +15,20 @@ from torch.utils.data import default_collate
 
 from ganloom.data.held_out import choose_held_out
 from ganloom.data.pairs import PairSet, read_pairs
-from ganloom.engine.health import Remedies, Vitals, variety
-from ganloom.engine.model import Model, load_whole, under
-from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
-from ganloom.engine.schedules import SCHEDULES
+from ganloom.engine.health import Advice, Diagnostics, variety
+from ganloom.engine.recipe import Batch, Phase, Recipe, Stage
+from ganloom.engine.schedules import named_schedule
 from ganloom.errors import InputError
 from ganloom.losses.energy import energy_score
 from ganloom.media.pictures import contact_sheet
-from ganloom.nets.ema import update_average
-from ganloom.nets.muon import adam_or_muon
+from ganloom.model import Model
+from ganloom.optim.ema import EMA
+from ganloom.optim.muon import adam_or_muon
 from ganloom.recipes.cmcgan.importing import import_cmcgan
 from ganloom.recipes.cmcgan.model import CMCGAN, EXAMPLES, Spec, as_picture
 from ganloom.recipes.cmcgan.networks import PairCritic
 from ganloom.recipes.cmcgan.settings import CMCGANSettings, Losses
+from ganloom.weights import load_strict, strip_prefix
 
 TEMPERATURE = 0.15
 
@@ -35,8 +36,10 @@ TEMPERATURE = 0.15
 class CMCGANRecipe(Recipe):
     settings_type = CMCGANSettings
     model_type = CMCGAN
-    remedies = Remedies(
-        divergence="a lower --optim.rate and --optim.muon-rate",
+    import_model = staticmethod(import_cmcgan)
+    learns_from = "files"
+    advice = Advice(
+        divergence="a lower --optim.lr and --optim.muon-lr",
         critic_won="a smaller --model.width, or more pairs",
         response="a larger --loss.match and --loss.paired, without --model.labels",
     )
@@ -103,7 +106,7 @@ class CMCGANRecipe(Recipe):
         condition = self.model.condition(batch.examples["kind"], batch.randn(self.settings.model.latent))
         a_hat, v_hat = nets.to_sound(v, condition), nets.to_picture(a, condition)
         for name, value in (("v", v), ("a", a), ("v_hat", v_hat), ("a_hat", a_hat)):
-            batch.leave(name, value)
+            batch.stash(name, value)
 
         (v_maps,), (a_maps,) = self.critic.maps([v], [a])
         (v_hat_maps,), (a_hat_maps,) = self.critic.maps([v_hat], [a_hat])
@@ -129,8 +132,8 @@ class CMCGANRecipe(Recipe):
 
     def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
         wrong_v, wrong_a = self._real(batch, "wrong_picture", "wrong_sound")
-        pictures = [batch.take("v"), wrong_v, batch.take("v_hat")]
-        sounds = [batch.take("a"), wrong_a, batch.take("a_hat")]
+        pictures = [batch.stashed("v"), wrong_v, batch.stashed("v_hat")]
+        sounds = [batch.stashed("a"), wrong_a, batch.stashed("a_hat")]
         (v, wrong_v, v_hat), (a, wrong_a, a_hat) = self.critic.maps(pictures, sounds)
         scores = self.critic(torch.cat([v, v, wrong_v, v, v_hat]), torch.cat([a, wrong_a, a, a_hat, a]))
         real, mismatched, fake = scores.split([batch.size, 2 * batch.size, 2 * batch.size])
@@ -162,13 +165,16 @@ class CMCGANRecipe(Recipe):
         return v, a.gather(3, sources.expand_as(a))
 
     def phases(self, stage: int) -> list[Phase]:
-        schedule = SCHEDULES[self.settings.optim.schedule]
+        schedule = named_schedule(self.settings.optim.schedule)
+        ema = EMA(self.model.generators, self.generators, self.settings.optim.ema)
         return [
-            Phase("generator", self._optimizer(self.generators), self.generator_loss, schedule=schedule),
+            Phase(
+                "generator", self._optimizer(self.generators), self.generator_loss, schedule=schedule, ema=ema
+            ),
             Phase("critic", self._optimizer(self.critic), self.critic_loss, schedule=schedule),
         ]
 
-    def vitals(self, stage: int) -> Vitals:
+    def diagnostics(self, stage: int) -> Diagnostics:
         """With the noise and the label held still, results should vary with their inputs as real ones do."""
         model, nets = self.model, self.model.generators
         v, a, kinds = model.example_pictures, model.example_sounds, torch.zeros_like(model.example_kinds)
@@ -177,21 +183,18 @@ class CMCGANRecipe(Recipe):
             variety(model.translate(net, inputs, kinds, noise), real)
             for net, inputs, real in ((nets.to_picture, a, v), (nets.to_sound, v, a))
         )
-        return Vitals(response=min((share for share in shares if share is not None), default=None))
+        return Diagnostics(response=min((share for share in shares if share is not None), default=None))
 
     def _optimizer(self, network: nn.Module) -> torch.optim.Optimizer:
         optim = self.settings.optim
         return adam_or_muon(
             network.parameters(),
-            optim.rate,
+            optim.lr,
             (optim.beta1, 0.99),
-            optim.muon_rate,
+            optim.muon_lr,
             optim.beta1,
             optim.weight_decay,
         )
-
-    def after_step(self, progress: Progress, results: Mapping[str, Tensor]) -> None:
-        update_average(self.model.generators, self.generators, self.settings.optim.ema, progress.step)
 
     @classmethod
     def settings_to_match(cls, model: Model, state: Mapping[str, Tensor] | None) -> dict[str, Any]:
@@ -215,19 +218,15 @@ class CMCGANRecipe(Recipe):
                 "it trained on recordings that this run would hold out. Use its --pairs.hold-out options"
             )
         for generators in (self.generators, self.model.generators):
-            load_whole(generators, model.generators.state_dict())
+            load_strict(generators, model.generators.state_dict())
         if state:
             # Only a critic with --loss.match has embedders, so either side may lack them.
             theirs = {
                 name: value
-                for name, value in under("critic.", state).items()
+                for name, value in strip_prefix("critic.", state).items()
                 if self.critic.embedders or "embedders" not in name
             }
-            load_whole(self.critic, self.critic.embedders.state_dict(prefix="embedders.") | theirs)
-
-    @classmethod
-    def import_model(cls, path: Path) -> tuple[CMCGAN, dict[str, Tensor]]:
-        return import_cmcgan(path), {}
+            load_strict(self.critic, self.critic.embedders.state_dict(prefix="embedders.") | theirs)
 
 
 def _examples(data: PairSet) -> tuple[Tensor, Tensor, Tensor]:

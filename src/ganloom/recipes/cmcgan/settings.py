@@ -1,17 +1,24 @@
 """CMCGAN's options and presets."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import (
     BeforeValidator,
     Field,
     NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
     PositiveInt,
-    model_validator,
 )
 
+from ganloom.config.options import (
+    Aspect,
+    Averaging,
+    CacheSize,
+    ExampleCount,
+    LearningRate,
+    Mirror,
+    MuonRate,
+    Schedule,
+)
 from ganloom.config.settings import Memory, Section, Settings
 
 
@@ -22,14 +29,11 @@ class PairOptions(Section):
     """The share of each class's recordings to keep from training, for `evaluate`."""
     hold_out_pattern: str | None = None
     """Keep the files that match this from training instead, such as '*_lucas_*' for one speaker."""
-    aspect: Annotated[float, Field(ge=0.125, le=8)] | None = None
-    """Width over height; pictures are cropped to it. Default: the set's own if it has one, otherwise 1."""
+    aspect: Aspect = None
     channels: Annotated[Literal[1, 3], BeforeValidator(int)] | None = None
     """1 is grey, 3 colour. Default: what the set has."""
-    mirror: bool = False
-    """Also train on left-right mirror images."""
-    cache_mb: NonNegativeInt = 1024
-    """Keep the pictures in memory if they fit in this. Spectrograms always are."""
+    mirror: Mirror = False
+    cache_mb: CacheSize = 1024
 
 
 class Sound(Section):
@@ -70,23 +74,19 @@ class Losses(Section):
 
 
 class Optimisation(Section):
-    examples: PositiveInt = 160_000
-    """Pairs to show, when no length is given."""
-    rate: PositiveFloat = 0.001
-    """Adam's learning rate."""
-    muon_rate: NonNegativeFloat = 0
-    """Train weight matrices with Muon at this rate. At 0, Adam trains them like the rest."""
+    examples: ExampleCount = 160_000
+    lr: LearningRate = 0.001
+    muon_lr: MuonRate = 0
     beta1: Memory = 0.5
     """The decay of the gradients' mean."""
     weight_decay: NonNegativeFloat = 0
     """The coupled L2 penalty."""
-    schedule: Literal["constant", "linear"] = "linear"
-    """linear: decay to a tenth over the second half."""
-    ema: Memory = 0.99
-    """The decay of the weight average that becomes the model. 0 keeps the last weights."""
+    schedule: Schedule = "linear"
+    ema: Averaging = 0.99
 
 
 class CMCGANSettings(Settings):
+    smallest_size = 9
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": {
             "size": 16,
@@ -94,16 +94,16 @@ class CMCGANSettings(Settings):
             "sound.bands": 16,
             "model": {"width": 4, "code": 8, "latent": 8},
             "loss": {"match": 0, "energy": 0},
-            "optim": {"examples": 160, "rate": 0.0002},
+            "optim": {"examples": 160, "lr": 0.0002},
             "log.every": 1,
         },
-        "cpu": {"size": 32, "train.batch": 32, "optim.muon_rate": 0.001},
+        "cpu": {"size": 32, "train.batch": 32, "optim.muon_lr": 0.001},
         "gpu": {
             "size": 64,
             "train.batch": 64,
             "sound.bands": 64,
             "model": {"width": 64, "code": 64, "latent": 100},
-            "optim": {"examples": 2_000_000, "rate": 0.0004, "muon_rate": 0.0004, "ema": 0.998},
+            "optim": {"examples": 2_000_000, "lr": 0.0004, "muon_lr": 0.0004, "ema": 0.998},
         },
         "paper": {
             "size": 128,
@@ -114,7 +114,7 @@ class CMCGANSettings(Settings):
             "model": {"width": 64, "code": 64, "latent": 100, "norm": "instance"},
             "loss": {"cycle": 2, "paired": 2, "match": 0, "energy": 0},
             "optim": {
-                "rate": 0.0002,
+                "lr": 0.0002,
                 "beta1": 0.9,
                 "weight_decay": 1e-5,
                 "schedule": "constant",
@@ -130,12 +130,6 @@ class CMCGANSettings(Settings):
     optim: Optimisation = Optimisation()
 
     def idle_options(self) -> dict[str, str]:
-        idle = {"optim.weight_decay": "with --optim.muon-rate 0"} if self.optim.muon_rate else {}
+        idle = {"optim.weight_decay": "with --optim.muon-lr 0"} if self.optim.muon_lr else {}
         idle["log.score_every"] = "for other recipes; `ganloom evaluate` scores this one"
         return idle | self.idle_length("optim.examples")
-
-    @model_validator(mode="after")
-    def _large_enough(self) -> Self:
-        if self.size is not None and self.size < 9:
-            raise ValueError(f"size is {self.size}, and CMCGAN needs at least 9")
-        return self

@@ -1,1 +1,15 @@
 """MoCoGAN-HD (Tian et al., ICLR 2021): video as paths through an image generator's latent space."""
+
+from ganloom.recipes.mocogan_hd import tools
+from ganloom.recipes.mocogan_hd.settings import MoCoGANSettings
+from ganloom.tools.declaring import RecipeInfo
+
+RECIPE = RecipeInfo(
+    name="mocogan-hd",
+    summary="video from clips",
+    recipe=f"{__name__}.recipe:MoCoGANRecipe",
+    settings=MoCoGANSettings,
+    sample=tools.Sample,
+    evaluate=tools.Evaluate,
+    imports=tools.Import,
+)

@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ganloom.augment import Draws
-from ganloom.nets.ema import update_average
+from ganloom.augment.draws import Draws
 from ganloom.nets.spectral import SpectralConv, SpectralLinear
+from ganloom.optim.ema import EMA
 
 EMBEDDING = 256
 TEMPERATURE = 0.07
@@ -63,14 +63,14 @@ class ContrastiveCritic(nn.Module):
 
     def __init__(self, channels: int, side: int, width: int, queue: int, momentum: float) -> None:
         super().__init__()
-        self.encoder, self.momentum = Encoder(channels, side, width), momentum
+        self.encoder = Encoder(channels, side, width)
         self.slow_encoder = copy.deepcopy(self.encoder)
+        self.ema = EMA(self.slow_encoder, self.encoder, momentum, warmup=False)
         self.register_buffer("queues", F.normalize(torch.randn(queue, 2, EMBEDDING), dim=2))
 
-    def advance(self, embeddings: Tensor) -> None:
-        """After a step: take in the slow copy's embeddings (count, 2, embedding), and move that copy."""
+    def enqueue(self, embeddings: Tensor) -> None:
+        """After a step: take in the slow copy's embeddings (count, 2, embedding)."""
         self.queues.copy_(torch.cat([self.queues, embeddings])[-len(self.queues) :])
-        update_average(self.slow_encoder, self.encoder, self.momentum)
 
 
 def contrastive_loss(views: Tensor, siblings: Tensor, queue: Tensor) -> Tensor:

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ganloom.engine.model import load_whole
 from ganloom.errors import InputError, require_range
 from ganloom.media.resize import scaled_to
 from ganloom.pickles import read_pickle, unwrapped
 from ganloom.recipes.mocogan_hd.model import MoCoGAN, Spec
-from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
+from ganloom.recipes.stylegan2.importing import import_stylegan2
+from ganloom.weights import load_strict
 
 _NAMES = {
     "enc_cell": "encoder",
@@ -26,8 +26,11 @@ CLIP_SIDE, FRAMES, STRIDE, FPS = 128, 16, 2, 10  # how the original trains and p
 
 
 def import_mocogan(
-    path: Path, image_generator: str | Path | None, pca: str | Path | None, step_size: float
-) -> MoCoGAN:
+    path: Path,
+    image_generator: str | Path | None = None,
+    pca: str | Path | None = None,
+    step_size: float = 0.2,
+) -> tuple[MoCoGAN, dict[str, Tensor]]:
     """`path` is the motion weights' file, or a folder with them. Parts not named are looked for beside it."""
     require_range("step_size", step_size, 0)
     if not path.exists():
@@ -43,9 +46,9 @@ def import_mocogan(
     pca = Path(pca or _only(folder.rglob("pca_comp.npy"), folder, "pca_comp.npy", "--pca"))
     pca = pca.parent if pca.is_file() else pca
 
-    image, _ = StyleGAN2Recipe.import_model(Path(image_generator))
-    state, shape = _motion_weights(motion_file), image.spec.shape
-    directions, size = len(state["to_step.weight"]), (shape.height, shape.width)
+    image, _ = import_stylegan2(Path(image_generator))
+    state, arch = _motion_weights(motion_file), image.spec.arch
+    directions, size = len(state["to_step.weight"]), (arch.height, arch.width)
     state["basis"], state["deviations"] = (
         _array(pca / f"pca_{n}.npy")[:directions] for n in ("comp", "stdev")
     )
@@ -63,12 +66,12 @@ def import_mocogan(
     model = MoCoGAN(spec)
     model.image = image
     try:
-        load_whole(model.motion, state)
+        load_strict(model.motion, state)
     except InputError as error:
         raise InputError(
             f"{motion_file} and {pca} do not fit {image_generator}: {error}. Give the parts of one run."
         ) from None
-    return model
+    return model, {}
 
 
 def _newest_motion(folder: Path) -> Path:

@@ -10,13 +10,11 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from ganloom.config.settings import Section
-from ganloom.data.clips import ClipSet, read_clips
-from ganloom.engine.model import Model
-from ganloom.errors import InputError, require_range
+from ganloom.errors import require_range
 from ganloom.media.pictures import as_saved, contact_sheet
-from ganloom.metrics.clips import ClipJudge
-from ganloom.nets.backbones import DEFAULT_MAPS, optional_maps
-from ganloom.randomness import generator_for, preserved_random_state, reseed
+from ganloom.model import Model
+from ganloom.randomness import generator_for
+from ganloom.recipes.mocogan_hd import tools
 from ganloom.recipes.mocogan_hd.motion import Motion
 from ganloom.recipes.stylegan2 import model as stylegan2
 
@@ -43,14 +41,14 @@ class MoCoGAN(Model):
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         self.image = stylegan2.StyleGAN2(spec.image)
-        self.motion = Motion(spec.image.shape.latent, spec.directions, spec.step_size, spec.state)
+        self.motion = Motion(spec.image.arch.latent, spec.directions, spec.step_size, spec.state)
         self.fps = spec.rate / spec.stride
 
     def render(self, styles: Tensor, noise: list[Tensor]) -> Tensor:
         """Styles (clips, frames, latent) to opaque clips. A clip's frames share its maps of `noise`."""
         generator = self.image.generator
-        slots = styles.flatten(0, 1)[:, None].expand(-1, generator.slots, -1)
-        pictures = generator(slots, [maps.repeat_interleave(styles.shape[1], dim=0) for maps in noise])
+        layers = styles.flatten(0, 1)[:, None].expand(-1, generator.num_styles, -1)
+        pictures = generator(layers, [maps.repeat_interleave(styles.shape[1], dim=0) for maps in noise])
         return pictures[:, :3].unflatten(0, styles.shape[:2])  # colours under alpha already lie on white
 
     def at_clip_size(self, clips: Tensor) -> Tensor:
@@ -84,23 +82,21 @@ class MoCoGAN(Model):
             ("interpolate", interpolate, 0),
         ):
             require_range(name, value, least)
-        shape = self.spec.image.shape
+        arch = self.spec.image.arch
         for index in range(count):
             random = generator_for(seed, "sample", index if content is None else content)
             styles, maps = self.image.choose(random, truncation, label, noise)
             random = generator_for(seed, "motion", index if motion is None else motion)
-            steps = torch.stack(
-                [torch.randn(1, shape.latent, generator=random) for _ in range(frames - 1)], 1
-            )
+            steps = torch.stack([torch.randn(1, arch.latent, generator=random) for _ in range(frames - 1)], 1)
             path, _ = self.motion(styles[:, 0], steps.to(self.device))
             if interpolate:
                 length = (frames - 1) * (interpolate + 1) + 1
                 path = F.interpolate(path.mT, length, mode="linear", align_corners=True).mT
-            parts = path.split(max(1, PIXELS_AT_ONCE // (shape.height * shape.width)), dim=1)
+            parts = path.split(max(1, PIXELS_AT_ONCE // (arch.height * arch.width)), dim=1)
             yield torch.cat([self.render(part, maps)[0].clamp(-1, 1).cpu() for part in parts])
 
     def preview(self) -> dict[str, Tensor]:
-        side = max(self.spec.image.shape.height, self.spec.image.shape.width)
+        side = max(self.spec.image.arch.height, self.spec.image.arch.width)
         return {"samples": contact_sheet(self.generate(min(4, max(2, 512 // side)) ** 2))}
 
     def caveats(self) -> list[str]:
@@ -108,7 +104,7 @@ class MoCoGAN(Model):
         return ["It was saved before its motion was trained, so its clips are still."] if is_still else []
 
     def inputs_for_export(self, count: int) -> dict[str, Tensor]:
-        motion = torch.randn(count, self.spec.frames - 1, self.spec.image.shape.latent)
+        motion = torch.randn(count, self.spec.frames - 1, self.spec.image.arch.latent)
         return self.image.inputs_for_export(count) | {"motion": motion}
 
     def forward_for_export(
@@ -118,53 +114,14 @@ class MoCoGAN(Model):
         generator = self.image.generator
         path, _ = self.motion(self.image.styles_for_export(latents, truncation, labels)[:, 0], motion)
         frames = generator(
-            path.flatten(0, 1)[:, None].expand(-1, generator.slots, -1), generator.stored_noise
+            path.flatten(0, 1)[:, None].expand(-1, generator.num_styles, -1), generator.stored_noise
         )
         return {"clips": frames[:, :3].clamp(-1, 1).unflatten(0, (-1, self.spec.frames))}
 
-    def judged_clips(self, count: int, seed: int) -> Iterator[Tensor]:
+    def clips_to_score(self, count: int, seed: int) -> Iterator[Tensor]:
         """Samples in the form of the training clips."""
         return (as_saved(self.at_clip_size(clip)) for clip in self.stream(count, seed))
 
-    def evaluate(
-        self,
-        data: str | Path | None = None,
-        *,
-        count: int = 128,
-        seed: int = 0,
-        backbone: str = DEFAULT_MAPS,
-        backbone_weights: str | Path | None = None,
-        strict: bool = False,
-    ) -> dict[str, Any]:
-        """Compare `count` clips with as many of `data`, and with what a worse model would give."""
-        require_range("count", count, 4)
-        real = self._read(self.data_to_score(data))
-        real.warn_of_skipped(strict)
-        judge = ClipJudge(real.spread(count), optional_maps(backbone, backbone_weights, 2, self.device))
-        report = judge.report(self.judged_clips(count, seed))
-        return report | {
-            "untrained_motion_clip_frechet_distance": judge.distance(
-                self._untrained().judged_clips(count, seed)
-            ),
-            "backbone": backbone,
-            "window": f"{real.frames} frames of {real.shape[2]}×{real.shape[1]}, {real.stride} apart",
-            "seed": seed,
-        }
-
-    def _read(self, data: Path) -> ClipSet:
-        spec = self.spec
-        channels = min(3, spec.image.shape.channels)
-        window: dict[str, Any] = spec.model_dump(include={"frames", "stride", "rate"})
-        real = read_clips(data, spec.size, channels=channels, cache_bytes=0, **window)
-        if len(real) < 4:
-            raise InputError(f"{data} has {len(real)} windows, and scores need 4. Give more or longer clips.")
-        return real
-
-    def _untrained(self) -> "MoCoGAN":
-        """The same pictures and basis, with the motion network as training finds it."""
-        with preserved_random_state(torch.device("cpu")):
-            reseed(torch.device("cpu"), "untrained")
-            other = MoCoGAN(self.spec)
-        other.image = self.image
-        other.motion.load_state_dict(dict(self.motion.named_buffers()), strict=False)
-        return other.to(self.device)
+    def evaluate(self, data: str | Path | None = None, **options: Any) -> dict[str, Any]:
+        """Compare clips with those of `data`. `options` are the command's flags."""
+        return tools.EVALUATE(self, data=data, **options).scores

@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 
 from ganloom.data.clips import ClipSet
-from ganloom.engine.opening import build_model, read_model
 from ganloom.errors import InputError
 from ganloom.recipes.mocogan_hd.model import MoCoGAN
 from ganloom.recipes.stylegan2.model import StyleGAN2
+from ganloom.storage.loading import build_model, read_model
 
 ALIKE = 0.15  # the mean difference, in −1..1, up to which two average pictures pass as one subject
 

@@ -12,17 +12,17 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ganloom.data.clips import ClipSet, Frames, read_clips
-from ganloom.engine.health import Remedies, Vitals
-from ganloom.engine.model import Model, load_whole, under
+from ganloom.engine.health import Advice, Diagnostics
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
-from ganloom.engine.schedules import SCHEDULES
+from ganloom.engine.schedules import named_schedule
 from ganloom.errors import InputError
 from ganloom.losses.adversarial import HINGE, relativistic_least_squares
 from ganloom.losses.penalties import input_gradient
 from ganloom.media.resize import scaled_to
 from ganloom.metrics.clips import motion_statistics
-from ganloom.nets.muon import Muon
+from ganloom.model import Model
 from ganloom.nets.spectral import iterate_spectral_norms
+from ganloom.optim.muon import Muon
 from ganloom.randomness import generator_for
 from ganloom.recipes.mocogan_hd.contrastive import ContrastiveCritic, augment, contrastive_loss
 from ganloom.recipes.mocogan_hd.critics import PatchCritic
@@ -32,6 +32,7 @@ from ganloom.recipes.mocogan_hd.pictures import draws_the_like_of, open_image_ge
 from ganloom.recipes.mocogan_hd.settings import MoCoGANSettings
 from ganloom.recipes.mocogan_hd.tracing import Traces
 from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
+from ganloom.weights import load_strict, strip_prefix
 
 BASIS_CHUNK = 10_000  # styles
 TRACING_COST = 0.4  # of a step of the image stage, which costs about as much as one drawn frame per clip
@@ -42,11 +43,13 @@ class MoCoGANRecipe(Recipe):
 
     settings_type = MoCoGANSettings
     model_type = MoCoGAN
-    remedies = Remedies(
-        divergence="a lower --optim.rate or, while it learns the images, --image.optim.rate",
+    import_model = staticmethod(import_mocogan)
+    learns_from = "files"
+    advice = Advice(
+        divergence="a lower --optim.lr or, while it learns the images, --image.optim.lr",
         critic_won="a smaller --critic.width or, while it learns the images, a larger --image.loss.gamma",
         memory="--image.augment.kind diffaugment or ada, or more clips",
-        variety="a lower --image.optim.rate, or a larger --image.loss.gamma",
+        variety="a lower --image.optim.lr, or a larger --image.loss.gamma",
         response="a larger --model.step-size, so that the clips move",
     )
     settings: MoCoGANSettings
@@ -67,9 +70,9 @@ class MoCoGANRecipe(Recipe):
         if not settings.image_generator:
             return read(size, aspect=options.aspect)
         image = open_image_generator(Path(settings.image_generator))
-        shape = image.spec.shape
-        size = min(size, max(shape.height, shape.width))
-        clips = read(scaled_to((shape.height, shape.width), size), channels=min(3, shape.channels))
+        arch = image.spec.arch
+        size = min(size, max(arch.height, arch.width))
+        clips = read(scaled_to((arch.height, arch.width), size), channels=min(3, arch.channels))
         if settings.domain == "in" and not draws_the_like_of(image, clips):
             clips.warnings.append(
                 "The image generator's pictures look unlike these clips. If their subject differs, "
@@ -89,7 +92,7 @@ class MoCoGANRecipe(Recipe):
         self.model = MoCoGAN(
             Spec(
                 image=image.spec,
-                directions=min(settings.model.directions, image.spec.shape.latent),
+                directions=min(settings.model.directions, image.spec.arch.latent),
                 state=settings.model.state,
                 step_size=settings.model.step_size,
                 frames=data.frames,
@@ -147,7 +150,7 @@ class MoCoGANRecipe(Recipe):
     def motion_loss(self, batch: Batch) -> dict[str, Tensor]:
         weights, real = self.settings.loss, self._real(batch)
         fake, noise, recovered = self._generate(batch)
-        batch.leave("fake", fake)
+        batch.stash("fake", fake)
         terms = {
             "video": self._outscore(self.critic_video, self._video(batch, fake), self._video(batch, real)),
             "mutual_information": self._information(noise, recovered),
@@ -171,8 +174,8 @@ class MoCoGANRecipe(Recipe):
 
     def video_critic_loss(self, batch: Batch) -> dict[str, Tensor]:
         if not self.settings.optim.reuse_fakes:
-            batch.leave("fake", self._generate(batch)[0])
-        real, fake = self._video(batch, self._real(batch)), self._video(batch, batch.take("fake"))
+            batch.stash("fake", self._generate(batch)[0])
+        real, fake = self._video(batch, self._real(batch)), self._video(batch, batch.stashed("fake"))
         terms = {"adversarial": self._outscore(self.critic_video, real, fake, reported_to=batch)}
         if self.settings.loss.penalty:
             blend = torch.lerp(real, fake, batch.rand(1, 1, 1, 1))
@@ -184,14 +187,14 @@ class MoCoGANRecipe(Recipe):
         return terms
 
     def pair_critic_loss(self, batch: Batch) -> dict[str, Tensor]:
-        clips = self._real(batch), batch.take("fake")
+        clips = self._real(batch), batch.stashed("fake")
         real, fake = (torch.cat(self._two_frames(batch, kind), dim=1) for kind in clips)
         return {"adversarial": self._outscore(self.critic_pairs, real, fake)}
 
     def content_critic_loss(self, batch: Batch) -> dict[str, Tensor]:
         """Generated first frames play the real ones. This critic never sees the footage."""
         critic, weight, scores, terms = self.critic_content, self.settings.loss.contrastive, [], {}
-        frames = self._two_frames(batch, batch.take("fake"))
+        frames = self._two_frames(batch, batch.stashed("fake"))
         for name, frame, queue in zip(("first", "later"), frames, critic.queues.unbind(1), strict=True):
             score, embedding = critic.encoder(augment(frame, batch))
             scores.append(score)
@@ -211,7 +214,7 @@ class MoCoGANRecipe(Recipe):
 
     def _generate(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """Clips, the noise ε that moved them, and ε as the motion network recovers it."""
-        image, latent = self.model.image, self.model.spec.image.shape.latent
+        image, latent = self.model.image, self.model.spec.image.arch.latent
         first = image.generator.mapping(batch.randn(latent), image.labels_at(batch.rand()))
         noise, maps = batch.randn(self.data.frames - 1, latent), image.generator.draw_noise(batch.randn)
         path, recovered = self.model.motion(first, noise)
@@ -244,22 +247,27 @@ class MoCoGANRecipe(Recipe):
         if self.image_training and not self._is_motion(stage):
             return self.image_training.phases(0)
         optim = self.settings.optim
-        phase = partial(Phase, schedule=SCHEDULES[optim.schedule])
+        phase = partial(Phase, schedule=named_schedule(optim.schedule))
 
         if self.settings.is_traced:
             _ = self.traces  # made here, outside a step's reduced precision
         if self.stages()[stage].name == "tracing":
-            rate = self.settings.trace.rate
-            muon = Muon(self.model.motion.parameters(), rate, (0.9, 0.99), matrix_rate=rate, momentum=0.9)
+            lr = self.settings.trace.lr
+            muon = Muon(self.model.motion.parameters(), lr, (0.9, 0.99), matrix_lr=lr, momentum=0.9)
             return [phase("tracing", muon, self.tracing_loss)]
 
         def adam(network: nn.Module, momentum: float = 0.5, eps: float = 1e-8) -> torch.optim.Adam:
-            return torch.optim.Adam(network.parameters(), optim.rate, (momentum, 0.999), eps, fused=True)
+            return torch.optim.Adam(network.parameters(), optim.lr, (momentum, 0.999), eps, fused=True)
 
         return [
             phase("motion", adam(self.model.motion), self.motion_loss, repeats=optim.repeats),
             phase("video_critic", adam(self.critic_video), self.video_critic_loss),
-            phase("image_critic", adam(self.critic_content.encoder, 0.0, 1e-6), self.content_critic_loss)
+            phase(
+                "image_critic",
+                adam(self.critic_content.encoder, 0.0, 1e-6),
+                self.content_critic_loss,
+                ema=self.critic_content.ema,
+            )
             if self.is_cross
             else phase("image_critic", adam(self.critic_pairs), self.pair_critic_loss),
         ]
@@ -269,27 +277,29 @@ class MoCoGANRecipe(Recipe):
             self.image_training.after_step(progress, results)
         elif self.is_cross:
             iterate_spectral_norms(self.critic_content.encoder)
-            self.critic_content.advance(results["motion/embeddings"])
+            self.critic_content.enqueue(results["motion/embeddings"])
 
-    def vitals(self, stage: int) -> Vitals:
+    def diagnostics(self, stage: int) -> Diagnostics:
         if self.image_training and not self._is_motion(stage):
-            return self.image_training.vitals(0)
+            return self.image_training.diagnostics(0)
         ours, real = (
             torch.stack([clip.std(0).mean() for clip in clips]).mean()
-            for clips in (self.model.judged_clips(4, seed=0), self.data.spread(4))
+            for clips in (self.model.clips_to_score(4, seed=0), self.data.spread(4))
         )
-        return Vitals(response=float(ours / real) if real > 1e-3 else None)
+        return Diagnostics(response=float(ours / real) if real > 1e-3 else None)
 
     def scores(self) -> dict[str, float]:
         real = motion_statistics(self.data.spread(32))
-        ours = motion_statistics(self.model.judged_clips(32, seed=0))
+        ours = motion_statistics(self.model.clips_to_score(32, seed=0))
         return ours | {f"real_{name}": value for name, value in real.items()}
 
     @classmethod
     def settings_to_match(cls, model: Model, state: Mapping[str, Tensor] | None) -> dict[str, Any]:
         assert isinstance(model, MoCoGAN)
         spec = model.spec
-        image = StyleGAN2Recipe.settings_to_match(model.image, state and under("image_training.", state))
+        image = StyleGAN2Recipe.settings_to_match(
+            model.image, state and strip_prefix("image_training.", state)
+        )
         return {
             "size": max(spec.size),
             "clips": {"aspect": image["pictures"]["aspect"], "frames": spec.frames, "stride": spec.stride},
@@ -302,23 +312,13 @@ class MoCoGANRecipe(Recipe):
         if self.image_training and model.spec.is_generator_given:
             raise InputError("it did not train its own image generator, so name it as --image-generator too")
         if self.image_training:
-            self.image_training.init_from(model.image, state and under("image_training.", state))
+            self.image_training.init_from(model.image, state and strip_prefix("image_training.", state))
         elif not torch.equal(self.model.image.generator.mean_style, model.image.generator.mean_style):
             raise InputError("its motion belongs to another image generator than --image-generator")
-        load_whole(self.model.motion, model.motion.state_dict())
+        load_strict(self.model.motion, model.motion.state_dict())
         for name, critic in self.named_children():
             if state and name.startswith("critic"):
                 try:
-                    load_whole(critic, under(f"{name}.", state))
+                    load_strict(critic, strip_prefix(f"{name}.", state))
                 except InputError:
                     warnings.warn(f"The source has no {name} of this shape, so it starts anew.", stacklevel=1)
-
-    @classmethod
-    def import_model(
-        cls,
-        path: Path,
-        image_generator: str | Path | None = None,
-        pca: str | Path | None = None,
-        step_size: float = 0.2,
-    ) -> tuple[MoCoGAN, dict[str, Tensor]]:
-        return import_mocogan(path, image_generator, pca, step_size), {}

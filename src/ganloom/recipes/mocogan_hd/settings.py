@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from ganloom.config.options import Aspect, CacheSize, LearningRate, Schedule
 from ganloom.config.resolve import flatten
 from ganloom.config.settings import Section, Settings
 from ganloom.recipes.stylegan2.settings import Method, StyleGAN2Settings
@@ -16,10 +17,8 @@ class Clips(Section):
     """A window takes every so-many-th frame."""
     fps: Annotated[float, Field(ge=0.01, le=240)] | None = None
     """The rate that videos are resampled to, before the stride. Default: their median."""
-    aspect: Annotated[float, Field(ge=0.125, le=8)] | None = None
-    """Width over height; frames are cropped to it. Default: the set's own if it has one, otherwise 1."""
-    cache_mb: NonNegativeInt = 1024
-    """Keep the set in memory if it fits in this at the training size; otherwise seek in the files."""
+    aspect: Aspect = None
+    cache_mb: CacheSize = 1024
 
 
 class MotionNetwork(Section):
@@ -36,7 +35,7 @@ class MotionNetwork(Section):
 class Tracing(Section):
     steps: NonNegativeInt = 0
     """The length, or the weight, of a stage in which the motion follows the real clips' paths. 0 has none."""
-    rate: PositiveFloat = 0.002
+    lr: PositiveFloat = 0.002
     """That stage's learning rate."""
     samples: Annotated[int, Field(ge=16)] = 8192
     """Generated pictures among which the frames' likes are looked for."""
@@ -73,10 +72,8 @@ class Losses(Section):
 class Optimisation(Section):
     steps: PositiveInt = 2000
     """Steps of the motion stage when no length is given. Otherwise, its weight against the image stage's."""
-    rate: PositiveFloat = 0.001
-    """Adam's learning rate."""
-    schedule: Literal["constant", "linear"] = "linear"
-    """linear: decay to a tenth over the second half."""
+    lr: LearningRate = 0.001
+    schedule: Schedule = "linear"
     repeats: PositiveInt = 1
     """Motion updates per update of the critics."""
     window: NonNegativeInt = 0
@@ -92,8 +89,8 @@ def _image(preset: str, **changes: Any) -> dict[str, Any]:
 
 
 class MoCoGANSettings(Settings):
+    smallest_size = 8
     model_options = ("image_generator",)
-    adjustable = StyleGAN2Settings.adjustable
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": {
             "size": 16,
@@ -103,7 +100,7 @@ class MoCoGANSettings(Settings):
             "model": {"directions": 6, "state": 6, "basis_samples": 1000},
             "critic": {"width": 4, "group": 2, "contrastive_width": 4, "queue": 32},
             "loss.penalty": 10,
-            "optim": {"steps": 20, "rate": 0.0002},
+            "optim": {"steps": 20, "lr": 0.0002},
             "log.every": 1,
         },
         "cpu": {
@@ -112,7 +109,7 @@ class MoCoGANSettings(Settings):
             "image": _image("cpu"),
             "model.step_size": 0.8,
             "trace.steps": 8000,
-            "optim": {"steps": 600, "rate": 0.0002, "window": 4},
+            "optim": {"steps": 600, "lr": 0.0002, "window": 4},
         },
         "gpu": {
             "size": 128,
@@ -120,7 +117,7 @@ class MoCoGANSettings(Settings):
             "image": _image("gpu", optim={"examples": 1_000_000}),
             "model": {"directions": 384, "state": 384},
             "critic": {"width": 64, "group": 16, "contrastive_width": 32, "queue": 4096, "ema": 0.999},
-            "optim": {"steps": 30_000, "rate": 0.0004, "window": 8},
+            "optim": {"steps": 30_000, "lr": 0.0004, "window": 8},
         },
         "paper": {
             "size": 128,
@@ -133,7 +130,7 @@ class MoCoGANSettings(Settings):
             "critic.queue": 4096,
             "critic.ema": 0.999,
             "loss.penalty": 10,
-            "optim": {"steps": 60_000, "rate": 0.0001, "schedule": "constant"},
+            "optim": {"steps": 60_000, "lr": 0.0001, "schedule": "constant"},
             "optim.repeats": 5,
             "optim.reuse_fakes": False,
         },
@@ -152,9 +149,7 @@ class MoCoGANSettings(Settings):
     optim: Optimisation = Optimisation()
 
     @model_validator(mode="after")
-    def _large_enough(self) -> Self:
-        if self.size is not None and self.size < 8:
-            raise ValueError(f"size is {self.size}, and MoCoGAN-HD needs at least 8")
+    def _has_a_generator_to_move(self) -> Self:
         if self.domain == "cross" and not self.image_generator:
             raise ValueError("domain cross needs --image-generator, the model that is to borrow the motion")
         return self
@@ -171,7 +166,7 @@ class MoCoGANSettings(Settings):
             names = ("*.contrastive*", "critic.queue", "critic.ema", "loss.matching")
             idle |= dict.fromkeys(names, "with --domain cross")
         if not self.is_traced:
-            names = ("trace.rate", "trace.samples", "trace.weight", "trace.steps" * (self.domain == "cross"))
+            names = ("trace.lr", "trace.samples", "trace.weight", "trace.steps" * (self.domain == "cross"))
             idle |= dict.fromkeys(names, "with --domain in and --trace.steps")
         return idle
 

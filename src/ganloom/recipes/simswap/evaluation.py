@@ -4,12 +4,11 @@ import os
 import re
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from ganloom.errors import require_range
 from ganloom.faces.alignment import yaw_of
 from ganloom.faces.data import BATCH, People, read_for_scoring
 from ganloom.faces.detection import VARIABLE, Detector
@@ -17,31 +16,29 @@ from ganloom.faces.encoder import IdentityEncoder
 from ganloom.faces.scores import identification, nearest_person, share
 from ganloom.media.pictures import as_saved
 from ganloom.metrics.classifier import accuracy, train_classifier
+from ganloom.progress import ProgressSink
 from ganloom.randomness import generator_for
-
-if TYPE_CHECKING:
-    from ganloom.recipes.simswap.model import SimSwap
+from ganloom.recipes.simswap.model import SimSwap
+from ganloom.recipes.simswap.tools import Evaluate
+from ganloom.tools.declaring import Result
 
 POSE_WORDS = {"front", "frontal", "left", "right", "up", "down", "side", "profile", "quarter", "half"}
 MOST_TAUGHT = 2000  # photos that a classifier of poses or expressions learns from
 
 
-def evaluate(
-    model: "SimSwap",
-    data: Path,
-    count: int,
-    seed: int,
-    second_encoder: str | Path | None,
-    detector: str | Path | None,
-    strict: bool,
-) -> dict[str, Any]:
-    require_range("count", count, 1)
-    training, people, who = read_for_scoring(
-        data, model.spec.side, model.spec.split, strict, model.spec.template
+def evaluate(model: SimSwap, request: Evaluate, progress: ProgressSink) -> Result:
+    data, count, seed, detector = (
+        model.data_to_score(request.data),
+        request.count,
+        request.seed,
+        request.detector,
     )
-    judges = {"": model.encoder}
-    if second_encoder:
-        judges["second_encoder_"] = model.judge(second_encoder, people)
+    training, people, who = read_for_scoring(
+        data, model.spec.side, model.spec.split, request.strict, model.spec.template
+    )
+    encoders = {"": model.encoder}
+    if request.second_encoder:
+        encoders["second_encoder_"] = model.second_encoder(request.second_encoder, people)
     finder = Detector(detector) if detector or os.getenv(VARIABLE) else None
 
     random, labels = generator_for(seed, "swaps"), people.labels
@@ -52,8 +49,8 @@ def evaluate(
     swaps = torch.cat([as_saved(model(people.pictures(some.tolist()), ids)) for some, ids in parts])
 
     result: dict[str, Any] = {}
-    for prefix, judge in judges.items():
-        result |= {prefix + k: v for k, v in _identity(judge, people, swaps, sources, targets).items()}
+    for prefix, encoder in encoders.items():
+        result |= {prefix + k: v for k, v in _identity(encoder, people, swaps, sources, targets).items()}
     attributes: dict[str, Any] = _by_file_names(training or people, people, swaps, targets)
     if finder:
         attributes |= _by_landmarks(finder, swaps, people, sources, targets)
@@ -66,13 +63,17 @@ def evaluate(
         "seed": seed,
         "encoder": model.spec.encoder.kind,
     }
-    return result | attributes | facts
+    return Result(scores=result | attributes | facts)
 
 
 def _identity(
-    judge: IdentityEncoder, people: People, swaps: Tensor, sources: Tensor, targets: Tensor
+    encoder: IdentityEncoder, people: People, swaps: Tensor, sources: Tensor, targets: Tensor
 ) -> dict[str, float | None]:
-    real, swapped, labels = judge.vectors(people.batches()), judge.vectors(swaps.split(BATCH)), people.labels
+    real, swapped, labels = (
+        encoder.vectors(people.batches()),
+        encoder.vectors(swaps.split(BATCH)),
+        people.labels,
+    )
     found = nearest_person(swapped, real, labels, left_out=[sources, targets])
     return {
         "source_retrieval": share(found == labels[sources]),

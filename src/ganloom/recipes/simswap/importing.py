@@ -3,15 +3,19 @@
 import re
 from pathlib import Path
 
-from ganloom.engine.model import load_whole, under
-from ganloom.errors import InputError
+from torch import Tensor
+
+from ganloom.errors import InputError, converting
 from ganloom.faces.encoder_files import read_encoder
 from ganloom.nets.backbones import read_weights
 from ganloom.recipes.simswap.model import SimSwap, Spec
 from ganloom.recipes.simswap.settings import Networks, Pixels
+from ganloom.weights import load_strict, strip_prefix
 
 
-def import_simswap(path: Path, identity_encoder: str | Path | None, pixels: Pixels | None) -> SimSwap:
+def import_simswap(
+    path: Path, identity_encoder: str | Path | None = None, pixels: Pixels | None = None
+) -> tuple[SimSwap, dict[str, Tensor]]:
     if pixels not in ("unit", "imagenet"):
         raise InputError(
             f"{path} does not record its pixel convention, and the wrong one garbles every face. Give "
@@ -23,9 +27,10 @@ def import_simswap(path: Path, identity_encoder: str | Path | None, pixels: Pixe
             "Give that, usually arcface_checkpoint.tar, as --identity-encoder."
         )
     theirs, encoder = read_weights(path), read_encoder(Path(identity_encoder))
-    try:
+    remedy = "Give a net_G.pth or a Generator.pth, and the encoder that it was trained with."
+    with converting(path, "a SimSwap generator for this encoder", remedy):
         levels = sorted({int(found[1]) for name in theirs if (found := re.match(r"down(\d)\.", name))})
-        blocks = len({name.split(".")[0] for name in under("BottleNeck.", theirs)})
+        blocks = len({name.split(".")[0] for name in strip_prefix("BottleNeck.", theirs)})
         stem = theirs["first_layer.1.weight"]
         widths = (len(stem), *(len(theirs[f"down{level}.0.weight"]) for level in levels))
         is_released_512 = 0 in levels
@@ -56,11 +61,6 @@ def import_simswap(path: Path, identity_encoder: str | Path | None, pixels: Pixe
         for name, value in theirs.items():
             layer, _, tensor = name.rpartition(".")
             ours[f"{layers[layer]}.{tensor}"] = value
-        load_whole(model.generator, ours)
-    except (LookupError, ValueError) as error:
-        raise InputError(
-            f"{path} is not a SimSwap generator for this encoder ({type(error).__name__}: {error}). "
-            "Give a net_G.pth or a Generator.pth, and the encoder that it was trained with."
-        ) from None
+        load_strict(model.generator, ours)
     model.encoder = encoder
-    return model
+    return model, {}

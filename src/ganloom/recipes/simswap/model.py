@@ -9,9 +9,9 @@ from PIL import Image
 from torch import Tensor
 
 from ganloom.errors import InputError
-from ganloom.faces.generating import FaceModel, FaceSpec
+from ganloom.faces.model import FaceModel, FaceSpec
 from ganloom.media.pictures import PictureLike, contact_sheet, to_pil
-from ganloom.recipes.simswap.evaluation import evaluate
+from ganloom.recipes.simswap import tools
 from ganloom.recipes.simswap.networks import Blend, Generator
 from ganloom.recipes.simswap.settings import Networks
 from ganloom.recipes.simswap.swapping import Swapper
@@ -42,48 +42,19 @@ class SimSwap(FaceModel):
         return self.generator(targets.to(self.device), identities.to(self.device)).clamp(-1, 1).cpu()
 
     def swap(
-        self,
-        source: PictureLike | Sequence[PictureLike],
-        target: PictureLike,
-        *,
-        aligned: bool = False,
-        all_faces: bool = False,
-        person: PictureLike | Sequence[PictureLike] = (),
-        match: float | None = None,
-        detector: str | Path | None = None,
-        smallest_face: int | None = None,
-        visible_label: bool = True,
+        self, source: PictureLike | Sequence[PictureLike], target: PictureLike, **options: Any
     ) -> Image.Image:
-        """`target` with the identity of `source` in its main face, in `all_faces`, or in those of `person`.
-
-        Several sources go with as many persons. A face is a person's above the cosine `match`. With
-        `aligned`, all pictures are face crops; otherwise `detector` is the folder of MTCNN's weights, which
-        finds faces from `smallest_face` pixels up, and the result has a `visible_label`.
-        """
-        swapper = Swapper(
-            self, source, aligned, all_faces, person, match, detector, smallest_face, visible_label
-        )
-        return to_pil(swapper.photo(target))
+        """`target` with the identity of `source`. `options` are the flags of `ganloom simswap swap`."""
+        return to_pil(Swapper(self, tools.SwapOptions.of(options | {"source": source})).photo(target))
 
     def swap_video(
-        self,
-        source: PictureLike | Sequence[PictureLike],
-        target: str | Path,
-        out: str | Path,
-        *,
-        aligned: bool = False,
-        all_faces: bool = False,
-        person: PictureLike | Sequence[PictureLike] = (),
-        match: float | None = None,
-        detector: str | Path | None = None,
-        smallest_face: int | None = None,
-        visible_label: bool = True,
+        self, source: PictureLike | Sequence[PictureLike], target: str | Path, out: str | Path, **options: Any
     ) -> None:
         """Like `swap`, from one video file to a new one, with the same sound and timing."""
-        swapper = Swapper(
-            self, source, aligned, all_faces, person, match, detector, smallest_face, visible_label
-        )
-        swapper.video(Path(target), Path(out))
+        Swapper(self, tools.SwapOptions.of(options | {"source": source})).video(Path(target), Path(out))
+
+    def likenesses(self, photos: Tensor, vectors: Tensor) -> Tensor:
+        return self(photos.roll(1, 0), vectors)
 
     def grid(self, faces: Tensor) -> Tensor:
         """Sources along the top, targets down the left, and each source on each target between them."""
@@ -108,18 +79,9 @@ class SimSwap(FaceModel):
             target[None], self.space.invented(torch.randn(1, self.spec.encoder.length, generator=random))
         )[0]
 
-    def evaluate(
-        self,
-        data: str | Path | None = None,
-        *,
-        count: int = 1000,
-        seed: int = 0,
-        second_encoder: str | Path | None = None,
-        detector: str | Path | None = None,
-        strict: bool = False,
-    ) -> dict[str, Any]:
-        """Score `count` swaps among the held-out people, also under a `second_encoder` if given."""
-        return evaluate(self, self.data_to_score(data), count, seed, second_encoder, detector, strict)
+    def evaluate(self, data: str | Path | None = None, **options: Any) -> dict[str, Any]:
+        """Score swaps among the held-out people. `options` are the command's flags."""
+        return tools.EVALUATE(self, data=data, **options).scores
 
     def forward_for_export(self, sources: Tensor, targets: Tensor) -> dict[str, Tensor]:
         return {"faces": self.generator(targets, self.encoder(sources)).clamp(-1, 1)}

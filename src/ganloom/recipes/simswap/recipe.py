@@ -5,28 +5,32 @@ import math
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ganloom.engine.health import Remedies, Vitals
-from ganloom.engine.recipe import Batch, Phase, Progress, Stage
-from ganloom.engine.schedules import SCHEDULES
+from ganloom.engine.health import Advice, Diagnostics
+from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
+from ganloom.engine.schedules import named_schedule
 from ganloom.faces.augment import mirrored, moved, recoloured
 from ganloom.faces.data import FaceSet
-from ganloom.faces.generating import FaceGeneratorRecipe, identity_distance
+from ganloom.faces.identities import Identities, read_generator_faces
+from ganloom.faces.model import identity_distance
 from ganloom.faces.scores import person_means
 from ganloom.losses.adversarial import HINGE
+from ganloom.model import Model
 from ganloom.nets.imagenet import to_imagenet
-from ganloom.nets.muon import adam_or_muon
 from ganloom.nets.projected import ProjectedDiscriminator
 from ganloom.nets.spectral import iterate_spectral_norms
+from ganloom.optim.ema import EMA
+from ganloom.optim.muon import adam_or_muon
 from ganloom.recipes.simswap.importing import import_simswap
-from ganloom.recipes.simswap.model import SimSwap
+from ganloom.recipes.simswap.model import SimSwap, Spec
 from ganloom.recipes.simswap.pairs import Disguise, Pairs
-from ganloom.recipes.simswap.settings import Pixels, SimSwapSettings
+from ganloom.recipes.simswap.settings import SimSwapSettings
+from ganloom.weights import load_strict, strip_prefix
 
 
 class Task(NamedTuple):
@@ -37,30 +41,38 @@ class Task(NamedTuple):
     wanted: Tensor  # the one that the result should have
 
 
-class SimSwapRecipe(FaceGeneratorRecipe):
-    settings_type: ClassVar = SimSwapSettings
+class SimSwapRecipe(Recipe):
+    settings_type = SimSwapSettings
     model_type = SimSwap
-    remedies = Remedies(
-        divergence="a lower --optim.rate and --optim.muon-rate",
+    import_model = staticmethod(import_simswap)
+    advice = Advice(
+        divergence="a lower --optim.lr and --optim.muon-lr",
         critic_won="a smaller --critic.head-width, or a larger --loss.adversarial",
         response="a larger --loss.identity, or one more halving in --model.widths",
     )
     settings: SimSwapSettings
+    data: FaceSet
     model: SimSwap
     critic: ProjectedDiscriminator
 
+    @classmethod
+    def read_data(cls, path: Path, settings: SimSwapSettings) -> FaceSet:
+        return read_generator_faces(path, settings)
+
     def __init__(self, settings: SimSwapSettings, data: FaceSet) -> None:
         super().__init__(settings, data)
-        self.build_model(networks=settings.model)
+        self.identities = identities = Identities(settings, data)
+        self.people, self.model = identities.people, SimSwap(Spec(networks=settings.model, **identities.spec))
+        self.model.encoder = identities.encoder
         self.generator, critic = copy.deepcopy(self.model.generator), settings.critic
-        self.disguise = Disguise(self.side, settings.faces.template)
+        self.disguise = Disguise(data.side, settings.faces.template)
         self.pairs = Pairs(
             data.training,
             settings.seed,
             with_doubles=bool(settings.loss.disguised or settings.optim.restoring_examples),
         )
         self.critic = ProjectedDiscriminator(
-            (self.side, self.side),
+            (data.side, data.side),
             critic.backbone,
             critic.backbone_weights,
             critic.head_width,
@@ -68,12 +80,19 @@ class SimSwapRecipe(FaceGeneratorRecipe):
             depth=critic.stages,
         )
 
-    def generator_stages(self) -> list[Stage]:
+    def stages(self) -> list[Stage]:
         pairs, optim, batch = self.pairs, self.settings.optim, self.settings.train.batch
         swapping = Stage("swapping", math.ceil(optim.examples / batch), pairs)
         if not optim.restoring_examples or self.settings.init_from:
-            return [swapping]
-        return [Stage("restoring", math.ceil(optim.restoring_examples / batch), pairs, cost=0.35), swapping]
+            return [*self.identities.stages, swapping]
+        restoring = Stage("restoring", math.ceil(optim.restoring_examples / batch), pairs, cost=0.35)
+        return [*self.identities.stages, restoring, swapping]
+
+    def begin_stage(self, stage: int) -> None:
+        if not self.identities.trained_in(stage):
+            self.identities.fit(self.model.space)
+            people = self.data.training
+            self.model.learn_average_faces(people.pictures(range(0, len(people), -(-len(people) // 512))))
 
     def restoring_loss(self, batch: Batch) -> dict[str, Tensor]:
         """A quick start without the encoder or the critic: undo a disguise, given who the person is."""
@@ -86,11 +105,11 @@ class SimSwapRecipe(FaceGeneratorRecipe):
         result = self.generator(given, source)
         features, target_features = self.critic.features(result), self.critic.features(target)
         for stage, pair in enumerate(zip(target_features, features, strict=True)):
-            batch.leave(f"features{stage}", torch.stack(pair))
+            batch.stash(f"features{stage}", torch.stack(pair))
         terms = {
-            "adversarial": loss.adversarial * HINGE.generator(self.critic.judge(features)),
+            "adversarial": loss.adversarial * HINGE.generator(self.critic.logits(features)),
             "identity": loss.identity
-            * identity_distance(self.encoder(moved(result, batch, loss.jitter)), wanted),
+            * identity_distance(self.model.encoder(moved(result, batch, loss.jitter)), wanted),
         }
         if not is_swap:
             terms["reconstruction"] = loss.reconstruction * _difference(result, target)
@@ -107,14 +126,14 @@ class SimSwapRecipe(FaceGeneratorRecipe):
     def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
         if self.settings.optim.reuse_fakes:
             stages = range(self.settings.critic.stages)
-            real, fake = zip(*(batch.take(f"features{stage}") for stage in stages), strict=True)
+            real, fake = zip(*(batch.stashed(f"features{stage}") for stage in stages), strict=True)
         else:
             task = self._task(batch, _is_swap(batch.progress), self.settings.loss.disguised)
             # The generator's running statistics belong to its own phase.
             buffers = {name: buffer.clone() for name, buffer in self.generator.named_buffers()}
             result = torch.func.functional_call(self.generator, buffers, (task.given, task.source))
             real, fake = (tuple(self.critic.features(faces)) for faces in (task.target, result))
-        real_scores, fake_scores = self.critic.judge(real), self.critic.judge(fake)
+        real_scores, fake_scores = self.critic.logits(real), self.critic.logits(fake)
         batch.report_scores(real_scores, fake_scores)
         return {"adversarial": HINGE.critic(real_scores, fake_scores)}
 
@@ -139,48 +158,59 @@ class SimSwapRecipe(FaceGeneratorRecipe):
         as_the_target = person + own - self.means[examples["target"]]
         return Task(target, given, own, source, source + loss.keep_attributes * (as_the_target - source))
 
-    def generator_phases(self, stage: str) -> list[Phase]:
+    def phases(self, stage: int) -> list[Phase]:
+        if recognition := self.identities.trained_in(stage):
+            return [recognition.phase(recognition.loss)]
+        self.vectors, ema = (
+            self.identities.vectors(),
+            EMA(self.model.generator, self.generator, self.settings.optim.ema),
+        )
         optim, labels = self.settings.optim, self.data.training.labels
         means = person_means(self.vectors.mean(1).cpu(), labels)
         self.means = means[labels].to(self.model.device)  # by photo
-        phase, betas = partial(Phase, schedule=SCHEDULES[optim.schedule], variant=_is_swap), (0.0, 0.99)
-        generator = adam_or_muon(
-            self.generator.parameters(), optim.rate, betas, optim.muon_rate, momentum=0.8
-        )
-        if stage == "restoring":
-            return [Phase("restoring", generator, self.restoring_loss)]
+        phase, betas = partial(Phase, schedule=named_schedule(optim.schedule), variant=_is_swap), (0.0, 0.99)
+        generator = adam_or_muon(self.generator.parameters(), optim.lr, betas, optim.muon_lr, momentum=0.8)
+        if self.stages()[stage].name == "restoring":
+            return [Phase("restoring", generator, self.restoring_loss, ema=ema)]
         phases = [
-            phase("generator", generator, self.generator_loss),
-            phase("critic", adam_or_muon(self.critic.trainable(), optim.rate, betas, 0), self.critic_loss),
+            phase("generator", generator, self.generator_loss, ema=ema),
+            phase("critic", adam_or_muon(self.critic.trainable(), optim.lr, betas, 0), self.critic_loss),
         ]
         return phases if optim.reuse_fakes or self.settings.loss.schedule == "public" else phases[::-1]
 
-    def after_generator_step(self, progress: Progress) -> None:
-        iterate_spectral_norms(self.critic)
-        self.average_generator(progress, self.settings.optim.ema)
+    def after_step(self, progress: Progress, results: Mapping[str, Tensor]) -> None:
+        if recognition := self.identities.trained_in(progress.stage):
+            recognition.after_step(results)
+        else:
+            iterate_spectral_norms(self.critic)
 
-    def learn_people(self, vectors: Tensor, means: Tensor) -> None:
-        people = self.data.training
-        self.model.learn_average_faces(people.pictures(range(0, len(people), -(-len(people) // 512))))
-
-    def vitals(self, stage: int) -> Vitals:
+    def diagnostics(self, stage: int) -> Diagnostics:
         if self.stages()[stage].name != "swapping":
-            return Vitals()
+            return Diagnostics()
         targets = self.data.training.pictures(self.data.training.spread(12))
-        sources = self.encoder.vectors([targets]).roll(1, 0)
-        return Vitals(response=self.response(self.model(targets[:1].expand_as(targets), sources), sources))
-
-    def likenesses(self, photos: Tensor, vectors: Tensor) -> Tensor:
-        return self.model(photos.roll(1, 0), vectors)
+        sources = self.model.encoder.vectors([targets]).roll(1, 0)
+        return Diagnostics(
+            response=self.model.response(self.model(targets[:1].expand_as(targets), sources), sources)
+        )
 
     def preview(self) -> Mapping[str, Tensor]:
         return {"samples": self.model.grid(self.data.shown.pictures(self.data.shown.spread(7)))}
 
+    def scores(self) -> dict[str, float]:
+        return self.model.quick_scores(self.data.held_out)
+
     @classmethod
-    def import_model(
-        cls, path: Path, *, identity_encoder: str | Path | None = None, pixels: Pixels | None = None
-    ) -> tuple[SimSwap, dict[str, Tensor]]:
-        return import_simswap(path, identity_encoder, pixels), {}
+    def settings_to_match(cls, model: Model, state: Mapping[str, Tensor] | None) -> dict[str, Any]:
+        assert isinstance(model, SimSwap)
+        return model.matching_settings()
+
+    def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:
+        assert isinstance(model, SimSwap)
+        self.model.require_encoder_of(model)
+        load_strict(self.model, model.state_dict())
+        load_strict(self.generator, model.generator.state_dict())
+        if state:
+            load_strict(self.critic, strip_prefix("critic.", state))
 
 
 def _is_swap(progress: Progress) -> bool:

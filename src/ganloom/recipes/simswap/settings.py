@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
-from ganloom.config.settings import Memory, Section, Share
+from ganloom.config.options import Averaging, ExampleCount, LearningRate, MuonRate, Schedule
+from ganloom.config.settings import Section, Share
 from ganloom.faces.settings import LARGE_RECOGNISER, TINY_RECOGNISER, FaceGeneratorSettings
 
 Pixels = Literal["imagenet", "unit"]
@@ -60,18 +61,13 @@ class Losses(Section):
 
 
 class Optimisation(Section):
-    examples: PositiveInt = 25_000
-    """Pairs to show, when no length is given."""
+    examples: ExampleCount = 25_000
     restoring_examples: NonNegativeInt = 20_000
     """Pairs of a quick first stage, which only restores disguised faces. At 0 there is none."""
-    rate: PositiveFloat = 0.0007
-    """Adam's learning rate."""
-    muon_rate: NonNegativeFloat = 0.0007
-    """Train the generator's weight matrices with Muon at this rate. At 0, Adam trains them like the rest."""
-    schedule: Literal["constant", "linear"] = "linear"
-    """linear: decay to a tenth over the second half."""
-    ema: Memory = 0.99
-    """The decay of the weight average that becomes the model. 0 keeps the last weights."""
+    lr: LearningRate = 0.0007
+    muon_lr: MuonRate = 0.0007
+    schedule: Schedule = "linear"
+    ema: Averaging = 0.99
     reuse_fakes: bool = True
     """Train the critic on the generator's last batch, whose features are at hand."""
 
@@ -97,7 +93,7 @@ _PAPER: dict[str, Any] = {
         "keep_attributes": 0,
         "jitter": 0,
     },
-    "optim": {"examples": 24 * 500_000, "rate": 0.0006, "muon_rate": 0, "schedule": "constant"},
+    "optim": {"examples": 24 * 500_000, "lr": 0.0006, "muon_lr": 0, "schedule": "constant"},
     "optim.ema": 0,
     "optim.restoring_examples": 0,
     "optim.reuse_fakes": False,
@@ -112,7 +108,7 @@ class SimSwapSettings(FaceGeneratorSettings):
             "recogniser": TINY_RECOGNISER,
             "model": {"widths": [4, 8], "blocks": 1},
             "critic": {"backbone": "random", "head_width": 2},
-            "optim": {"examples": 320, "restoring_examples": 100, "rate": 0.00005, "muon_rate": 0},
+            "optim": {"examples": 320, "restoring_examples": 100, "lr": 0.00005, "muon_lr": 0},
             "log.every": 1,
         },
         "cpu": {"size": 64, "train.batch": 4},
@@ -122,7 +118,7 @@ class SimSwapSettings(FaceGeneratorSettings):
             "recogniser": LARGE_RECOGNISER | {"examples": 1_000_000},
             "model": {"widths": [48, 96, 192, 384], "blocks": 6},
             "critic": {"head_width": 64, "stages": 4},
-            "optim": {"examples": 1_500_000, "rate": 0.0004, "muon_rate": 0.0003, "ema": 0.998},
+            "optim": {"examples": 1_500_000, "lr": 0.0004, "muon_lr": 0.0003, "ema": 0.998},
         },
         "paper": _PAPER,
         "paper-512": _PAPER | {"size": 512, "model.widths": [64, 128, 256, 512, 512]},

@@ -2,25 +2,23 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ganloom.errors import InputError, require_range
+from ganloom.errors import InputError
 from ganloom.faces.alignment import Placement, face_mask
 from ganloom.faces.crops import aligned_face
 from ganloom.faces.detection import Detector, Face
+from ganloom.faces.model import FaceModel
 from ganloom.faces.scores import cosines
 from ganloom.faces.tracking import Tracker
 from ganloom.media.editing import edited_video
 from ganloom.media.label import with_label
 from ganloom.media.pictures import PictureLike, opaque, read_picture, split_alpha
-from ganloom.report.terminal import with_progress
-
-if TYPE_CHECKING:
-    from ganloom.recipes.simswap.model import SimSwap
+from ganloom.progress import current_sink
+from ganloom.recipes.simswap.tools import SwapOptions
 
 
 class NoFace(InputError):
@@ -28,22 +26,16 @@ class NoFace(InputError):
 
 
 class Swapper:
-    """Sources and persons are read once, for any number of targets. See `SimSwap.swap` for the options."""
+    """Sources and persons are read once, for any number of targets."""
 
-    def __init__(
-        self,
-        model: "SimSwap",
-        source: PictureLike | Sequence[PictureLike],
-        aligned: bool = False,
-        all_faces: bool = False,
-        person: PictureLike | Sequence[PictureLike] = (),
-        match: float | None = None,
-        detector: str | Path | None = None,
-        smallest_face: int | None = None,
-        visible_label: bool = True,
-    ) -> None:
-        sources, persons = _listed(source), _listed(person)
-        if aligned and (all_faces or persons or detector or smallest_face):
+    def __init__(self, model: FaceModel, options: SwapOptions) -> None:
+        sources, persons, match = _listed(options.source), _listed(options.person), options.match
+        aligned, all_faces, finding = (
+            options.aligned,
+            options.all_faces,
+            (options.detector, options.smallest_face),
+        )
+        if aligned and (all_faces or persons or any(finding)):
             raise InputError(
                 "With --aligned, each picture is one face. "
                 "Leave out --all-faces, --person, --detector and --smallest-face."
@@ -57,10 +49,9 @@ class Swapper:
         if match is not None and not persons:
             raise InputError("--match has an effect only with --person. Leave it out.")
         self.match = float(model.space.match) if match is None else match
-        require_range("match", self.match, -1, 1)
-        self.model, self.has_label = model, visible_label and not aligned
+        self.model, self.has_label = model, options.visible_label and not aligned
         self.only_main = not all_faces and not persons
-        self.detector = None if aligned else Detector(detector, smallest_face).to(model.device)
+        self.detector = None if aligned else Detector(*finding).to(model.device)
         self.mask = face_mask(model.spec.side, model.spec.template)
         self.sources = self._vectors(sources).expand(len(persons) or 1, -1)
         self.persons = self._vectors(persons) if persons else None
@@ -79,12 +70,12 @@ class Swapper:
     def video(self, target: Path, out: Path) -> None:
         tracker, changed = Tracker(self.only_main), 0
         with edited_video(target, out) as video:
-            for frame, seconds in with_progress(video.frames(), video.length, target.name, "frame"):
+            for frame, seconds in current_sink().track(video.frames(), video.length, target.name, "frame"):
                 if self.detector is None:
                     crop = self.photo(frame)[None]
                     result: Tensor | None = F.interpolate(crop, frame.shape[1:], mode="bicubic")[0]
                 else:
-                    result = self._swapped(frame, tracker.follow(self.detector.find(frame), seconds))
+                    result = self._swapped(frame, tracker.update(self.detector.find(frame), seconds))
                 changed += result is not None
                 video.write(frame if result is None else with_label(result) if self.has_label else result)
             if not changed:
@@ -105,7 +96,7 @@ class Swapper:
             chosen = chosen[best >= self.match]
         if not len(chosen):
             return None
-        targets, usual = crops[chosen], self.model.average_faces.mean(0, keepdim=True).cpu()
+        targets, usual = crops[chosen], self.model.get_buffer("average_faces").mean(0, keepdim=True).cpu()
         # A model knows only the light of its training photos. An imported one has no average face.
         given = self._lit_like(targets, usual) if usual.any() else targets
         results = self._lit_like(self.model(given, self.sources[which[chosen]]), targets)

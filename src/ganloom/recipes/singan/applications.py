@@ -1,158 +1,150 @@
-"""The paper's applications. Pictures here are (channels, height, width) on the stack's device."""
+"""The functions of SinGAN's tools."""
 
-import math
 import warnings
-from collections.abc import Iterator
-from pathlib import Path
+from itertools import chain
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from ganloom.errors import InputError, require_range
-from ganloom.media.pictures import PictureLike, read_picture, split_alpha
+from ganloom.errors import InputError
+from ganloom.media.pictures import PictureLike, read_picture, to_pil
 from ganloom.media.resize import resize, size_of
-from ganloom.recipes.singan.pyramid import Size
-from ganloom.recipes.singan.stack import Stack
+from ganloom.progress import ProgressSink
+from ganloom.randomness import generator_for
+from ganloom.recipes.singan import filling, operations
+from ganloom.recipes.singan.detail import Detail
+from ganloom.recipes.singan.flow import moved_like
+from ganloom.recipes.singan.model import SinGAN, require_drawable
+from ganloom.recipes.singan.pyramid import WIDEST_ASPECT
+from ganloom.recipes.singan.tools import Animate, Edit, Extend, Harmonize, Inpaint, Paint, Redraw, Upscale
+from ganloom.tools.declaring import Result
 
-PAPER_SIZE = 250  # pixels; the paper's radii are for pictures of this longer side
-HARMONIZE_RADIUS, EDIT_RADIUS, MASK_SIGMA = 7, 20, 5
-BORROWED_DETAIL = 0.3  # the share of a harmonized object that comes from the photo's patches, at full size
-PALETTE = 12  # colours
-RETURN_RATE = 0.1  # α: how strongly an animation is pulled back to the photo in each frame
+LARGEST_HOLE = 0.9  # of a picture
 
 
-def entry_level(stack: Stack, strength: float, level: int | None) -> int:
-    """Where a picture enters: the finest level at strength 0, level 1 at strength 1."""
-    last = int(stack.levels_begun) - 1
-    if last == 0:
+def harmonize(model: SinGAN, request: Harmonize, progress: ProgressSink) -> Result:
+    detail, picture = model.detail_if(request.full_size, request.photo), read_picture(request.picture)
+    small = model.fit(picture)
+    area = _area(model, small, request.mask)
+    tinted = operations.recoloured(small, area, model.small_photo("harmonizing"), request.recolour)
+    redrawn = _redrawn(model, tinted, request)
+    if detail:  # the photo has no patches of a foreign object, so that keeps much of its own detail
+        own = model.fit(picture, detail.size) + resize(redrawn - small, detail.size)
+        redrawn = own.lerp(_detailed(model, redrawn, detail, request.seed), operations.BORROWED_DETAIL)
+    blended = _blended(model, redrawn, area, operations.HARMONIZE_RADIUS, detail)
+    return Result(to_pil(blended), edited=True, notes=request.notes())
+
+
+def edit(model: SinGAN, request: Edit, progress: ProgressSink) -> Result:
+    if request.mask is not None and not request.blend:
+        raise InputError("A mask has no effect without blending. Leave out one of the two.")
+    detail, small = model.detail_if(request.full_size, request.photo), model.fit(request.picture)
+    area = _area(model, small, request.mask) if request.blend else None
+    picture = _detailed(model, _redrawn(model, small, request), detail, request.seed)
+    if area is not None:
+        picture = _blended(model, picture, area, operations.EDIT_RADIUS, detail)
+    return Result(to_pil(picture), edited=True, notes=request.notes())
+
+
+def paint(model: SinGAN, request: Paint, progress: ProgressSink) -> Result:
+    detail, painting = model.detail_if(request.full_size, request.photo), model.fit(request.picture)
+    if request.grain:
+        model.small_photo("grain above 0")
+    if request.colours:
+        photo = model.small_photo("painting in its colours")
+        painting = operations.in_palette_of(painting, photo, request.colours)
+    picture = _detailed(model, _redrawn(model, painting, request, request.grain), detail, request.seed)
+    return Result(to_pil(picture), edited=True, notes=request.notes())
+
+
+def inpaint(model: SinGAN, request: Inpaint, progress: ProgressSink) -> Result:
+    content = read_picture(request.picture)
+    hole = operations.read_mask(request.mask, size_of(content))
+    if hole.float().mean() > LARGEST_HOLE:
         raise InputError(
-            "This model has a single level, so no picture can enter it. Train on, or at a larger --size."
+            f"The mask covers {hole.float().mean():.0%} of the picture, and the limit is "
+            f"{LARGEST_HOLE:.0%}. Paint what is to go white, on black."
         )
-    require_range("strength", strength, 0, 1)
-    level = last - round(strength * (last - 1)) if level is None else level
-    return existing_level(stack, "level", level, 1, last)
+    require_drawable(size_of(content))
+    random = generator_for(request.seed, "inpaint")
+    picture = filling.inpaint(model.stack, content.to(model.device), hole.to(model.device), random)
+    return Result(to_pil(picture), edited=True, is_exact=True)
 
 
-def existing_level(stack: Stack, name: str, level: int, lowest: int, last: int) -> int:
-    """Commands that name a level of the usual pyramid, of ratio 0.75, also work on a steeper spliced one."""
-    usual_last = round(last * math.log(stack.levels.ratio, 0.75))
-    if stack.levels.design == "spliced" and last < level <= usual_last + 1 and usual_last > last:
-        warnings.warn(
-            f"{name} is {level}, but this model's last level is {last}, so that is used.", stacklevel=2
-        )
-        return last
-    require_range(name, level, lowest, last)
-    return level
+def extend(model: SinGAN, request: Extend, progress: ProgressSink) -> Result:
+    left, right, top, bottom = margins = request.left, request.right, request.top, request.bottom
+    if not any(margins):
+        raise InputError("There is nothing to add. Give --left, --right, --top or --bottom, in pixels.")
+    content = model.original(request.photo)
+    require_drawable((top + content.shape[1] + bottom, left + content.shape[2] + right))
+    picture = filling.extend(
+        model.stack, content.to(model.device), margins, generator_for(request.seed, "extend")
+    )
+    return Result(to_pil(picture), edited=True, is_exact=True)
 
 
-def inject(stack: Stack, picture: Tensor, level: int, random: torch.Generator, grain: float = 0) -> Tensor:
-    """Let the levels from `level` up redraw `picture`, which has the training size.
-
-    Generators grow texture from what is there, so flat paint needs `grain`, in units of the photo's own.
-    """
-    below = stack.levels.shrink(picture[None], level - 1)
-    if grain:
-        roughness = stack.levels.shrink(stack.photo, level - 1).mean(1).diff().abs().median()
-        below += grain * roughness * torch.randn(size_of(below), generator=random).to(below.device)
-    return stack.climb(stack.fresh_noise(stack.sizes, 1, random), stack.sizes, level, below)[0].clamp(-1, 1)
-
-
-def read_mask(mask: PictureLike, size: Size) -> Tensor:
-    """Booleans (1, *size): the light part of a picture, or the opaque part of one with transparency."""
-    colour, opacity = split_alpha(read_picture(mask))
-    values = opacity if opacity.min() < 0.5 else (colour.amax(0, keepdim=True) + 1) / 2
-    if values.max() == 0 or 0.5 > values.max() == values.min():
-        name = f" {mask}" if isinstance(mask, str | Path) else ""
-        raise InputError(f"The mask{name} is empty. Paint the changed area white on black.")
-    return F.adaptive_max_pool2d((values > values.max() / 2).float(), size) > 0
+def upscale(model: SinGAN, request: Upscale, progress: ProgressSink) -> Result:
+    scoring = {name: value for name, value in request.given().items() if name.startswith("backbone")}
+    if request.original is None and scoring:
+        raise InputError("--backbone is for scores, which need --original. Add that, or leave it out.")
+    if model.stack.levels_begun < 2:
+        raise InputError("This model has a single level, which adds no detail. Train at a larger --size.")
+    original = None if request.original is None else read_picture(request.original)
+    small, random = model.to_upscale(request.picture), generator_for(request.seed, "upscale")
+    size = round(request.factor * small.shape[1]), round(request.factor * small.shape[2])
+    require_drawable(size)
+    large = to_pil(operations.upscale(model.stack, small.to(model.device), size, request.detail, random))
+    scores = {} if original is None else model.evaluate_upscale(large, original, small, **scoring)
+    return Result(large, scores=scores, edited=True)
 
 
-def changed_area(picture: Tensor, photo: Tensor) -> Tensor:
-    """A mask of where `picture` is not the photo, beyond what saving and resizing do."""
-    mask = F.avg_pool2d((picture - photo).abs().amax(0, keepdim=True), 3, stride=1, padding=1) > 0.15
-    if not mask.any():
-        raise InputError(
-            "The picture is the same as the training photo. Change part of it, or give a --mask."
-        )
-    return mask
+def animate(model: SinGAN, request: Animate, progress: ProgressSink) -> Result:
+    model.require_reconstruction("an animation")
+    stack, detail = model.stack, model.detail_if(request.full_size, request.photo)
+    start_level = operations.existing_level(
+        stack, "start_level", request.start_level, 0, len(stack.sizes) - 1
+    )
+    random = generator_for(request.seed, "animate")
+    walk = operations.animate(stack, request.frames, request.amount, request.smoothness, start_level, random)
+    if detail or _draws_softly(model):
+        if start_level:
+            warnings.warn("Here only level 0 moves things, so with start_level little will.", stacklevel=2)
+        first = next(walk)
+        sharp = detail.photo if detail else first
+        walk = chain([sharp], (moved_like(sharp, first, frame) for frame in walk))
+    frames = map(to_pil, progress.track(walk, request.frames, "animating", "frame"))
+    return Result(frames, fps=request.fps, notes=request.notes())
 
 
-def blend_weight(mask: Tensor, radius: float, side: float | None = None) -> Tensor:
-    """The mask grown by a disc and blurred: in 0..1, and exactly 0 far from it.
-
-    Distances scale with `side`, by default the longer one.
-    """
-    scale = (side or max(size_of(mask))) / PAPER_SIZE
-    reach, sigma = max(1, round(radius * scale)), max(0.5, MASK_SIGMA * scale)
-    grown = mask.float()
-    for dy in range(-reach, reach + 1):  # the disc as rows, which keeps large radii cheap
-        half = math.isqrt(reach**2 - dy**2)
-        row = F.max_pool2d(mask.float(), (1, 2 * half + 1), stride=1, padding=(0, half))
-        grown = torch.maximum(
-            grown, F.pad(row, (0, 0, reach, reach))[:, reach + dy : reach + dy + mask.shape[1]]
-        )
-    taps = math.ceil(4 * sigma)
-    kernel = torch.exp(-0.5 * (torch.arange(-taps, taps + 1, device=mask.device) / sigma) ** 2)
-    blurred = F.pad(grown, (taps,) * 4, mode="replicate")
-    for shape in ((1, 1, -1, 1), (1, 1, 1, -1)):
-        blurred = F.conv2d(blurred, kernel.view(shape))
-    return blurred / blurred.max()
+def _draws_softly(model: SinGAN) -> bool:
+    """Spliced generators are sharp only on the photo's own cells, which an edit or a motion leaves."""
+    return model.spec.levels.design == "spliced"
 
 
-def in_palette_of(painting: Tensor, photo: Tensor, colours: int) -> Tensor:
-    """Each pixel as the nearest of the photo's main colours, found by k-means over whole pixels."""
-    pixels = photo.flatten(1).T[:: max(1, photo[0].numel() // 20_000)]
-    ranks = ((torch.arange(colours, device=pixels.device) + 0.5) * len(pixels) / colours).long()
-    palette = pixels[pixels.sum(1).argsort()[ranks]]  # starts spread from dark to light
-    for _ in range(30):
-        members = F.one_hot(torch.cdist(pixels, palette).argmin(1), colours).T.float()
-        counts = members.sum(1, keepdim=True)
-        palette = torch.where(counts > 0, members @ pixels / counts, palette)
-    return palette[torch.cdist(painting.flatten(1).T, palette).argmin(1)].T.reshape(painting.shape)
+def _redrawn(model: SinGAN, small: Tensor, request: Redraw, grain: float = 0) -> Tensor:
+    if request.level is not None and "strength" in request.given():
+        warnings.warn("level says where the picture enters, so strength has no effect.", stacklevel=2)
+    level = operations.entry_level(model.stack, request.strength, request.level)
+    random = generator_for(request.seed, "inject")
+    return operations.inject(model.stack, model.fit(small).to(model.device), level, random, grain).cpu()
 
 
-def recoloured(picture: Tensor, mask: Tensor, photo: Tensor, amount: float) -> Tensor:
-    """The masked object, moved as a whole towards the photo's nearest colours. The generators add texture,
-    but leave colour much as they find it."""
-    offset = (in_palette_of(picture, photo, PALETTE) - picture)[:, mask[0]].mean(1)
-    return picture + amount * mask * offset[:, None, None]
+def _area(model: SinGAN, small: Tensor, mask: PictureLike | None) -> Tensor:
+    if mask is None:
+        return operations.changed_area(small, model.small_photo("blending"))
+    return operations.read_mask(mask, size_of(small))
 
 
-def upscale(stack: Stack, picture: Tensor, size: Size, detail: float, random: torch.Generator) -> Tensor:
-    """Enlarge in steps of about the pyramid's ratio, letting the finest level add detail after each."""
-    finest, (height, width) = int(stack.levels_begun) - 1, size_of(picture)
-    factor = size[0] / height
-    count = max(1, round(math.log(factor) / -math.log(stack.levels.ratio)))
-    result = picture[None]
-    for step in range(1, count + 1):
-        grown = factor ** (step / count)
-        step_size = size if step == count else (round(height * grown), round(width * grown))
-        smooth = resize(result, step_size).clamp(-1, 1)
-        result = smooth.lerp(stack.refine(finest, smooth, stack.normal(finest, step_size, random)), detail)
-        # Back-projection: invented detail must shrink back to the picture that was given.
-        for _ in range(2):
-            result += resize(picture - resize(result, (height, width)), step_size)
-    return result[0].clamp(-1, 1)
+def _blended(model: SinGAN, redrawn: Tensor, area: Tensor, radius: float, detail: Detail | None) -> Tensor:
+    photo = detail.photo.cpu() if detail else model.small_photo("blending")
+    size = size_of(area)  # of a panorama, the spliced design keeps the rows and not the length
+    side = min(max(size), WIDEST_ASPECT * min(size)) if model.spec.levels.design == "spliced" else None
+    weight = resize(operations.blend_weight(area, radius, side), size_of(photo)).clamp(0, 1)
+    return torch.lerp(photo, redrawn, weight)
 
 
-def animate(
-    stack: Stack, frames: int, amount: float, smoothness: float, start_level: int, random: torch.Generator
-) -> Iterator[Tensor]:
-    """A random walk with momentum around the reconstruction's noise; `amount` scales the paper's."""
-    levels = range(len(stack.sizes))
-    offsets = [torch.zeros_like(stack.normal(n, stack.sizes[n], random)) for n in levels]  # from the anchors
-    velocities = [0.05 * stack.normal(n, stack.sizes[n], random) for n in levels]
-
-    # Finer levels draw texture from noise, so they get some that holds still.
-    anchors = [stack.normal(n, stack.sizes[n], random) for n in levels[1:]]
-
-    def noise(level: int) -> Tensor:
-        return amount * offsets[level] + anchors[level - 1] if level else stack.stirred(amount * offsets[0])
-
-    for _ in range(frames):
-        yield stack.climb(noise, stack.sizes)[0].clamp(-1, 1)
-        for n in levels[start_level:]:
-            push = smoothness * velocities[n] + (1 - smoothness) * stack.normal(n, stack.sizes[n], random)
-            moved = (1 - RETURN_RATE) * (offsets[n] + push)
-            offsets[n], velocities[n] = moved, moved - offsets[n]
+def _detailed(model: SinGAN, picture: Tensor, detail: Detail | None, seed: int) -> Tensor:
+    if detail is None and not _draws_softly(model):
+        return picture
+    detail = detail or Detail(model.stack.photo[0], model.stack.sizes[-1])
+    return detail.added_to(picture.to(model.device), detail.size, generator_for(seed, "detail")).cpu()

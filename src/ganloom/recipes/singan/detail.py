@@ -10,9 +10,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ganloom.media.resize import NO_WRAP, Wrap, resize, size_of
+from ganloom.progress import current_sink
 from ganloom.recipes.singan.patches import PATCH, Canvas, Source
 from ganloom.recipes.singan.pyramid import Size
-from ganloom.report.terminal import ticking
 
 FIRST_AREA = 70**2  # pixels of the photo, at most, at the scale that is searched exhaustively
 GUIDED_REACHES, REACHES = (4, 2, 1, 1), (2, 1)  # per round of the search, with and beyond the guide
@@ -59,7 +59,7 @@ class Detail:
         )
         passes = [HOLE_PASSES if around and level < self.guided else 1 for level in range(len(canvases))]
         picture, tiles = guide, sum(n * canvas.tiles for n, canvas in zip(passes, canvases, strict=True))
-        with ticking(tiles, "adding detail", "tile") as tick:
+        with current_sink().task(tiles, "adding detail", "tile") as tick:
             for level, (canvas, (known, hole)) in enumerate(zip(canvases, given, strict=True)):
                 picture = resize(picture, canvas.size, wrap=wrap)
                 if 0 < level < self.guided:

@@ -52,8 +52,8 @@ def extend(stack: Stack, photo: Tensor, margins: Margins, random: torch.Generato
     whole = [cell * math.ceil(margin / cell) for margin in small]
     mirrored = [MIRRORED_CELLS * cell * (margin > 0) for margin in margins]
 
-    guess = _mirrored(resize(photo, trained), whole)
-    kept = _mirrored(resize(photo, trained), mirrored)
+    shrunk = resize(photo, trained)
+    guess, kept = _mirrored(shrunk, whole), _mirrored(shrunk, mirrored)
     hole = _hole_around(kept, [drawn - part for drawn, part in zip(whole, mirrored, strict=True)])
     guide = _completed(stack, guess, hole, seams.describe(guess[None], stack.levels), MIRROR_GUESS, random)
     guide = F.pad(guide, [wanted - drawn for wanted, drawn in zip(small, whole, strict=True)])

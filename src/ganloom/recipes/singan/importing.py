@@ -9,7 +9,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ganloom.engine.model import load_whole, under
 from ganloom.errors import InputError
 from ganloom.media.pictures import PictureLike, opaque, read_picture
 from ganloom.media.resize import resize, size_of
@@ -18,6 +17,7 @@ from ganloom.recipes.singan.model import SinGAN
 from ganloom.recipes.singan.networks import pad, unpad
 from ganloom.recipes.singan.pyramid import Levels, Size
 from ganloom.recipes.singan.stack import Spec
+from ganloom.weights import load_strict, strip_prefix
 
 _OFFICIAL_NAMES = {"head": "0", "body.block1": "1", "body.block2": "2", "body.block3": "3", "tail": "4"}
 _OFFICIAL_CLASSES = (
@@ -32,7 +32,7 @@ _OFFICIAL_CLASSES = (
 ASSUMED_NOISE_SCALE = 0.05  # for a reference checkpoint without its photo
 
 
-def import_singan(path: Path, data: PictureLike | None = None) -> SinGAN:
+def import_singan(path: Path, data: PictureLike | None = None) -> tuple[SinGAN, dict[str, Tensor]]:
     """`path` is an official model folder or a reference checkpoint; `data` is the latter's photo."""
     if not path.exists():
         raise InputError(f"{path} does not exist. Give an official model's folder, or a model_<k>.ckpt.")
@@ -41,7 +41,7 @@ def import_singan(path: Path, data: PictureLike | None = None) -> SinGAN:
     if path.is_dir() and data is not None:
         raise InputError(f"{path} is an official folder, which holds its own photo. Drop --data.")
     try:
-        return _from_official(path) if path.is_dir() else _from_reference(path, data)
+        return _from_official(path) if path.is_dir() else _from_reference(path, data), {}
     except InputError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
@@ -107,7 +107,7 @@ def _from_reference(file: Path, data: PictureLike | None) -> SinGAN:
     count = min(int(checkpoint["stage"]), len(stored))  # level `stage` was added but never trained
     if count == 0:
         raise InputError(f"{file} was saved before any level had trained. Give a later checkpoint.")
-    generators = [under(f"sub_generators.{level}.", weights) for level in range(count)]
+    generators = [strip_prefix(f"sub_generators.{level}.", weights) for level in range(count)]
     sides = [int(25 * (4 / 3) ** level) for level in range(count)]
     spec = Spec(
         levels=Levels(design="reference", sizes=[(side, side) for side in sides], ratio=0.75),
@@ -137,7 +137,7 @@ def _from_reference(file: Path, data: PictureLike | None) -> SinGAN:
 def _load_generators(model: SinGAN, generators: list[dict[str, Tensor]], source: Path) -> None:
     for level, weights in enumerate(generators):
         try:
-            load_whole(model.stack.generator(level), weights)
+            load_strict(model.stack.generator(level), weights)
         except InputError as error:
             raise InputError(
                 f"Level {level} of {source} is not the published network: {error}. "

@@ -1,12 +1,10 @@
-"""The losses and updates of one level."""
+"""The losses of one level."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ganloom.engine.recipe import Batch, Phase, Progress
-from ganloom.engine.schedules import Decay
-from ganloom.nets.muon import adam_or_muon
+from ganloom.engine.recipe import Batch, Progress
 from ganloom.recipes.singan.crops import Crops, CropSource, PairSource
 from ganloom.recipes.singan.losses import ADVERSARIAL
 from ganloom.recipes.singan.networks import Critic, unpad
@@ -14,15 +12,9 @@ from ganloom.recipes.singan.settings import SinGANSettings
 from ganloom.recipes.singan.spliced import SplicedStack
 from ganloom.recipes.singan.stack import Stack
 
-SCHEDULES = {
-    "linear": Decay("linear", start=0.5, floor=0.02, warmup_steps=20),
-    "step": Decay("step", start=0.8, floor=0.1),
-    "constant": Decay("constant"),
-}
-
 
 class LevelTraining:
-    """The critic's side, and both optimisers. A subclass supplies the generator's loss."""
+    """The critic's side. A subclass supplies the generator's loss."""
 
     reconstruction_share = 1.0  # of the weight that is usual for the kind of loss
 
@@ -42,7 +34,7 @@ class LevelTraining:
         raise NotImplementedError
 
     def critic_inputs(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        return batch.take("real"), batch.take("fake")
+        return batch.stashed("real"), batch.stashed("fake")
 
     def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
         real, fake = self.critic_inputs(batch)
@@ -52,36 +44,17 @@ class LevelTraining:
             real_scores, fake_scores = self.critic(torch.cat([real, fake])).float().chunk(2)
         batch.report_scores(real_scores, fake_scores)
         terms = {"adversarial": self.adversarial.critic(real_scores, fake_scores)}
-        if self._has_penalty(batch.progress):
+        if self.has_penalty(batch.progress):
             blend = torch.lerp(fake, real, batch.rand(1, 1, 1))
             weight = self.settings.loss.penalty_every * self.penalty_weight
             terms["penalty"] = weight * self.adversarial.penalty(self.critic, real, blend)
         return terms
 
-    def _has_penalty(self, progress: Progress) -> bool:
+    def has_penalty(self, progress: Progress) -> bool:
         return self.penalty_weight > 0 and progress.step % self.settings.loss.penalty_every == 0
 
     def _refine(self, coarse: Tensor, noise: Tensor) -> Tensor:
         return unpad(coarse, self.border) + self.generator(coarse + noise)
-
-    def phases(self) -> list[Phase]:
-        optim = self.settings.optim
-        phases = [
-            Phase(
-                name,
-                adam_or_muon(network.parameters(), optim.rate, (optim.beta1, optim.beta2), muon_rate, 0.8),
-                loss,
-                repeats=optim.repeats,
-                schedule=SCHEDULES[optim.schedule],
-                eager=not optim.bank,  # each step then draws its layouts on the CPU
-                variant=self._has_penalty,
-            )
-            for name, network, loss, muon_rate in (
-                ("generator", self.generator, self.generator_loss, optim.muon_rate),
-                ("critic", self.critic, self.critic_loss, 0),
-            )
-        ]
-        return phases[::-1] if self.design == "official" else phases
 
 
 class SplicedTraining(LevelTraining):
@@ -101,8 +74,8 @@ class SplicedTraining(LevelTraining):
     def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
         pairs = self.source.draw(batch)
         fake = self._refine(pairs.coarse, self.noise_scale * pairs.noise)
-        batch.leave("real", pairs.real)
-        batch.leave("fake", fake)
+        batch.stash("real", pairs.real)
+        batch.stash("fake", fake)
         error = fake - pairs.target
         # Only brightness is left to the critic, which is slow to notice speckles of colour.
         misses = error.square() - (1 - pairs.weight) * error.mean(1, keepdim=True).square()
@@ -134,7 +107,7 @@ class NoiseTraining(LevelTraining):
             self._reuse(batch) if self.design == "official" else self._keep(batch, self.source.draw(batch))
         )
         fake, reconstruction = self._generate(batch, crops)
-        batch.leave("fake", fake)
+        batch.stash("fake", fake)
         return {
             "adversarial": self.adversarial.generator(self.critic(fake).float()),
             "reconstruction": self.mse_weight * F.mse_loss(reconstruction, crops.real),
@@ -145,10 +118,10 @@ class NoiseTraining(LevelTraining):
             return super().critic_inputs(batch)
         if self.design == "official":
             crops = self.source.draw(batch)
-            crops = self._keep(batch, crops._replace(noise=batch.take("noise", otherwise=crops.noise)))
+            crops = self._keep(batch, crops._replace(noise=batch.stashed("noise", default=crops.noise)))
         else:
             crops = self._reuse(batch)
-        scale = batch.take("noise_scale", otherwise=self.noise_scale)
+        scale = batch.stashed("noise_scale", default=self.noise_scale)
         return crops.real, self._refine(crops.coarse, scale * crops.noise)
 
     def _generate(self, batch: Batch, crops: Crops) -> tuple[Tensor, Tensor]:
@@ -162,16 +135,16 @@ class NoiseTraining(LevelTraining):
         scale = self.noise_scale
         if self.noise_follows_error:
             scale = self.settings.model.noise * F.mse_loss(reconstruction, crops.real).clamp(min=1e-12).sqrt()
-            batch.leave("noise_scale", scale)
+            batch.stash("noise_scale", scale)
             batch.report("noise_scale", scale)
         return self._refine(crops.coarse, scale * crops.noise), reconstruction
 
     @staticmethod
     def _keep(batch: Batch, crops: Crops) -> Crops:
         for name, crop in crops._asdict().items():
-            batch.leave(name, crop)
+            batch.stash(name, crop)
         return crops
 
     @staticmethod
     def _reuse(batch: Batch) -> Crops:
-        return Crops(*map(batch.take, Crops._fields))
+        return Crops(*map(batch.stashed, Crops._fields))

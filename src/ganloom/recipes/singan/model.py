@@ -1,171 +1,155 @@
-"""A trained SinGAN: a sampler, with the applications that change a picture."""
+"""A trained SinGAN's samples, applications and export."""
 
-import warnings
+import math
 from collections.abc import Iterator
-from itertools import chain
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
 from ganloom.errors import InputError, require_range
+from ganloom.hub import DEFAULT_MAPS
 from ganloom.media.pictures import (
     PictureLike,
-    as_saved,
+    contact_sheet,
     opaque,
     read_picture,
-    to_pil,
 )
-from ganloom.media.resize import resize, size_of
-from ganloom.metrics.single_picture import perceptual_distance, psnr
-from ganloom.nets.backbones import DEFAULT_MAPS, optional_maps
+from ganloom.media.resize import NO_WRAP, Wrap, resize, scaled_to, size_of
+from ganloom.metrics.single_picture import score_enlargement
+from ganloom.model import Model
+from ganloom.nets.backbones import optional_maps
 from ganloom.randomness import generator_for
-from ganloom.recipes.singan import applications, filling
+from ganloom.recipes.singan import operations, tools
 from ganloom.recipes.singan.detail import Detail
-from ganloom.recipes.singan.flow import moved_like
-from ganloom.recipes.singan.pyramid import WIDEST_ASPECT
-from ganloom.recipes.singan.sampling import Sampler, require_drawable
-from ganloom.report.terminal import with_progress
+from ganloom.recipes.singan.pyramid import Size
+from ganloom.recipes.singan.spliced import SplicedStack
+from ganloom.recipes.singan.stack import Spec, Stack
+from ganloom.recipes.singan.tools import Tiling
 
-LARGEST_HOLE = 0.9  # of a picture
+MOST_PIXELS = 2**27  # of one output; about 10 GB while it is drawn
+EXPORTED_LAYOUTS = 256
+OTHER_PHOTO = 0.08  # a mean difference in −1..1, far above what resizing and saving do
+
+WRAPS = {False: NO_WRAP, True: (True, True), "both": (True, True), "x": (False, True), "y": (True, False)}
 
 
-class SinGAN(Sampler):
-    def harmonize(
+class SinGAN(Model):
+    spec_type = Spec
+    spec: Spec
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        self.stack = (SplicedStack if spec.levels.design == "spliced" else Stack)(spec)
+
+    def stream(self, count: int = 1, seed: int = 0, **options: Any) -> Iterator[Tensor]:
+        if options.get("full_size"):  # the photo is read once for all
+            options["photo"] = self._detail(options.get("photo"))
+        return super().stream(count, seed, **options)
+
+    def draw(
         self,
-        picture: PictureLike,
-        mask: PictureLike | None = None,
+        random: torch.Generator,
         *,
-        strength: float = 0.4,
-        level: int | None = None,
-        recolour: float = 0.6,
-        seed: int = 0,
+        size: int | None = None,
+        width: int | None = None,
+        height: int | None = None,
+        variety: float | None = None,
+        start_level: int = 0,
+        reconstruction: bool = False,
         full_size: bool = False,
-        photo: PictureLike | None = None,
-    ) -> Image.Image:
-        """Give an object pasted on the photo the photo's colours and texture.
+        photo: PictureLike | Detail | None = None,
+        tileable: Tiling | bool = False,
+    ) -> Tensor:
+        """A larger canvas holds more of the scene at the same scale; `size` is its longer side.
 
-        `mask` is white on the object; by default it is wherever `picture` differs from the photo.
-        `strength` runs from a light touch at 0 to a free redrawing at 1; `level` sets it exactly.
-        `recolour` is how far the object's colour moves to the photo's nearest.
-        With `full_size` the result has the size of `photo`, by default the run's own.
+        That scale is the training one, or with `full_size` that of `photo`, by default the run's own.
+        Levels below `start_level` repeat the photo, so only finer detail varies.
         """
-        require_range("recolour", recolour, 0, 1)
-        detail, area = self._detail_if(full_size, photo), self._area(picture, mask)
-        tinted = applications.recoloured(self._fit(picture), area, self._photo("harmonizing"), recolour)
-        redrawn = self._redrawn(tinted, strength, level, seed)
-        if detail:  # the photo has no patches of a foreign object, so that keeps much of its own detail
-            own = self._fit(picture, detail.size) + resize(redrawn - self._fit(picture), detail.size)
-            redrawn = own.lerp(self._detailed(redrawn, detail, seed), applications.BORROWED_DETAIL)
-        return self._blended(redrawn, area, applications.HARMONIZE_RADIUS, detail)
-
-    def edit(
-        self,
-        picture: PictureLike,
-        mask: PictureLike | None = None,
-        *,
-        strength: float = 0.6,
-        level: int | None = None,
-        blend: bool = True,
-        seed: int = 0,
-        full_size: bool = False,
-        photo: PictureLike | None = None,
-    ) -> Image.Image:
-        """Heal a rough edit of the photo, such as a part that was copied elsewhere. See `harmonize`.
-
-        Without `blend` the whole redrawn picture is returned, and no mask is used.
-        """
-        if mask is not None and not blend:
-            raise InputError("A mask has no effect without blending. Leave out one of the two.")
-        detail, area = self._detail_if(full_size, photo), self._area(picture, mask) if blend else None
-        redrawn = self._detailed(self._redrawn(picture, strength, level, seed), detail, seed)
+        if tileable not in WRAPS:
+            raise InputError(f"tileable is {tileable!r}, but must be both, x or y.")
+        wrap, detail = WRAPS[tileable], self.detail_if(full_size, photo)
+        canvas = _canvas(detail.size if detail else self.stack.sizes[-1], size, width, height)
+        if not reconstruction:
+            picture = self._generated(
+                detail.guide_size(canvas) if detail else canvas, variety, start_level, wrap, random
+            )
+        elif (size, width, height, variety, start_level, any(wrap)) == (None, None, None, None, 0, False):
+            picture = self.reconstruction()
+        else:
+            raise InputError("The reconstruction has one size and no noise. Give it no other option.")
         return (
-            to_pil(redrawn)
-            if area is None
-            else self._blended(redrawn, area, applications.EDIT_RADIUS, detail)
+            detail.added_to(picture.to(self.device).clamp(-1, 1), canvas, random, wrap) if detail else picture
         )
 
-    def paint(
-        self,
-        picture: PictureLike,
-        *,
-        strength: float = 1.0,
-        level: int | None = None,
-        colours: int = applications.PALETTE,
-        grain: float = 0.7,
-        seed: int = 0,
-        full_size: bool = False,
-        photo: PictureLike | None = None,
-    ) -> Image.Image:
-        """Turn a rough painting into a picture like the photo.
+    def _generated(
+        self, canvas: Size, variety: float | None, start_level: int, wrap: Wrap, random: torch.Generator
+    ) -> Tensor:
+        if start_level and (variety is not None or any(wrap)):
+            option = "tileable" if any(wrap) else "variety"
+            raise InputError(f"{option} changes the layout, which start_level keeps. Give only one of them.")
+        stack = self.stack
+        variety = self.spec.variety if variety is None else variety
+        require_range("variety", variety, 0, 1)
+        start_level = operations.existing_level(stack, "start_level", start_level, 0, len(stack.sizes) - 1)
+        if variety < 1 or start_level:
+            self.require_reconstruction("variety below 1 or start_level")
+        require_drawable(canvas)
+        sizes, below = stack.levels.stretched_to(canvas, wrap), None
+        if start_level:
+            photo_layout = stack.climb(stack.reconstruction_noise, stack.sizes[:start_level])
+            below = resize(photo_layout, sizes[start_level - 1])
+        noise = stack.fresh_noise(sizes, variety, random, wrap=wrap)
+        return resize(stack.climb(noise, sizes, start_level, below, wrap)[0], canvas, wrap=wrap)
 
-        It is first mapped to that many of the photo's main `colours`; 0 keeps its own.
-        `grain` roughens flat areas, which become textured.
-        """
-        require_range("colours", colours, 0, 256)
-        require_range("grain", grain, 0, 10)
-        detail, painting = self._detail_if(full_size, photo), self._fit(picture)
-        if grain:
-            self._photo("grain above 0")
-        if colours:
-            painting = applications.in_palette_of(painting, self._photo("painting in its colours"), colours)
-        return to_pil(self._detailed(self._redrawn(painting, strength, level, seed, grain), detail, seed))
+    def reconstruction(self) -> Tensor:
+        """The model's copy of its photo, (channels, height, width)."""
+        self.require_reconstruction("the reconstruction")
+        return self.stack.climb(self.stack.reconstruction_noise, self.stack.sizes)[0].clamp(-1, 1).cpu()
 
-    def inpaint(self, picture: PictureLike, mask: PictureLike, *, seed: int = 0) -> Image.Image:
-        """Remove what is under the white of `mask`. Every other pixel of `picture` stays as it is."""
-        content = read_picture(picture)
-        hole = applications.read_mask(mask, size_of(content))
-        if hole.float().mean() > LARGEST_HOLE:
-            raise InputError(
-                f"The mask covers {hole.float().mean():.0%} of the picture, and the limit is "
-                f"{LARGEST_HOLE:.0%}. Paint what is to go white, on black."
-            )
-        require_drawable(size_of(content))
-        random = generator_for(seed, "inpaint")
-        return to_pil(filling.inpaint(self.stack, content.to(self.device), hole.to(self.device), random))
+    def caveats(self) -> list[str]:
+        begun, levels = int(self.stack.levels_begun), len(self.stack.sizes)
+        return [f"only {begun} of its {levels} levels have trained, so results are soft."] * (begun < levels)
 
-    def extend(
-        self,
-        *,
-        left: int = 0,
-        right: int = 0,
-        top: int = 0,
-        bottom: int = 0,
-        photo: PictureLike | None = None,
-        seed: int = 0,
-    ) -> Image.Image:
-        """Grow `photo`, by default the run's own, by that many pixels. Its own pixels stay as they are."""
-        for name, margin in (("left", left), ("right", right), ("top", top), ("bottom", bottom)):
-            require_range(name, margin, 0)
-        if not (left or right or top or bottom):
-            raise InputError("There is nothing to add. Give --left, --right, --top or --bottom, in pixels.")
-        content = self._original(photo)
-        require_drawable((top + content.shape[1] + bottom, left + content.shape[2] + right))
-        random = generator_for(seed, "extend")
-        return to_pil(filling.extend(self.stack, content.to(self.device), (left, right, top, bottom), random))
+    def preview(self) -> dict[str, Tensor]:
+        is_large = self.stack.photo[0, 0].numel() > 400**2
+        previews = {"samples": contact_sheet(self.generate(4 if is_large else 9))}
+        return previews | ({"reconstruction": self.reconstruction()} if self.spec.has_reconstruction else {})
 
-    def upscale(
-        self, picture: PictureLike | None = None, *, factor: float = 4, detail: float = 0.4, seed: int = 0
-    ) -> Image.Image:
-        """Enlarge `picture`, by default the photo as it was trained on, with texture learned from the photo.
+    def evaluate(self, data: PictureLike | None = None, **options: Any) -> dict[str, Any]:
+        """Score samples against `data`, or else the photo. `options` are the command's flags."""
+        return tools.EVALUATE(self, data=data, **options).scores
 
-        `detail` runs from plain sharpening at 0 to all that the generator adds at 1.
-        """
-        require_range("detail", detail, 0, 1)
-        if not 1 < factor <= 16:
-            raise InputError(f"factor is {factor}, but must be above 1 and at most 16.")
-        if self.stack.levels_begun < 2:
-            raise InputError("This model has a single level, which adds no detail. Train at a larger --size.")
-        small = self._small(picture)
-        size = round(factor * small.shape[1]), round(factor * small.shape[2])
-        require_drawable(size)
-        return to_pil(
-            applications.upscale(
-                self.stack, small.to(self.device), size, detail, generator_for(seed, "upscale")
-            )
-        )
+    # The `options` of each application are the flags of its command.
+
+    def harmonize(self, picture: PictureLike, mask: PictureLike | None = None, **options: Any) -> Image.Image:
+        return tools.HARMONIZE(self, picture=picture, mask=mask, **options).content
+
+    def edit(self, picture: PictureLike, mask: PictureLike | None = None, **options: Any) -> Image.Image:
+        return tools.EDIT(self, picture=picture, mask=mask, **options).content
+
+    def paint(self, picture: PictureLike, **options: Any) -> Image.Image:
+        return tools.PAINT(self, picture=picture, **options).content
+
+    def inpaint(self, picture: PictureLike, mask: PictureLike, **options: Any) -> Image.Image:
+        return tools.INPAINT(self, picture=picture, mask=mask, **options).content
+
+    def extend(self, **options: Any) -> Image.Image:
+        return tools.EXTEND(self, **options).content
+
+    def upscale(self, picture: PictureLike | None = None, **options: Any) -> Image.Image:
+        return tools.UPSCALE(self, picture=picture, **options).content
+
+    def animation(self, **options: Any) -> Iterator[Image.Image]:
+        """The frames of `animate`, one at a time."""
+        return tools.ANIMATE(self, **options).content
+
+    def animate(self, **options: Any) -> list[Image.Image]:
+        return list(self.animation(**options))
 
     def evaluate_upscale(
         self,
@@ -177,90 +161,113 @@ class SinGAN(Sampler):
         backbone_weights: str | Path | None = None,
     ) -> dict[str, Any]:
         """Compare `result`, and a bicubic enlargement of the same `picture`, with the held-out `original`."""
-        ours = opaque(read_picture(result), self.spec.channels)
-        truth = opaque(read_picture(original), self.spec.channels)
-        height_share, width_share = (
-            theirs / side for theirs, side in zip(size_of(truth), size_of(ours), strict=True)
+        ours, truth = (opaque(read_picture(large), self.spec.channels) for large in (result, original))
+        features = optional_maps(backbone, backbone_weights, 3, self.device)
+        return score_enlargement(ours, self.to_upscale(picture), truth, features) | {"backbone": backbone}
+
+    def inputs_for_export(self, count: int) -> dict[str, Tensor]:
+        stack, _ = self.stack, self.exported_layouts  # drawn here, since a graph cannot
+        noise = {f"noise_{n}": stack.normal(n, size, None, count) for n, size in enumerate(stack.sizes)}
+        return noise | {"layout": torch.randint(EXPORTED_LAYOUTS, (count,))}
+
+    @cached_property
+    def exported_layouts(self) -> Tensor:
+        self.exported_levels = int(self.stack.levels_begun)
+        return self.stack.rearranged(
+            self.stack.sizes[0], self.spec.variety, generator_for("export"), EXPORTED_LAYOUTS
         )
-        if min(height_share, width_share) < 0.97 or abs(height_share / width_share - 1) > 0.03:
-            raise InputError(
-                f"The original is {truth.shape[2]}×{truth.shape[1]}, so it cannot judge a result of "
-                f"{ours.shape[2]}×{ours.shape[1]}. Give a larger one of that shape, or lower the factor."
+
+    def forward_for_export(self, layout: Tensor, **noise: Tensor) -> dict[str, Tensor]:
+        """As `Stack.climb`, at the training size, without tiles or work in place."""
+        stack = self.stack
+        first = stack.blend(self.exported_layouts[layout], noise["noise_0"], self.spec.variety)
+        pictures, level_noise = stack.first_input(first)
+        for level, size in enumerate(stack.sizes):
+            if level:
+                pictures, level_noise = stack.levels.enlarge(pictures, size), noise[f"noise_{level}"]
+            if level < self.exported_levels:
+                scaled = 0 if level_noise is None else stack.noise_scales[level] * stack.bordered(level_noise)
+                pictures = pictures + stack.generator(level)(stack.padded(pictures) + scaled)
+        return {"pictures": pictures.clamp(-1, 1)}
+
+    def detail_if(self, full_size: bool, photo: PictureLike | Detail | None) -> Detail | None:
+        if photo is not None and not full_size:
+            raise InputError("--photo is used only with --full-size. Add that, or leave the photo out.")
+        return self._detail(photo) if full_size else None
+
+    def _detail(self, photo: PictureLike | Detail | None) -> Detail:
+        if isinstance(photo, Detail):
+            return photo
+        original = opaque(self.original(photo), self.spec.channels)
+        return Detail(original.to(self.device), self.stack.sizes[-1])
+
+    def original(self, photo: PictureLike | None) -> Tensor:
+        """The training photo at its own size, or another copy of it."""
+        if photo is None and not (self.training_data and self.training_data.is_file()):
+            where = (
+                f"is no longer at {self.training_data}" if self.training_data else "is not in a model file"
             )
-        truth = resize(truth, size_of(ours)).clamp(-1, 1)
-        candidates = {"": ours, "bicubic_": as_saved(resize(self._small(picture), size_of(ours)))}
-        scores = {f"{name}psnr": psnr(candidate, truth) for name, candidate in candidates.items()}
-        if features := optional_maps(backbone, backbone_weights, 3, self.device):
-            for name, candidate in candidates.items():
-                scores[f"{name}perceptual_distance"] = perceptual_distance(candidate, truth, features)
-        return {**scores, "backbone": backbone}
-
-    def animate(self, **options: Any) -> list[Image.Image]:
-        """All the frames of `animation`."""
-        return list(self.animation(**options))
-
-    def animation(
-        self,
-        *,
-        frames: int = 100,
-        amount: float = 1.0,
-        smoothness: float = 0.9,
-        start_level: int = 0,
-        seed: int = 0,
-        full_size: bool = False,
-        photo: PictureLike | None = None,
-    ) -> Iterator[Image.Image]:
-        """Frames in which the photo stirs, one at a time. Levels below `start_level` stay still."""
-        self._require_reconstruction("an animation")
-        require_range("frames", frames, 2)
-        require_range("amount", amount, 0, 10)
-        require_range("smoothness", smoothness, 0, 0.99)
-        last, detail = len(self.stack.sizes) - 1, self._detail_if(full_size, photo)
-        start_level = applications.existing_level(self.stack, "start_level", start_level, 0, last)
-        walk = applications.animate(
-            self.stack, frames, amount, smoothness, start_level, generator_for(seed, "animate")
-        )
-        if detail or self._draws_softly:
-            if start_level:
-                warnings.warn(
-                    "Here only level 0 moves things, so with start_level little will.", stacklevel=2
+            raise InputError(f"The full-size photo {where}. Give it with --photo.")
+        photo = self.training_data if photo is None else photo
+        assert photo is not None
+        original = read_picture(photo)
+        require_drawable(size_of(original))
+        if self.spec.has_photo:
+            ours, theirs = (
+                F.adaptive_avg_pool2d(opaque(x, 1), 16) for x in (self.small_photo("a check"), original)
+            )
+            (rows, columns), (height, width) = self.stack.sizes[-1], size_of(original)
+            is_squashed = not math.isclose(
+                rows * width, columns * height, rel_tol=0.02 + 1 / min(rows, columns, height, width)
+            )
+            is_other = (ours - theirs).abs().mean() > OTHER_PHOTO
+            if is_other or (
+                is_squashed and self.spec.levels.design != "reference"
+            ):  # which trains on squares
+                name = photo if isinstance(photo, str | Path) else "That picture"
+                raise InputError(
+                    f"{name} is not the photo that this model learned. Give that one as --photo."
                 )
-            first = next(walk)
-            sharp = detail.photo if detail else first
-            walk = chain([sharp], (moved_like(sharp, first, frame) for frame in walk))
-        return map(to_pil, with_progress(walk, frames, "animating", "frame"))
+        return original
 
-    @property
-    def _draws_softly(self) -> bool:
-        """Spliced generators are sharp only on the photo's own cells, which an edit or a motion leaves."""
-        return self.spec.levels.design == "spliced"
+    def fit(self, picture: PictureLike, size: Size | None = None) -> Tensor:
+        """By default at the training size. In the model's colours, on the CPU."""
+        content = opaque(read_picture(picture), self.spec.channels)
+        return resize(content, size or self.stack.sizes[-1]).clamp(-1, 1)
 
-    def _redrawn(
-        self, picture: PictureLike, strength: float, level: int | None, seed: int, grain: float = 0
-    ) -> Tensor:
-        level = applications.entry_level(self.stack, strength, level)
-        fitted = self._fit(picture).to(self.device)
-        return applications.inject(self.stack, fitted, level, generator_for(seed, "inject"), grain).cpu()
+    def to_upscale(self, picture: PictureLike | None) -> Tensor:
+        return (
+            self.small_photo("upscaling it")
+            if picture is None
+            else opaque(read_picture(picture), self.spec.channels)
+        )
 
-    def _area(self, picture: PictureLike, mask: PictureLike | None) -> Tensor:
-        if mask is None:
-            return applications.changed_area(self._fit(picture), self._photo("blending"))
-        return applications.read_mask(mask, self.stack.sizes[-1])
+    def small_photo(self, purpose: str) -> Tensor:
+        if not self.spec.has_photo:
+            raise InputError(
+                f"This model was imported without its photo, which {purpose} needs. Import it with --data."
+            )
+        return self.stack.photo[0].cpu()
 
-    def _blended(self, redrawn: Tensor, area: Tensor, radius: float, detail: Detail | None) -> Image.Image:
-        photo = detail.photo.cpu() if detail else self._photo("blending")
-        size = size_of(area)  # of a panorama, the spliced design keeps the rows and not the length
-        side = min(max(size), WIDEST_ASPECT * min(size)) if self.spec.levels.design == "spliced" else None
-        weight = resize(applications.blend_weight(area, radius, side), size_of(photo)).clamp(0, 1)
-        return to_pil(torch.lerp(photo, redrawn, weight))
+    def require_reconstruction(self, purpose: str) -> None:
+        if not self.spec.has_reconstruction:
+            raise InputError(
+                f"The reference trainer's checkpoints lack the fixed noise that {purpose} needs. "
+                "Train on the photo with --preset reference --init-from this model."
+            )
 
-    def _detailed(self, picture: Tensor, detail: Detail | None, seed: int) -> Tensor:
-        if detail is None and not self._draws_softly:
-            return picture
-        detail = detail or Detail(self.stack.photo[0], self.stack.sizes[-1])
-        return detail.added_to(picture.to(self.device), detail.size, generator_for(seed, "detail")).cpu()
 
-    def _small(self, picture: PictureLike | None) -> Tensor:
-        if picture is None:
-            return self._photo("upscaling it")
-        return opaque(read_picture(picture), self.spec.channels)
+def _canvas(usual: Size, size: int | None, width: int | None, height: int | None) -> Size:
+    for name, side in (("size", size), ("width", width), ("height", height)):
+        if side is not None:
+            require_range(name, side, 1)
+    if size and (width or height):
+        raise InputError("size and width or height both set the canvas. Give one or the other.")
+    canvas = scaled_to(usual, size) if size else (height or usual[0], width or usual[1])
+    require_drawable(canvas)
+    return canvas
+
+
+def require_drawable(size: Size) -> None:
+    if size[0] * size[1] > MOST_PIXELS:
+        raise InputError(f"{size[1]}×{size[0]} is past the limit of {MOST_PIXELS:,} pixels. Ask for less.")

@@ -4,6 +4,7 @@ import copy
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,24 +12,27 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ganloom.engine.health import Remedies, Vitals
-from ganloom.engine.model import Model, load_whole, under
-from ganloom.engine.recipe import Data, Phase, Progress, Recipe, Stage
+from ganloom.data.base import Data
+from ganloom.engine.health import Advice, Diagnostics
+from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
+from ganloom.engine.schedules import named_schedule
 from ganloom.errors import InputError
-from ganloom.media.pictures import PictureLike, opaque, read_picture, to_bytes
+from ganloom.media.pictures import opaque, read_picture, to_bytes
 from ganloom.media.resize import resize
 from ganloom.metrics.single_picture import PATCH, diversity, rmse
-from ganloom.nets.ema import update_average
+from ganloom.model import Model
+from ganloom.optim.ema import EMA
+from ganloom.optim.muon import adam_or_muon
 from ganloom.randomness import generator_for
 from ganloom.recipes.singan.importing import import_singan
 from ganloom.recipes.singan.level import NoiseTraining, SplicedTraining
-from ganloom.recipes.singan.model import SinGAN
+from ganloom.recipes.singan.model import MOST_PIXELS, SinGAN
 from ganloom.recipes.singan.networks import Critic, width_at
 from ganloom.recipes.singan.pyramid import Levels
-from ganloom.recipes.singan.sampling import MOST_PIXELS
 from ganloom.recipes.singan.settings import SinGANSettings
 from ganloom.recipes.singan.spliced import SplicedStack
 from ganloom.recipes.singan.stack import Spec
+from ganloom.weights import load_strict, strip_prefix
 
 CRITIC_WIDTHS = {"spliced": 0.5, "fast": 1.5}  # over the generator's
 LEAST_STEPS = 100  # with fewer, a level adds more clutter than detail. Whole pictures teach more per step.
@@ -45,8 +49,10 @@ class SinGANRecipe(Recipe):
 
     settings_type = SinGANSettings
     model_type = SinGAN
-    remedies = Remedies(
-        divergence="a lower --optim.rate",
+    import_model = staticmethod(import_singan)
+    learns_from = "picture"
+    advice = Advice(
+        divergence="a lower --optim.lr",
         critic_won="a larger --loss.penalty",
         response="a larger --model.noise and --model.variety, or a lower --loss.reconstruction",
     )
@@ -126,12 +132,12 @@ class SinGANRecipe(Recipe):
         design, width = self.settings.model.design, self.settings.model.width
         if width_at(stage, width, design) == width_at(stage - 1, width, design):
             if not has_generator:
-                load_whole(stack.generator(stage), stack.generator(stage - 1).state_dict())
+                load_strict(stack.generator(stage), stack.generator(stage - 1).state_dict())
                 if stage == 1 and design in ("spliced", "fast"):  # level 0 has another job than adding detail
                     stack.generator(stage).quieten(0.1)
-                load_whole(self.generators[stage], stack.generator(stage).state_dict())
+                load_strict(self.generators[stage], stack.generator(stage).state_dict())
             if not has_critic:
-                load_whole(self.critics[stage], self.critics[stage - 1].state_dict())
+                load_strict(self.critics[stage], self.critics[stage - 1].state_dict())
         error = F.mse_loss(
             stack.input_to(stage, stack.reconstruction_noise), stack.levels.shrink(stack.photo, stage)
         )
@@ -142,22 +148,46 @@ class SinGANRecipe(Recipe):
         critic = self.critics[stage]
         assert isinstance(critic, Critic)
         stack, parts = self.model.stack, (stage, self.generators[stage], critic, self.settings)
-        if isinstance(stack, SplicedStack):
-            return SplicedTraining(stack, *parts).phases()
-        return NoiseTraining(stack, *parts).phases()
+        self.level = (
+            SplicedTraining(stack, *parts)
+            if isinstance(stack, SplicedStack)
+            else NoiseTraining(stack, *parts)
+        )
+        optim, has_penalty = self.settings.optim, self.level.has_penalty
+        betas, schedule = (
+            (optim.beta1, optim.beta2),
+            named_schedule(optim.schedule, floor=0.02, warmup_steps=20),
+        )
+        # Without a bank, each step draws its layouts on the CPU.
+        phase = partial(
+            Phase, repeats=optim.repeats, schedule=schedule, eager=not optim.bank, variant=has_penalty
+        )
+        optimizer = adam_or_muon(self.generators[stage].parameters(), optim.lr, betas, optim.muon_lr, 0.8)
+        ema = EMA(stack.generator(stage), self.generators[stage], optim.ema)
+        phases = [
+            phase("generator", optimizer, self.generator_loss, ema=ema),
+            phase("critic", adam_or_muon(critic.parameters(), optim.lr, betas, 0), self.critic_loss),
+        ]
+        return phases[::-1] if self.settings.model.design == "official" else phases
+
+    def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
+        return self.level.generator_loss(batch)
+
+    def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
+        return self.level.critic_loss(batch)
 
     def after_step(self, progress: Progress, results: Mapping[str, Tensor]) -> None:
-        stack, level = self.model.stack, progress.stage
-        update_average(stack.generator(level), self.generators[level], self.settings.optim.ema, progress.step)
         if "generator/noise_scale" in results:
-            stack.noise_scales[level] = results["generator/noise_scale"]
+            self.model.stack.noise_scales[progress.stage] = results["generator/noise_scale"]
 
-    def vitals(self, stage: int) -> Vitals:
+    def diagnostics(self, stage: int) -> Diagnostics:
         """Its input is noise. A healthy run's diversity is 0.25 or more."""
         stack = self.model.stack
         noise = stack.fresh_noise(stack.sizes, stack.spec.variety, generator_for("vitals"), count=4)
         samples = stack.climb(noise, stack.sizes[: min(stage, 3) + 1]).clamp(-1, 1).cpu()
-        return Vitals(response=float(samples.std(0).mean() / self.data.picture.std().clamp(min=1e-3)) / 0.25)
+        return Diagnostics(
+            response=float(samples.std(0).mean() / self.data.picture.std().clamp(min=1e-3)) / 0.25
+        )
 
     def scores(self) -> dict[str, float]:
         photo = self.data.picture
@@ -181,15 +211,11 @@ class SinGANRecipe(Recipe):
         shared = min(int(source.levels_begun), len(stack.sizes))
         for level in range(shared):
             for generator in (stack.generator(level), self.generators[level]):
-                load_whole(generator, source.generator(level).state_dict())
+                load_strict(generator, source.generator(level).state_dict())
             if state is not None:
-                load_whole(self.critics[level], under(f"critics.{level}.", state))
+                load_strict(self.critics[level], strip_prefix(f"critics.{level}.", state))
         self.inherited[:shared] = torch.tensor([True, state is not None])
         stack.noise_scales[:shared] = source.noise_scales[:shared]
         stack.levels_begun.fill_(shared)
         if source.fixed_noise.shape == stack.fixed_noise.shape and not isinstance(stack, SplicedStack):
             stack.fixed_noise.copy_(stack.bordered(source.fixed_noise))
-
-    @classmethod
-    def import_model(cls, path: Path, data: PictureLike | None = None) -> tuple[SinGAN, dict[str, Tensor]]:
-        return import_singan(path, data), {}

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from ganloom.config.options import Averaging, LearningRate, MuonRate
 from ganloom.config.settings import Memory, Section, Settings
 
 Design: TypeAlias = Literal["spliced", "fast", "official", "reference"]
@@ -58,18 +59,15 @@ class Optimisation(Section):
     """From level 2 on, how many times longer a level trains than the one before."""
     repeats: PositiveInt = 1
     """Updates of each network per step."""
-    rate: PositiveFloat = 2e-3
-    """Adam's learning rate."""
-    muon_rate: NonNegativeFloat = 0
-    """Train the generator's weight matrices with Muon at this rate. At 0, Adam trains them like the rest."""
+    lr: LearningRate = 2e-3
+    muon_lr: MuonRate = 0
     beta1: Memory = 0.5
     """Adam's momentum."""
     beta2: Memory = 0.99
     """Adam's decay of squared gradients."""
     schedule: Literal["linear", "step", "constant"] = "linear"
     """linear: warm up, then decay over a level's second half. step: a tenth for its last fifth."""
-    ema: Memory = 0.97
-    """The decay of the weight average that becomes the model. 0 keeps the last weights."""
+    ema: Averaging = 0.97
     crop: NonNegativeInt = 40
     """Train on crops with the area of a square of this side. 0 trains on whole pictures."""
     shifts: NonNegativeInt = 24
@@ -84,7 +82,7 @@ _PUBLISHED: dict[str, Any] = {
     "optim": {
         "first_level": 1,
         "repeats": 3,
-        "rate": 5e-4,
+        "lr": 5e-4,
         "beta2": 0.999,
         "schedule": "step",
         "ema": 0,
@@ -97,12 +95,12 @@ _PUBLISHED: dict[str, Any] = {
 _SPLICED: dict[str, Any] = {
     "pyramid.ratio": 0.5,
     "model": {"design": "spliced", "width": 96, "noise": 0.1, "variety": 0.3},
-    "optim": {"first_level": 0.3, "growth": 1.5, "muon_rate": 0.002, "shifts": 16, "bank": 96},
+    "optim": {"first_level": 0.3, "growth": 1.5, "muon_lr": 0.002, "shifts": 16, "bank": 96},
     "train.batch": 2,
 }
 _OTHER_DESIGNS: dict[str, dict[str, Any]] = {
     "cpu": {},
-    "gpu": {"model.width": 64, "optim": {"crop": 96, "rate": 1e-3}, "train.batch": 4},
+    "gpu": {"model.width": 64, "optim": {"crop": 96, "lr": 1e-3}, "train.batch": 4},
 }
 
 
@@ -111,7 +109,7 @@ class SinGANSettings(Settings):
         "tiny": {
             "pyramid": {"min_side": 16, "max_size": 40, "ratio": 0.7},
             "model": {"design": "spliced", "width": 8},
-            "optim": {"level_steps": 10, "bank": 8, "muon_rate": 0.002},
+            "optim": {"level_steps": 10, "bank": 8, "muon_lr": 0.002},
             "train": {"batch": 2, "microbatch": 1},
             "log.every": 1,
         },

@@ -55,8 +55,8 @@ def _options(
     The strips aim to go through the source from a random column on, and round again, to use all of it.
     """
     widths, length = np.diff(edges), edges[-1]
-    pace = 1 if shuffle and length > available else available / length
-    middles = pace * (edges[:-1] + widths / 2) + shuffle * available * random.uniform(-1, 1)
+    stride = 1 if shuffle and length > available else available / length
+    middles = stride * (edges[:-1] + widths / 2) + shuffle * available * random.uniform(-1, 1)
     aims, reach = middles % available - widths / 2, min(REACH, available // 2)
     options = aims.round().astype(int)[:, None] + np.arange(-reach, reach + 1)
     options = options.clip(0, np.maximum(0, available - widths)[:, None])

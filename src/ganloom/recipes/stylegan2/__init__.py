@@ -1,1 +1,15 @@
 """StyleGAN2 (Karras et al., CVPR 2020): a generator from a folder of pictures."""
+
+from ganloom.recipes.stylegan2 import tools
+from ganloom.recipes.stylegan2.settings import StyleGAN2Settings
+from ganloom.tools.declaring import RecipeInfo
+
+RECIPE = RecipeInfo(
+    name="stylegan2",
+    summary="a generator from a folder",
+    recipe=f"{__name__}.recipe:StyleGAN2Recipe",
+    settings=StyleGAN2Settings,
+    tools=[tools.INTERPOLATE, tools.MIX, tools.PROJECT],
+    sample=tools.Sample,
+    evaluate=tools.Evaluate,
+)

@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ganloom.engine.model import load_whole, under
 from ganloom.errors import InputError
+from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.nets.stylegan2.discriminator import Discriminator
-from ganloom.nets.stylegan2.shape import Shape
 from ganloom.pickles import module_weights, read_pickle, unwrapped
 from ganloom.randomness import generator_for
 from ganloom.recipes.stylegan2.model import Spec, StyleGAN2
+from ganloom.weights import load_strict, strip_prefix
 
 Weights = dict[str, Tensor]
 Rules = list[tuple[str, str | Callable[[re.Match[str]], str]]]
@@ -103,26 +103,24 @@ def _convert(content: Mapping[str, Any]) -> tuple[StyleGAN2, Weights]:
         if content.get("latent_avg") is not None:
             weights["mean_style"] = content["latent_avg"]
 
-    shape = _shape_of(weights, clamp)
-    names = [str(number) for number in range(shape.classes)]
-    model = StyleGAN2(Spec(shape=shape, class_names=names, class_counts=[1] * shape.classes))
+    arch = _architecture_of(weights, clamp)
+    names = [str(number) for number in range(arch.classes)]
+    model = StyleGAN2(Spec(arch=arch, class_names=names, class_counts=[1] * arch.classes))
     generator = model.generator
     _load(generator, dict(generator.named_buffers()) | weights)  # older files lack the stored noise
     if "mean_style" not in weights:
         with torch.no_grad():
-            latents = torch.randn(4096, shape.latent, generator=generator_for("mean style"))
+            latents = torch.randn(4096, arch.latent, generator=generator_for("mean style"))
             generator.mean_style.copy_(generator.mapping(latents, None).mean(0))
 
     if is_nvidia and content.get("D") is not None:
-        found = _renamed(
-            module_weights(content["D"].arguments[0]["state"]), _nvidia_critic(len(shape.widths))
-        )
+        found = _renamed(module_weights(content["D"].arguments[0]["state"]), _nvidia_critic(len(arch.widths)))
     elif content.get("d") is not None:
         found = _renamed(unwrapped(content["d"]), _PORT_CRITIC)
     else:
         return model, {}
     critic = Discriminator(
-        shape, skips="blocks.0.skip" in found, label_layers=len(under("mapping.layers.", found)) // 2
+        arch, skips="blocks.0.skip" in found, label_layers=len(strip_prefix("mapping.layers.", found)) // 2
     )
     _load(critic, found)
     return model, critic.state_dict(prefix="critic.")
@@ -138,16 +136,16 @@ def _renamed(weights: Mapping[str, Tensor], rules: Rules) -> Weights:
     return renamed
 
 
-def _shape_of(weights: Weights, clamp: float | None) -> Shape:
+def _architecture_of(weights: Weights, clamp: float | None) -> Architecture:
     levels = sum(bool(re.fullmatch(r"to_pictures\.\d+\.weight", name)) for name in weights)
     embedding = weights.get("mapping.embedding.weight")
-    return Shape(
+    return Architecture(
         height=4 * 2 ** (levels - 1),
         width=4 * 2 ** (levels - 1),
         channels=weights["to_pictures.0.bias"].numel(),
         widths=[weights[f"convs.{2 * level}.bias"].numel() for level in range(levels)],
         latent=weights["convs.0.affine.weight"].shape[1],
-        mapping_layers=len(under("mapping.layers.", weights)) // 2,
+        mapping_layers=len(strip_prefix("mapping.layers.", weights)) // 2,
         classes=0 if embedding is None else embedding.shape[1],
         clamp=clamp,
     )
@@ -162,4 +160,4 @@ def _load(network: nn.Module, weights: Weights) -> None:
         else value
         for name, value in weights.items()
     }
-    load_whole(network, fitted)
+    load_strict(network, fitted)

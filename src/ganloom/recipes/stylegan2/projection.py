@@ -8,9 +8,9 @@ from torch import Tensor
 
 from ganloom.nets.backbones import FeatureMaps
 from ganloom.nets.stylegan2.generator import Generator
-from ganloom.report.terminal import with_progress
+from ganloom.progress import current_sink
 
-PEAK_RATE, JITTER = 0.1, 0.05  # the jitter is in units of the styles' deviation
+PEAK_LR, JITTER = 0.1, 0.05  # the jitter is in units of the styles' deviation
 
 
 def project(
@@ -29,10 +29,10 @@ def project(
         return [F.normalize(maps, dim=1) for maps in features(pictures[:, :3])] if features else []
 
     wanted = described(target[None])
-    for step in with_progress(range(steps), steps, "projecting"):
+    for step in current_sink().track(range(steps), steps, "projecting"):
         done = (step + 0.5) / steps
         optimizer.param_groups[0]["lr"] = (
-            PEAK_RATE * min(1, done / 0.05) * math.sin(math.pi / 2 * min(1, (1 - done) / 0.25)) ** 2
+            PEAK_LR * min(1, done / 0.05) * math.sin(math.pi / 2 * min(1, (1 - done) / 0.25)) ** 2
         )
         # Fading jitter shakes the search out of poor early minima.
         jitter = (
@@ -41,7 +41,7 @@ def project(
             * spread
             * torch.randn(style.shape, generator=random).to(style.device)
         )
-        pictures = generator((style + jitter).expand(1, generator.slots, -1), generator.stored_noise)
+        pictures = generator((style + jitter).expand(1, generator.num_styles, -1), generator.stored_noise)
         loss = F.mse_loss(pictures[0], target)
         for found, goal in zip(described(pictures), wanted, strict=True):
             loss = loss + (found - goal).square().sum(1).mean() / len(wanted)

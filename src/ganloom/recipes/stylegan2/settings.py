@@ -12,20 +12,18 @@ from pydantic import (
     model_validator,
 )
 
+from ganloom.config.options import Aspect, CacheSize, ExampleCount, LearningRate, Mirror, MuonRate, Schedule
 from ganloom.config.settings import Section, Settings, Share
 
 
 class Pictures(Section):
-    aspect: Annotated[float, Field(ge=0.125, le=8)] | None = None
-    """Width over height; pictures are cropped to it. Default: the set's own if it has one, otherwise 1."""
+    aspect: Aspect = None
     channels: Annotated[Literal[1, 3, 4], BeforeValidator(int)] | None = None
     """1 is grey, 3 colour, 4 colour with transparency. Default: what the set has."""
     labels: bool = False
     """Learn a class for each sub-folder."""
-    mirror: bool = False
-    """Also train on left-right mirror images."""
-    cache_mb: NonNegativeInt = 1024
-    """Keep the set in memory if it fits in this at the training size; otherwise stream it."""
+    mirror: Mirror = False
+    cache_mb: CacheSize = 1024
 
 
 class Networks(Section):
@@ -58,7 +56,7 @@ class Critic(Section):
     """projected: its file, instead of downloading it."""
     head_width: PositiveInt = 16
     """projected: channels of the finest head; 64 in the paper."""
-    head_rate: PositiveFloat = 0.0002
+    head_lr: PositiveFloat = 0.0002
     """projected: Adam's learning rate for the heads."""
 
 
@@ -91,14 +89,10 @@ class Augmentation(Section):
 
 
 class Optimisation(Section):
-    examples: PositiveInt = 200_000
-    """Real pictures to show, when no length is given."""
-    rate: PositiveFloat = 0.0025
-    """Adam's learning rate."""
-    muon_rate: NonNegativeFloat = 0
-    """Train weight matrices with Muon at this rate. At 0, Adam trains them like the rest."""
-    schedule: Literal["constant", "linear"] = "linear"
-    """linear: decay to a tenth over the last third."""
+    examples: ExampleCount = 200_000
+    lr: LearningRate = 0.0025
+    muon_lr: MuonRate = 0
+    schedule: Schedule = "linear"
     ema_examples: PositiveFloat | None = None
     """The half-life of the weight average that becomes the model. Default: 312.5 batches."""
     ema_ramp: NonNegativeFloat = 0.05
@@ -157,7 +151,7 @@ _PUBLISHED: dict[str, Any] = {
     "augment.kind": "ada",
     "optim": {
         "examples": 25_000_000,
-        "rate": 0.002,
+        "lr": 0.002,
         "schedule": "constant",
         "ema_ramp": 0,
         "reuse_fakes": False,
@@ -166,7 +160,7 @@ _PUBLISHED: dict[str, Any] = {
 
 
 class StyleGAN2Settings(Method, Settings):
-    adjustable = (*Settings.adjustable, "*.head_rate")
+    smallest_size = 8
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": {
             "size": 16,
@@ -184,7 +178,7 @@ class StyleGAN2Settings(Method, Settings):
             # A narrow generator loses to its critic at once under the published gamma.
             "loss": {"gamma_scale": 1 / 128, "penalty_every": 8},
             "augment.colour": 0.4,
-            "optim": {"examples": 100_000, "rate": 0.004, "muon_rate": 0.024, "clip_fakes": 0.9},
+            "optim": {"examples": 100_000, "lr": 0.004, "muon_lr": 0.024, "clip_fakes": 0.9},
         },
         "gpu": {
             "size": 128,
@@ -207,9 +201,7 @@ class StyleGAN2Settings(Method, Settings):
         return idle if self.log.score_every else idle | {"metrics.*": "with --log.score-every"}
 
     @model_validator(mode="after")
-    def _large_enough(self) -> Self:
-        if self.size is not None and self.size < 8:
-            raise ValueError(f"size is {self.size}, and StyleGAN2 needs at least 8")
+    def _critic_sees_all(self) -> Self:
         if self.critic.kind == "projected" and self.pictures.channels == 4:
             raise ValueError("the projected critic cannot see alpha, so give pictures.channels 3")
         return self

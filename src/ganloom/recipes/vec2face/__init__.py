@@ -1,1 +1,16 @@
 """Vec2Face (Wu et al., ICLR 2025): faces from identity vectors, and data sets of invented people."""
+
+from ganloom.faces.tools import ImportWithEncoder
+from ganloom.recipes.vec2face import tools
+from ganloom.recipes.vec2face.settings import Vec2FaceSettings
+from ganloom.tools.declaring import RecipeInfo
+
+RECIPE = RecipeInfo(
+    name="vec2face",
+    summary="faces from identity vectors, and data sets of invented people",
+    recipe=f"{__name__}.recipe:Vec2FaceRecipe",
+    settings=Vec2FaceSettings,
+    tools=[tools.RENDER, tools.DATASET],
+    evaluate=tools.Evaluate,
+    imports=ImportWithEncoder,
+)

@@ -2,18 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
 from ganloom.faces.alignment import yaw_of
 from ganloom.faces.detection import Detector
+from ganloom.recipes.vec2face.model import Vec2Face
 
-if TYPE_CHECKING:
-    from ganloom.recipes.vec2face.model import Vec2Face
-
-RATE = 0.1  # for codes, whose deviation is 1
+LR = 0.1  # for codes, whose deviation is 1
 IDENTITY_WEIGHT, IDENTITY_TOLERANCE = 20, 0.3  # the paper's 100, for errors in tolerances and not degrees
 
 
@@ -35,7 +32,7 @@ class FaceAttribute:
         return shortfall.relu() if self.at_least else shortfall.abs()
 
 
-def quality(model: "Vec2Face", target: float) -> FaceAttribute:
+def quality(model: Vec2Face, target: float) -> FaceAttribute:
     """Recognisers give clear, distinct faces long vectors; MagFace is trained to. A photo's is 1."""
     usual = float(model.space.deviation) * model.spec.encoder.length**0.5
     return FaceAttribute(
@@ -48,7 +45,7 @@ def turned(detector: Detector, degrees: float) -> FaceAttribute:
 
 
 def optimised(
-    model: "Vec2Face",
+    model: Vec2Face,
     start: Tensor,
     identity: Tensor,
     goals: Sequence[FaceAttribute],
@@ -58,7 +55,7 @@ def optimised(
     """The best codes near `start`, the very faces that were scored, and the goals that each face misses."""
     mask, names = model.mask(len(start), random), ["identity", *(goal.name for goal in goals)]
     codes = start.to(model.device, copy=True).requires_grad_()
-    optimizer = torch.optim.Adam([codes], RATE)
+    optimizer = torch.optim.Adam([codes], LR)
     best: list[Tensor] = []
     for _ in range(tries + 1):
         with torch.enable_grad():

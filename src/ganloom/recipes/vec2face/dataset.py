@@ -2,35 +2,33 @@
 
 import json
 import shutil
-import subprocess
-import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import safetensors.torch
 import torch
 from torch import Tensor
 
-from ganloom.cache import checksum_of
-from ganloom.engine.archive import Archive, require_known_format
-from ganloom.engine.devices import choose_device
-from ganloom.errors import InputError, RunFailed, require_range
+from ganloom.backend.devices import choose_device
+from ganloom.backend.threads import num_threads
+from ganloom.engine.distributed import child_processes
+from ganloom.errors import InputError, RunFailed
 from ganloom.faces.data import MANIFEST_FILE, PEOPLE_FILE
 from ganloom.files import exclusively, replacing, require_empty, write_atomically
 from ganloom.media.marking import source_type
 from ganloom.media.pictures import encode_picture
+from ganloom.progress import current_sink
 from ganloom.recipes.vec2face.attributes import FaceAttribute
 from ganloom.recipes.vec2face.identities import separated_identities
+from ganloom.recipes.vec2face.model import Vec2Face
 from ganloom.recipes.vec2face.people import Portraitist
-from ganloom.recipes.vec2face.request import Request
-from ganloom.report.terminal import with_progress
+from ganloom.recipes.vec2face.tools import DatasetOptions
+from ganloom.storage.archive import Archive, require_known_format
 from ganloom.version import FORMAT_VERSION
-
-if TYPE_CHECKING:
-    from ganloom.recipes.vec2face.model import Vec2Face
+from ganloom.weights import checksum_of
 
 WORKER_MODULE = "ganloom.recipes.vec2face.worker"
 
@@ -71,9 +69,8 @@ class DatasetFolder:
 
 
 def write_dataset(
-    model: "Vec2Face", out: Path, request: Request, attributes: Sequence[FaceAttribute], processes: int
+    model: Vec2Face, out: Path, request: DatasetOptions, attributes: Sequence[FaceAttribute], processes: int
 ) -> dict[str, Any]:
-    require_range("processes", processes, 1)
     if attributes and processes > 1:
         raise InputError("Attributes of your own cannot pass to other processes. Use processes=1.")
     devices = [choose_device(str(model.device), rank) for rank in range(processes)]
@@ -82,7 +79,7 @@ def write_dataset(
         "format_version": FORMAT_VERSION,
         "digital_source_type": source_type(),
         "model": f"{checksum_of(model):08x}",
-        "request": request.model_dump(),
+        "request": request.model_dump(mode="json"),
         "attributes": [[goal.name, goal.target, goal.tolerance] for goal in attributes],
     }
     folder.require_same(order)
@@ -107,7 +104,7 @@ def write_dataset(
     return manifest
 
 
-def _identities(model: "Vec2Face", request: Request) -> Tensor:
+def _identities(model: Vec2Face, request: DatasetOptions) -> Tensor:
     assert request.separation is not None
     return separated_identities(
         model.space, model.people, request.identities, request.separation, request.seed
@@ -121,10 +118,10 @@ def write_share(folder: DatasetFolder, portraitist: Portraitist, rank: int, proc
         portraitist.request.format,
     )
     numbers = [n for n in range(rank, len(identities), processes) if not folder.person(n).exists()]
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        for number in numbers if rank else with_progress(numbers, len(numbers), "inventing people", "folder"):
+    with num_threads(1):
+        for number in (
+            numbers if rank else current_sink().track(numbers, len(numbers), "inventing people", "folder")
+        ):
             pictures, rejected = portraitist.pictures(number, identities[number])
             partial, person = folder.work / f"{number:06d}", folder.person(number)
             partial.mkdir(exist_ok=True)
@@ -137,37 +134,23 @@ def write_share(folder: DatasetFolder, portraitist: Portraitist, rank: int, proc
             record = {"folder": person.name, "rejected": rejected, "pictures": files}
             write_atomically(folder.record(number), json.dumps(record).encode())
             partial.rename(person)
-    finally:
-        torch.set_num_threads(threads)
 
 
 @contextmanager
-def _workers(model: "Vec2Face", folder: DatasetFolder, devices: list[torch.device]) -> Iterator[None]:
-    """They end when their input closes, so none outlives this process."""
+def _workers(model: Vec2Face, folder: DatasetFolder, devices: list[torch.device]) -> Iterator[None]:
     if len(devices) == 1:
         yield
         return
     file = folder.work / "model.safetensors"
     Archive.of_model(model, "vec2face").write(file)
-    workers = [
-        subprocess.Popen(
-            [sys.executable, "-m", WORKER_MODULE, *map(str, (folder.path, file, device, rank, len(devices)))],
-            stdin=subprocess.PIPE,
-            start_new_session=True,
-        )
-        for rank, device in enumerate(devices)
-        if rank
-    ]
-    try:
+    arguments = [(folder.path, file, device, rank, len(devices)) for rank, device in enumerate(devices)]
+    with child_processes(WORKER_MODULE, arguments[1:], {}) as workers:
         yield
         if any(worker.wait() for worker in workers):
             raise RunFailed("A worker process failed; its message is above. Repeat the command to continue.")
-    finally:
-        for worker in workers:
-            worker.communicate()
 
 
-def _write_manifest(folder: DatasetFolder, order: dict[str, Any], request: Request) -> None:
+def _write_manifest(folder: DatasetFolder, order: dict[str, Any], request: DatasetOptions) -> None:
     """The list of people is streamed, since it can run to gigabytes."""
     totals = {"people": request.identities, "pictures": 0, "rejected": 0, "missing_a_goal": 0}
     with replacing(folder.people) as file:
@@ -181,7 +164,7 @@ def _write_manifest(folder: DatasetFolder, order: dict[str, Any], request: Reque
     write_atomically(folder.manifest, json.dumps(order | totals, indent=1).encode())
 
 
-def _warn_of_shortfalls(manifest: dict[str, Any], request: Request) -> None:
+def _warn_of_shortfalls(manifest: dict[str, Any], request: DatasetOptions) -> None:
     if lacking := request.identities * request.per_identity - manifest["pictures"]:
         warnings.warn(
             f"{lacking:,} pictures are left out, because every try was too like a training person. "

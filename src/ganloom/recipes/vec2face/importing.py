@@ -3,12 +3,14 @@
 import re
 from pathlib import Path
 
-from ganloom.engine.model import load_whole, under
-from ganloom.errors import InputError
+from torch import Tensor
+
+from ganloom.errors import InputError, converting
 from ganloom.faces.encoder_files import read_encoder
 from ganloom.pickles import read_pickle, unwrapped
 from ganloom.recipes.vec2face.model import Spec, Vec2Face
 from ganloom.recipes.vec2face.settings import PUBLISHED
+from ganloom.weights import load_strict, strip_prefix
 
 _UNUSED = ("patch_embed.", "center_token", "token_emb.position_ids")
 _RENAMED = {
@@ -31,14 +33,17 @@ _RENAMED = {
 }
 
 
-def import_vec2face(path: Path, identity_encoder: str | Path | None) -> Vec2Face:
+def import_vec2face(
+    path: Path, identity_encoder: str | Path | None = None
+) -> tuple[Vec2Face, dict[str, Tensor]]:
     if identity_encoder is None:
         raise InputError(
             f"{path} works only with the encoder that it was trained with. "
             "Give that, the IResNet-100 trained on Glint360K, as --identity-encoder."
         )
     content, encoder = read_pickle(path), read_encoder(Path(identity_encoder))
-    try:
+    remedy = "Give the original's checkpoint, and the encoder that it was trained with."
+    with converting(path, "a Vec2Face generator for this encoder", remedy):
         if "pose_model" in content:
             raise ValueError("it has Vec2Face+'s pose control, which ganloom lacks")
         ours = {}
@@ -52,17 +57,12 @@ def import_vec2face(path: Path, identity_encoder: str | Path | None) -> Vec2Face
         width = ours["positions"].shape[1]
         shape = {
             "width": width,
-            "blocks": tuple(len(under(part, ours)) // 12 for part in ("encoder.", "decoder.")),
+            "blocks": tuple(len(strip_prefix(part, ours)) // 12 for part in ("encoder.", "decoder.")),
             "heads": PUBLISHED.heads if width == PUBLISHED.width else (16, 16),
             "projection": len(ours["project.weight"]),
             "widths": tuple(len(ours[f"painter.levels.{level}.0.conv1.weight"]) for level in range(5)),
         }
         model = Vec2Face(Spec(side=112, encoder=encoder.spec, networks=PUBLISHED.model_copy(update=shape)))
-        load_whole(model.generator, ours)
-    except (LookupError, ValueError, TypeError, AttributeError) as error:
-        raise InputError(
-            f"{path} is not a Vec2Face generator for this encoder ({type(error).__name__}: {error}). "
-            "Give the original's checkpoint, and the encoder that it was trained with."
-        ) from None
+        load_strict(model.generator, ours)
     model.encoder = encoder
-    return model
+    return model, {}

@@ -1,6 +1,5 @@
 """A trained Vec2Face: faces from vectors or photos, whole data sets, and scores."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +10,13 @@ from torch import Tensor
 
 from ganloom.errors import InputError, cause_of, require_range
 from ganloom.faces.crops import aligned_face
-from ganloom.faces.generating import FaceModel, FaceSpec
+from ganloom.faces.model import FaceModel, FaceSpec
 from ganloom.media.pictures import PictureLike, to_pil
 from ganloom.randomness import generator_for
-from ganloom.recipes.vec2face.attributes import FaceAttribute
-from ganloom.recipes.vec2face.dataset import write_dataset
-from ganloom.recipes.vec2face.evaluation import evaluate
+from ganloom.recipes.vec2face import tools
 from ganloom.recipes.vec2face.networks import Generator
-from ganloom.recipes.vec2face.request import Request
+from ganloom.recipes.vec2face.pose import STRENGTH, HeadPose
 from ganloom.recipes.vec2face.settings import Networks
-from ganloom.recipes.vec2face.turns import STRENGTH, Turns
 
 
 class Spec(FaceSpec):
@@ -36,32 +32,35 @@ class Vec2Face(FaceModel):
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         self.generator = Generator(spec.networks, spec.encoder.length, spec.side)
-        self.turns = Turns(spec.encoder.length) if spec.networks.turns else None
+        self.pose = HeadPose(spec.encoder.length) if spec.networks.pose else None
         self.register_buffer("people", torch.zeros(spec.people, spec.encoder.length))
 
     def mask(self, count: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
         chances = torch.rand(count, 1 + self.generator.tokens, generator=random).to(self.device)
         return self.generator.mask(chances, self.spec.networks.render_masking)
 
-    def codes(self, vectors: Tensor, turns: Tensor | None = None) -> Tensor:
+    def codes(self, vectors: Tensor, yaws: Tensor | None = None) -> Tensor:
         """What the generator takes. By default the heads are turned as the vectors suggest."""
         vectors = vectors.to(self.device)
-        if self.turns is None:
+        if self.pose is None:
             return vectors / self.space.deviation
-        turns = self.turns.guess(vectors) if turns is None else turns
-        return torch.cat([vectors / self.space.deviation, STRENGTH * turns[:, None]], 1)
+        yaws = self.pose.guess(vectors) if yaws is None else yaws
+        return torch.cat([vectors / self.space.deviation, STRENGTH * yaws[:, None]], 1)
 
-    def turns_at(self, chances: Tensor) -> Tensor | None:
-        return None if self.turns is None else self.turns.at(chances)
+    def yaws_at(self, chances: Tensor) -> Tensor | None:
+        return None if self.pose is None else self.pose.at(chances)
 
     def forward(self, codes: Tensor, mask: tuple[Tensor, Tensor]) -> Tensor:
         return self.generator(codes, *mask)[0].clamp(-1, 1)
 
     @torch.no_grad()
-    def faces(self, vectors: Tensor, random: torch.Generator, turns: Tensor | None = None) -> Tensor:
+    def faces(self, vectors: Tensor, random: torch.Generator, yaws: Tensor | None = None) -> Tensor:
         """On the CPU. `random` decides the masks."""
-        parts = self.codes(vectors, turns).split(32)
+        parts = self.codes(vectors, yaws).split(32)
         return torch.cat([self(part, self.mask(len(part), random)).cpu() for part in parts])
+
+    def likenesses(self, photos: Tensor, vectors: Tensor) -> Tensor:
+        return self.faces(vectors, generator_for("preview"))
 
     def draw(self, random: torch.Generator) -> Tensor:
         """A person who does not exist. Unlike `dataset`, this does not check for likeness to real ones."""
@@ -98,8 +97,8 @@ class Vec2Face(FaceModel):
         for index in range(variations):
             random = generator_for(seed, "render", index)
             varied = self.space.varied(vector, torch.randn(vector.shape, generator=random), noise)
-            turns = self.turns_at(torch.rand(1, generator=random)) if variations > 1 else None
-            pictures.append(to_pil(self.faces(varied, random, turns)[0]))
+            yaws = self.yaws_at(torch.rand(1, generator=random)) if variations > 1 else None
+            pictures.append(to_pil(self.faces(varied, random, yaws)[0]))
         return pictures
 
     def read_vectors(self, path: Path) -> Tensor:
@@ -119,43 +118,17 @@ class Vec2Face(FaceModel):
             )
         return vectors
 
-    def dataset(
-        self,
-        out: str | Path,
-        *,
-        identities: int,
-        per_identity: int,
-        attributes: Sequence[FaceAttribute] = (),
-        processes: int = 1,
-        **options: Any,
-    ) -> dict[str, Any]:
+    def dataset(self, out: str | Path, **options: Any) -> dict[str, Any]:
         """Write a folder for each invented person and return the manifest. The same call resumes it.
 
-        `options` are the other flags of `ganloom vec2face dataset`; `attributes` are goals of your own.
+        `options` are the flags of `ganloom vec2face dataset`, and `attributes`: goals of your own.
         """
-        request = Request.of(self, identities=identities, per_identity=per_identity, **options)
-        return write_dataset(self, Path(out), request, attributes, processes)
+        given = {name: value for name, value in options.items() if value is not None}
+        return tools.DATASET(self, out=out, **given).scores
 
-    def evaluate(
-        self,
-        data: str | Path | None = None,
-        *,
-        count: int | None = None,
-        seed: int = 0,
-        second_encoder: str | Path | None = None,
-        recogniser: bool = False,
-        dataset: str | Path | None = None,
-        pairs: str | Path | None = None,
-        strict: bool = False,
-    ) -> dict[str, Any]:
-        """Score held-out people's reconstructions, and `count` invented people or those in `dataset`.
-
-        By default it invents 200, or as many as fit.
-        With `recogniser`, train one on them and one on the real people, and verify real faces.
-        """
-        return evaluate(
-            self, self.data_to_score(data), count, seed, second_encoder, recogniser, dataset, pairs, strict
-        )
+    def evaluate(self, data: str | Path | None = None, **options: Any) -> dict[str, Any]:
+        """Score reconstructions and invented people. `options` are the command's flags."""
+        return tools.EVALUATE(self, data=data, **options).scores
 
     def inputs_for_export(self, count: int) -> dict[str, Tensor]:
         people = self.space.invented(torch.randn(count, self.spec.encoder.length))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import torch
 import torch.nn.functional as F
@@ -13,10 +12,8 @@ from ganloom.faces.scores import cosines
 from ganloom.media.pictures import as_saved
 from ganloom.randomness import generator_for
 from ganloom.recipes.vec2face.attributes import FaceAttribute, optimised, quality, turned
-from ganloom.recipes.vec2face.request import Request
-
-if TYPE_CHECKING:
-    from ganloom.recipes.vec2face.model import Vec2Face
+from ganloom.recipes.vec2face.model import Vec2Face
+from ganloom.recipes.vec2face.tools import DatasetOptions
 
 AMOUNTS = (1.0, 0.6, 1.4, 1.0, 0.6)  # of variation, in turn: the paper's σ of 0.5, 0.3 and 0.7
 PUSH = 0.03  # of a vector's length, away from the real person, for every rejection
@@ -31,7 +28,9 @@ class Picture:
 
 
 class Portraitist:
-    def __init__(self, model: "Vec2Face", request: Request, attributes: Sequence[FaceAttribute] = ()) -> None:
+    def __init__(
+        self, model: Vec2Face, request: DatasetOptions, attributes: Sequence[FaceAttribute] = ()
+    ) -> None:
         self.model, self.request = model, request
         self.person_goals = [quality(model, request.quality)] if request.quality else []
         self.picture_goals = list(attributes)
@@ -55,33 +54,33 @@ class Portraitist:
         done: dict[int, Picture] = {}
         rejected = 0
         for _ in range(request.tries):
-            if not (slots := [slot for slot in range(request.per_identity) if slot not in done]):
+            if not (indices := [index for index in range(request.per_identity) if index not in done]):
                 break
-            noise = torch.randn(len(slots), len(identity), generator=random)
-            vectors = model.space.varied(centre - pushes[slots], noise, amounts[slots])
-            faces, missed = self._faces(slots, vectors, identity, random)
+            noise = torch.randn(len(indices), len(identity), generator=random)
+            vectors = model.space.varied(centre - pushes[indices], noise, amounts[indices])
+            faces, missed = self._faces(indices, vectors, identity, random)
             seen = model.encoder.vectors(faces.split(32))
-            for slot, face, vector, goals in zip(slots, faces, seen, missed, strict=True):
+            for index, face, vector, goals in zip(indices, faces, seen, missed, strict=True):
                 likeness = self.real @ F.normalize(vector, dim=0)
                 nearest = float(likeness.max()) if len(likeness) else None
                 if nearest is not None and request.match is not None and nearest >= request.match:
-                    pushes[slot] += PUSH * identity.norm() * self.real[likeness.argmax()]
+                    pushes[index] += PUSH * identity.norm() * self.real[likeness.argmax()]
                     rejected += 1
                 else:
                     own = float(cosines(vector[None], identity[None]))
-                    done[slot] = Picture(face, own, nearest, sorted({*goals, *missed_by_all}))
-        return [done[slot] for slot in sorted(done)], rejected
+                    done[index] = Picture(face, own, nearest, sorted({*goals, *missed_by_all}))
+        return [done[index] for index in sorted(done)], rejected
 
     def _faces(
-        self, slots: list[int], vectors: Tensor, identity: Tensor, random: torch.Generator
+        self, indices: list[int], vectors: Tensor, identity: Tensor, random: torch.Generator
     ) -> tuple[Tensor, list[list[str]]]:
-        request, missed = self.request, [list[str]() for _ in slots]
-        is_turned = torch.tensor(slots) + 1 > request.per_identity * (1 - request.yaw_share) + 1e-6
-        chances = torch.rand(len(slots), generator=random)
+        request, missed = self.request, [list[str]() for _ in indices]
+        is_turned = torch.tensor(indices) + 1 > request.per_identity * (1 - request.yaw_share) + 1e-6
+        chances = torch.rand(len(indices), generator=random)
         if self.pose_goals and request.yaw:  # these start from the furthest turn, to either side
             chances = torch.where(is_turned, chances.round(), chances)
-        turns = self.model.turns_at(chances)
-        codes, faces = self.model.codes(vectors, turns), self.model.faces(vectors, random, turns)
+        yaws = self.model.yaws_at(chances)
+        codes, faces = self.model.codes(vectors, yaws), self.model.faces(vectors, random, yaws)
         for chosen, goals in (
             (~is_turned, self.picture_goals),
             (is_turned, self.picture_goals + self.pose_goals),

@@ -4,7 +4,8 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from ganloom.config.settings import Memory, Section, Share
+from ganloom.config.options import Averaging, ExampleCount, MuonRate
+from ganloom.config.settings import Section, Share
 from ganloom.faces.settings import LARGE_RECOGNISER, TINY_RECOGNISER, FaceGeneratorSettings
 
 Masking = tuple[Annotated[float, Field(ge=0, le=0.9)], Share]
@@ -33,7 +34,7 @@ class Networks(Section):
     """Its residual blocks at each size."""
     groups: PositiveInt = 2
     """Of its group norms."""
-    turns: bool = True
+    pose: bool = True
     """Also tell the generator how far the head is turned, as measured from the photos' symmetry."""
     published_shortcut: bool = False
     """Where the width changes, leave the input out of the sum, as the original's weights need."""
@@ -84,18 +85,15 @@ class Losses(Section):
 
 
 class Optimisation(Section):
-    examples: PositiveInt = 40_000
-    """Pictures to show, when no length is given."""
+    examples: ExampleCount = 40_000
     sketching_examples: NonNegativeInt = 25_000
     """Pictures of a quick first stage, without the encoder or the critic. At 0 there is none."""
-    rate: PositiveFloat = 0.001
+    lr: PositiveFloat = 0.001
     """AdamW's learning rate. The generator's warms up, and then falls to 0 along a cosine."""
-    muon_rate: NonNegativeFloat = 0.001
-    """Train the generator's weight matrices with Muon at this rate. At 0, AdamW trains them like the rest."""
+    muon_lr: MuonRate = 0.001
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.02
     """The share of training that warms up."""
-    ema: Memory = 0.99
-    """The decay of the weight average that becomes the model. 0 keeps the last weights."""
+    ema: Averaging = 0.99
 
 
 PUBLISHED = Networks(
@@ -109,12 +107,13 @@ PUBLISHED = Networks(
     widths=(512, 256, 256, 128, 128),
     depth=2,
     groups=32,
-    turns=False,
+    pose=False,
     published_shortcut=True,
 )
 
 
 class Vec2FaceSettings(FaceGeneratorSettings):
+    smallest_size = 32
     adjustable = (*FaceGeneratorSettings.adjustable, "loss.lpips")
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": {
@@ -124,7 +123,7 @@ class Vec2FaceSettings(FaceGeneratorSettings):
             "model": {"width": 16, "projection": 8, "widths": [8, 8, 8, 4, 4]},
             "critic.width": 8,
             "loss": {"backbone": "random"},
-            "optim": {"examples": 320, "sketching_examples": 100, "rate": 0.00005, "muon_rate": 0},
+            "optim": {"examples": 320, "sketching_examples": 100, "lr": 0.00005, "muon_lr": 0},
             "log.every": 1,
         },
         "cpu": {"size": 64, "train": {"batch": 8, "clip": 2}},
@@ -135,7 +134,7 @@ class Vec2FaceSettings(FaceGeneratorSettings):
             "model": {"width": 384, "blocks": [4, 4], "heads": [6, 6], "projection": 256, "depth": 2}
             | {"widths": [256, 256, 128, 96, 64], "groups": 8},
             "critic.width": 64,
-            "optim": {"examples": 3_000_000, "rate": 0.0003, "muon_rate": 0.0003, "ema": 0.998},
+            "optim": {"examples": 3_000_000, "lr": 0.0003, "muon_lr": 0.0003, "ema": 0.998},
         },
         "paper": {
             "size": 112,
@@ -148,8 +147,8 @@ class Vec2FaceSettings(FaceGeneratorSettings):
             "loss": {"identity": 1, "token": 1, "adversarial": 1, "adversarial_start": 0.8}
             | {"invent": False, "jitter": 0},
             "optim": {
-                "rate": 4e-5 * 128 / 112,
-                "muon_rate": 0,
+                "lr": 4e-5 * 128 / 112,
+                "muon_lr": 0,
                 "warmup": 0.05,
                 "ema": 0,
                 "sketching_examples": 0,
@@ -179,8 +178,6 @@ class Vec2FaceSettings(FaceGeneratorSettings):
 
     @model_validator(mode="after")
     def _can_train(self) -> Self:
-        if self.size is not None and self.size < 32:
-            raise ValueError(f"size is {self.size}, and Vec2Face needs at least 32")
         if self.loss.invent and self.train.microbatch == 1:
             raise ValueError("loss.invent takes every second example, so train.microbatch must be 2 or more")
         return self

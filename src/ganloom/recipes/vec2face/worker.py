@@ -5,16 +5,16 @@ import sys
 from pathlib import Path
 
 from ganloom.engine.distributed import exit_with_parent
-from ganloom.engine.opening import build_model, read_model
 from ganloom.recipes.vec2face.dataset import DatasetFolder, write_share
 from ganloom.recipes.vec2face.model import Vec2Face
 from ganloom.recipes.vec2face.people import Portraitist
-from ganloom.recipes.vec2face.request import Request
+from ganloom.recipes.vec2face.tools import DatasetOptions
+from ganloom.storage.loading import build_model, read_model
 
 if __name__ == "__main__":
     exit_with_parent()
     out, file, device, rank, processes = sys.argv[1:]
     folder = DatasetFolder(Path(out))
     model = build_model(Vec2Face, read_model(Path(file)), Path(file)).to(device)
-    request = Request(**json.loads(folder.order.read_bytes())["request"])
+    request = DatasetOptions(**json.loads(folder.order.read_bytes())["request"])
     write_share(folder, Portraitist(model, request), int(rank), int(processes))

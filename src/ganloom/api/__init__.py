@@ -1,0 +1,1 @@
+"""The commands as Python functions. Each checks all of its input before it writes anything."""

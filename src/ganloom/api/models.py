@@ -1,0 +1,67 @@
+"""Opening, importing and exporting models."""
+
+import copy
+import warnings
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ganloom.backend.devices import choose_device
+from ganloom.errors import InputError
+from ganloom.files import require_new
+from ganloom.hub import located
+from ganloom.model import Model
+from ganloom.randomness import preserved_random_state
+from ganloom.recipes import RecipeLike, find_recipe, name_of, recipe_for_stored, request_for
+from ganloom.runs.record import Record
+from ganloom.storage.archive import Archive
+from ganloom.storage.exporting import export_model
+from ganloom.storage.folder import RunFolder
+from ganloom.storage.loading import build_model, read_model
+
+
+def load(model: str | Path, *, device: str = "auto", recipe: "RecipeLike | None" = None) -> Model:
+    """Open a run folder, a checkpoint, a model file or hf://owner/name. Name your own recipe again."""
+    chosen, path = choose_device(device), located(model)
+    archive = read_model(path)
+    built = model_of(archive, recipe, path)
+    for folder in (RunFolder(path), RunFolder(path.parent), RunFolder(path.parent.parent)):
+        if built.training_data is None and "step" in archive.config and folder.config.is_file():
+            with suppress(InputError):
+                built.training_data = folder.find_data(Record.read(folder.config).data)
+    for caveat in built.caveats():
+        warnings.warn(f"{path}: {caveat}", stacklevel=2)
+    return built.to(chosen)
+
+
+def model_of(archive: Archive, recipe: "RecipeLike | None", path: Path) -> Model:
+    kind = recipe_for_stored(archive.config["recipe"], recipe, path)
+    model = build_model(kind.model_type, archive, path, kind.model_from_spec)
+    model.recipe_type = kind
+    return model
+
+
+def import_model(recipe: RecipeLike, path: str | Path, out: str | Path, **options: Any) -> Model:
+    """Convert weights from the method's original repository to the file, or into the folder, `out`."""
+    kind, out = find_recipe(recipe), Path(out)
+    file = out if out.suffix == ".safetensors" else RunFolder(out).model
+    require_new([file])
+    options = (
+        request_for("imports", kind, kind.import_model).of(options, f"importing {name_of(kind)}").given()
+    )
+    with preserved_random_state():
+        model, others = kind.import_model(Path(path), **options)
+    archive = Archive.of_model(model, name_of(kind))
+    (archive.with_recipe_state(others) if others else archive).write(file)
+    model.recipe_type = kind
+    return model.eval()
+
+
+def export(
+    model: Model | str | Path, out: str | Path, *, recipe: "RecipeLike | None" = None
+) -> dict[str, Any]:
+    """Write a new .onnx or .pt2 file. Returns "file", "inputs", "outputs" and "largest_difference"."""
+    on_cpu = (
+        copy.deepcopy(model).cpu() if isinstance(model, Model) else load(model, device="cpu", recipe=recipe)
+    )
+    return export_model(on_cpu.eval().requires_grad_(False), Path(out))

@@ -1,0 +1,253 @@
+"""Checking data, training and resuming."""
+
+import time
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from ganloom.api.models import model_of
+from ganloom.backend.devices import choose_device
+from ganloom.config.resolve import flatten, resolve, shared_settings, validate
+from ganloom.config.settings import Settings
+from ganloom.data.base import Data
+from ganloom.data.in_memory import DataLike, as_path, is_path
+from ganloom.engine.distributed import World, connected
+from ganloom.engine.plan import plan_stages
+from ganloom.engine.recipe import Recipe, build_recipe
+from ganloom.errors import InputError
+from ganloom.files import write_atomically
+from ganloom.hub import is_on_hub, located
+from ganloom.model import Model
+from ganloom.progress import in_notebook
+from ganloom.recipes import RecipeLike, file_of, find_recipe, name_of, recipe_for_stored
+from ganloom.report.notebook import Notebook
+from ganloom.report.page import Report
+from ganloom.report.status import Status
+from ganloom.report.terminal import Log, Terminal
+from ganloom.report.trackers import trackers_for
+from ganloom.runs import launch, resuming
+from ganloom.runs.callbacks import Callback, Run
+from ganloom.runs.record import Record
+from ganloom.storage.archive import Archive, is_archive
+from ganloom.storage.folder import RunFolder
+from ganloom.storage.loading import read_model
+
+
+def train(
+    recipe: RecipeLike,
+    data: DataLike,
+    out: str | Path,
+    *,
+    config: str | Path | None = None,
+    callbacks: Iterable[Callback] = (),
+    **options: Any,
+) -> Model:
+    """Train into the new folder `out` and return the model.
+
+    `data` is a path, or pictures in memory: a tensor, an array, a list or a Dataset.
+    `options` are the command's flags, with sections as dicts: `minutes=3, train={"batch": 2}`.
+    """
+    started, kind, folder = time.monotonic(), find_recipe(recipe), RunFolder(Path(out))
+    if World.from_environment().rank:
+        return _train_as_worker(kind, data)
+    callbacks = _checked(callbacks)
+    run = _new_run(folder, callbacks)
+    settings = launch.share_batch(_resolve(kind, options, config), run, may_grow=True)
+    trackers = trackers_for(settings.log)
+    stored = settings.model_dump(mode="json", exclude_none=True)
+    if settings.init_from and not is_on_hub(settings.init_from):
+        stored["init_from"] = str(Path(settings.init_from).absolute())
+    if resuming.is_restart(folder, name_of(kind), stored):
+        return resume(out, recipe=kind, data=data, callbacks=callbacks)
+    folder.require_unused()
+    with as_path(data, kind.learns_from, settings) as path:
+        found = _read_data(kind, path, settings)
+        run.say(f"Data: {path if is_path(data) else 'in memory'}: {found.summary}")
+        for warning in (*found.lines_on_skipped(), *found.warnings):
+            run.warn(warning)
+        run.recipe = build_recipe(kind, settings, found)
+        if settings.init_from:
+            _init_from(run, located(settings.init_from))
+        stages, source = plan_stages(run.recipe.stages(), settings), _importable_name(kind, settings)
+        record = Record(
+            settings=stored,
+            recipe=name_of(kind),
+            data=_lasting_path(folder, data, path),
+            data_fingerprint=found.fingerprint,
+            stages=stages,
+        )
+        with folder.locked():
+            folder.require_unused()  # again: another command may have come first
+            record.write(folder.config)
+            if found.stands_alone:
+                folder.keep_copy(path, at_any_size=not is_path(data))
+            _keep_given_models(folder, settings)
+            run.callbacks += [Report(record), *trackers]
+            launch.train_as_main(run, source, record, path, None, started)
+    return _trained(run.recipe, folder.find_data(record.data))
+
+
+def resume(
+    run: str | Path,
+    *,
+    steps: int | None = None,
+    from_step: int | None = None,
+    data: DataLike | None = None,
+    recipe: "RecipeLike | None" = None,
+    device: str | None = None,
+    processes: int | None = None,
+    callbacks: Iterable[Callback] = (),
+) -> Model:
+    """Continue a run from its newest whole checkpoint, or from the one at `from_step`.
+
+    `steps` is a new total, reached by extending the last stage at its final learning rate.
+    """
+    started, folder = time.monotonic(), RunFolder(Path(run))
+    if World.from_environment().rank:
+        return _train_as_worker(find_recipe(recipe) if recipe else None, data)
+    resumed = _new_run(folder, _checked(callbacks))
+    folder.require_run()
+    Record.read(folder.config)  # before the lock, which would leave a file in a folder that is not ours
+    with folder.locked(), ExitStack() as held:
+        record = Record.read(folder.config)
+        kind = recipe_for_stored(record.recipe, recipe, folder.path)
+        settings = _resumed_settings(kind, record, resumed, device, processes)
+        resumed.callbacks += [Report(record), *trackers_for(settings.log)]
+        checkpoint = resuming.choose_checkpoint(folder, from_step, resumed)
+        if checkpoint:
+            resuming.require_same_settings(record, checkpoint, folder, settings.adjustable)
+        given = folder.find_data(record.data) if data is None else data
+        path = held.enter_context(as_path(given, kind.learns_from, settings))
+        found = launch.read_same_data(kind, path, settings, record)
+        resumed.recipe = build_recipe(kind, settings, found)
+        step = checkpoint.config["step"] if checkpoint else 0
+        if steps is not None:
+            resuming.extend(record, steps, step, folder, resumed)
+        if checkpoint is None and settings.init_from:
+            _init_from(resumed, located(settings.init_from))
+        source = _importable_name(kind, settings)
+        if data is not None:
+            record.data = _lasting_path(folder, data, path)
+            if found.stands_alone:
+                folder.keep_copy(path, at_any_size=not is_path(data))
+        record.write(folder.config)
+        resumed.say(f"Resuming {folder.path} from step {step}.")
+        if record.stages[-1].settled and step >= record.steps:
+            resumed.say("It has reached its planned end. To train on, give a larger total as --steps.")
+        launch.train_as_main(resumed, source, record, path, checkpoint, started)
+    return _trained(resumed.recipe, folder.find_data(record.data))
+
+
+def check(
+    recipe: RecipeLike, data: DataLike, *, config: str | Path | None = None, **options: Any
+) -> dict[str, Any]:
+    """What training with these options would find in `data`: "summary", "skipped" and "warnings"."""
+    kind = find_recipe(recipe)
+    settings = _resolve(kind, options, config)
+    with as_path(data, kind.learns_from, settings) as path:
+        found = _read_data(kind, path, settings)
+    return {"summary": found.summary, "skipped": found.skipped, "warnings": found.warnings}
+
+
+def _checked(callbacks: Iterable[Callback]) -> list[Callback]:
+    callbacks = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
+    for wrong in (callback for callback in callbacks if not isinstance(callback, Callback)):
+        raise InputError(f"{wrong!r} is not a callback. Give instances of a subclass of ganloom.Callback.")
+    return callbacks
+
+
+def _new_run(folder: RunFolder, callbacks: list[Callback]) -> Run:
+    return Run(folder.path, [Log(), Notebook() if in_notebook() else Terminal(), Status(), *callbacks])
+
+
+def _lasting_path(folder: RunFolder, data: DataLike, path: Path) -> str:
+    return str((path if is_path(data) else folder.data / path.name).absolute())
+
+
+def _trained(recipe: Recipe, data: Path | None) -> Model:
+    recipe.model.training_data, recipe.model.recipe_type = data, type(recipe)
+    return recipe.model.eval()
+
+
+def _train_as_worker(kind: type[Recipe] | None, data: DataLike | None) -> Model:
+    world = World.from_environment()
+    with connected(world):
+        return _trained(launch.train_as_worker(world, lambda name: kind or find_recipe(name), data), None)
+
+
+def _resumed_settings(
+    kind: type[Recipe], record: Record, run: Run, device: str | None, processes: int | None
+) -> Settings:
+    folder = RunFolder(run.folder)
+    if processes is None and World.from_environment().size > 1:
+        processes = 1
+    changes = {
+        name: value for name, value in (("device", device), ("processes", processes)) if value is not None
+    }
+    origins = dict.fromkeys(flatten(record.settings).keys() - changes.keys(), folder.config)
+    settings = launch.share_batch(
+        validate(kind.settings_type, record.settings | changes, origins), run, may_grow=False
+    )
+    copies = {option: folder.given_model(option) for option in _given_models(settings)}
+    return settings.model_copy(update={option: str(file) for option, file in copies.items() if file.exists()})
+
+
+def _keep_given_models(folder: RunFolder, settings: Settings) -> None:
+    for option, given in _given_models(settings).items():
+        if (path := located(given)).is_dir() or is_archive(path):
+            read_model(path).without_training().write(folder.given_model(option))
+        else:
+            write_atomically(folder.given_model(option, path.suffix or ".bin"), path.read_bytes())
+
+
+def _resolve(kind: type[Recipe], options: dict[str, Any], config: str | Path | None) -> Settings:
+    file = Path(config) if config else None
+    settings = shared_settings(options, file, ("device", "init_from"))
+    has_gpu = choose_device(settings.device).type != "cpu" and "gpu" in kind.settings_type.presets
+    matched = {}
+    if settings.init_from:
+        model, archive = _source(kind, located(settings.init_from))
+        matched = kind.settings_to_match(model, archive.recipe_state)
+    return resolve(kind.settings_type, options, file, "gpu" if has_gpu else "cpu", matched)
+
+
+def _given_models(settings: Settings) -> dict[str, Path]:
+    return {option: Path(path) for option in settings.model_options if (path := getattr(settings, option))}
+
+
+def _importable_name(kind: type[Recipe], settings: Settings) -> str:
+    """How the processes that --processes starts will find the recipe."""
+    name, file = name_of(kind), file_of(kind)
+    if ":" not in name or settings.processes == 1:
+        return name
+    if file is None:
+        raise InputError(f"processes above 1 needs {kind.__name__} to be defined in a file. Move it to one.")
+    return f"{file}:{kind.__name__}"
+
+
+def _read_data(kind: type[Recipe], path: Path, settings: Settings) -> Data:
+    data = kind.read_data(path, settings)
+    if settings.strict:
+        data.require_all_usable()
+    return data
+
+
+def _source(kind: type[Recipe], path: Path) -> tuple[Model, Archive]:
+    archive = read_model(path, prefer_checkpoint=True)
+    return model_of(archive, kind, path), archive
+
+
+def _init_from(run: Run, path: Path) -> None:
+    model, archive = _source(type(run.recipe), path)
+    try:
+        run.recipe.init_from(model, archive.recipe_state)
+    except InputError as error:
+        preset = archive.config.get("settings", {}).get("preset")
+        hint = f" (its preset was {preset})" if preset else ""
+        raise InputError(
+            f"Cannot start from {path}: {error}. Train with the settings that made it{hint}."
+        ) from None
+    run.say(
+        f"Starting from the {'generator and critics' if archive.recipe_state else 'generator'} of {path}."
+    )

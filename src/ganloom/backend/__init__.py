@@ -1,0 +1,1 @@
+"""Setting PyTorch up for this machine: devices, threads and compilation."""

@@ -1,0 +1,25 @@
+"""The options that several recipes have, each with its help."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from ganloom.config.settings import Memory
+
+LearningRate = Annotated[PositiveFloat, Field(description="Adam's learning rate.")]
+MuonRate = Annotated[
+    NonNegativeFloat, Field(description="Muon's, for weight matrices. At 0, Adam trains those too.")
+]
+Schedule = Annotated[Literal["constant", "linear"], Field(description="linear ends with a decay to a tenth.")]
+Averaging = Annotated[
+    Memory, Field(description="The decay of the average that becomes the model. 0 has none.")
+]
+ExampleCount = Annotated[PositiveInt, Field(description="Examples to show, when no length is given.")]
+Aspect = Annotated[
+    Annotated[float, Field(ge=0.125, le=8)] | None,
+    Field(description="Width over height, to crop to. Default: the set's own if it has one, otherwise 1."),
+]
+Mirror = Annotated[bool, Field(description="Also train on left-right mirror images.")]
+CacheSize = Annotated[
+    NonNegativeInt, Field(description="Keep the set in memory if it fits in this; else stream it.")
+]

@@ -1,0 +1,47 @@
+"""What every kind of training set has in common."""
+
+from dataclasses import dataclass, field
+from warnings import warn
+
+from torch import Tensor
+
+from ganloom.errors import InputError
+
+MOST_NAMED = 100  # skipped files
+
+
+@dataclass(kw_only=True)
+class Data:
+    """What was found at a path. A recipe subclasses this to hold the content."""
+
+    summary: str
+    """One line for people, such as "1 colour picture, 640×426"."""
+    fingerprint: str
+    """Changes when the content does, and not when it moves."""
+    preview: Tensor | None = None
+    """A picture (channels, height, width) in −1..1 that shows the data in the report."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Each file that could not be used, with the reason."""
+    warnings: list[str] = field(default_factory=list)
+    stands_alone: bool = True
+    """False for a file that points to others, so that a copy of it would be of no use."""
+
+    def require_all_usable(self) -> None:
+        if self.skipped:
+            files = "".join(f"\n  {file}: {cause}" for file, cause in self.skipped.items())
+            raise InputError(f"--strict refuses these files. Repair or remove them, or drop --strict.{files}")
+
+    def lines_on_skipped(self) -> list[str]:
+        lines = [f"Skipped {file}: {cause}" for file, cause in self.skipped.items()]
+        if len(lines) > MOST_NAMED:
+            lines[MOST_NAMED:] = [
+                f"Skipped {len(lines) - MOST_NAMED:,} more. `ganloom check` names them all."
+            ]
+        return lines
+
+    def warn_of_skipped(self, strict: bool) -> None:
+        """For scoring, where there is no run to keep the warnings."""
+        if strict:
+            self.require_all_usable()
+        for line in self.lines_on_skipped():
+            warn(line, stacklevel=2)

@@ -1,0 +1,65 @@
+"""A face generator's encoder, given or trained in a first stage, and its vectors of the training photos."""
+
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from ganloom.faces.data import FaceSet, read_faces
+from ganloom.faces.encoder_files import read_encoder
+from ganloom.faces.recognition import EncoderTraining
+from ganloom.faces.settings import FaceGeneratorSettings
+from ganloom.faces.space import IdentitySpace
+
+NO_ENCODER = (
+    "There is no --identity-encoder, so the run first trains one on these people. A pretrained one has seen "
+    "thousands more: it tells strangers apart by face and not by colouring, and leaves all the time to the "
+    "generator."
+)
+
+
+def read_generator_faces(path: Path, settings: FaceGeneratorSettings) -> FaceSet:
+    data = read_faces(path, settings.size, settings.faces)
+    data.warnings += [] if settings.identity_encoder else [NO_ENCODER]
+    return data
+
+
+class Identities:
+    """A recipe holds one. It keeps `people` among its modules, and gives `encoder` to its model."""
+
+    def __init__(self, settings: FaceGeneratorSettings, data: FaceSet) -> None:
+        self.settings, self.data = settings, data
+        self.training, self.people, self.stages = None, None, []
+        if settings.identity_encoder:
+            self.encoder = read_encoder(Path(settings.identity_encoder))
+        else:
+            self.training = training = EncoderTraining(settings, data)
+            self.encoder, self.people, self.stages = (
+                training.encoder,
+                training.people,
+                [training.stage(cost=0.15)],
+            )
+        template = settings.faces.template
+        self.spec: dict[str, Any] = {"side": data.side, "template": template, "split": data.split}
+        self.spec["encoder"] = self.encoder.spec
+
+    def trained_in(self, stage: int) -> EncoderTraining | None:
+        return self.training if stage == 0 else None
+
+    def fit(self, space: IdentitySpace) -> tuple[Tensor, Tensor]:
+        """Centre the encoder, and fit `space`. Returns the photos' vectors and each person's mean."""
+        vectors, deviation = self._uncentred(), space.deviation.clone()
+        if not self.settings.init_from:  # whose generator is used to its own centre
+            self.encoder.centre.copy_(vectors.mean((0, 1)))
+        vectors = vectors - self.encoder.centre.cpu()
+        means = space.fit(vectors, self.data.training.labels)
+        if self.settings.init_from:  # and to its own scale
+            space.deviation.copy_(deviation)
+        return vectors, means
+
+    def vectors(self) -> Tensor:
+        """Of the training photos: (photos, 1 or 2 with the mirror image, length), on the device."""
+        return self._uncentred().to(self.encoder.device) - self.encoder.centre
+
+    def _uncentred(self) -> Tensor:
+        return self.encoder.eval().uncentred_of(self.data.training, self.settings.faces.mirror)

@@ -1,0 +1,50 @@
+"""`ganloom faces ...`, and the fields that the face recipes' requests share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from ganloom.faces.settings import Template
+from ganloom.tools.declaring import Flag, Request, Tool, Toolbox
+from ganloom.tools.fields import Device, FileName, Strict
+
+DetectorFolder = Annotated[
+    FileName, Flag("DIR"), Field(description="MTCNN's weights. Default: $GANLOOM_DETECTOR.")
+]
+SecondEncoder = Annotated[FileName, Flag("PATH"), Field(description="Also score identity with this encoder.")]
+PairList = Annotated[
+    FileName, Flag("FILE"), Field(description="An LFW-style list of pairs among the pictures of --data.")
+]
+
+
+class ImportWithEncoder(Request):
+    identity_encoder: Annotated[FileName, Flag("PATH")] = None
+    """The encoder that it was trained with."""
+
+
+class Finding(Request):
+    detector: DetectorFolder = None
+    all_faces: bool = False
+    """Every face, and not only the main one."""
+    smallest_face: Annotated[int | None, Flag("PX")] = None
+    """Default: a twentieth of the photo."""
+
+
+class Align(Finding):
+    """Crop and align each photo's face."""
+
+    photos: Annotated[Path, Flag("PHOTOS", positional=True)]
+    """A photo, a folder or a zip. Sub-folders are kept."""
+    out: Annotated[Path, Flag("DIR")]
+    """A new or empty folder."""
+    size: Annotated[int, Field(ge=16, le=2048), Flag("PX")] = 112
+    """The crops' side."""
+    template: Template = "arcface"
+    """Where the landmarks go."""
+    strict: Strict = False
+    device: Device = "auto"
+
+
+ALIGN = Tool(Align, "ganloom.faces.photos:align", needs_model=False)
+FACES = Toolbox(name="faces", summary="prepare photos for the face methods", tools=[ALIGN])

@@ -1,0 +1,31 @@
+"""What decides the shape of a StyleGAN2."""
+
+import math
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from ganloom.config.settings import Section
+
+
+class Architecture(Section):
+    height: PositiveInt
+    width: PositiveInt
+    channels: PositiveInt
+    widths: list[PositiveInt]
+    """Feature maps per level, coarsest first. Each level doubles the one before."""
+    latent: PositiveInt = 512
+    mapping_layers: NonNegativeInt = 8
+    classes: NonNegativeInt = 0
+    clamp: float | None = None
+    """Bounds activations, which keeps float16 in range."""
+
+    def grid(self, level: int) -> tuple[int, int]:
+        """A level's height and width. The finest may exceed the picture, which is cut from it."""
+        scale = 2 ** (len(self.widths) - 1)
+        return math.ceil(self.height / scale) * 2**level, math.ceil(self.width / scale) * 2**level
+
+
+def level_widths(longer_side: int, channel_base: int, channel_max: int) -> list[int]:
+    """The coarsest level has 4 to 8 cells along the longer side."""
+    count = (longer_side // 4).bit_length()
+    return [max(1, min(channel_max, channel_base // (4 * 2**level))) for level in range(count)]

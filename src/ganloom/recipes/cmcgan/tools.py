@@ -1,0 +1,50 @@
+"""`ganloom cmcgan ...`, and what `sample` and `evaluate` take for a CMCGAN."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from ganloom.tools import declaring
+from ganloom.tools.declaring import Flag, Request, Tool
+from ganloom.tools.fields import Count, Label, Out, PictureFormat, Seed, Strict, Variations
+
+
+class Sample(declaring.Sample):
+    label: Label = None
+
+
+class Evaluate(declaring.Evaluate):
+    count: Annotated[Count, Field(ge=2)] = 1000
+    seed: Seed = 0
+    strict: Strict = False
+
+
+class Translate(Request):
+    out: Out
+    variations: Variations = 1
+    label: Label = None
+    seed: Seed = 0
+    strict: Strict = False
+
+
+class ToImage(Translate):
+    """Write a picture for each sound."""
+
+    inputs: Annotated[Path, Flag("SOUNDS", positional=True)]
+    """A file or a folder."""
+    format: PictureFormat = None
+
+
+class ToSound(Translate):
+    """Write a WAV for each picture."""
+
+    inputs: Annotated[Path, Flag("IMAGES", positional=True)]
+    """A file or a folder."""
+    spectrogram: bool = False
+    """Also write each sound's spectrogram."""
+
+
+TO_IMAGE = Tool(ToImage, f"{__package__}.applications:to_image")
+TO_SOUND = Tool(ToSound, f"{__package__}.applications:to_sound")
+EVALUATE = Tool(Evaluate, f"{__package__}.evaluation:evaluate")

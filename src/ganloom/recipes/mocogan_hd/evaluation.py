@@ -1,0 +1,48 @@
+"""How a MoCoGAN-HD's clips compare with real ones, and with what a worse model would give."""
+
+from pathlib import Path
+from typing import Any
+
+from ganloom.data.clips import ClipSet, read_clips
+from ganloom.errors import InputError
+from ganloom.metrics.clips import ClipEvaluator
+from ganloom.nets.backbones import optional_maps
+from ganloom.progress import ProgressSink
+from ganloom.randomness import seeded
+from ganloom.recipes.mocogan_hd.model import MoCoGAN
+from ganloom.recipes.mocogan_hd.tools import Evaluate
+from ganloom.tools.declaring import Result
+
+
+def evaluate(model: MoCoGAN, request: Evaluate, progress: ProgressSink) -> Result:
+    count, seed, real = request.count, request.seed, _read(model, model.data_to_score(request.data))
+    real.warn_of_skipped(request.strict)
+    features = optional_maps(request.backbone, request.backbone_weights, 2, model.device)
+    evaluator = ClipEvaluator(real.spread(count), features)
+    scores = evaluator.report(model.clips_to_score(count, seed)) | {
+        "untrained_motion_clip_frechet_distance": evaluator.distance(
+            _untrained(model).clips_to_score(count, seed)
+        ),
+        "backbone": request.backbone,
+        "window": f"{real.frames} frames of {real.shape[2]}×{real.shape[1]}, {real.stride} apart",
+        "seed": seed,
+    }
+    return Result(scores=scores)
+
+
+def _read(model: MoCoGAN, data: Path) -> ClipSet:
+    spec = model.spec
+    window: dict[str, Any] = spec.model_dump(include={"frames", "stride", "rate"})
+    real = read_clips(data, spec.size, channels=min(3, spec.image.arch.channels), cache_bytes=0, **window)
+    if len(real) < 4:
+        raise InputError(f"{data} has {len(real)} windows, and scores need 4. Give more or longer clips.")
+    return real
+
+
+def _untrained(model: MoCoGAN) -> MoCoGAN:
+    """The same pictures and basis, with the motion network as training finds it."""
+    with seeded("untrained"):
+        other = MoCoGAN(model.spec)
+    other.image = model.image
+    other.motion.load_state_dict(dict(model.motion.named_buffers()), strict=False)
+    return other.to(model.device)

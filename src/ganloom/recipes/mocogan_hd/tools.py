@@ -1,0 +1,42 @@
+"""What `sample`, `evaluate` and `import` take for a MoCoGAN-HD."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from ganloom.hub import DEFAULT_MAPS
+from ganloom.recipes.stylegan2 import tools as stylegan2
+from ganloom.tools import declaring
+from ganloom.tools.declaring import Flag, Request, Tool
+from ganloom.tools.fields import Backbone, BackboneWeights, Count, FileName, Seed, Strict
+
+
+class Sample(stylegan2.Sample):
+    frames: int | None = None
+    """A clip's length. Default: as trained."""
+    interpolate: Annotated[int, Flag(bare=1)] = 0
+    """Add this many frames between each two."""
+    content: int | None = None
+    """Give every clip the content of this sample."""
+    motion: int | None = None
+    """Give every clip the motion of this sample."""
+
+
+class Evaluate(declaring.Evaluate):
+    count: Annotated[Count, Field(ge=4)] = 128
+    seed: Seed = 0
+    backbone: Backbone = DEFAULT_MAPS
+    backbone_weights: BackboneWeights = None
+    strict: Strict = False
+
+
+class Import(Request):
+    image_generator: Annotated[FileName, Flag("FILE")] = None
+    """The StyleGAN2. Default: the one in PATH, which is the motion weights or their folder."""
+    pca: Annotated[FileName, Flag("DIR")] = None
+    """The folder of pca_comp.npy. Default: the one in PATH."""
+    step_size: float = 0.2
+    """As it was trained with."""
+
+
+EVALUATE = Tool(Evaluate, f"{__package__}.evaluation:evaluate")

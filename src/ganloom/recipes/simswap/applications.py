@@ -1,0 +1,38 @@
+"""The function of SimSwap's tool."""
+
+import warnings
+from pathlib import Path
+
+from ganloom.errors import InputError
+from ganloom.media import save
+from ganloom.media.editing import CONTAINERS, is_video
+from ganloom.media.pictures import PICTURE_SUFFIXES, read_picture
+from ganloom.progress import ProgressSink
+from ganloom.recipes.simswap.model import SimSwap
+from ganloom.recipes.simswap.swapping import NoFace, Swapper
+from ganloom.recipes.simswap.tools import Swap
+from ganloom.tools.declaring import Result
+from ganloom.tools.outputs import output_paths, usable_files
+
+
+def swap(model: SimSwap, request: Swap, progress: ProgressSink) -> Result:
+    swapper, target, written = Swapper(model, request), request.target, list[Path]()
+    files = usable_files(target, lambda file: is_video(file) or read_picture(file), request.strict)
+    suffixes = {file: list(CONTAINERS) if is_video(file) else PICTURE_SUFFIXES for file in files}
+    jobs = output_paths(target, files, request.out, suffixes.__getitem__, 1, request.format)
+    for file, (path,) in progress.track(jobs.items(), len(jobs), "swapping", "file"):
+        try:
+            if suffixes[file] is PICTURE_SUFFIXES:
+                save(swapper.photo(file), path, edited=True)
+            else:
+                swapper.video(file, path)
+            written.append(path)
+        except NoFace as error:
+            if request.strict or file == target:
+                for earlier in written:  # a refusal leaves nothing
+                    earlier.unlink()
+                raise
+            warnings.warn(f"Skipped: {error}", stacklevel=1)
+    if not written:
+        raise InputError(f"No file in {target} has a face to swap, so nothing was written.")
+    return Result(files=written)

@@ -1,0 +1,158 @@
+"""What the applications are made of. Pictures are (channels, height, width) on the stack's device."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ganloom.errors import InputError, require_range
+from ganloom.media.pictures import PictureLike, read_picture, split_alpha
+from ganloom.media.resize import resize, size_of
+from ganloom.recipes.singan.detail import shrunken_mask
+from ganloom.recipes.singan.pyramid import Size
+from ganloom.recipes.singan.stack import Stack
+
+PAPER_SIZE = 250  # pixels; the paper's radii are for pictures of this longer side
+HARMONIZE_RADIUS, EDIT_RADIUS, MASK_SIGMA = 7, 20, 5
+BORROWED_DETAIL = 0.3  # the share of a harmonized object that comes from the photo's patches, at full size
+PALETTE = 12  # colours
+RETURN_RATE = 0.1  # α: how strongly an animation is pulled back to the photo in each frame
+
+
+def entry_level(stack: Stack, strength: float, level: int | None) -> int:
+    """Where a picture enters: the finest level at strength 0, level 1 at strength 1."""
+    last = int(stack.levels_begun) - 1
+    if last == 0:
+        raise InputError(
+            "This model has a single level, so no picture can enter it. Train on, or at a larger --size."
+        )
+    level = last - round(strength * (last - 1)) if level is None else level
+    return existing_level(stack, "level", level, 1, last)
+
+
+def existing_level(stack: Stack, name: str, level: int, lowest: int, last: int) -> int:
+    """Commands that name a level of the usual pyramid, of ratio 0.75, also work on a steeper spliced one."""
+    usual_last = round(last * math.log(stack.levels.ratio, 0.75))
+    if stack.levels.design == "spliced" and last < level <= usual_last + 1 and usual_last > last:
+        warnings.warn(
+            f"{name} is {level}, but this model's last level is {last}, so that is used.", stacklevel=2
+        )
+        return last
+    require_range(name, level, lowest, last)
+    return level
+
+
+def inject(stack: Stack, picture: Tensor, level: int, random: torch.Generator, grain: float = 0) -> Tensor:
+    """Let the levels from `level` up redraw `picture`, which has the training size.
+
+    Generators grow texture from what is there, so flat paint needs `grain`, in units of the photo's own.
+    """
+    below = stack.levels.shrink(picture[None], level - 1)
+    if grain:
+        roughness = stack.levels.shrink(stack.photo, level - 1).mean(1).diff().abs().median()
+        below += grain * roughness * torch.randn(size_of(below), generator=random).to(below.device)
+    return stack.climb(stack.fresh_noise(stack.sizes, 1, random), stack.sizes, level, below)[0].clamp(-1, 1)
+
+
+def read_mask(mask: PictureLike, size: Size) -> Tensor:
+    """Booleans (1, *size): the light part of a picture, or the opaque part of one with transparency."""
+    colour, opacity = split_alpha(read_picture(mask))
+    values = opacity if opacity.min() < 0.5 else (colour.amax(0, keepdim=True) + 1) / 2
+    if values.max() == 0 or 0.5 > values.max() == values.min():
+        name = f" {mask}" if isinstance(mask, str | Path) else ""
+        raise InputError(f"The mask{name} is empty. Paint the changed area white on black.")
+    return shrunken_mask(values > values.max() / 2, size)
+
+
+def changed_area(picture: Tensor, photo: Tensor) -> Tensor:
+    """A mask of where `picture` is not the photo, beyond what saving and resizing do."""
+    mask = F.avg_pool2d((picture - photo).abs().amax(0, keepdim=True), 3, stride=1, padding=1) > 0.15
+    if not mask.any():
+        raise InputError(
+            "The picture is the same as the training photo. Change part of it, or give a --mask."
+        )
+    return mask
+
+
+def blend_weight(mask: Tensor, radius: float, side: float | None = None) -> Tensor:
+    """The mask grown by a disc and blurred: in 0..1, and exactly 0 far from it.
+
+    Distances scale with `side`, by default the longer one.
+    """
+    scale = (side or max(size_of(mask))) / PAPER_SIZE
+    reach, sigma = max(1, round(radius * scale)), max(0.5, MASK_SIGMA * scale)
+    grown = mask.float()
+    for dy in range(-reach, reach + 1):  # the disc as rows, which keeps large radii cheap
+        half = math.isqrt(reach**2 - dy**2)
+        row = F.max_pool2d(mask.float(), (1, 2 * half + 1), stride=1, padding=(0, half))
+        grown = torch.maximum(
+            grown, F.pad(row, (0, 0, reach, reach))[:, reach + dy : reach + dy + mask.shape[1]]
+        )
+    taps = math.ceil(4 * sigma)
+    kernel = torch.exp(-0.5 * (torch.arange(-taps, taps + 1, device=mask.device) / sigma) ** 2)
+    blurred = F.pad(grown, (taps,) * 4, mode="replicate")
+    for shape in ((1, 1, -1, 1), (1, 1, 1, -1)):
+        blurred = F.conv2d(blurred, kernel.view(shape))
+    return blurred / blurred.max()
+
+
+def in_palette_of(painting: Tensor, photo: Tensor, colours: int) -> Tensor:
+    """Each pixel as the nearest of the photo's main colours, found by k-means over whole pixels."""
+    pixels = photo.flatten(1).T[:: max(1, photo[0].numel() // 20_000)]
+    ranks = ((torch.arange(colours, device=pixels.device) + 0.5) * len(pixels) / colours).long()
+    palette = pixels[pixels.sum(1).argsort()[ranks]]  # starts spread from dark to light
+    for _ in range(30):
+        members = F.one_hot(torch.cdist(pixels, palette).argmin(1), colours).T.float()
+        counts = members.sum(1, keepdim=True)
+        palette = torch.where(counts > 0, members @ pixels / counts, palette)
+    return palette[torch.cdist(painting.flatten(1).T, palette).argmin(1)].T.reshape(painting.shape)
+
+
+def recoloured(picture: Tensor, mask: Tensor, photo: Tensor, amount: float) -> Tensor:
+    """The masked object, moved as a whole towards the photo's nearest colours. The generators add texture,
+    but leave colour much as they find it."""
+    offset = (in_palette_of(picture, photo, PALETTE) - picture)[:, mask[0]].mean(1)
+    return picture + amount * mask * offset[:, None, None]
+
+
+def upscale(stack: Stack, picture: Tensor, size: Size, detail: float, random: torch.Generator) -> Tensor:
+    """Enlarge in steps of about the pyramid's ratio, letting the finest level add detail after each."""
+    finest, (height, width) = int(stack.levels_begun) - 1, size_of(picture)
+    factor = size[0] / height
+    count = max(1, round(math.log(factor) / -math.log(stack.levels.ratio)))
+    result = picture[None]
+    for step in range(1, count + 1):
+        grown = factor ** (step / count)
+        step_size = size if step == count else (round(height * grown), round(width * grown))
+        smooth = resize(result, step_size).clamp(-1, 1)
+        result = smooth.lerp(stack.refine(finest, smooth, stack.normal(finest, step_size, random)), detail)
+        # Back-projection: invented detail must shrink back to the picture that was given.
+        for _ in range(2):
+            result += resize(picture - resize(result, (height, width)), step_size)
+    return result[0].clamp(-1, 1)
+
+
+def animate(
+    stack: Stack, frames: int, amount: float, smoothness: float, start_level: int, random: torch.Generator
+) -> Iterator[Tensor]:
+    """A random walk with momentum around the reconstruction's noise; `amount` scales the paper's."""
+    levels = range(len(stack.sizes))
+    offsets = [torch.zeros_like(stack.normal(n, stack.sizes[n], random)) for n in levels]  # from the anchors
+    velocities = [0.05 * stack.normal(n, stack.sizes[n], random) for n in levels]
+
+    # Finer levels draw texture from noise, so they get some that holds still.
+    anchors = [stack.normal(n, stack.sizes[n], random) for n in levels[1:]]
+
+    def noise(level: int) -> Tensor:
+        return amount * offsets[level] + anchors[level - 1] if level else stack.stirred(amount * offsets[0])
+
+    for _ in range(frames):
+        yield stack.climb(noise, stack.sizes)[0].clamp(-1, 1)
+        for n in levels[start_level:]:
+            push = smoothness * velocities[n] + (1 - smoothness) * stack.normal(n, stack.sizes[n], random)
+            moved = (1 - RETURN_RATE) * (offsets[n] + push)
+            offsets[n], velocities[n] = moved, moved - offsets[n]

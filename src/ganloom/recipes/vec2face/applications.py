@@ -1,0 +1,46 @@
+"""The functions of Vec2Face's tools."""
+
+from itertools import chain
+from pathlib import Path
+
+from ganloom.errors import InputError
+from ganloom.media import save
+from ganloom.media.pictures import PICTURE_SUFFIXES, read_picture
+from ganloom.progress import ProgressSink
+from ganloom.recipes.vec2face.dataset import write_dataset
+from ganloom.recipes.vec2face.model import Vec2Face
+from ganloom.recipes.vec2face.tools import Dataset, DatasetOptions, Render
+from ganloom.tools.declaring import Result
+from ganloom.tools.outputs import output_paths, usable_files
+
+
+def render(model: Vec2Face, request: Render, progress: ProgressSink) -> Result:
+    inputs, variations, vectors = request.inputs, request.variations, {}
+    if inputs.suffix.lower() == ".npy":
+        vectors = {Path(f"{n:06d}"): row for n, row in enumerate(model.read_vectors(inputs))}
+    files = {name: name for name in vectors} or usable_files(inputs, read_picture, request.strict)
+    jobs = output_paths(inputs, files, request.out, lambda _: PICTURE_SUFFIXES, variations, request.format)
+    for file, paths in progress.track(jobs.items(), len(jobs), "rendering", "file"):
+        source = vectors[file] if vectors else file
+        faces = model.render(source, variations=variations, noise=request.noise, seed=request.seed)
+        for face, path in zip(faces, paths, strict=True):
+            save(face, path)
+    return Result(files=[*chain(*jobs.values())])
+
+
+def dataset(model: Vec2Face, request: Dataset, progress: ProgressSink) -> Result:
+    given = {
+        name: value
+        for name, value in request.given("out", "processes", "attributes").items()
+        if value is not None
+    }
+    for name in given.keys() & {"yaw_share", "detector"} if "yaw" not in given else ():
+        raise InputError(f"Option {name} has an effect only with --yaw. Leave it out.")
+    thresholds = {name: round(float(getattr(model.space, name)), 4) for name in ("separation", "match")}
+    options = DatasetOptions.of(thresholds | given)
+    manifest = write_dataset(model, request.out, options, request.attributes, request.processes)
+    summary = (
+        f"{request.out} holds {manifest['pictures']:,} pictures of {manifest['people']:,} people. "
+        f"{manifest['rejected']:,} more were rejected as too like a training person."
+    )
+    return Result(scores=manifest, summary=summary)

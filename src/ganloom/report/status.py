@@ -1,0 +1,39 @@
+"""status.json: where a run stands, for other programs."""
+
+import json
+import os
+import time
+
+from ganloom.files import write_atomically
+from ganloom.progress import Throttle
+from ganloom.runs.callbacks import Callback, Run
+from ganloom.storage.folder import RunFolder
+from ganloom.version import FORMAT_VERSION
+
+FIELDS = ("state", "stage", "step", "total", "seconds", "seconds_left", "warnings")
+
+
+class Status(Callback):
+    def __init__(self) -> None:
+        self.throttle, self.has_started = Throttle(seconds=1), False
+
+    def on_start(self, run: Run) -> None:
+        self.has_started = True
+        self._write(run)
+
+    def on_step(self, run: Run) -> None:
+        if self.throttle.is_due():
+            self._write(run)
+
+    def on_message(self, run: Run, text: str, is_warning: bool) -> None:
+        if is_warning and self.has_started:
+            self._write(run)
+
+    def on_end(self, run: Run) -> None:
+        self._write(run)
+
+    def _write(self, run: Run) -> None:
+        """A killed run cannot say so. Its `pid` and the time when it was `updated` tell."""
+        status = {name: getattr(run, name) for name in FIELDS}
+        status |= {"pid": os.getpid(), "updated": time.time(), "format_version": FORMAT_VERSION}
+        write_atomically(RunFolder(run.folder).status, json.dumps(status, indent=1).encode())

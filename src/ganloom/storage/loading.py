@@ -1,0 +1,59 @@
+"""From a path that a user gives as MODEL to its archive, and from that to the model."""
+
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ganloom.errors import InputError
+from ganloom.hub import located
+from ganloom.model import Model
+from ganloom.randomness import preserved_random_state
+from ganloom.storage.archive import Archive, DamagedFile
+from ganloom.storage.folder import RunFolder
+from ganloom.weights import load_strict
+
+ModelT = TypeVar("ModelT", bound=Model)
+
+
+def read_model(path: Path, prefer_checkpoint: bool = False) -> Archive:
+    path = located(path)
+    if not path.is_dir():
+        if not path.exists():
+            raise InputError(
+                f"{path} does not exist. Give a run folder, a checkpoint or a model.safetensors."
+            )
+        try:
+            return Archive.read(path)
+        except DamagedFile as error:
+            raise InputError(
+                f"{error} Use another copy or checkpoint; for other programs' weights, see `ganloom import`."
+            ) from None
+    folder = RunFolder(path)
+    has_checkpoints = bool(folder.checkpoint_steps())
+    if folder.model.exists() and not (prefer_checkpoint and has_checkpoints):
+        try:
+            return Archive.read(folder.model)
+        except DamagedFile as error:
+            if not has_checkpoints:
+                raise InputError(f"{error} Use another copy.") from None
+            warnings.warn(f"{error} Using the newest checkpoint instead.", stacklevel=1)
+    if checkpoint := folder.newest_checkpoint(warnings.warn):
+        return checkpoint
+    folder.require_run()
+    raise InputError(f"{path} has saved no model yet. Continue it with `ganloom resume`.")
+
+
+def build_model(
+    kind: type[ModelT], archive: Archive, path: Path, make: Callable[[Any], ModelT] | None = None
+) -> ModelT:
+    """`make` builds it from its spec, where the class alone does not."""
+    try:
+        with preserved_random_state():
+            model = (make or kind)(kind.spec_type(**archive.config["spec"]))
+        load_strict(model, archive.model_state)
+    except ValueError as error:
+        raise InputError(
+            f"{path} does not fit {archive.config['recipe']}: {error}. Use the code that made it."
+        ) from None
+    return model.eval().requires_grad_(False)

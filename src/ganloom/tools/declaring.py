@@ -1,0 +1,163 @@
+"""What a recipe says of itself. The command line and Python are made from it. It imports no torch."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import PositiveInt
+
+from ganloom.config.resolve import validate
+from ganloom.config.settings import Section, Settings
+from ganloom.errors import InputError, suggest
+from ganloom.progress import current_sink
+
+if TYPE_CHECKING:
+    from ganloom.engine.recipe import Recipe
+
+PICTURE, CLIP = (".png",), (".mp4",)
+
+
+@dataclass(frozen=True)
+class Flag:
+    """How a request's field is typed. Put it in the field's `Annotated`."""
+
+    metavar: str | None = None
+    positional: bool = False
+    name: str | None = None
+    """Where it is not the field's."""
+    bare: Any = None
+    """The value of the flag alone, with none after it."""
+    repeats: bool = False
+    python_only: bool = False
+
+
+class Request(Section):
+    """A tool's options. The class's docstring is its summary, and each field's is its help."""
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any], subject: str | None = None) -> Self:
+        for name in sorted(options.keys() - cls.model_fields.keys()):
+            remedy = suggest(name, cls.model_fields) or " Leave it out."
+            raise InputError(
+                f"--{name.replace('_', '-')} does not apply to {subject or 'this tool'}.{remedy}"
+            )
+        return validate(cls, options, {})
+
+    def given(self, *but: str) -> dict[str, Any]:
+        """The options that were not left at their defaults."""
+        return {name: getattr(self, name) for name in self.model_fields_set - set(but)}
+
+
+@dataclass
+class Result:
+    """What a tool made."""
+
+    content: Any = None
+    """A PIL image, or an iterator of them for a clip. It is None once it has been written to `files`."""
+    files: list[Path] = field(default_factory=list)
+    scores: dict[str, Any] = field(default_factory=dict)
+    summary: str | None = None
+    """What to tell the user, instead of the files and scores."""
+    notes: list[str] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Each input that was of no use, with the reason."""
+    # How `content` is to be saved.
+    edited: bool = False
+    is_exact: bool = False
+    """Whether it keeps pixels that a lossy format would change."""
+    fps: float = 10
+    sidecars: dict[str, bytes] = field(default_factory=dict)
+    """By suffix, the files that go beside it."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    request: type[Request]
+    """Its name is the tool's: `ToImage` gives to-image."""
+    function: str | Callable[..., Result]
+    """From (model, request, progress) to a `Result`. Name it as "module:function" if it needs torch."""
+    makes: tuple[str, ...] = ()
+    """For a tool that returns one picture or clip: its usual suffix, and any sidecars'. It gets --out."""
+    needs_model: bool = True
+
+    def __post_init__(self) -> None:
+        taken = {"help", "json", "progress", "command", "model", *(["out"] if self.makes else [])}
+        for name in self.request.model_fields.keys() & (
+            taken | {"device", "recipe"} if self.needs_model else taken
+        ):
+            raise TypeError(f"{self.request.__name__} cannot have a field {name}, which ganloom adds itself")
+
+    @property
+    def name(self) -> str:
+        return re.sub("(?<=[a-z0-9])(?=[A-Z])", "-", self.request.__name__).lower()
+
+    @property
+    def summary(self) -> str:
+        return (self.request.__doc__ or self.name).strip().splitlines()[0]
+
+    def run(self, model: Any, request: Request) -> Result:
+        function = resolve_name(self.function) if isinstance(self.function, str) else self.function
+        return function(model, request, current_sink())
+
+    def __call__(self, model: Any, **options: Any) -> Result:
+        return self.run(model, self.request.of(options, self.name))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Toolbox:
+    """The tools of `ganloom NAME ...`."""
+
+    name: str
+    summary: str
+    tools: Sequence[Tool] = ()
+
+
+class Sample(Request):
+    """Write new samples from a model."""
+
+    out: Annotated[Path, Flag("DIR")]
+    """The folder to write to, or a single sample's new name."""
+    count: PositiveInt | None = None
+    """How many. Default: 16, or fewer where each takes long."""
+    seed: int = 0
+    """The same seed gives the same result."""
+    grid: bool = False
+    """Write one contact sheet instead."""
+    format: Literal["png", "jpg", "webp", "mp4", "gif"] | None = None
+    """Default: png, or mp4 for clips."""
+
+    def usual_count(self) -> int:
+        return 16
+
+    def notes(self) -> list[str]:
+        return []
+
+
+class Evaluate(Request):
+    """Score a model against real data."""
+
+    data: Annotated[Any, Flag("DATA")] = None
+    """What to compare with. Default: the training data."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecipeInfo(Toolbox):
+    recipe: str
+    """The `Recipe` class, as "module:Class"."""
+    settings: type[Settings]
+    sample: type[Sample] = Sample
+    """Its own fields go to the model's `stream`."""
+    evaluate: type[Evaluate] = Evaluate
+    """Its fields go to the model's `evaluate`."""
+    imports: type[Request] = Request
+    """Its fields go to the recipe's `import_model`."""
+
+    @property
+    def recipe_type(self) -> "type[Recipe]":
+        return resolve_name(self.recipe)
+
+
+SHARED = (Tool(Sample, "ganloom.tools.shared:sample"), Tool(Evaluate, "ganloom.tools.shared:evaluate"))

@@ -1,0 +1,30 @@
+"""The fields that several requests have, each with its help."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, PositiveInt
+
+from ganloom.tools.declaring import Flag
+
+FileName = str | Path | None
+
+Seed = Annotated[int, Field(description="The same seed gives the same result.")]
+Count = Annotated[int, Field(description="How many samples to score.")]
+Strict = Annotated[bool, Field(description="Refuse a file that cannot be used, instead of skipping it.")]
+Out = Annotated[Path, Flag("PATH"), Field(description="A folder, or a single result's new name.")]
+Variations = Annotated[PositiveInt, Field(description="Results per input.")]
+PictureFormat = Annotated[Literal["png", "jpg", "webp"] | None, Field(description="Default: png.")]
+FrameRate = Annotated[float, Field(ge=0.1, le=240, description="Frames per second.")]
+Truncation = Annotated[float, Field(description="Below 1 trades variety for quality.")]
+Label = Annotated[
+    str | None,
+    BeforeValidator(lambda name: name if name is None else str(name)),
+    Flag("NAME"),
+    Field(description="One class, by its folder's name."),
+]
+Backbone = Annotated[str, Flag("NAME"), Field(description="The timm model that gives features.")]
+BackboneWeights = Annotated[
+    FileName, Flag("FILE"), Field(description="Its weights, instead of downloading them.")
+]
+Device = Annotated[str, Flag("D"), Field(description="auto, cpu, cuda, cuda:N or mps.")]

@@ -1,0 +1,91 @@
+"""Where tools' results go. The results of a folder keep their inputs' relative names."""
+
+import warnings
+import zipfile
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ganloom.data.sources import Source, without_suffixes
+from ganloom.errors import InputError
+from ganloom.files import numbered, require_new, write_atomically
+from ganloom.media import SUFFIXES, require_suffix, save
+from ganloom.media.clips import CLIP_SUFFIXES
+from ganloom.tools.declaring import Result, Tool
+
+
+def output_path(out: Path, tool: Tool) -> Path:
+    """For a tool that makes one picture or clip."""
+    usual, *sidecars = tool.makes
+    path = out / (tool.name + usual) if out.is_dir() or not out.suffix else out
+    require_suffix(path, is_clip=usual in CLIP_SUFFIXES)
+    require_new([path, *map(path.with_suffix, sidecars)])
+    return path
+
+
+def write_result(result: Result, path: Path) -> Result:
+    save(result.content, path, fps=result.fps, edited=result.edited)
+    for suffix, content in result.sidecars.items():
+        write_atomically(path.with_suffix(suffix), content)
+    if result.is_exact and path.suffix.lower() != ".png":
+        warnings.warn("That format changes every pixel a little. A .png keeps them exact.", stacklevel=1)
+    return replace(result, content=None, files=[path, *map(path.with_suffix, result.sidecars)])
+
+
+def require_format(file: Path, file_format: str | None) -> None:
+    if file_format and file.suffix.lower().replace("jpeg", "jpg") != f".{file_format}":
+        raise InputError(f"{file} does not end in .{file_format}. Rename it, or leave --format out.")
+
+
+def usable_files(inputs: Path, read: Callable[[Path], Any], strict: bool) -> dict[Path, Path]:
+    """Each file that `read` accepts, with its name within `inputs`. The others are named and skipped."""
+    names = Source(inputs).names if inputs.is_dir() else None
+    files = {inputs: Path(inputs.name)} if names is None else {inputs / name: Path(name) for name in names}
+    for file in list(files):
+        try:
+            read(file)
+        except InputError as error:
+            if file == inputs and zipfile.is_zipfile(file):
+                raise InputError(f"{file} is a zip file. Unpack it, and give the folder.") from None
+            if strict or file == inputs:
+                raise
+            warnings.warn(f"Skipped: {error}", stacklevel=1)
+            del files[file]
+    if not files:
+        raise InputError(f"{inputs} holds no file that can be used. Check the folder and the command.")
+    return files
+
+
+def output_paths(
+    inputs: Path,
+    files: dict[Path, Path],
+    out: Path,
+    suffixes: Callable[[Path], Sequence[str]],
+    variations: int = 1,
+    file_format: str | None = None,
+) -> dict[Path, list[Path]]:
+    """A new path for each variation of each file. `suffixes` gives those allowed, the usual first.
+
+    `file_format` applies wherever it is allowed. For a single file, `out` may be the result's own name.
+    """
+    asked = f".{file_format}"
+    if file_format and not any(asked in suffixes(file) for file in files):
+        raise InputError(f"No result of {inputs} can be written as {file_format}. Leave --format out.")
+    targets = {
+        file: (out / stem, asked if asked in suffixes(file) else suffixes(file)[0])
+        for file, stem in zip(files, without_suffixes(files.values()), strict=True)
+    }
+    if inputs in files and out.suffix.lower() in SUFFIXES and not out.is_dir():
+        if out.suffix.lower() not in suffixes(inputs):
+            raise InputError(
+                f"Cannot write {out}: end its name with {' or '.join(suffixes(inputs))}, or give a folder."
+            )
+        require_format(out, file_format)
+        targets[inputs] = out.with_suffix(""), out.suffix
+    paths = {
+        file: [Path(f"{numbered(stem, n) if variations > 1 else stem}{suffix}") for n in range(variations)]
+        for file, (stem, suffix) in targets.items()
+    }
+    require_new(path for own in paths.values() for path in own)
+    return paths

@@ -1,0 +1,17 @@
+"""The extra processes that `--processes` starts: `python -m ganloom.worker PORT RANK COUNT`."""
+
+import sys
+
+from ganloom.engine.distributed import join_rank_zero
+from ganloom.errors import InputError, Interrupted, RunFailed
+from ganloom.recipes import find_recipe
+from ganloom.runs.launch import train_as_worker
+
+if __name__ == "__main__":
+    try:
+        with join_rank_zero(*map(int, sys.argv[1:])) as world:
+            train_as_worker(world, find_recipe)
+    except InputError as error:
+        sys.exit(f"ganloom worker: {error}")
+    except (Interrupted, RunFailed):
+        sys.exit(1)  # rank 0 knows, and tells the user
