@@ -11,14 +11,17 @@ import sys
 
 import pytest
 import torch
+from torch import nn
 
 import ganloom
 from ganloom.cli import main
+from ganloom.engine.health import Advice, Diagnostics, from_diagnostics, variety
 from ganloom.engine.updates import step_on_device
 from ganloom.optim.muon import Muon
 from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
 from ganloom.storage.archive import Archive
 from ganloom.storage.folder import RunFolder
+from tests.plain import Plain
 from tests.support import ROOT, TOY, assert_same_state, draw_pictures, final_state, metrics, run_python
 
 QUICK = {"preset": "tiny", "train": {"microbatch": 4}, "log.every": 10}
@@ -125,23 +128,24 @@ def test_a_critic_that_wins_by_memorising(tmp_path):
     assert_named(tmp_path / "run", "The critic is memorising", "--augment.kind")
 
 
-@pytest.mark.slow
 def test_mode_collapse(pictures, tmp_path):
-    """About every second such run collapses. Which ones do depends on the processor's rounding."""
-    reckless = {"train": {"batch": 1, "microbatch": 1}, "optim": {"lr": 0.3, "clip_fakes": 1}}
-    unguarded = {
-        "loss": {"gamma": 0, "path_length": 0, "mixing": 0},
-        "augment.kind": "off",
-        "critic.group": 1,
-    }
-    for seed in range(16):
-        run = tmp_path / str(seed)
-        model = ganloom.train(
-            "stylegan2", pictures, run, seed=seed, steps=300, **QUICK | reckless | unguarded
-        )
-        if model.generate(16).std(0).max() < 0.01:
-            return assert_named(run, "Mode collapse", "--optim.lr")
-    pytest.fail("no run collapsed")
+    class Collapsed(Plain):
+        @classmethod
+        def build_generator(cls, arch):
+            """It learns, but only ever one picture."""
+            return nn.Sequential(nn.Hardtanh(0, 1e-6), super().build_generator(arch))
+
+    ganloom.train(Collapsed, pictures, tmp_path, steps=100, loss={"path_length": 0}, **QUICK)
+    assert_named(tmp_path, "Mode collapse", "--optim.lr")
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(("modes", "is_named"), [(1, True), (3, True), (8, True), (16, False)])
+def test_samples_that_repeat_a_few_pictures_are_a_collapse(seed, modes, is_named):
+    real, others, jitter = torch.rand(3, 16, 3, 16, 16, generator=torch.Generator().manual_seed(seed))
+    samples = others[torch.arange(16) % modes] + 0.02 * jitter
+    found = dict(from_diagnostics(Diagnostics(variety(samples, real)), Advice()))
+    assert ("mode collapse" in found) == is_named
 
 
 def test_a_generator_that_ignores_its_input(faces, face_encoder, tmp_path):

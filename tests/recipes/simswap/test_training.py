@@ -159,7 +159,7 @@ def test_without_an_encoder_the_run_trains_one_and_a_fine_tuning_keeps_it(faces,
 @pytest.mark.slow
 def test_unseen_people_keep_the_sources_identity_and_the_targets_pose(tmp_path):
     faces, batch = draw_faces(tmp_path, people=40), {"batch": 8, "microbatch": 8}
-    for name, seed in (("encoder", 0), ("judge", 1)):
+    for name, seed in (("encoder", 0), ("second", 1)):
         recogniser = {"width": 8, "lr": 0.003, "muon_lr": 0.003, "augment": 0.3}
         ganloom.train(
             "arcface",
@@ -173,11 +173,10 @@ def test_unseen_people_keep_the_sources_identity_and_the_targets_pose(tmp_path):
             log={"every": 100},
         )
     options = {"model.widths": [16, 32], "optim": {"lr": 0.002, "muon_lr": 0.002}, "log.every": 100}
-    options |= {"loss.identity": 20}  # as published: these people differ in colour, which pixels hold back
     model = train(
-        faces, tmp_path / "run", identity_encoder=tmp_path / "encoder", steps=600, train=batch, **options
+        faces, tmp_path / "run", identity_encoder=tmp_path / "encoder", steps=1800, train=batch, **options
     )
-    scores = model.evaluate(count=200, second_encoder=tmp_path / "judge")
+    scores = model.evaluate(count=200, second_encoder=tmp_path / "second")
     assert scores["people"] == 8
     assert scores["second_encoder_source_retrieval"] > 0.5 > 3 * scores["second_encoder_target_leakage"]
     assert scores["pose_kept"] > 0.9

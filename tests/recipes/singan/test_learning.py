@@ -61,8 +61,14 @@ def test_a_painting_gains_the_photos_patches_and_keeps_its_layout(model, photo):
     ImageDraw.Draw(painting).rectangle((0, 26, 72, 48), fill=(70, 140, 40))
     before, after = read_picture(painting), read_picture(model.paint(painting))
     assert nearest_patch(after, photo) < 0.85 * nearest_patch(before, photo)
-    assert roughness(after) > 0.25 * roughness(photo)  # 0.29 to 0.34 by the seed, and 0.2 without grain
     assert (resize(after, (6, 9)) - resize(before, (6, 9))).abs().mean() < 0.2
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_flat_paint_gains_texture_and_more_of_it_with_more_grain(model, seed):
+    meadow = Image.new("RGB", (72, 48), (70, 140, 40))
+    results = [roughness(read_picture(model.paint(meadow, grain=grain, seed=seed))) for grain in (0, 0.7, 2)]
+    assert 0 < results[0] < results[1] < results[2]
 
 
 @pytest.mark.parametrize("application", ["harmonize", "edit"])
