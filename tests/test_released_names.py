@@ -172,6 +172,7 @@ def test_the_functions_and_the_models_methods(made, tmp_path):
             device="cpu",
             **finding,
         )
+    assert stylegan2.spec.shape.height == 16
     large = singan.upscale(picture=photo, factor=2, detail=0.5, seed=1)
     style = stylegan2.project(picture=photo, steps=1, label="odd", seed=1, **scored)[1]
     unfound = {"all_faces": False, "person": (), "match": None, "detector": None, "smallest_face": None}

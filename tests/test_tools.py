@@ -1,5 +1,7 @@
 """One declaration serves the command line and Python."""
 
+import inspect
+
 import pytest
 from PIL import Image
 
@@ -76,3 +78,9 @@ def test_a_bad_request_is_refused_by_name(tiny_run, command, options, words):
 def test_options_are_checked_before_the_model_is_read():
     with pytest.raises(ganloom.InputError, match="rows cannot be 0"):
         ganloom.run_tool("stylegan2 mix", "missing", rows=0)
+
+
+def test_a_models_method_shows_its_options(tiny_run):
+    edit = ganloom.load(tiny_run).edit
+    assert inspect.signature(edit).parameters["strength"].default == 0.6
+    assert edit.__doc__.startswith("Heal") and "blend: Without" in edit.__doc__

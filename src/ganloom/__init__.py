@@ -57,7 +57,7 @@ _HOMES = {
 }
 _MODULES = ("augment", "losses", "optim")
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
-__all__ = [*_HOME_OF, *_MODULES, *aliases.EXPORTS]
+__all__ = [*_HOME_OF, *aliases.EXPORTS]
 
 
 def __getattr__(name: str) -> Any:
@@ -70,4 +70,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return list(__all__)
+    return [*__all__, *_MODULES]

@@ -1,7 +1,7 @@
 """Every name that a release had and that has since changed. They all keep working, through this file."""
 
 from collections.abc import Callable, Container, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ganloom.errors import InputError
 
@@ -27,17 +27,33 @@ def with_current_keys(values: Mapping[str, Any], known: Container[str]) -> dict[
 
 
 def with_current_metrics(row: Mapping[str, Any]) -> dict[str, Any]:
-    return _respelled(row, METRICS)
+    """A user's own loss term named lr stays, with the learning rate beside it under its earlier name."""
+    current = {name: _respelled(name, METRICS) for name in row}
+    return {
+        current[name] if row.get(current[name], value) == value else name: value
+        for name, value in row.items()
+    }
 
 
 def with_released_metrics(row: Mapping[str, Any]) -> dict[str, Any]:
     """Under both names, for the programs and dashboards that read them."""
-    return dict(row) | _respelled(row, {new: old for old, new in METRICS.items()})
+    earlier = {new: old for old, new in METRICS.items()}
+    return dict(row) | {
+        old: value for name, value in row.items() if (old := _respelled(name, earlier)) not in row
+    }
 
 
-def _respelled(row: Mapping[str, Any], endings: Mapping[str, str]) -> dict[str, Any]:
-    parts = ((*name.rpartition("/"), value) for name, value in row.items())
-    return {head + endings.get(slash + tail, slash + tail): value for head, slash, tail, value in parts}
+def _respelled(name: str, endings: Mapping[str, str]) -> str:
+    head, slash, tail = name.rpartition("/")
+    return head + endings.get(slash + tail, slash + tail)
+
+
+class SectionAliases:
+    if not TYPE_CHECKING:  # which would otherwise allow any attribute
+
+        def __getattr__(self, name: str) -> Any:
+            current = current_key(name, type(self).model_fields)
+            return super().__getattr__(name) if current == name else getattr(self, current)
 
 
 class BatchAliases:

@@ -70,7 +70,9 @@ def exclusively(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def existing_data(path: str | Path | None) -> Path:
+def existing_data(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike | None):
+        raise InputError(f"The data must be a path here, and not a {type(path).__name__}. Save it first.")
     if path is None or not Path(path).exists():
         raise InputError(
             f"The data is {f'not at {path}' if path else 'unknown'}. Say where it is with --data."

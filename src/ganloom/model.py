@@ -1,6 +1,7 @@
 """The part of a recipe that inference needs."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -45,7 +46,9 @@ class Model(nn.Module):
         """Samples one at a time. Asking for more leaves the earlier ones as they were."""
         require_range("count", count, 1)
         for index in range(count):
-            yield self.draw(generator_for(seed, "sample", index), **options).clamp(-1, 1).cpu()
+            with evaluating(self):  # a callback may sample during training
+                sample = self.draw(generator_for(seed, "sample", index), **options)
+            yield sample.clamp(-1, 1).cpu()
 
     def generate(self, count: int = 1, seed: int = 0, **options: Any) -> Tensor:
         """Samples as one tensor (count, channels, height, width) in −1..1."""
@@ -80,4 +83,16 @@ class Model(nn.Module):
 
     def data_to_score(self, data: str | Path | None) -> Path:
         """`data`, or else the run's own."""
-        return existing_data(data or self.training_data)
+        return existing_data(self.training_data if data is None else data)
+
+
+@contextmanager
+def evaluating(network: nn.Module) -> Iterator[None]:
+    """In eval mode, after which each part has its own mode again."""
+    modes = [(module, module.training) for module in network.modules()]
+    network.eval()
+    try:
+        yield
+    finally:
+        for module, mode in modes:
+            module.training = mode

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from torch.utils.data import Dataset, IterableDataset, TensorDataset
+from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset, TensorDataset
 
 import ganloom
 from ganloom.media.pictures import read_picture
@@ -82,9 +82,16 @@ PLAIN = {
     "tensor in -1..1": lambda files: (tensor(files) / 127.5 - 1).requires_grad_(),
     "TensorDataset": lambda files: TensorDataset(tensor(files) / 255),
     "Dataset": lambda files: Items(images(files)),
+    "DataLoader": lambda files: DataLoader(TensorDataset(tensor(files)), batch_size=4),
     "IterableDataset": lambda files: Stream(images(files)),
 }
 LABELLED = {
+    "paths and a tuple": (lambda files: (files, tuple(LABELS)), "1"),
+    "images and a column": (lambda files: [images(files), 2 * torch.tensor(LABELS)[:, None] - 1], "1"),
+    "Subset": (
+        lambda files: Subset(Items(list(zip(files, LABELS, strict=True)), classes=["cat", "dog"]), range(6)),
+        "dog",
+    ),
     "arrays": (lambda files: (array(files), np.array(LABELS)), "1"),
     "TensorDataset": (lambda files: TensorDataset(tensor(files), torch.tensor(LABELS)), "1"),
     "torchvision's": (
@@ -147,6 +154,31 @@ def test_singan_takes_one_picture(photo, tiny_run, tmp_path, form):
     assert model.generate(full_size=True).shape == (1, 3, 32, 40)
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        images,
+        array,
+        list,
+        lambda files: list(tensor(files)),
+        lambda files: [(file, "a") for file in files],
+        lambda files: [(image, 1) for image in images(files)],
+        lambda files: (files, [0, 1]),
+        lambda files: (list(map(str, files)), ["a", "b"]),
+    ],
+)
+def test_two_pictures_are_not_taken_for_pictures_and_labels(files, form):
+    assert ganloom.check("stylegan2", form(files[:2]))["summary"].startswith("2 pictures")
+
+
+def test_scores_take_it_too(files, from_folder, small_backbone):
+    model, options = (
+        ganloom.load(from_folder / "False"),
+        dict(zip(("backbone", "backbone_weights"), small_backbone, strict=True)),
+    )
+    assert model.evaluate(tensor(files), count=4, **options) == model.evaluate(count=4, **options)
+
+
 def test_a_face_recipe_takes_labels_as_people(faces):
     data = [(Image.open(file), file.parent.name) for file in faces.rglob("*.png")]
     assert ganloom.check("arcface", data, preset="tiny") == ganloom.check("arcface", faces, preset="tiny")
@@ -174,6 +206,7 @@ def test_an_unreadable_file_is_named_and_skipped(files, tmp_path):
         ("stylegan2", {"train": [], "test": []}, "train, test"),
         ("stylegan2", [{"photo": 1}], "photo"),
         ("stylegan2", (torch.zeros(2, 3, 16, 16), [0]), "1 labels"),
+        ("singan", ["missing.png"], "no such file"),
         ("singan", torch.zeros(2, 3, 32, 32), "one picture"),
         ("mocogan-hd", torch.zeros(2, 3, 32, 32), "learns from files"),
     ],

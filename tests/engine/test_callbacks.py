@@ -102,3 +102,16 @@ def test_anything_else_is_refused_before_work_starts(photo, tmp_path, callbacks)
     with pytest.raises(ganloom.InputError, match=r"ganloom\.Callback"):
         ganloom.train(TOY, photo, tmp_path / "run", callbacks=callbacks)
     assert not (tmp_path / "run").exists()
+
+
+def test_stopping_never_returns_weights_that_are_not_finite(photo, tmp_path):
+    class Spoiling(ganloom.Callback):
+        def on_step(self, run):
+            if run.step == 3 and not run.wants_stop:
+                next(run.recipe.model.parameters()).data.fill_(torch.nan)
+                run.stop()
+
+    model = ganloom.train(TOY, photo, tmp_path, preset="tiny", steps=12, callbacks=[Spoiling()])
+    assert model.generate().isfinite().all()
+    assert status(tmp_path)["state"] == "stopped"
+    assert "Going back to step 0" in status(tmp_path)["warnings"][0]

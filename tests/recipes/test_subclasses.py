@@ -1,12 +1,15 @@
 """The documented hooks. The contract suite also resumes, distributes and exports tests/plain.py."""
 
+import json
+
 import pytest
 import torch
+from torch import nn
 
 import ganloom
 from ganloom.recipes import BUILT_IN
 from tests.plain import Plain
-from tests.support import draw_pictures, metrics
+from tests.support import assert_same_state, draw_pictures, final_state, metrics
 from tests.test_contract import DATA
 
 
@@ -53,3 +56,49 @@ def test_a_generator_of_the_wrong_size_is_named(tmp_path):
 
     with pytest.raises(ganloom.InputError, match=r"\(3, 8, 16\), and the data's are \(3, 16, 16\)"):
         ganloom.train(Wrong, draw_pictures(tmp_path), tmp_path / "run", preset="tiny", steps=1)
+
+
+def test_a_subclass_fine_tunes_its_bases_run_and_leaves_frozen_weights_alone(tmp_path):
+    class Frozen(ganloom.StyleGAN2Recipe):
+        def build_critic(self, arch):
+            critic = super().build_critic(arch)
+            critic.from_picture.requires_grad_(False)
+            return critic
+
+    data = draw_pictures(tmp_path)
+    ganloom.train("stylegan2", data, tmp_path / "base", preset="tiny", steps=2)
+    ganloom.train(Frozen, data, tmp_path / "run", preset="tiny", steps=2, init_from=tmp_path / "base")
+    before, after = final_state(tmp_path / "base"), final_state(tmp_path / "run")
+    for layer, is_same in (("from_picture", True), ("score", False)):
+        assert torch.equal(*(state[f"recipe.critic.{layer}.weight"] for state in (before, after))) == is_same
+    assert ganloom.check(
+        "mocogan-hd", DATA["mocogan-hd"](tmp_path), preset="tiny", image_generator=tmp_path / "run"
+    )
+
+
+def test_sampling_from_a_callback_leaves_batch_norms_alone(tmp_path):
+    class Normed(Plain):
+        @classmethod
+        def build_generator(cls, arch):
+            return nn.Sequential(nn.BatchNorm1d(arch.latent), super().build_generator(arch))
+
+    class Sampling(ganloom.Callback):
+        def on_step(self, run):
+            self.last = run.recipe.model.generate(2)
+
+    data, sampling = draw_pictures(tmp_path), Sampling()
+    for name, callbacks in (("plain", []), ("watched", [sampling])):
+        model = ganloom.train(Normed, data, tmp_path / name, preset="tiny", steps=3, callbacks=callbacks)
+        assert callbacks == [] or torch.equal(model.generate(2), sampling.last)
+    assert_same_state(tmp_path / "plain", tmp_path / "watched")
+
+
+def test_a_term_named_lr_is_logged_beside_the_learning_rate(tmp_path):
+    class LowResolution(Plain):
+        def generator_loss(self, batch):
+            return super().generator_loss(batch) | {"lr": torch.tensor(7.0)}
+
+    ganloom.train(LowResolution, draw_pictures(tmp_path), tmp_path / "run", preset="tiny", steps=1)
+    ganloom.resume(tmp_path / "run", steps=2, recipe=LowResolution)
+    for row in map(json.loads, (tmp_path / "run" / "metrics.jsonl").read_text().splitlines()):
+        assert row["generator/lr"] == 7 > row["generator/rate"]

@@ -51,8 +51,8 @@ def train(
     started, kind, folder = time.monotonic(), find_recipe(recipe), RunFolder(Path(out))
     if World.from_environment().rank:
         return _train_as_worker(kind, data)
-    callbacks = _checked(callbacks)
-    run = _new_run(folder, callbacks)
+    callbacks, usual = _checked(callbacks), _usual_callbacks()
+    run = Run(folder.path, usual + callbacks)
     settings = launch.share_batch(_resolve(kind, options, config), run, may_grow=True)
     trackers = trackers_for(settings.log)
     stored = settings.model_dump(mode="json", exclude_none=True)
@@ -83,7 +83,7 @@ def train(
             if found.stands_alone:
                 folder.keep_copy(path, at_any_size=not is_path(data))
             _keep_given_models(folder, settings)
-            run.callbacks += [Report(record), *trackers]
+            run.callbacks = [*usual, Report(record), *trackers, *callbacks]
             launch.train_as_main(run, source, record, path, None, started)
     return _trained(run.recipe, folder.find_data(record.data))
 
@@ -106,14 +106,15 @@ def resume(
     started, folder = time.monotonic(), RunFolder(Path(run))
     if World.from_environment().rank:
         return _train_as_worker(find_recipe(recipe) if recipe else None, data)
-    resumed = _new_run(folder, _checked(callbacks))
+    callbacks, usual = _checked(callbacks), _usual_callbacks()
+    resumed = Run(folder.path, usual + callbacks)
     folder.require_run()
     Record.read(folder.config)  # before the lock, which would leave a file in a folder that is not ours
     with folder.locked(), ExitStack() as held:
         record = Record.read(folder.config)
         kind = recipe_for_stored(record.recipe, recipe, folder.path)
         settings = _resumed_settings(kind, record, resumed, device, processes)
-        resumed.callbacks += [Report(record), *trackers_for(settings.log)]
+        resumed.callbacks = [*usual, Report(record), *trackers_for(settings.log), *callbacks]
         checkpoint = resuming.choose_checkpoint(folder, from_step, resumed)
         if checkpoint:
             resuming.require_same_settings(record, checkpoint, folder, settings.adjustable)
@@ -157,8 +158,8 @@ def _checked(callbacks: Iterable[Callback]) -> list[Callback]:
     return callbacks
 
 
-def _new_run(folder: RunFolder, callbacks: list[Callback]) -> Run:
-    return Run(folder.path, [Log(), Notebook() if in_notebook() else Terminal(), Status(), *callbacks])
+def _usual_callbacks() -> list[Callback]:
+    return [Log(), Notebook() if in_notebook() else Terminal(), Status()]
 
 
 def _lasting_path(folder: RunFolder, data: DataLike, path: Path) -> str:
@@ -235,7 +236,12 @@ def _read_data(kind: type[Recipe], path: Path, settings: Settings) -> Data:
 
 def _source(kind: type[Recipe], path: Path) -> tuple[Model, Archive]:
     archive = read_model(path, prefer_checkpoint=True)
-    return model_of(archive, kind, path), archive
+    bases = (
+        base
+        for base in kind.__mro__
+        if issubclass(base, Recipe) and name_of(base) == archive.config["recipe"]
+    )
+    return model_of(archive, next(bases, kind), path), archive
 
 
 def _init_from(run: Run, path: Path) -> None:

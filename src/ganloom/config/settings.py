@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from ganloom.aliases import ADJUSTABLE, with_current_keys
+from ganloom.aliases import ADJUSTABLE, SectionAliases, with_current_keys
 
 LENGTH_OPTIONS = ("steps", "epochs", "minutes")
 
@@ -13,7 +13,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Memory = Annotated[float, Field(ge=0, lt=1)]  # the share of itself that a moving average keeps
 
 
-class Section(BaseModel):
+class Section(SectionAliases, BaseModel):
     """A group of options. An optional one must default to None, which TOML stores by leaving it out."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)

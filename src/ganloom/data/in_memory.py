@@ -4,6 +4,7 @@ So a run resumes alone, other processes can read its data, and a dataset's rando
 """
 
 import io
+import math
 import os
 import re
 import warnings
@@ -12,18 +13,18 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
-from torch.utils.data import IterableDataset
+from torch.utils.data import DataLoader, IterableDataset, Subset
 
 from ganloom.config.settings import Settings
 from ganloom.errors import InputError, cause_of
 from ganloom.media.picture_files import UnreadablePicture
-from ganloom.media.pictures import decode_picture, from_pil, to_pil
+from ganloom.media.pictures import decode_picture, from_pil, read_picture, to_pil
 from ganloom.progress import current_sink
 from ganloom.randomness import seeded
 
@@ -43,6 +44,7 @@ def is_path(data: object) -> bool:
 @contextmanager
 def as_path(data: Any, learns_from: str, settings: Settings) -> Iterator[Path]:
     """A path as it is, and anything else as a temporary file."""
+    data = data.dataset if isinstance(data, DataLoader) else data
     if is_path(data):
         yield Path(data)
         return
@@ -66,7 +68,8 @@ def _write(data: Any, path: Path, settings: Settings) -> None:
     if path.suffix == ".png":
         if len(items) > 1:
             raise InputError(f"This recipe learns from one picture, and there are {len(items):,}. Give one.")
-        to_pil(_picture(_split(items[0])[0], span, None)).save(path)
+        content = _split(items[0])[0]
+        to_pil(read_picture(content) if is_path(content) else _picture(content, span, None)).save(path)
         return
     with zipfile.ZipFile(path, "w") as archive:
         for index in current_sink().track(range(len(items)), len(items), "reading", "picture"):
@@ -87,7 +90,7 @@ def _items(data: Any) -> Any:
     """Something with a length and items."""
     if isinstance(data, Mapping):
         raise InputError(f"The data has several parts ({', '.join(map(str, data))}). Give one of them.")
-    if isinstance(data, tuple) and len(data) == 2 and np.ndim(data[0]) > 2 and _is_labels(data[1]):
+    if isinstance(data, tuple | list) and len(data) == 2 and _are_labels(data[1]) and not _is_item(data[0]):
         if len(data[0]) != len(data[1]):
             raise InputError(f"There are {len(data[0]):,} pictures but {len(data[1]):,} labels.")
         data = zip(*data, strict=True)
@@ -105,8 +108,26 @@ def _items(data: Any) -> Any:
     return data
 
 
-def _is_labels(values: Any) -> bool:
-    return isinstance(values, Tensor | np.ndarray | list) and np.ndim(values) == 1
+def _is_item(part: Any) -> bool:
+    """Whether it is one picture, perhaps with its label, and not a sequence of pictures."""
+    if isinstance(part, tuple | list) and len(part) == 2:
+        return _are_labels(part[1:]) and not (is_path(part[1]) and Path(part[1]).is_file())
+    return is_path(part) or isinstance(part, Image.Image | Mapping)
+
+
+def _are_labels(values: Any) -> bool:
+    if (
+        is_path(values)
+        or isinstance(values, Mapping)
+        or not isinstance(values, Sized)
+        or getattr(values, "ndim", 1) == 0
+        or not len(values)
+    ):
+        return False
+    first = next(iter(cast(Any, values)))
+    return isinstance(first, int | float | str) or (
+        isinstance(first, Tensor | np.ndarray | np.generic) and math.prod(first.shape) == 1
+    )
 
 
 def _is_picture(shape: Sequence[int]) -> bool:
@@ -127,13 +148,15 @@ def _split(item: Any) -> tuple[Any, ...]:
 
 def _folder(data: Any, label: Any) -> str:
     """Classes are named as torchvision's and Hugging Face's datasets name them, or else by their numbers."""
-    if getattr(label, "ndim", None) == 0:
+    while isinstance(data, Subset):
+        data = data.dataset
+    if hasattr(label, "shape") and math.prod(label.shape) == 1:
         label = label.item()
-    if isinstance(label, int | float) and label >= 0 and label == int(label):
+    if isinstance(label, int | float) and float(label).is_integer():
         features = getattr(data, "features", None)
         named: list[Any] = [features.get(key) for key in LABEL_KEYS] if isinstance(features, Mapping) else []
         names = next((f.names for f in named if hasattr(f, "names")), getattr(data, "classes", ()))
-        label = str(names[int(label)] if label < len(names) else int(label))
+        label = str(names[int(label)] if 0 <= label < len(names) else int(label))
     return re.sub(r"^\.|[/\\:]", "_", label) + "/" if isinstance(label, str) and label else ""
 
 

@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass, field
 import torch
 from torch import Tensor
 
-from ganloom.aliases import with_current_metrics
+from ganloom.aliases import with_current_metrics, with_released_metrics
 from ganloom.backend.compiling import compiled
 from ganloom.backend.devices import fastest_kernels
 from ganloom.backend.threads import ThreadSchedule
@@ -116,6 +116,8 @@ class Trainer:
         self.writer.end_step(is_over)  # the preview comes first: a kill after the checkpoint would lose it
         # All processes act on a signal to any of them.
         signal_number, wants_stop = self.world.maximum(self.signal_number, int(self.writer.wants_stop()))
+        if wants_stop and not self._has_finite_weights():  # `train` is about to return this model
+            raise _NotFinite(step)
         if is_over or (
             (signal_number or wants_stop or self.writer.checkpoint_is_due()) and self.looks_sound()
         ):
@@ -252,7 +254,7 @@ class Trainer:
                 f"The checkpoint does not fit config.toml: {error}. Undo edits to that file."
             ) from None
         self.at = Position(**training["position"])
-        self.unlogged = defaultdict(list, with_current_metrics(training["unlogged"]))
+        self.unlogged = defaultdict(list, with_released_metrics(with_current_metrics(training["unlogged"])))
         self.runner = None
         if self.at.stage_step:
             self.threads.apply(self.at.step - self.at.stage_step)  # as when its caches were first made

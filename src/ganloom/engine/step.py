@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ganloom.aliases import with_released_metrics
 from ganloom.backend.compiling import eagerly
 from ganloom.backend.devices import choose_precision
 from ganloom.engine.distributed import World
@@ -92,7 +93,7 @@ class StageRunner:
         for phase in due:
             if phase.ema:
                 phase.ema.update(progress.step)
-        return numbers | {f"{p.name}/lr": lrs[p.name][0] for p in due}
+        return with_released_metrics({f"{p.name}/lr": lrs[p.name][0] for p in due}) | numbers
 
     def _run_phases(
         self, phases: list[Phase], progress: Progress, inputs: tuple[list[Any], dict[str, list[Any]]]

@@ -22,8 +22,9 @@ from ganloom.tools.declaring import Result
 NO_FACE = "no face was found"
 
 
+@Align.documents
 def align_faces(photos: str | Path, out: str | Path, **options: Any) -> dict[str, Any]:
-    """`ganloom faces align`, with its flags as `options`. Returns the files "written" and "skipped"."""
+    """As `ganloom faces align`. Returns the files "written" and "skipped"."""
     result = ALIGN(None, photos=photos, out=out, **options)
     return {"written": result.files, "skipped": result.skipped}
 

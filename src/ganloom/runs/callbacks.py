@@ -64,7 +64,7 @@ class Run:
     wants_stop: bool = False
 
     def stop(self) -> None:
-        """Save a checkpoint and end after this step. `train` then returns the model, and `resume` goes on."""
+        """Save a checkpoint and end within a step. `train` then returns the model, and `resume` goes on."""
         self.wants_stop = True
 
     def say(self, text: str) -> None:

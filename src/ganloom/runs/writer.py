@@ -4,19 +4,20 @@ import math
 import shlex
 import time
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from statistics import fmean
 
 import torch
 
 from ganloom import media
+from ganloom.aliases import with_current_metrics
 from ganloom.backend.compiling import eagerly
 from ganloom.engine import health
 from ganloom.engine.loop import Trainer
 from ganloom.engine.writer import Writer
 from ganloom.errors import Interrupted
 from ganloom.files import write_atomically
+from ganloom.model import evaluating
 from ganloom.progress import Speedometer
 from ganloom.runs.callbacks import Preview, Run
 from ganloom.runs.record import Record
@@ -77,7 +78,7 @@ class RunWriter(Writer):
         self._update_progress()
         run, history = self.run, self.run.history
         finite = {name: list(filter(math.isfinite, numbers)) for name, numbers in values.items()}
-        means = {name: fmean(numbers) for name, numbers in finite.items() if numbers}
+        means = with_current_metrics({name: fmean(numbers) for name, numbers in finite.items() if numbers})
         means |= self._scores() if is_scored else {}
         history.append({"step": run.step, "stage": run.stage, "seconds": run.seconds, **means})
         self.folder.append_metrics(history[-1])
@@ -89,7 +90,7 @@ class RunWriter(Writer):
         run.notify("on_log", means)
 
     def _scores(self) -> dict[str, float]:
-        with self._inference():
+        with evaluating(self.recipe), torch.no_grad(), eagerly():
             scores = self.recipe.scores()
         if scores:
             listed = ", ".join(f"{name} {value:.3g}" for name, value in scores.items())
@@ -130,7 +131,7 @@ class RunWriter(Writer):
 
     def _preview(self) -> None:
         model, progress, began = self.recipe.model, self.trainer.progress(), time.monotonic()
-        with self._inference():
+        with evaluating(self.recipe), torch.no_grad(), eagerly():
             contents = self.recipe.preview()
             if progress.step >= FIRST_CHECKED_STEP and progress.fraction >= FIRST_CHECKED_FRACTION:
                 self._warn_of(
@@ -184,18 +185,6 @@ class RunWriter(Writer):
         return Archive.of_model(
             self.recipe.model, self.record.recipe, settings=self.record.settings, step=self.run.step
         )
-
-    @contextmanager
-    def _inference(self) -> Iterator[None]:
-        """The networks as a user will load them, with their training modes restored afterwards."""
-        modes = [(module, module.training) for module in self.recipe.modules()]
-        self.recipe.eval()
-        try:
-            with torch.no_grad(), eagerly():
-                yield
-        finally:
-            for module, mode in modes:
-                module.training = mode
 
 
 def _next_time(began: float, usual_gap: float) -> float:

@@ -214,6 +214,6 @@ class CMCGAN(Model):
         )
         return [warning] if self.spec.is_reference else []
 
+    @tools.Evaluate.documents
     def evaluate(self, data: str | Path | None = None, **options: Any) -> dict[str, Any]:
-        """Translate held-out sounds and pictures, and score that. `options` are the command's flags."""
         return tools.EVALUATE(self, data=data, **options).scores

@@ -122,6 +122,6 @@ class MoCoGAN(Model):
         """Samples in the form of the training clips."""
         return (as_saved(self.at_clip_size(clip)) for clip in self.stream(count, seed))
 
+    @tools.Evaluate.documents
     def evaluate(self, data: str | Path | None = None, **options: Any) -> dict[str, Any]:
-        """Compare clips with those of `data`. `options` are the command's flags."""
         return tools.EVALUATE(self, data=data, **options).scores

@@ -16,7 +16,7 @@ ALIKE = 0.15  # the mean difference, in −1..1, up to which two average picture
 
 def open_image_generator(path: Path) -> StyleGAN2:
     archive = read_model(path)
-    if archive.config["recipe"] == "stylegan2":
+    if archive.config["recipe"] == "stylegan2" or "arch" in archive.config["spec"]:  # as a subclass's has
         return build_model(StyleGAN2, archive, path)
     if archive.config["recipe"] == "mocogan-hd":
         return build_model(MoCoGAN, archive, path).image

@@ -41,12 +41,14 @@ class SimSwap(FaceModel):
         """Aligned `targets` with the identities of these vectors, on the CPU."""
         return self.generator(targets.to(self.device), identities.to(self.device)).clamp(-1, 1).cpu()
 
+    @tools.SwapOptions.documents
     def swap(
         self, source: PictureLike | Sequence[PictureLike], target: PictureLike, **options: Any
     ) -> Image.Image:
-        """`target` with the identity of `source`. `options` are the flags of `ganloom simswap swap`."""
+        """`target` with the identity of `source`."""
         return to_pil(Swapper(self, tools.SwapOptions.of(options | {"source": source})).photo(target))
 
+    @tools.SwapOptions.documents
     def swap_video(
         self, source: PictureLike | Sequence[PictureLike], target: str | Path, out: str | Path, **options: Any
     ) -> None:
@@ -79,8 +81,8 @@ class SimSwap(FaceModel):
             target[None], self.space.invented(torch.randn(1, self.spec.encoder.length, generator=random))
         )[0]
 
+    @tools.Evaluate.documents
     def evaluate(self, data: str | Path | None = None, **options: Any) -> dict[str, Any]:
-        """Score swaps among the held-out people. `options` are the command's flags."""
         return tools.EVALUATE(self, data=data, **options).scores
 
     def forward_for_export(self, sources: Tensor, targets: Tensor) -> dict[str, Tensor]:

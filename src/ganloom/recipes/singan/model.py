@@ -120,34 +120,40 @@ class SinGAN(Model):
         previews = {"samples": contact_sheet(self.generate(4 if is_large else 9))}
         return previews | ({"reconstruction": self.reconstruction()} if self.spec.has_reconstruction else {})
 
+    @tools.Evaluate.documents
     def evaluate(self, data: PictureLike | None = None, **options: Any) -> dict[str, Any]:
-        """Score samples against `data`, or else the photo. `options` are the command's flags."""
         return tools.EVALUATE(self, data=data, **options).scores
 
-    # The `options` of each application are the flags of its command.
-
+    @tools.Harmonize.documents
     def harmonize(self, picture: PictureLike, mask: PictureLike | None = None, **options: Any) -> Image.Image:
         return tools.HARMONIZE(self, picture=picture, mask=mask, **options).content
 
+    @tools.Edit.documents
     def edit(self, picture: PictureLike, mask: PictureLike | None = None, **options: Any) -> Image.Image:
         return tools.EDIT(self, picture=picture, mask=mask, **options).content
 
+    @tools.Paint.documents
     def paint(self, picture: PictureLike, **options: Any) -> Image.Image:
         return tools.PAINT(self, picture=picture, **options).content
 
+    @tools.Inpaint.documents
     def inpaint(self, picture: PictureLike, mask: PictureLike, **options: Any) -> Image.Image:
         return tools.INPAINT(self, picture=picture, mask=mask, **options).content
 
+    @tools.Extend.documents
     def extend(self, **options: Any) -> Image.Image:
         return tools.EXTEND(self, **options).content
 
+    @tools.Upscale.documents
     def upscale(self, picture: PictureLike | None = None, **options: Any) -> Image.Image:
         return tools.UPSCALE(self, picture=picture, **options).content
 
+    @tools.Animate.documents
     def animation(self, **options: Any) -> Iterator[Image.Image]:
         """The frames of `animate`, one at a time."""
         return tools.ANIMATE(self, **options).content
 
+    @tools.Animate.documents
     def animate(self, **options: Any) -> list[Image.Image]:
         return list(self.animation(**options))
 

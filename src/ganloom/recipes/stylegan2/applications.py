@@ -7,6 +7,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from ganloom.config.settings import Settings
+from ganloom.data.in_memory import as_path, is_path
 from ganloom.data.pictures import read_pictures
 from ganloom.errors import InputError, require_range
 from ganloom.media.pictures import contact_sheet, cover, read_picture, to_pil, with_channels
@@ -65,10 +67,14 @@ def project(model: StyleGAN2, request: Project, progress: ProgressSink) -> Resul
 
 
 def evaluate(model: StyleGAN2, request: Evaluate, progress: ProgressSink) -> Result:
-    arch, path = model.spec.arch, model.data_to_score(request.data)
-    pictures = read_pictures(path, (arch.height, arch.width), channels=arch.channels, cache_bytes=0)
-    pictures.warn_of_skipped(request.strict)
-    evaluator = model.evaluator(pictures, request.backbone, request.backbone_weights)
+    arch, data = model.spec.arch, request.data
+    data = model.data_to_score(data) if data is None or is_path(data) else data
+    with as_path(
+        data, "pictures", Settings(size=max(arch.height, arch.width), strict=request.strict)
+    ) as path:
+        pictures = read_pictures(path, (arch.height, arch.width), channels=arch.channels, cache_bytes=0)
+        pictures.warn_of_skipped(request.strict)
+        evaluator = model.evaluator(pictures, request.backbone, request.backbone_weights)
     report = evaluator.report(evaluator.embed(model.batches(request.count, request.seed, request.truncation)))
     return Result(scores=report | {"seed": request.seed, "truncation": request.truncation})
 

@@ -78,14 +78,15 @@ class StyleGAN2(Model):
         side = max(self.spec.arch.height, self.spec.arch.width)
         return {"samples": contact_sheet(self.generate(min(8, max(2, 1024 // side)) ** 2))}
 
-    # The `options` of each application are the flags of its command.
-
+    @tools.Interpolate.documents
     def interpolate(self, **options: Any) -> list[Image.Image]:
         return list(tools.INTERPOLATE(self, **options).content)
 
+    @tools.Mix.documents
     def mix(self, **options: Any) -> Image.Image:
         return tools.MIX(self, **options).content
 
+    @tools.Project.documents
     def project(self, picture: PictureLike, **options: Any) -> tuple[Image.Image, Tensor]:
         """The generator's nearest picture to `picture`, and its style w, which `render` draws again."""
         result = tools.PROJECT(self, picture=picture, **options)
@@ -96,8 +97,8 @@ class StyleGAN2(Model):
         style = torch.as_tensor(style, dtype=torch.float32, device=self.device)
         return to_pil(self.picture_of(style.expand(self.generator.num_styles, -1)))
 
+    @tools.Evaluate.documents
     def evaluate(self, data: str | Path | None = None, **options: Any) -> dict[str, Any]:
-        """Compare samples with `data`, or else the training set. `options` are the command's flags."""
         return tools.EVALUATE(self, data=data, **options).scores
 
     def inputs_for_export(self, count: int) -> dict[str, Tensor]:

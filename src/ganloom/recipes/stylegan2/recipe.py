@@ -91,6 +91,7 @@ class StyleGAN2Recipe(Recipe):
             if isinstance(layer, ToPicture):
                 layer.weight.data *= networks.output_scale
         self.generator, self.critic = copy.deepcopy(self.model.generator), self.build_critic(arch)
+        self.frozen = {parameter for parameter in self.parameters() if not parameter.requires_grad}
         ramp_examples = settings.augment.ramp_examples or (100_000 if settings.init_from else 500_000)
         self.ada = ADA(settings.augment.target, ramp_examples) if settings.augment.kind == "ada" else None
         self.register_buffer("mean_path_length", torch.zeros(()))
@@ -163,9 +164,10 @@ class StyleGAN2Recipe(Recipe):
     def path_length_loss(self, batch: Batch) -> dict[str, Tensor]:
         """A step in w should change the picture by the same amount everywhere. Half the batch is enough."""
         channels, height, width = self.data.shape
-        styles = self._styles(batch)[::2]
-        noise = [maps[::2] for maps in self.generator.draw_noise(batch.randn)]
-        direction = batch.randn(channels, height, width)[::2] / math.sqrt(height * width)
+        stride = 2 if isinstance(self.generator, Generator) else 1  # another may need its whole batch
+        styles = self._styles(batch)[::stride]
+        noise = [maps[::stride] for maps in self.generator.draw_noise(batch.randn)]
+        direction = batch.randn(channels, height, width)[::stride] / math.sqrt(height * width)
         gradient = input_gradient(lambda styles: self.generator(styles, noise) * direction, styles)
         lengths = gradient.square().sum(2).mean(1).sqrt()
         batch.report("length", lengths)
@@ -242,7 +244,12 @@ class StyleGAN2Recipe(Recipe):
                 network.trainable(), self.settings.critic.head_lr * ratio, betas, fused=True
             )
         scale = ratio if isinstance(network, Generator | Discriminator) else ratio * PLAIN_LR_SCALE
-        return adam_or_muon(network.parameters(), optim.lr * scale, betas, optim.muon_lr * scale)
+        return adam_or_muon(
+            (p for p in network.parameters() if p not in self.frozen),
+            optim.lr * scale,
+            betas,
+            optim.muon_lr * scale,
+        )
 
     def _ema_decay(self, step: int) -> float:
         optim, batch = self.settings.optim, self.settings.train.batch

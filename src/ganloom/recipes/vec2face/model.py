@@ -118,16 +118,14 @@ class Vec2Face(FaceModel):
             )
         return vectors
 
+    @tools.Dataset.documents
     def dataset(self, out: str | Path, **options: Any) -> dict[str, Any]:
-        """Write a folder for each invented person and return the manifest. The same call resumes it.
-
-        `options` are the flags of `ganloom vec2face dataset`, and `attributes`: goals of your own.
-        """
+        """Write a folder for each invented person and return the manifest. The same call resumes it."""
         given = {name: value for name, value in options.items() if value is not None}
         return tools.DATASET(self, out=out, **given).scores
 
+    @tools.Evaluate.documents
     def evaluate(self, data: str | Path | None = None, **options: Any) -> dict[str, Any]:
-        """Score reconstructions and invented people. `options` are the command's flags."""
         return tools.EVALUATE(self, data=data, **options).scores
 
     def inputs_for_export(self, count: int) -> dict[str, Tensor]:
