@@ -7,7 +7,7 @@ from safetensors.torch import save_file
 from ganloom import InputError
 from ganloom.data.pictures import read_pictures
 from ganloom.hub import DINOV2
-from ganloom.metrics.distances import kernel_distance, precision_and_recall
+from ganloom.metrics.distances import density_and_coverage, kernel_distance, precision_and_recall
 from ganloom.metrics.picture_sets import PictureEvaluator
 from ganloom.nets.embedders import Embedder
 from tests.support import draw_pictures
@@ -28,6 +28,14 @@ def test_a_missing_mode_lowers_recall_and_a_false_one_precision():
     both = torch.cat([mode, mode + 100])
     assert precision_and_recall(both, mode) == (1, 0.5)
     assert precision_and_recall(mode, both) == (0.5, 1)
+
+
+def test_a_blob_in_the_middle_wins_precision_but_not_coverage():
+    real = torch.randn(200, 16, generator=torch.Generator().manual_seed(0))
+    blob = real[:1] + 1e-3 * real
+    assert precision_and_recall(real, blob)[0] == 1
+    assert density_and_coverage(real, blob)[1] < 0.2
+    assert density_and_coverage(real, real)[1] == 1
 
 
 def test_copies_are_exposed_and_real_features_are_cached(tmp_path, small_backbone, monkeypatch):

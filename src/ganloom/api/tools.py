@@ -1,18 +1,24 @@
 """Running any tool by its command's name."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ganloom.api.models import load
+from ganloom.backend.devices import choose_device
 from ganloom.data.in_memory import is_path
 from ganloom.engine.recipe import Recipe
 from ganloom.errors import InputError, suggest
 from ganloom.model import Model
 from ganloom.progress import ProgressSink, current_sink, reporting_to
-from ganloom.recipes import request_for, toolboxes
-from ganloom.tools.declaring import SHARED, RecipeInfo, Result, Tool, Toolbox
+from ganloom.recipes import describe, request_for, toolboxes
+from ganloom.report.evaluations import keep_evaluation
+from ganloom.storage.folder import RunFolder
+from ganloom.tools.declaring import COMPARE, SHARED, RecipeInfo, Result, Tool, Toolbox
 from ganloom.tools.outputs import output_path, write_result
+from ganloom.tools.picture_requests import ScorePictures
+from ganloom.tools.picture_scores import score_folder
 
 
 def run_tool(
@@ -28,6 +34,10 @@ def run_tool(
     Long work calls `progress(title, done, total)`.
     """
     with reporting_to(ProgressSink(progress) if progress else current_sink()):
+        if command == COMPARE.name:
+            return COMPARE(None, **options)
+        if command == "evaluate" and is_path(model):
+            return _evaluate_path(Path(cast(str, model)), options)
         for shared in (tool for tool in SHARED if tool.name == command):
             return _run_shared(shared, _opened(model, _loading(model, options)), options)
         box, tool = _find(command)
@@ -51,9 +61,8 @@ def run_tool(
 def _find(command: str) -> tuple[Toolbox, Tool]:
     tools = {f"{name} {tool.name}": (box, tool) for name, box in toolboxes().items() for tool in box.tools}
     if command not in tools:
-        raise InputError(
-            f"Unknown tool {command}.{suggest(command, tools)} Use sample, evaluate, {', '.join(tools)}."
-        )
+        known = ", ".join(["sample", "evaluate", "compare", *tools])
+        raise InputError(f"Unknown tool {command}.{suggest(command, tools)} Use {known}.")
     return tools[command]
 
 
@@ -73,4 +82,24 @@ def _run_shared(tool: Tool, model: Model, options: dict[str, Any]) -> Result:
     request = request_for(tool.name, model.recipe_type or Recipe, *methods).of(
         options, f"{type(model).__name__} models"
     )
-    return tool.run(model, request)
+    own = describe(model.recipe_type or Recipe).sample if tool.name == "sample" else None
+    return (own if isinstance(own, Tool) else tool).run(model, request)
+
+
+def _evaluate_path(path: Path, options: dict[str, Any]) -> Result:
+    """A folder that is no run holds pictures to score. A run keeps its scores."""
+    folder, loading = RunFolder(path), _loading(path, options)
+    holds_model = folder.config.exists() or folder.model.exists() or folder.checkpoints.exists()
+    if (path.is_dir() and not holds_model) or (path.suffix.lower() == ".zip" and path.is_file()):
+        request = ScorePictures.of(
+            options | {k: v for k, v in loading.items() if k != "device"}, "a folder of pictures"
+        )
+        return score_folder(path, request, choose_device(loading.get("device", "auto")))
+    model, is_kept = load(path, **loading), folder.config.exists() and os.access(path, os.W_OK)
+    name = folder.next_evaluation()
+    if is_kept and "sheet" in describe(model.recipe_type).evaluate.model_fields:
+        options.setdefault("sheet", name.with_suffix(".png"))
+    result = _run_shared(SHARED[1], model, options)
+    if is_kept:
+        keep_evaluation(folder, name, result.scores)
+    return result

@@ -247,7 +247,7 @@ def _source(kind: type[Recipe], path: Path) -> tuple[Model, Archive]:
 def _init_from(run: Run, path: Path) -> None:
     model, archive = _source(type(run.recipe), path)
     try:
-        run.recipe.init_from(model, archive.recipe_state)
+        note = run.recipe.init_from(model, archive.recipe_state)
     except InputError as error:
         preset = archive.config.get("settings", {}).get("preset")
         hint = f" (its preset was {preset})" if preset else ""
@@ -256,4 +256,5 @@ def _init_from(run: Run, path: Path) -> None:
         ) from None
     run.say(
         f"Starting from the {'generator and critics' if archive.recipe_state else 'generator'} of {path}."
+        + (f" {note}" if note else "")
     )

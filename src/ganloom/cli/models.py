@@ -7,15 +7,17 @@ from typing import Any
 from pydantic.fields import FieldInfo
 
 import ganloom
-from ganloom.cli.parsing import Commands, Parser, add_command, add_field, add_model
+from ganloom.cli.parsing import Commands, Parser, add_command, add_field, add_json, add_model
 from ganloom.cli.tools import add_tool, by_name
 from ganloom.recipes import installed
-from ganloom.tools.declaring import SHARED, Request
+from ganloom.tools.declaring import COMPARE, SHARED, Request
 
 
 def add_commands(commands: Commands) -> None:
     for tool in SHARED:
         _add_recipes_options(add_tool(commands, tool, by_name(tool.name)), tool.name, tool.request)
+
+    add_json(add_tool(commands, COMPARE, by_name(COMPARE.name)))
 
     parser = add_command(commands, "export", export, "Write a model for ONNX or torch.export, and check it.")
     add_model(parser, has_device=False)
@@ -38,7 +40,7 @@ def _add_recipes_options(parser: Parser, purpose: str, shared: type[Request]) ->
     """The model is not known yet, so every recipe's are offered, grouped by who takes them."""
     takers: dict[str, dict[str, FieldInfo]] = defaultdict(dict)
     for recipe, info in installed().items():
-        for name, field in getattr(info, purpose).model_fields.items():
+        for name, field in info.request(purpose).model_fields.items():
             if name not in shared.model_fields:
                 takers[name][recipe] = field
     group = cache(parser.add_argument_group)

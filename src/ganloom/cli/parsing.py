@@ -12,6 +12,7 @@ from ganloom.aliases import current_key
 from ganloom.config.resolve import options_of
 from ganloom.config.settings import Settings
 from ganloom.errors import InputError, suggest
+from ganloom.scores import shown_scores
 from ganloom.tools.declaring import Flag
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
@@ -115,13 +116,15 @@ def add_field(parser: Any, name: str, field: FieldInfo, shows_default: bool = Tr
         form |= {"metavar": flag.metavar or _metavar(field), "action": "append" if flag.repeats else "store"}
         if {int, float} & {*_kinds(field.annotation)} and str not in _kinds(field.annotation):
             form["type"] = _value
-        if flag.bare is not None or (flag.positional and not field.is_required()):
+        if flag.positional and flag.repeats:
+            form |= {"action": "store", "nargs": "+"}
+        elif flag.bare is not None or (flag.positional and not field.is_required()):
             form |= {"nargs": "?", "const": flag.bare}
     if flag.positional:
         parser.add_argument(name, **form)
     elif not flag.python_only:
         spelling = flag.name or dashed(f"--{'no-' * (field.default is True)}{name}")
-        parser.add_argument(spelling, dest=name, required=field.is_required(), **form)
+        parser.add_argument(spelling, dest=name, required=field.is_required() or flag.required, **form)
 
 
 def _help(field: FieldInfo, note: str) -> str:
@@ -157,8 +160,6 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
     if as_json:
         print(json.dumps(result))
         return
-    width = max(map(len, result), default=0)
-    for name, value in result.items():
-        print(
-            f"{name.replace('_', ' '):{width}}  {format(value, '.4g') if isinstance(value, float) else value}"
-        )
+    lines = shown_scores(result)
+    for name, text in lines.items():
+        print(f"{name:{max(map(len, lines))}}  {text}")

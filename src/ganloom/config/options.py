@@ -16,7 +16,7 @@ Averaging = Annotated[
 ]
 ExampleCount = Annotated[PositiveInt, Field(description="Examples to show, when no length is given.")]
 Aspect = Annotated[
-    Annotated[float, Field(ge=0.125, le=8)] | None,
+    Annotated[float, Field(ge=1 / 64, le=64)] | None,
     Field(description="Width over height, to crop to. Default: the set's own if it has one, otherwise 1."),
 ]
 Mirror = Annotated[bool, Field(description="Also train on left-right mirror images.")]

@@ -115,6 +115,11 @@ class Settings(Section):
         """A preset's values, which may depend on the options that were `chosen` over it, by dotted name."""
         return cls.presets[name]
 
+    @property
+    def needed_side(self) -> int | None:
+        """Pictures in memory that are far larger than this are shrunk before they are stored."""
+        return self.size
+
     def idle_options(self) -> dict[str, str]:
         """Patterns of the options that these settings leave unused, each with when it would be used.
 

@@ -6,7 +6,6 @@ So a run resumes alone, other processes can read its data, and a dataset's rando
 import io
 import math
 import os
-import re
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
@@ -22,6 +21,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset, Subset
 
 from ganloom.config.settings import Settings
+from ganloom.data.labels import as_folder_name
 from ganloom.errors import InputError, cause_of
 from ganloom.media.picture_files import UnreadablePicture
 from ganloom.media.pictures import decode_picture, from_pil, read_picture, to_pil
@@ -75,7 +75,7 @@ def _write(data: Any, path: Path, settings: Settings) -> None:
         for index in current_sink().track(range(len(items)), len(items), "reading", "picture"):
             content, label = _split(items[index])
             try:
-                picture = to_pil(_picture(content, span, settings.size))
+                picture = to_pil(_picture(content, span, settings.needed_side))
             except (OSError, UnreadablePicture) as error:
                 cause = f"{content if is_path(content) else f'picture {index}'}: {cause_of(error)}"
                 if settings.strict:
@@ -157,7 +157,7 @@ def _folder(data: Any, label: Any) -> str:
         named: list[Any] = [features.get(key) for key in LABEL_KEYS] if isinstance(features, Mapping) else []
         names = next((f.names for f in named if hasattr(f, "names")), getattr(data, "classes", ()))
         label = str(names[int(label)] if 0 <= label < len(names) else int(label))
-    return re.sub(r"^\.|[/\\:]", "_", label) + "/" if isinstance(label, str) and label else ""
+    return as_folder_name(label) + "/" if isinstance(label, str) and label else ""
 
 
 def _range_of(contents: Iterable[Any]) -> tuple[int, int]:

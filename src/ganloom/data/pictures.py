@@ -2,10 +2,9 @@
 
 import hashlib
 import os
-import posixpath
 import zlib
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,11 +15,14 @@ import torch
 from torch import Tensor
 
 from ganloom.data.base import Data
+from ganloom.data.labels import label_tables, read_labels
 from ganloom.data.sources import Source
+from ganloom.data.sprites import cells_of
 from ganloom.errors import InputError, cause_of
 from ganloom.media.picture_files import UnreadablePicture, open_picture
 from ganloom.media.pictures import contact_sheet, cover, decode_picture, opaque, to_bytes, with_channels
 from ganloom.media.resize import scaled_to
+from ganloom.randomness import generator_for
 
 SCAN_CHUNK = 256  # files in flight
 _MODES = {1: "grey", 3: "colour", 4: "colour with transparency"}
@@ -42,12 +44,42 @@ class PictureSet(Data):
     shape: tuple[int, int, int]
     classes: list[str] = field(default_factory=list)
     labels: list[int] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
-        raise NotImplementedError
+        return len(self.names)
 
     def __getitem__(self, index: int) -> tuple[Tensor, int]:
         raise NotImplementedError
+
+    def part(self, indices: Sequence[int], name: str) -> "PictureSet":
+        shared = {
+            key: getattr(self, key)
+            for key in ("summary", "preview", "skipped", "warnings", "path", "shape", "classes")
+        }
+        return _Part(
+            whole=self,
+            indices=indices,
+            names=[self.names[n] for n in indices],
+            labels=[self.labels[n] for n in indices],
+            fingerprint=f"{self.fingerprint}-{name}",
+            **shared,
+        )
+
+    def split(self, share: float) -> tuple["PictureSet", "PictureSet"]:
+        """All but `share` of each class, and that share, rounded down. Their content decides which."""
+        members: dict[int, list[int]] = defaultdict(list)
+        for index in torch.randperm(len(self), generator=generator_for(self.fingerprint)).tolist():
+            members[self.labels[index]].append(index)
+        held_out = {index for own in members.values() for index in own[: int(share * len(own) + 1e-9)]}
+        kept = [index for index in range(len(self)) if index not in held_out]
+        training = self.part(kept, f"without-{share}") if held_out else self
+        return training, self.part(sorted(held_out), f"only-{share}")
+
+    def batches(self, size: int = 32) -> Iterator[Tensor]:
+        return (
+            self.pictures(range(start, min(start + size, len(self)))) for start in range(0, len(self), size)
+        )
 
     def pictures(self, indices: range | list[int]) -> Tensor:
         """In −1..1."""
@@ -55,13 +87,18 @@ class PictureSet(Data):
 
 
 @dataclass(kw_only=True)
+class _Part(PictureSet):
+    whole: PictureSet
+    indices: Sequence[int]
+
+    def __getitem__(self, index: int) -> tuple[Tensor, int]:
+        return self.whole[self.indices[index]]
+
+
+@dataclass(kw_only=True)
 class PictureFiles(PictureSet):
     source: Source
-    names: list[str]
     cache: dict[int, Tensor] | None  # filled as pictures are first used
-
-    def __len__(self) -> int:
-        return len(self.names)
 
     def __getitem__(self, index: int) -> tuple[Tensor, int]:
         picture = None if self.cache is None else self.cache.get(index)
@@ -72,9 +109,11 @@ class PictureFiles(PictureSet):
         return picture, self.labels[index]
 
     def _read(self, name: str) -> Tensor:
-        channels, height, width = self.shape
         with self.source.reading_again(name):
-            picture, _ = decode_picture(self.source.read(name), enough=max(height, width))
+            return self.fitted(decode_picture(self.source.read(name), enough=max(self.shape[1:]))[0])
+
+    def fitted(self, picture: Tensor) -> Tensor:
+        channels, height, width = self.shape
         return to_bytes(cover(with_channels(picture, channels), (height, width)))
 
 
@@ -84,31 +123,51 @@ def read_pictures(
     *,
     aspect: float | None = None,
     channels: int | None = None,
-    labelled: bool = False,
+    labelled: bool | None = False,
     cache_bytes: int = 1 << 30,
+    tile: tuple[int, int] | None = None,
 ) -> PictureFiles:
     """Decode every file once, so that all bad ones are known before training starts.
 
     `size` is the longer side, or both. By default the aspect (width over height) and channels follow the set.
+    With `labelled` None, classes are used if there are any. `tile` (height, width) slices each picture.
     """
-    source = Source(path := Path(path))
+    source = Source(path := Path(path), may_be_one_file=tile is not None)
     skipped: dict[str, str] = {}
-    names, sizes, modes, digest = [], Counter[tuple[int, int]](), Counter[int](), hashlib.sha256()
-    for name, facts in inspect_pictures(source, source.names, skipped):
-        names.append(name)
-        sizes[facts.height, facts.width] += 1
-        modes[facts.channels] += 1
-        digest.update(facts.checksum.to_bytes(4))
-    if not names:
+    tables, warnings = set(label_tables(source)), list[str]()
+    files = dict(inspect_pictures(source, [name for name in source.names if name not in tables], skipped))
+    if not files:
         example = "".join(f" ({name}: {cause})" for name, cause in list(skipped.items())[:1])
         raise InputError(f"{path} holds no readable picture{example}. Give a folder or zip of pictures.")
-
-    classes, labels = _labels(names, path) if labelled else ([], [0] * len(names))
+    named = _classes_of(source, files, labelled, skipped)
+    classes = sorted(set(named.values()))
+    if tables and all(map(str.isdecimal, classes)):  # so that 10 follows 9
+        classes.sort(key=int)
+    digest = hashlib.sha256(b"".join(facts.checksum.to_bytes(4) for facts in files.values()))
+    sizes = Counter((facts.height, facts.width) for facts in files.values())
+    modes, origins = Counter(facts.channels for facts in files.values()), {name: name for name in files}
+    if tile:
+        if uneven := [
+            name for name, facts in files.items() if facts.height % tile[0] or facts.width % tile[1]
+        ]:
+            warnings.append(
+                f"{len(uneven):,} sheets, such as {uneven[0]}, are not a whole number of tiles. "
+                "Check --pictures.tile."
+            )
+        origins = {f"{name}, {place}": name for name, place, _ in _cells(source, files, tile)}
+        if not origins:
+            raise InputError(
+                f"{path} holds no tile of {tile[1]}×{tile[0]} that shows anything. Check --pictures.tile."
+            )
+        sizes = Counter({tile: len(origins)})
+        digest.update(repr(tile).encode())
+    numbers = {name: number for number, name in enumerate(classes)}
+    names, labels = list(origins), [numbers[named[file]] if classes else 0 for file in origins.values()]
     digest.update(repr(labels).encode())
     if isinstance(size, int):
         size = usual_size(sizes, size, aspect)
     shape = (channels or _common_channels(modes), *size)
-    is_cached = len(names) * shape[0] * size[0] * size[1] <= cache_bytes
+    is_cached = bool(tile) or len(names) * shape[0] * size[0] * size[1] <= cache_bytes
     small = sum(count for (height, width), count in sizes.items() if height < size[0] or width < size[1])
     found = PictureFiles(
         summary=f"{len(names):,} picture{'s' * (len(names) > 1)}"
@@ -117,7 +176,8 @@ def read_pictures(
         + ("kept in memory" if is_cached else "streamed from disk"),
         fingerprint=digest.hexdigest(),
         skipped=skipped,
-        warnings=[f"{small:,} of the pictures are smaller than that, and are enlarged."] if small else [],
+        warnings=warnings
+        + [f"{small:,} of the pictures are smaller than that, and are enlarged."] * bool(small),
         path=path,
         source=source,
         names=names,
@@ -126,6 +186,10 @@ def read_pictures(
         shape=shape,
         cache={} if is_cached else None,
     )
+    if tile:
+        found.cache = {
+            index: found.fitted(cell) for index, (*_, cell) in enumerate(_cells(source, files, tile))
+        }
     found.preview = opaque(contact_sheet(found.pictures(range(0, len(names), -(-len(names) // 16))))[:3])
     return found
 
@@ -174,14 +238,29 @@ def _common_channels(modes: Counter[int]) -> int:
     return 3 if modes[3] + modes[4] else 1
 
 
-def _labels(names: list[str], path: Path) -> tuple[list[str], list[int]]:
-    """A class is a first-level folder, below any folder that holds everything."""
-    root = posixpath.commonpath([posixpath.dirname(name) for name in names])
-    folders = [name.removeprefix(root).lstrip("/").rpartition("/")[0].partition("/")[0] for name in names]
-    if "" in folders:
+def _cells(source: Source, sheets: Iterable[str], tile: tuple[int, int]) -> Iterator[tuple[str, str, Tensor]]:
+    for name in sheets:
+        with source.reading_again(name):
+            sheet, _ = decode_picture(source.read(name))
+        yield from ((name, *cell) for cell in cells_of(sheet, tile))
+
+
+def _classes_of(
+    source: Source, files: dict[str, PictureFacts], labelled: bool | None, skipped: dict[str, str]
+) -> dict[str, str]:
+    """Files that a table leaves without a class move from `files` to `skipped`."""
+    try:
+        named = {} if labelled is False else read_labels(source, list(files))
+    except InputError:
+        if labelled:
+            raise
+        named = {}
+    if labelled and not named:
         raise InputError(
-            f"{path / names[folders.index('')]} is not in a class's folder. "
-            "For labels, put every picture in one of at least two sub-folders."
+            f"{source.path} has no classes. For labels, put every picture in one of at least two "
+            "sub-folders, or list their classes in a metadata.csv or dataset.json."
         )
-    numbers = {name: number for number, name in enumerate(sorted(set(folders)))}
-    return list(numbers), [numbers[folder] for folder in folders]
+    for name in [name for name in files if named and name not in named]:
+        skipped[name] = "the table of labels gives it no class"
+        del files[name]
+    return named

@@ -208,12 +208,16 @@ class Recipe(RecipeAliases, nn.Module):
         """Settings that --init-from puts over the preset, so that the networks fit the source's."""
         return {}
 
-    def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:
-        """Take over weights for fine-tuning. `state` is the source's whole recipe, if it was a run."""
+    def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> str | None:
+        """Take over weights for fine-tuning, and perhaps say which were left.
+
+        `state` is the source's whole recipe, if it was a run.
+        """
         if state is None:
             load_strict(self.model, model.state_dict())
         else:
             load_strict(self, state)
+        return None
 
     @classmethod
     def import_model(cls, path: Path) -> tuple[Model, dict[str, Tensor]]:

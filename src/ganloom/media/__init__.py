@@ -61,6 +61,7 @@ def save(
 
     `edited` marks a picture as a real one that a model changed. `rate` is a sound's samples per second.
     """
+    record = getattr(content, "ganloom_record", None)
     content, path = from_pil(content) if isinstance(content, Image.Image) else content, Path(path)
     dimensions, suffix = content.ndim if isinstance(content, Tensor) else 4, path.suffix.lower()
     if dimensions > 1:
@@ -68,7 +69,9 @@ def save(
     elif suffix != ".wav":
         raise InputError(f"Cannot write {path}: end its name with .wav.")
     require_new([path])
-    if isinstance(content, Tensor):
+    if record and isinstance(content, Tensor):
+        write_atomically(path, encode_picture(content, suffix, edited, record))
+    elif isinstance(content, Tensor):
         write_atomically(path, encode(content, suffix, fps, edited, rate))
     else:
         write_atomically(path, encode_clip((opaque(from_pil(frame), 3) for frame in content), suffix, fps))

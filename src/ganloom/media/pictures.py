@@ -2,9 +2,10 @@
 
 import io
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 from torch import Tensor
 
 from ganloom.errors import InputError, cause_of
-from ganloom.media.marking import xmp_packet
+from ganloom.media.marking import record_in, xmp_packet
 from ganloom.media.picture_files import UnreadablePicture, open_picture
 
 PictureLike: TypeAlias = str | Path | Image.Image | Tensor
@@ -193,8 +194,26 @@ def to_pil(picture: Tensor) -> Image.Image:
     return Image.fromarray(to_bytes(picture).permute(1, 2, 0).squeeze(2).contiguous().numpy())
 
 
-def encode_picture(picture: Tensor, suffix: str, edited: bool = False) -> bytes:
-    file, xmp = io.BytesIO(), xmp_packet(edited)
+def with_record(image: Image.Image, record: Mapping[str, Any]) -> Image.Image:
+    """`save` then notes in the file how it was drawn. In `info`, it would make equal pictures unequal."""
+    vars(image)["ganloom_record"] = record
+    return image
+
+
+def record_of(picture: PictureLike) -> Mapping[str, Any]:
+    if isinstance(picture, str | Path):
+        with Path(picture).open("rb") as file, open_picture(file) as image:
+            return record_of(image)
+    info = getattr(picture, "info", {})
+    return getattr(picture, "ganloom_record", None) or record_in(
+        info.get("xmp") or info.get("XML:com.adobe.xmp") or ""
+    )
+
+
+def encode_picture(
+    picture: Tensor, suffix: str, edited: bool = False, record: Mapping[str, Any] | None = None
+) -> bytes:
+    file, xmp = io.BytesIO(), xmp_packet(edited, record)
     if suffix != ".png" and max(picture.shape) > (limit := 16_383 if suffix == ".webp" else 65_500):
         raise InputError(f"A {suffix} file holds at most {limit:,} pixels a side. Write a PNG instead.")
     if suffix == ".png":

@@ -11,9 +11,15 @@ SIDE, BATCH, EPOCHS = 32, 32, 15
 STEP_RANGE = (60, 1500)
 
 
-def train_classifier(examples: Tensor, labels: Tensor, classes: int, device: torch.device) -> nn.Module:
+def usual_steps(examples: int) -> int:
+    return min(max(EPOCHS * examples // BATCH, STEP_RANGE[0]), STEP_RANGE[1])
+
+
+def train_classifier(
+    examples: Tensor, labels: Tensor, classes: int, device: torch.device, steps: int | None = None
+) -> nn.Module:
     """For pictures or spectrograms (count, channels, height, width) in −1..1. Always the same one."""
-    steps = min(max(EPOCHS * len(examples) // BATCH, STEP_RANGE[0]), STEP_RANGE[1])
+    steps = steps or usual_steps(len(examples))
     with preserved_random_state(device), torch.enable_grad():
         reseed(device, "classifier")
         network, widths = nn.Sequential(nn.AdaptiveAvgPool2d(SIDE)), (examples.shape[1], 16, 32, 64, 64)

@@ -49,3 +49,15 @@ def precision_and_recall(real: Tensor, fake: Tensor, neighbours: int = 3) -> tup
         return float(torch.cat(inside).double().mean())
 
     return covered(fake, by=real), covered(real, by=fake)
+
+
+def density_and_coverage(real: Tensor, fake: Tensor, neighbours: int = 5) -> tuple[float, float]:
+    """In how many real points' balls a sample lies, as a share of what a real one would; and the share of
+    those balls that hold a sample (Naeem et al., 2020). Samples that crowd into one ball fool precision, but
+    not coverage."""
+    neighbours = min(neighbours, len(real) - 1)
+    radii, _ = neighbour_distances(real, real, neighbours + 1)
+    hits = torch.stack(
+        [(torch.cdist(part.double(), real.double()) <= radii).sum(0) for part in fake.split(CHUNK)]
+    ).sum(0)
+    return float(hits.sum() / neighbours / len(fake)), float((hits > 0).double().mean())

@@ -1,6 +1,8 @@
 """How a generator's pictures compare with a real set, on a named backbone."""
 
 from collections.abc import Iterable
+from pathlib import Path
+from statistics import stdev
 from typing import Any
 
 import torch
@@ -9,7 +11,9 @@ from torch import Tensor
 from ganloom.cache import cached
 from ganloom.data.pictures import PictureSet
 from ganloom.errors import InputError
+from ganloom.metrics.copies import COPY_RATIO
 from ganloom.metrics.distances import (
+    density_and_coverage,
     frechet_distance,
     kernel_distance,
     neighbour_distances,
@@ -19,9 +23,8 @@ from ganloom.nets.embedders import INCEPTION, Embedder
 from ganloom.randomness import generator_for
 
 BATCH = 32
-COPY_RATIO = (
-    0.5  # a sample is a near-copy if it is this much nearer to a real picture than any other real one is
-)
+MOST_REAL = 50_000  # pictures that scores compare with
+HALVINGS = 8
 
 
 class PictureEvaluator:
@@ -41,32 +44,51 @@ class PictureEvaluator:
 
     def scores(self, fake: Tensor) -> dict[str, float]:
         """Of generated pictures' features."""
-        precision, recall = precision_and_recall(self.real, fake)
         to_real, nearest = neighbour_distances(fake, self.real)
         among_real, _ = neighbour_distances(self.real, self.real, rank=2)  # the first is the picture itself
-        return {
-            "frechet_distance": frechet_distance(self.real, fake),
-            "kernel_distance": kernel_distance(self.real, fake),
-            "precision": precision,
-            "recall": recall,
+        return set_scores(self.real, fake) | {
             "nearest_real_ratio": float(to_real.median() / among_real.median().clamp(min=1e-6)),
             "near_copies": float((to_real <= COPY_RATIO * among_real[nearest] + 1e-3).double().mean()),
         }
 
     def report(self, fake: Tensor) -> dict[str, Any]:
-        """The scores, what one half of the real set scores against the other, and the protocol."""
-        scores, middle = self.scores(fake), len(self.real) // 2
-        halves = self.real[:middle], self.real[middle:]
+        """The scores with their spread, what one real half scores against the other, and the protocol."""
+        scores, middle, random = self.scores(fake), len(self.real) // 2, generator_for("halves")
         if self.embedder.name == INCEPTION:
             scores["fid"] = scores["frechet_distance"]
-        precision, recall = precision_and_recall(*halves)
-        return scores | {
-            "real_halves_frechet_distance": frechet_distance(*halves),
-            "real_halves_kernel_distance": kernel_distance(*halves),
-            "real_halves_precision": precision,
-            "real_halves_recall": recall,
+        # Random halves of a set vary as much as whole sets from other seeds would.
+        halves = [
+            fake[torch.randperm(len(fake), generator=random)[: len(fake) // 2]] for _ in range(HALVINGS)
+        ]
+        repeats = [set_scores(self.real, half) for half in halves]
+        spreads = {f"{name}_spread": stdev(one[name] for one in repeats) for name in repeats[0]}
+        floor = {f"real_halves_{k}": v for k, v in set_scores(self.real[:middle], self.real[middle:]).items()}
+        protocol = {
             "backbone": self.embedder.name,
             "resize": f"{self.embedder.side} px, {self.embedder.filter}",
-            "real_pictures": len(self.real),
-            "samples": len(fake),
         }
+        return scores | spreads | floor | protocol | {"real_pictures": len(self.real), "samples": len(fake)}
+
+    def class_scores(self, label: int, fake: Tensor) -> dict[str, Any]:
+        real = self.real[torch.tensor([self.data.labels[index] == label for index in self.indices])]
+        scores = set_scores(real, fake) if min(len(real), len(fake)) >= 4 else {}
+        return scores | {"real_pictures": len(real), "samples": len(fake)}
+
+
+def evaluator_for(
+    data: PictureSet, backbone: str, weights: str | Path | None, device: torch.device
+) -> PictureEvaluator:
+    return PictureEvaluator(data, Embedder(backbone, weights, max(data.shape[1:])).to(device), MOST_REAL)
+
+
+def set_scores(real: Tensor, fake: Tensor) -> dict[str, float]:
+    """Those that a generator cannot win by crowding its samples together come first."""
+    (density, coverage), (precision, recall) = (
+        density_and_coverage(real, fake),
+        precision_and_recall(real, fake),
+    )
+    distances = {
+        "kernel_distance": kernel_distance(real, fake),
+        "frechet_distance": frechet_distance(real, fake),
+    }
+    return {"coverage": coverage} | distances | {"recall": recall, "density": density, "precision": precision}

@@ -29,7 +29,18 @@ BUILT_IN = {
     package.RECIPE.name: package.RECIPE
     for package in (singan, stylegan2, mocogan_hd, cmcgan, simswap, vec2face, arcface)
 }
-COMMANDS = ("demo", "check", "train", "resume", "sample", "evaluate", "export", "import", FACES.name)
+COMMANDS = (
+    "demo",
+    "check",
+    "train",
+    "resume",
+    "sample",
+    "evaluate",
+    "compare",
+    "export",
+    "import",
+    FACES.name,
+)
 
 
 @cache
@@ -153,8 +164,8 @@ def request_for(purpose: str, kind: "type[Recipe]", *methods: Callable[..., Any]
 
     So a user's model that names an option as another recipe does gets that flag, and its type.
     """
-    declared: type[Request] = getattr(describe(kind), purpose)
-    peers = (getattr(info, purpose).model_fields for info in installed().values())
+    declared = describe(kind).request(purpose)
+    peers = (info.request(purpose).model_fields for info in installed().values())
     types = {name: field.annotation for fields in peers for name, field in fields.items()}
     more: dict[str, Any] = {
         parameter.name: (types.get(parameter.name, Any), None)

@@ -35,12 +35,12 @@ def model_card(
         "# A ganloom model",
         "Open it with `ganloom.load`, or give it to a command as MODEL. What it makes is generated "
         "media. Before you share it, add the data's licence and credits, and the consent of anyone in it.",
-        _listing(facts | record.versions),
+        listing(facts | record.versions),
         "## Metrics at the last step",
-        _listing(numbers),
+        listing(numbers),
         *([f"The run gave {len(set(warnings))} warnings, which its report lists."] if warnings else []),
         "## Settings",
-        _listing(settings),
+        listing(settings),
     ]
     return "\n\n".join(parts) + "\n"
 
@@ -56,7 +56,11 @@ def write_card(path: Path, card: str) -> None:
         write_atomically(path, sealed(card.encode(errors="replace")))
 
 
-def _listing(values: Mapping[str, Any]) -> str:
+def unsealed(path: Path) -> str:
+    return re.sub(r"<!-- [0-9a-f]{8} -->\n$", "", path.read_text("utf-8", errors="replace"))
+
+
+def listing(values: Mapping[str, Any]) -> str:
     """In a code block that no value can close, so that users' text stays text."""
     text = "\n".join(f"{name}: {value}" for name, value in values.items())
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])

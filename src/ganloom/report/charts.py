@@ -31,22 +31,39 @@ def make_charts(rows: Sequence[Mapping[str, Any]]) -> list[Chart]:
 
 def _chart(name: str, rows: Sequence[Mapping[str, Any]]) -> Chart:
     stride = math.ceil(sum(name in row for row in rows) / MOST_POINTS)
-    stages = []
-    for _, stage_rows in groupby(rows, key=lambda row: row["stage"]):
-        logged = [row for row in stage_rows if name in row]
-        chunks = [logged[start : start + stride] for start in range(0, len(logged), stride)]
-        if chunks:
-            stages.append([(chunk[-1]["step"], fmean(row[name] for row in chunk)) for chunk in chunks])
-    values = [value for points in stages for _, value in points]
-    lowest, highest = min(values), max(values)
+    by_stage = ([row for row in own if name in row] for _, own in groupby(rows, key=lambda row: row["stage"]))
+    stages = [_thinned(logged, name, "step", stride) for logged in by_stage if logged]
+    values, end = [value for points in stages for _, value in points], rows[-1]["step"]
+    lines = [_line(points, end, min(values), max(values)) for points in stages]
+    changes = [row["step"] for row, following in pairwise(rows) if row["stage"] != following["stage"]]
+    return Chart(
+        name, lines, [round(WIDTH * step / end, 1) for step in changes], min(values), max(values), values[-1]
+    )
 
-    def x(step: int) -> float:
-        return round(WIDTH * step / rows[-1]["step"], 1)
+
+def overlaid_charts(runs: Sequence[Sequence[Mapping[str, Any]]]) -> list[Chart]:
+    """With a line for each run, against the time. It is empty where a run lacks that metric."""
+    longest, charts = max((rows[-1]["seconds"] for rows in runs if rows), default=0) or 1, []
+    for name in sorted({name for rows in runs for row in rows for name in row if "/" in name}):
+        series = [_thinned([row for row in rows if name in row], name, "seconds") for rows in runs]
+        values = [value for points in series for _, value in points]
+        lines = [_line(points, longest, min(values), max(values)) for points in series]
+        charts.append(Chart(name, lines, [], min(values), max(values), values[-1]))
+    return charts
+
+
+def _thinned(
+    rows: list[Mapping[str, Any]], name: str, axis: str, stride: int = 0
+) -> list[tuple[float, float]]:
+    stride = stride or math.ceil(len(rows) / MOST_POINTS) or 1
+    chunks = (rows[start : start + stride] for start in range(0, len(rows), stride))
+    return [(chunk[-1][axis], fmean(row[name] for row in chunk)) for chunk in chunks]
+
+
+def _line(points: list[tuple[float, float]], end: float, lowest: float, highest: float) -> str:
+    """The first point is doubled, so that a line with only one still shows, as a dot."""
 
     def y(value: float) -> float:
-        return round(HEIGHT * (highest - value) / (highest - lowest), 1) if highest > lowest else HEIGHT / 2
+        return HEIGHT * (highest - value) / (highest - lowest) if highest > lowest else HEIGHT / 2
 
-    # The first point is doubled so that a stage with only one still shows, as a dot.
-    lines = [" ".join(f"{x(step)},{y(value)}" for step, value in points[:1] + points) for points in stages]
-    boundaries = [x(row["step"]) for row, following in pairwise(rows) if row["stage"] != following["stage"]]
-    return Chart(name, lines, boundaries, lowest, highest, values[-1])
+    return " ".join(f"{WIDTH * x / end:.1f},{y(value):.1f}" for x, value in points[:1] + points)

@@ -4,7 +4,7 @@ import html
 from collections.abc import Mapping
 
 from ganloom.progress import Throttle
-from ganloom.report.page import embedded_file
+from ganloom.report.rendering import embedded_file
 from ganloom.report.terminal import Terminal, progress_of
 from ganloom.runs.callbacks import Preview, Run
 

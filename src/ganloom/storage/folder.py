@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,7 @@ class RunFolder:
         self.card = path / "README.md"
         self.checkpoints = path / "checkpoints"
         self.samples = path / "samples"
+        self.evaluations = path / "evaluations"
         self.data = path / "data"
 
     def require_unused(self) -> None:
@@ -111,6 +112,19 @@ class RunFolder:
     def previews(self) -> list[tuple[int, str, Path]]:
         """Each preview's step, name and file, oldest first."""
         return [(step, path.stem.split("-", 2)[-1], path) for step, path in _by_step(self.samples)]
+
+    def read_evaluations(self) -> list[dict[str, Any]]:
+        """Each has "step" and "scores", oldest first."""
+        found = []
+        for path in sorted(self.evaluations.glob("*.json")):
+            with suppress(ValueError):
+                found.append(json.loads(path.read_bytes()))
+        return found
+
+    def next_evaluation(self) -> Path:
+        """Its name, without a suffix."""
+        names = (self.evaluations / f"{number:04d}" for number in count(1))
+        return next(name for name in names if not any(self.evaluations.glob(f"{name.name}.*")))
 
     def append_metrics(self, row: Mapping[str, Any]) -> None:
         with self.metrics.open("a") as file:

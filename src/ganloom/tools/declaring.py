@@ -8,7 +8,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from ganloom.config.resolve import validate
 from ganloom.config.settings import Section, Settings
@@ -35,6 +35,8 @@ class Flag:
     """The value of the flag alone, with none after it."""
     repeats: bool = False
     python_only: bool = False
+    required: bool = False
+    """On the command line, although Python may leave it out."""
 
 
 class Request(Section):
@@ -169,12 +171,17 @@ class RecipeInfo(Toolbox):
     recipe: str
     """The `Recipe` class, as "module:Class"."""
     settings: type[Settings]
-    sample: type[Sample] = Sample
-    """Its own fields go to the model's `stream`."""
+    sample: type[Sample] | Tool = Sample
+    """A request whose own fields go to the model's `stream`, or a tool to use instead."""
     evaluate: type[Evaluate] = Evaluate
     """Its fields go to the model's `evaluate`."""
     imports: type[Request] = Request
     """Its fields go to the recipe's `import_model`."""
+
+    def request(self, purpose: str) -> type[Request]:
+        """For "sample", "evaluate" or "imports"."""
+        declared = getattr(self, purpose)
+        return declared.request if isinstance(declared, Tool) else declared
 
     @property
     def recipe_type(self) -> "type[Recipe]":
@@ -182,3 +189,15 @@ class RecipeInfo(Toolbox):
 
 
 SHARED = (Tool(Sample, "ganloom.tools.shared:sample"), Tool(Evaluate, "ganloom.tools.shared:evaluate"))
+
+
+class Compare(Request):
+    """Put runs' scores, settings, curves and samples side by side."""
+
+    runs: Annotated[list[Path], Field(min_length=1), Flag("RUN", positional=True, repeats=True)]
+    """Run folders. `evaluate` each first, to see those scores."""
+    out: Annotated[Path | None, Flag("FILE.html")] = None
+    """Also write a page with the curves and samples."""
+
+
+COMPARE = Tool(Compare, "ganloom.tools.shared:compare", needs_model=False)

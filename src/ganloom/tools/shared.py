@@ -1,26 +1,22 @@
-"""`sample` and `evaluate`, which work on any recipe's model."""
+"""`sample`, `evaluate` and `compare`, which work for any recipe."""
 
-from ganloom.files import numbered, require_new
+from pathlib import Path
+
+from ganloom.errors import InputError
+from ganloom.files import numbered, require_new, write_atomically
 from ganloom.media import SUFFIXES, require_suffix, save
 from ganloom.media.pictures import contact_sheet
 from ganloom.model import Model
 from ganloom.progress import ProgressSink
-from ganloom.tools.declaring import Evaluate, Result, Sample
+from ganloom.report.comparison import as_text, comparison_page, summary_of, table_of
+from ganloom.tools.declaring import Compare, Evaluate, Result, Sample
 from ganloom.tools.outputs import require_format
 
 
 def sample(model: Model, request: Sample, progress: ProgressSink) -> Result:
-    count, seed, out = request.count or request.usual_count(), request.seed, request.out
+    count, seed = request.count or request.usual_count(), request.seed
     options = request.given(*Sample.model_fields)
-    names = (
-        [f"grid-{seed}"] if request.grid else [numbered(f"sample-{seed}", index) for index in range(count)]
-    )
-    paths = [out / f"{name}.{request.format or ('mp4' if model.fps else 'png')}" for name in names]
-    if len(paths) == 1 and out.suffix.lower() in SUFFIXES and not out.is_dir():
-        require_format(out, request.format)
-        paths = [out]
-    require_suffix(paths[0], is_clip=bool(model.fps))
-    require_new(paths)
+    paths = sample_paths(request, count, is_clip=bool(model.fps))
     samples = (
         [contact_sheet(model.generate(count, seed, **options))]
         if request.grid
@@ -31,5 +27,28 @@ def sample(model: Model, request: Sample, progress: ProgressSink) -> Result:
     return Result(files=paths, notes=request.notes())
 
 
+def sample_paths(request: Sample, count: int, is_clip: bool, sheet: str = "grid") -> list[Path]:
+    seed, out, is_sheet = request.seed, request.out, request.grid or sheet != "grid"
+    names = [f"{sheet}-{seed}"] if is_sheet else [numbered(f"sample-{seed}", index) for index in range(count)]
+    paths = [out / f"{name}.{request.format or ('mp4' if is_clip else 'png')}" for name in names]
+    if len(paths) == 1 and out.suffix.lower() in SUFFIXES and not out.is_dir():
+        require_format(out, request.format)
+        paths = [out]
+    require_suffix(paths[0], is_clip)
+    require_new(paths)
+    return paths
+
+
 def evaluate(model: Model, request: Evaluate, progress: ProgressSink) -> Result:
     return Result(scores=model.evaluate(**request.given()))
+
+
+def compare(model: None, request: Compare, progress: ProgressSink) -> Result:
+    out = request.out and (request.out / "comparison.html" if request.out.is_dir() else request.out)
+    if out and out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"Cannot write {out}: end its name with .html.")
+    require_new(files := [out] if out else [])
+    rows = table_of(runs := list(map(summary_of, request.runs)))
+    for file in files:
+        write_atomically(file, comparison_page(request.runs, rows).encode(errors="replace"))
+    return Result(files=files, scores={"runs": runs}, summary=as_text(rows) + f"\nWrote {out}" * bool(out))

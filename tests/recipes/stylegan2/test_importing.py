@@ -17,6 +17,7 @@ from ganloom.storage.archive import Archive
 from ganloom.weights import strip_prefix
 
 ARCH = Architecture(height=16, width=16, channels=3, widths=[8, 8, 4], latent=12, mapping_layers=2)
+BLUR = torch.tensor([1.0, 3, 3, 1]).outer(torch.tensor([1.0, 3, 3, 1])) / 64
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +34,7 @@ def named(prefix, layer):
 
 
 def port_file(generator, critic, path):
-    g = {"input.input": generator.constant[None], "convs.0.conv.blur.kernel": torch.ones(4, 4)}
+    g = {"input.input": generator.constant[None], "convs.0.conv.blur.kernel": BLUR}
     for n, layer in enumerate(generator.mapping.layers):
         g |= named(f"style.{n + 1}", layer)
     for n, (name, layer) in enumerate(
@@ -52,7 +53,7 @@ def port_file(generator, critic, path):
     convolutions = [("convs.0", 0, critic.from_picture), ("final_conv", 0, critic.last_conv)]
     for n, block in enumerate(critic.blocks, start=1):
         convolutions += [(f"convs.{n}.conv1", 0, block.first), (f"convs.{n}.conv2", 1, block.second)]
-        d |= {f"convs.{n}.skip.1.weight": block.skip, f"convs.{n}.skip.0.kernel": torch.ones(4, 4)}
+        d |= {f"convs.{n}.skip.1.weight": block.skip, f"convs.{n}.skip.0.kernel": BLUR}
     for name, index, layer in convolutions:
         d |= {f"{name}.{index}.weight": layer.weight, f"{name}.{index + 1}.bias": layer.bias}
     torch.save(
@@ -60,11 +61,12 @@ def port_file(generator, critic, path):
     )
 
 
-def nvidia_file(generator, critic, path):
+def nvidia_file(generator, critic, path, tensors=(), attributes=(), arguments=None):
+    """`attributes` go to every module, and `tensors` to the generator."""
     g = {
         "synthesis.b4.const": generator.constant,
         "mapping.w_avg": generator.mean_style,
-        "synthesis.b8.resample_filter": torch.ones(4, 4),
+        "synthesis.b8.resample_filter": BLUR,
     }
     for n, layer in enumerate(generator.mapping.layers):
         g |= named(f"mapping.fc{n}", layer)
@@ -110,14 +112,17 @@ def nvidia_file(generator, critic, path):
                 "_modules": {
                     child: Persistent(strip_prefix(f"{child}.", self.weights)) for child in children
                 },
-                "_init_kwargs": {"synthesis_kwargs": {"conv_clamp": 256}},
+                "_init_kwargs": {"synthesis_kwargs": {"conv_clamp": 256}} if arguments is None else arguments,
+                **dict(attributes),
             }
             return _reconstruct_persistent_obj, ({"module_src": "raise SystemExit", "state": state},)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(sys.modules, "torch_utils", types.ModuleType("torch_utils"))
         patch.setitem(sys.modules, home.__name__, home)
-        path.write_bytes(pickle.dumps({"G_ema": Persistent(g), "D": Persistent(d), "augment_pipe": None}))
+        path.write_bytes(
+            pickle.dumps({"G_ema": Persistent(g | dict(tensors)), "D": Persistent(d), "augment_pipe": None})
+        )
 
 
 @pytest.mark.parametrize(("write", "clamp"), [(port_file, None), (nvidia_file, 256)])
@@ -144,3 +149,33 @@ def test_a_file_with_a_missing_tensor_is_refused(networks, tmp_path):
     torch.save({"g_ema": weights}, tmp_path / "original")
     with pytest.raises(ganloom.InputError, match="absent"):
         ganloom.import_model("stylegan2", tmp_path / "original", tmp_path / "imported")
+
+
+def imported(networks, folder, **changes):
+    nvidia_file(*networks, folder / "original", **changes)
+    ganloom.import_model("stylegan2", folder / "original", folder / "imported")
+    return ganloom.load(folder / "imported")
+
+
+def test_a_clamp_that_is_the_classes_default_is_kept(networks, tmp_path):
+    assert imported(networks, tmp_path, attributes={"conv_clamp": 256}, arguments={}).spec.arch.clamp == 256
+
+
+def test_the_mappings_own_multiplier_gives_the_styles(networks, tmp_path):
+    model = imported(networks, tmp_path, arguments={"mapping_kwargs": {"lr_multiplier": 0.1}})
+    latents = torch.randn(3, 12, generator=torch.Generator().manual_seed(0))
+    wanted = latents * latents.square().mean(1, keepdim=True).rsqrt()
+    for layer in networks[0].mapping.layers:
+        wanted = 2**0.5 * torch.nn.functional.leaky_relu(
+            0.1 * (wanted @ layer.weight.T / 12**0.5 + layer.bias), 0.2
+        )
+    torch.testing.assert_close(model.generator.styles(latents)[:, 0], wanted, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("synthesis.b8.resample_filter", "another filter"), ("synthesis.input.weight", "StyleGAN3")],
+)
+def test_other_networks_are_refused_by_name(networks, tmp_path, name, cause):
+    with pytest.raises(ganloom.InputError, match=cause):
+        imported(networks, tmp_path, tensors={name: torch.ones(4, 4)})

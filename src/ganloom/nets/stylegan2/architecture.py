@@ -18,6 +18,8 @@ class Architecture(Section):
     classes: NonNegativeInt = 0
     clamp: float | None = None
     """Bounds activations, which keeps float16 in range."""
+    codes: NonNegativeInt = 0
+    """Fitted latents that samples stay near. With none, latents are normal, as published."""
 
     def grid(self, level: int) -> tuple[int, int]:
         """A level's height and width. The finest may exceed the picture, which is cut from it."""

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.nets.stylegan2.layers import Mapping, StyledConv, ToPicture, double
+from ganloom.nets.stylegan2.prior import CodePrior
 
 
 class Generator(nn.Module):
@@ -25,6 +26,7 @@ class Generator(nn.Module):
         self.to_pictures = nn.ModuleList(
             ToPicture(width, arch.channels, arch.latent, arch.clamp) for width in widths
         )
+        self.prior = CodePrior(arch.codes, arch.latent) if arch.codes else None
         self.num_styles = len(self.convs) + 1
         self.register_buffer("mean_style", torch.zeros(arch.latent))
         for index, noise in enumerate(self.draw_noise(lambda *size: torch.randn(1, *size))):
@@ -40,7 +42,10 @@ class Generator(nn.Module):
 
     def styles(self, latents: Tensor, labels: Tensor | None = None) -> Tensor:
         """(batch, num_styles, latent), alike for every layer."""
-        return self.mapping(latents, labels)[:, None].expand(-1, self.num_styles, -1)
+        return self.styles_of_codes(self.prior(latents, labels) if self.prior else latents, labels)
+
+    def styles_of_codes(self, codes: Tensor, labels: Tensor | None) -> Tensor:
+        return self.mapping(codes, labels)[:, None].expand(-1, self.num_styles, -1)
 
     def forward(self, styles: Tensor, noise: Sequence[Tensor]) -> Tensor:
         layers = styles.unbind(1)

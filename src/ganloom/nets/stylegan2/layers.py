@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from ganloom.nets.linear_maps import apply_linear
 
 ACTIVATION_GAIN = math.sqrt(2)
+MAPPING_LR_MULTIPLIER = 0.01
 
 
 def activate(values: Tensor, clamp: float | None = None) -> Tensor:
@@ -146,7 +147,10 @@ class Mapping(nn.Module):
         self.embedding = Linear(classes, width) if classes else None
         inputs = latent + (width if classes else 0)
         self.layers = nn.Sequential(
-            *(Linear(width if n else inputs, width, True, lr_multiplier=0.01) for n in range(layers))
+            *(
+                Linear(width if n else inputs, width, True, lr_multiplier=MAPPING_LR_MULTIPLIER)
+                for n in range(layers)
+            )
         )
 
     def forward(self, latents: Tensor | None, labels: Tensor | None) -> Tensor:

@@ -215,7 +215,7 @@ class MoCoGANRecipe(Recipe):
     def _generate(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """Clips, the noise ε that moved them, and ε as the motion network recovers it."""
         image, latent = self.model.image, self.model.spec.image.arch.latent
-        first = image.generator.mapping(batch.randn(latent), image.labels_at(batch.rand()))
+        first = image.generator.styles(batch.randn(latent), image.labels_at(batch.rand()))[:, 0]
         noise, maps = batch.randn(self.data.frames - 1, latent), image.generator.draw_noise(batch.randn)
         path, recovered = self.model.motion(first, noise)
         # Drawn apart, since the first frame needs no backward pass.

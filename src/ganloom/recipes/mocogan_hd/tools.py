@@ -11,7 +11,7 @@ from ganloom.tools.declaring import Flag, Request, Tool
 from ganloom.tools.fields import Backbone, BackboneWeights, Count, FileName, Seed, Strict
 
 
-class Sample(stylegan2.Sample):
+class Sample(stylegan2.Drawing):
     frames: int | None = None
     """A clip's length. Default: as trained."""
     interpolate: Annotated[int, Flag(bare=1)] = 0

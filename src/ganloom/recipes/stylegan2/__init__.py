@@ -9,7 +9,7 @@ RECIPE = RecipeInfo(
     summary="a generator from a folder",
     recipe=f"{__name__}.recipe:StyleGAN2Recipe",
     settings=StyleGAN2Settings,
-    tools=[tools.INTERPOLATE, tools.MIX, tools.PROJECT],
-    sample=tools.Sample,
+    tools=[tools.INTERPOLATE, tools.MIX, tools.PROJECT, tools.VARY],
+    sample=tools.SAMPLE,
     evaluate=tools.Evaluate,
 )

@@ -1,24 +1,39 @@
 """The functions of StyleGAN2's tools."""
 
 import io
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 
-from ganloom.config.settings import Settings
-from ganloom.data.in_memory import as_path, is_path
-from ganloom.data.pictures import read_pictures
+from ganloom.data.in_memory import is_path
 from ganloom.errors import InputError, require_range
-from ganloom.media.pictures import contact_sheet, cover, read_picture, to_pil, with_channels
+from ganloom.files import numbered, require_new
+from ganloom.media import save
+from ganloom.media.pictures import (
+    PictureLike,
+    contact_sheet,
+    cover,
+    opaque,
+    read_picture,
+    record_of,
+    to_pil,
+    with_channels,
+)
+from ganloom.media.resize import size_of
 from ganloom.nets.backbones import optional_maps
 from ganloom.progress import ProgressSink
 from ganloom.randomness import generator_for
 from ganloom.recipes.stylegan2 import projection
-from ganloom.recipes.stylegan2.model import StyleGAN2
-from ganloom.recipes.stylegan2.tools import Evaluate, Interpolate, Mix, Project, Styled
+from ganloom.recipes.stylegan2.model import Drawn, StyleGAN2
+from ganloom.recipes.stylegan2.tools import Interpolate, Mix, Project, Styled, Vary
 from ganloom.tools.declaring import Result
+
+CANDIDATES, FEWEST_CANDIDATES = 2048, 64  # random styles: to start a projection, and to move towards
+EDITED = 0.08  # a mean difference in −1..1, above what saving and resizing do
 
 
 def interpolate(model: StyleGAN2, request: Interpolate, progress: ProgressSink) -> Result:
@@ -53,30 +68,69 @@ def mix(model: StyleGAN2, request: Mix, progress: ProgressSink) -> Result:
 
 
 def project(model: StyleGAN2, request: Project, progress: ProgressSink) -> Result:
+    drawn = _projected(model, request)
+    np.save(file := io.BytesIO(), np.array(drawn.style, np.float32), allow_pickle=False)
+    return Result(model.redraw(drawn), sidecars={".npy": file.getvalue()})
+
+
+def _projected(model: StyleGAN2, request: Project | Vary) -> Drawn:
     """The backbone "none" compares pixels only."""
     arch, random = model.spec.arch, generator_for(request.seed, "project")
     target = cover(with_channels(read_picture(request.picture), arch.channels), (arch.height, arch.width))
     features = optional_maps(request.backbone, request.backbone_weights, 3, model.device)
     with torch.no_grad():
-        examples = model.styles(random, 2048, 1.0, request.label)[:, 0]
+        examples = model.styles(random, CANDIDATES, 1.0, request.label)[:, 0]
     style = projection.project(
         model.generator, target.to(model.device), examples, features, request.steps, random
     )
-    np.save(file := io.BytesIO(), style.cpu().numpy(), allow_pickle=False)
-    return Result(model.render(style), sidecars={".npy": file.getvalue()})
+    return Drawn(model=model.checksum(), label=request.label, noise="stored", style=style.tolist())
 
 
-def evaluate(model: StyleGAN2, request: Evaluate, progress: ProgressSink) -> Result:
-    arch, data = model.spec.arch, request.data
-    data = model.data_to_score(data) if data is None or is_path(data) else data
-    with as_path(
-        data, "pictures", Settings(size=max(arch.height, arch.width), strict=request.strict)
-    ) as path:
-        pictures = read_pictures(path, (arch.height, arch.width), channels=arch.channels, cache_bytes=0)
-        pictures.warn_of_skipped(request.strict)
-        evaluator = model.evaluator(pictures, request.backbone, request.backbone_weights)
-    report = evaluator.report(evaluator.embed(model.batches(request.count, request.seed, request.truncation)))
-    return Result(scores=report | {"seed": request.seed, "truncation": request.truncation})
+def vary(model: StyleGAN2, request: Vary, progress: ProgressSink) -> Result:
+    """Each relative lies `amount` of the way to a random style. The less, the nearer that style."""
+    stem = Path(request.picture).stem if is_path(request.picture) else "picture"
+    names = (
+        f"{numbered(f'{stem}-varied-{request.seed}', n)}.{request.format or 'png'}"
+        for n in range(request.count)
+    )
+    require_new(paths := [request.out / name for name in names] if request.out else [])
+    read_picture(request.picture)
+    drawn = _recorded(model, request.picture)
+    notes = [] if drawn else ["It is not a sample of these weights, so it was projected first."]
+    drawn = drawn or _projected(model, request)
+    with torch.no_grad():
+        own = model.styles(
+            generator_for(drawn.seed, "sample", drawn.index), 1, drawn.truncation, drawn.label
+        )[0, 0]
+        own = own.new_tensor(drawn.style) if drawn.style else own
+        random, label = generator_for(request.seed, "vary"), request.label or drawn.label
+        others = model.styles(random, CANDIDATES, drawn.truncation, label)[:, 0]
+    near = (
+        (others - own).norm(dim=1).argsort()[: max(FEWEST_CANDIDATES, round(request.amount**3 * CANDIDATES))]
+    )
+    order = near[torch.randperm(len(near), generator=random).to(near.device)]
+
+    def relative(number: int) -> Image.Image:
+        laps, place = divmod(number, len(order))
+        goal = others[order[place]].lerp(others[order[(place + 1) % len(order)]], laps / (laps + 1))
+        return model.redraw(
+            drawn.model_copy(update={"style": own.lerp(goal, request.amount).tolist(), "label": label})
+        )
+
+    pictures = map(relative, progress.track(range(request.count), request.count, "varying", "picture"))
+    for path, picture in zip(paths, pictures, strict=False):
+        save(picture, path)
+    return Result(None if paths else pictures, paths, notes=notes)
+
+
+def _recorded(model: StyleGAN2, picture: PictureLike) -> Drawn | None:
+    """None unless the record still gives this picture: an editor may have kept it."""
+    with suppress(ValueError, RuntimeError):
+        drawn = Drawn(**record_of(picture))
+        if drawn.model == model.checksum():
+            ours, theirs = (opaque(read_picture(one), 3) for one in (model.redraw(drawn), picture))
+            return drawn if (ours - cover(theirs, size_of(ours))).abs().mean() < EDITED else None
+    return None
 
 
 @torch.no_grad()

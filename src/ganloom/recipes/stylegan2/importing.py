@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from ganloom.errors import InputError
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.nets.stylegan2.discriminator import Discriminator
+from ganloom.nets.stylegan2.layers import MAPPING_LR_MULTIPLIER
 from ganloom.pickles import module_weights, read_pickle, unwrapped
 from ganloom.randomness import generator_for
 from ganloom.recipes.stylegan2.model import Spec, StyleGAN2
@@ -95,9 +96,10 @@ def import_stylegan2(path: Path) -> tuple[StyleGAN2, Weights]:
 def _convert(content: Mapping[str, Any]) -> tuple[StyleGAN2, Weights]:
     is_nvidia = "G_ema" in content
     if is_nvidia:
-        state = content["G_ema"].arguments[0]["state"]
-        weights = _renamed(module_weights(state), _NVIDIA_GENERATOR)
-        clamp = state["_init_kwargs"].get("synthesis_kwargs", state["_init_kwargs"]).get("conv_clamp")
+        found = module_weights(state := content["G_ema"].arguments[0]["state"])
+        if any(name.startswith("synthesis.input.") for name in found):
+            raise InputError("it is a StyleGAN3, whose layers ganloom lacks")
+        weights, clamp = _renamed(_with_usual_mapping(found, state), _NVIDIA_GENERATOR), _clamp_of(state)
     else:
         weights, clamp = _renamed(unwrapped(content["g_ema"]), _PORT_GENERATOR), None
         if content.get("latent_avg") is not None:
@@ -114,7 +116,10 @@ def _convert(content: Mapping[str, Any]) -> tuple[StyleGAN2, Weights]:
             generator.mean_style.copy_(generator.mapping(latents, None).mean(0))
 
     if is_nvidia and content.get("D") is not None:
-        found = _renamed(module_weights(content["D"].arguments[0]["state"]), _nvidia_critic(len(arch.widths)))
+        found = _renamed(
+            _with_usual_mapping(module_weights(state := content["D"].arguments[0]["state"]), state),
+            _nvidia_critic(len(arch.widths)),
+        )
     elif content.get("d") is not None:
         found = _renamed(unwrapped(content["d"]), _PORT_CRITIC)
     else:
@@ -126,10 +131,39 @@ def _convert(content: Mapping[str, Any]) -> tuple[StyleGAN2, Weights]:
     return model, critic.state_dict(prefix="critic.")
 
 
+def _part(state: Mapping[str, Any], path: str) -> Mapping[str, Any]:
+    """The attributes of a module within another; none if there is no such module."""
+    for name in path.split("."):
+        if (child := state.get("_modules", {}).get(name)) is None:
+            return {}
+        state = child.state or child.arguments[0]["state"]
+    return state
+
+
+def _clamp_of(state: Mapping[str, Any]) -> float | None:
+    """A layer knows the value in force, which the constructor's arguments leave out if it is the default."""
+    given = state["_init_kwargs"].get("synthesis_kwargs", state["_init_kwargs"]).get("conv_clamp")
+    return _part(state, "synthesis.b4.conv1").get("conv_clamp", given)
+
+
+def _with_usual_mapping(weights: Weights, state: Mapping[str, Any]) -> Weights:
+    """Another lr_multiplier is a factor on the stored values, so it can be moved into them."""
+    given = state["_init_kwargs"].get("mapping_kwargs", {}).get("lr_multiplier", MAPPING_LR_MULTIPLIER)
+    factor = _part(state, "mapping.fc0").get("bias_gain", given) / MAPPING_LR_MULTIPLIER
+    return {
+        name: value * factor if name.startswith("mapping.fc") else value for name, value in weights.items()
+    }
+
+
 def _renamed(weights: Mapping[str, Tensor], rules: Rules) -> Weights:
-    renamed = {}
+    renamed, row = {}, torch.tensor([1.0, 3, 3, 1]) / 8
     for name, value in weights.items():
-        if not _RECOMPUTED.fullmatch(name):
+        if _RECOMPUTED.fullmatch(name):
+            if value.shape != (4, 4) or not torch.allclose(
+                value.float() / value.sum(), row.outer(row), atol=1e-3
+            ):
+                raise InputError(f"its {name} is another filter than [1, 3, 3, 1]")
+        else:
             for pattern, replacement in rules:
                 name = re.sub(pattern, replacement, name)
             renamed[name] = value

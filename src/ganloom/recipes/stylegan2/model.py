@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ from PIL import Image
 from torch import Tensor
 
 from ganloom.config.settings import Section
-from ganloom.data.pictures import PictureSet
+from ganloom.data.pictures import PictureSet, read_pictures
+from ganloom.data.sprites import tile_of, without_haze
 from ganloom.errors import InputError, class_number, require_range
 from ganloom.media.pictures import (
     PictureLike,
@@ -20,23 +22,44 @@ from ganloom.media.pictures import (
     contact_sheet,
     lifted_from_white,
     to_pil,
+    with_record,
 )
-from ganloom.metrics.picture_sets import BATCH, PictureEvaluator
-from ganloom.model import Model
-from ganloom.nets.embedders import Embedder
+from ganloom.metrics.picture_sets import BATCH
+from ganloom.model import Model, evaluating
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.nets.stylegan2.generator import Generator
 from ganloom.nets.stylegan2.plain import PlainGenerator
 from ganloom.randomness import generator_for
 from ganloom.recipes.stylegan2 import tools
-
-MOST_REAL = 50_000  # pictures that scores compare with
+from ganloom.tools.fields import Label
+from ganloom.version import FORMAT_VERSION
+from ganloom.weights import checksum_of
 
 
 class Spec(Section):
     arch: Architecture
     class_names: list[str] = []  # noqa: RUF012 (pydantic copies defaults)
     class_counts: list[int] = []  # noqa: RUF012
+    alpha_margin: float = 0
+    # How its data was read, and the fingerprint of the part that it trained on.
+    tile: str | None = None
+    hold_out: float = 0
+    fingerprint: str = ""
+
+
+class Drawn(Section):
+    """All that decides a picture. Its file keeps this."""
+
+    format_version: int = FORMAT_VERSION
+    model: str
+    """The checksum of the weights."""
+    seed: int = 0
+    index: int = 0
+    truncation: float = 1.0
+    label: Label = None
+    noise: str = "random"
+    style: list[float] | None = None
+    """The w of a variation or a projection, instead of the one that the seed gives."""
 
 
 class StyleGAN2(Model):
@@ -58,7 +81,10 @@ class StyleGAN2(Model):
         noise: str = "random",
     ) -> Tensor:
         """`noise` is "random", "stored" (the same for all samples) or "none"."""
-        return lifted_from_white(self.generator(*self.choose(random, truncation, label, noise))[0])
+        return lifted_from_white(self.synthesise(*self.choose(random, truncation, label, noise))[0])
+
+    def synthesise(self, styles: Tensor, noise: list[Tensor]) -> Tensor:
+        return without_haze(self.generator(styles, noise), self.spec.alpha_margin)
 
     def choose(
         self, random: torch.Generator, truncation: float, label: str | int | None, noise: str
@@ -74,6 +100,25 @@ class StyleGAN2(Model):
         )
         return styles, maps
 
+    def sample(self, count: int = 1, seed: int = 0, **options: Any) -> list[Any]:
+        """Samples as PIL images, each of which knows how it was drawn."""
+        require_range("count", count, 1)
+        drawn = Drawn(model=self.checksum(), seed=seed, **options)
+        return [self.redraw(drawn.model_copy(update={"index": index})) for index in range(count)]
+
+    @torch.no_grad()
+    def redraw(self, drawn: Drawn) -> Image.Image:
+        random = generator_for(drawn.seed, "sample", drawn.index)
+        styles, maps = self.choose(random, drawn.truncation, drawn.label, drawn.noise)
+        if drawn.style:
+            styles = styles.new_tensor(drawn.style).expand_as(styles)
+        with evaluating(self):
+            picture = lifted_from_white(self.synthesise(styles, maps)[0])
+        return with_record(to_pil(picture), drawn.model_dump(exclude_none=True))
+
+    def checksum(self) -> str:
+        return f"{checksum_of(self):08x}"
+
     def preview(self) -> dict[str, Tensor]:
         side = max(self.spec.arch.height, self.spec.arch.width)
         return {"samples": contact_sheet(self.generate(min(8, max(2, 1024 // side)) ** 2))}
@@ -85,6 +130,10 @@ class StyleGAN2(Model):
     @tools.Mix.documents
     def mix(self, **options: Any) -> Image.Image:
         return tools.MIX(self, **options).content
+
+    @tools.Vary.documents
+    def vary(self, picture: PictureLike, **options: Any) -> list[Image.Image]:
+        return list(tools.VARY(self, picture=picture, **options).content)
 
     @tools.Project.documents
     def project(self, picture: PictureLike, **options: Any) -> tuple[Image.Image, Tensor]:
@@ -111,25 +160,37 @@ class StyleGAN2(Model):
     ) -> dict[str, Tensor]:
         """With the stored noise. Colours under alpha lie on white."""
         styles = self.styles_for_export(latents, truncation, labels)
-        return {"pictures": self.generator(styles, self.generator.stored_noise).clamp(-1, 1)}
+        return {"pictures": self.synthesise(styles, self.generator.stored_noise).clamp(-1, 1)}
 
     def styles_for_export(self, latents: Tensor, truncation: Tensor, labels: Tensor | None) -> Tensor:
         mean = self.generator.mean_style
         return mean + truncation[:, None, None] * (self.generator.styles(latents, labels) - mean)
 
-    def evaluator(self, data: PictureSet, backbone: str, weights: str | Path | None) -> PictureEvaluator:
-        return PictureEvaluator(
-            data, Embedder(backbone, weights, max(data.shape[1:])).to(self.device), MOST_REAL
+    def read_data(self, path: Path, strict: bool = False) -> tuple[PictureSet, PictureSet, PictureSet]:
+        """As training read it: all of it, the part to train on, and the part that the model has not seen."""
+        arch, spec = self.spec.arch, self.spec
+        read = partial(
+            read_pictures, path, (arch.height, arch.width), channels=arch.channels, tile=tile_of(spec.tile)
+        )
+        whole = read(labelled=None if arch.classes else False)
+        whole.warn_of_skipped(strict)
+        training, held_out = whole.split(spec.hold_out)
+        return (
+            (whole, training, held_out)
+            if training.fingerprint == spec.fingerprint
+            else (whole, *whole.split(0))
         )
 
     @torch.no_grad()
-    def batches(self, count: int, seed: int, truncation: float = 1.0) -> Iterator[Tensor]:
+    def batches(
+        self, count: int, seed: int, truncation: float = 1.0, label: str | None = None
+    ) -> Iterator[Tensor]:
         """Samples in the form of the training set: 8-bit, and on white."""
-        random = generator_for(seed, "batches")
+        random = generator_for(seed, "batches", *filter(None, [label]))
         for start in range(0, count, BATCH):
             size = min(BATCH, count - start)
             yield as_saved(
-                self.generator(self.styles(random, size, truncation, None), self._noise(random, size))
+                self.synthesise(self.styles(random, size, truncation, label), self._noise(random, size))
             )
 
     def styles(
@@ -162,4 +223,4 @@ class StyleGAN2(Model):
     @torch.no_grad()
     def picture_of(self, styles: Tensor) -> Tensor:
         """For (num_styles, latent), with the stored noise."""
-        return lifted_from_white(self.generator(styles[None], self.generator.stored_noise)[0]).cpu()
+        return lifted_from_white(self.synthesise(styles[None], self.generator.stored_noise)[0]).cpu()

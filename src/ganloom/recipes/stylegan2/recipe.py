@@ -14,13 +14,15 @@ from torch import Tensor, nn
 from ganloom.augment.ada import ADA
 from ganloom.augment.diffaugment import diffaugment
 from ganloom.data.pictures import PictureSet, read_pictures
+from ganloom.data.sprites import alpha_margin, tile_of
 from ganloom.engine.health import Advice, Diagnostics, variety
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
 from ganloom.engine.schedules import every, named_schedule
 from ganloom.errors import InputError
 from ganloom.losses.adversarial import HINGE, LOGISTIC, RELATIVISTIC, AdversarialLoss
 from ganloom.losses.penalties import input_gradient, zero_centred_penalty
-from ganloom.metrics.picture_sets import PictureEvaluator
+from ganloom.media.kinds import medium_by_name
+from ganloom.metrics.picture_sets import PictureEvaluator, evaluator_for
 from ganloom.model import Model
 from ganloom.nets.projected import ProjectedDiscriminator
 from ganloom.nets.spectral import iterate_spectral_norms
@@ -29,19 +31,22 @@ from ganloom.nets.stylegan2.discriminator import Discriminator
 from ganloom.nets.stylegan2.generator import Generator
 from ganloom.nets.stylegan2.layers import ToPicture
 from ganloom.nets.stylegan2.plain import PlainGenerator
+from ganloom.nets.stylegan2.prior import JITTER
 from ganloom.optim.ema import EMA
 from ganloom.optim.muon import adam_or_muon
+from ganloom.recipes.stylegan2.fitting import MOST_CODES, Numbered, first_codes, pyramid_distance
 from ganloom.recipes.stylegan2.importing import import_stylegan2
 from ganloom.recipes.stylegan2.model import Spec, StyleGAN2
 from ganloom.recipes.stylegan2.settings import StyleGAN2Settings
+from ganloom.recipes.stylegan2.transfer import fitted_critic, fitted_generator, load_what_fits
 from ganloom.weights import load_strict, strip_prefix
 
 ADVERSARIAL = {"logistic": LOGISTIC, "r3gan": RELATIVISTIC, "hinge": HINGE}
-
-
-PLAIN_LR_SCALE = (
-    1 / 20
-)  # for weights that are not equalised. It is about 1/√fan-in, by which those are scaled.
+PLAIN_LR_SCALE = 1 / 20  # about 1/√fan-in, by which equalised weights are scaled and plain ones are not
+FITTING_LR_SCALE, FITTED_LR_SCALE = 2, 0.4  # on the generator, while codes are fitted and after
+FITTING_COST = 0.35  # of an adversarial step
+FEW_PICTURES = 5
+SHEET_HINT = "For sprite sheets, give the size of a cell, such as --pictures.tile 32x32."
 
 
 class StyleGAN2Recipe(Recipe):
@@ -63,14 +68,24 @@ class StyleGAN2Recipe(Recipe):
     @classmethod
     def read_data(cls, path: Path, settings: StyleGAN2Settings) -> PictureSet:
         options = settings.pictures
-        return read_pictures(
+        if not options.tile and path.is_file() and medium_by_name(path.name) == "picture":
+            raise InputError(f"{path} is one picture. Give a folder or zip of many. {SHEET_HINT}")
+        whole = read_pictures(
             path,
             settings.size or 32,
             aspect=options.aspect,
             channels=options.channels or (3 if settings.critic.kind == "projected" else None),
-            labelled=options.labels,
+            labelled=None if options.labels and settings.init_from else options.labels,  # the source had some
             cache_bytes=options.cache_mb << 20,
+            tile=tile_of(options.tile),
         )
+        if len(whole) < FEW_PICTURES and not options.tile:
+            whole.warnings.append(f"There are very few pictures. {SHEET_HINT}")
+        training, held_out = whole.split(options.hold_out)
+        training.summary += f"; {len(held_out):,} are held out" * bool(len(held_out))
+        if settings.fit.share and len(training) > MOST_CODES:
+            training.summary += f"; no codes are fitted to more than {MOST_CODES:,}"
+        return training
 
     def __init__(self, settings: StyleGAN2Settings, data: PictureSet) -> None:
         super().__init__(settings, data)
@@ -84,12 +99,23 @@ class StyleGAN2Recipe(Recipe):
             mapping_layers=networks.mapping_layers,
             classes=len(data.classes),
             clamp=networks.clamp,
+            codes=len(data) if settings.fit.share and len(data) <= MOST_CODES else 0,
         )
         counts = torch.tensor(data.labels).bincount().tolist() if data.classes else []
-        self.model = self.model_from_spec(Spec(arch=arch, class_names=data.classes, class_counts=counts))
+        source = {
+            "fingerprint": data.fingerprint,
+            "alpha_margin": alpha_margin(data.pictures(range(0, len(data), -(-len(data) // 16)))),
+            **settings.pictures.model_dump(include={"tile", "hold_out"}),
+        }
+        self.model = self.model_from_spec(
+            Spec(arch=arch, class_names=data.classes, class_counts=counts, **source)
+        )
         for layer in self.model.generator.modules():
             if isinstance(layer, ToPicture):
                 layer.weight.data *= networks.output_scale
+        if (prior := self.model.generator.prior) is not None:
+            prior.directions.data = first_codes(data, arch.latent).flatten()
+            prior.labels.copy_(torch.tensor(data.labels))
         self.generator, self.critic = copy.deepcopy(self.model.generator), self.build_critic(arch)
         self.frozen = {parameter for parameter in self.parameters() if not parameter.requires_grad}
         ramp_examples = settings.augment.ramp_examples or (100_000 if settings.init_from else 500_000)
@@ -132,9 +158,21 @@ class StyleGAN2Recipe(Recipe):
         return ADVERSARIAL[self.settings.loss.kind]
 
     def stages(self) -> list[Stage]:
+        steps = math.ceil(self.settings.optim.examples / self.settings.train.batch)
+        if not self.generator.prior:
+            return [Stage("training", steps, self.data)]
+        share, examples = self.settings.fit.share, Numbered(self.data)
         return [
-            Stage("training", math.ceil(self.settings.optim.examples / self.settings.train.batch), self.data)
+            Stage("fitting", math.ceil(steps * share / FITTING_COST), examples, FITTING_COST),
+            Stage("training", math.ceil(steps * (1 - share)), examples),
         ]
+
+    def fitting_loss(self, batch: Batch) -> dict[str, Tensor]:
+        pictures, labels, numbers = batch.examples
+        codes = self.generator.prior.codes[numbers] + JITTER * batch.randn(self.generator.arch.latent)
+        styles = self.generator.styles_of_codes(codes, labels)
+        batch.gather("fitted_styles", styles[:, 0])
+        return {"redrawing": pyramid_distance(self._draw(batch, styles), pictures / 127.5 - 1)}
 
     def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
         fake = self.generate(batch)
@@ -142,7 +180,10 @@ class StyleGAN2Recipe(Recipe):
         scores = self.score(batch, fake)
         if self.adversarial.is_relative:
             scores = scores - self.score(batch, self.real(batch))
-        return {"adversarial": self.adversarial.generator(scores)}
+        terms = {"adversarial": self.adversarial.generator(scores)}
+        if self.generator.prior and (weight := self.settings.fit.weight):
+            terms["redrawing"] = weight * self.fitting_loss(batch)["redrawing"]
+        return terms
 
     def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
         real = self.real(batch)
@@ -200,7 +241,10 @@ class StyleGAN2Recipe(Recipe):
         return torch.where(is_second, generator.styles(batch.randn(generator.arch.latent), labels), styles)
 
     def generate(self, batch: Batch) -> Tensor:
-        fake = self.generator(self._styles(batch), self.generator.draw_noise(batch.randn))
+        return self._draw(batch, self._styles(batch))
+
+    def _draw(self, batch: Batch, styles: Tensor) -> Tensor:
+        fake = self.generator(styles, self.generator.draw_noise(batch.randn))
         share = self.settings.optim.clip_fakes
         return fake.lerp(fake.clamp(-1, 1), share) if share else fake
 
@@ -217,13 +261,15 @@ class StyleGAN2Recipe(Recipe):
         return scores.float().reshape(len(pictures), -1)
 
     def phases(self, stage: int) -> list[Phase]:
-        loss, phase = (
-            self.settings.loss,
-            partial(Phase, schedule=named_schedule(self.settings.optim.schedule, start=2 / 3)),
-        )
+        loss, optim = self.settings.loss, self.settings.optim
+        phase = partial(Phase, schedule=named_schedule(optim.schedule, start=2 / 3))
+        ema = EMA(self.model.generator, self.generator, self._ema_decay, warmup=False)
+        if self.generator.prior and stage == 0:
+            trained = (p for p in self.generator.parameters() if p not in self.frozen)
+            optimizer = adam_or_muon(trained, FITTING_LR_SCALE * optim.lr, (0.9, 0.99), optim.muon_lr, 0.9)
+            return [phase("fitting", optimizer, self.fitting_loss, ema=ema)]
         path_every = loss.path_every if loss.path_length else None
         penalty_every = loss.penalty_every if self.gamma and not self.adversarial.is_relative else None
-        ema = EMA(self.model.generator, self.generator, self._ema_decay, warmup=False)
         generator = [
             phase("generator", self._optimizer(self.generator, path_every), self.generator_loss, ema=ema)
         ]
@@ -244,12 +290,11 @@ class StyleGAN2Recipe(Recipe):
                 network.trainable(), self.settings.critic.head_lr * ratio, betas, fused=True
             )
         scale = ratio if isinstance(network, Generator | Discriminator) else ratio * PLAIN_LR_SCALE
-        return adam_or_muon(
-            (p for p in network.parameters() if p not in self.frozen),
-            optim.lr * scale,
-            betas,
-            optim.muon_lr * scale,
-        )
+        fixed = self.frozen
+        if network is self.generator and self.generator.prior:
+            scale, fixed = scale * FITTED_LR_SCALE, fixed | {self.generator.prior.directions}
+        trained = (p for p in network.parameters() if p not in fixed)
+        return adam_or_muon(trained, optim.lr * scale, betas, optim.muon_lr * scale)
 
     def _ema_decay(self, step: int) -> float:
         optim, batch = self.settings.optim, self.settings.train.batch
@@ -261,12 +306,11 @@ class StyleGAN2Recipe(Recipe):
     def after_step(self, progress: Progress, results: Mapping[str, Tensor]) -> None:
         if "path/length" in results:
             self.mean_path_length.lerp_(results["path/length"], 0.01)
-        if self.ada:
+        if self.ada and "critic/real_sign" in results:
             self.ada.adjust(progress.step, results["critic/real_sign"], self.settings.train.batch)
         iterate_spectral_norms(self.critic)
-        self.generator.mean_style.lerp_(
-            results["generator/styles"].mean(0), max(0.005, 1 / (progress.step + 1))
-        )
+        styles = results["generator/styles" if "generator/styles" in results else "fitting/fitted_styles"]
+        self.generator.mean_style.lerp_(styles.mean(0), max(0.005, 1 / (progress.step + 1)))
 
     def diagnostics(self, stage: int) -> Diagnostics:
         chosen = range(0, len(self.data), -(-len(self.data) // 16))
@@ -283,8 +327,11 @@ class StyleGAN2Recipe(Recipe):
 
     @cached_property
     def evaluator(self) -> PictureEvaluator:
-        return self.model.evaluator(
-            self.data, self.settings.metrics.backbone, self.settings.metrics.backbone_weights
+        return evaluator_for(
+            self.data,
+            self.settings.metrics.backbone,
+            self.settings.metrics.backbone_weights,
+            self.model.device,
         )
 
     def scores(self) -> dict[str, float]:
@@ -306,6 +353,7 @@ class StyleGAN2Recipe(Recipe):
                 "channels": arch.channels,
                 "labels": arch.classes > 0,
             },
+            "fit": {"share": 0.5 if arch.codes else 0},
             "model": arch.model_dump(include={"latent", "mapping_layers", "clamp"})
             | {
                 "channel_max": arch.widths[0],
@@ -323,13 +371,26 @@ class StyleGAN2Recipe(Recipe):
             matched["critic"] = {"kind": "projected"}
         return matched
 
-    def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:
+    def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> str:
         assert isinstance(model, StyleGAN2)
-        if model.spec.arch.classes != len(self.data.classes):
-            raise InputError(
-                f"it has {model.spec.arch.classes} classes, and the data {len(self.data.classes)}"
-            )
-        for generator in (self.generator, self.model.generator):
-            load_strict(generator, model.generator.state_dict())
+        specs, ours = (model.spec, self.model.spec), self.generator.state_dict()
+        weights = fitted_generator(model.generator.state_dict(), ours, *specs)
+        fresh = {"generator": load_what_fits(self.generator, weights)}
+        if fresh["generator"] == load_what_fits(copy.deepcopy(self.generator), {}):
+            raise InputError("no layer of its generator fits this one")
+        load_strict(self.model.generator, self.generator.state_dict())
         if state:
-            load_strict(self.critic, strip_prefix("critic.", state))
+            weights = fitted_critic(strip_prefix("critic.", state), self.critic.state_dict(), *specs)
+            fresh["critic"] = load_what_fits(self.critic, weights)
+        notes = [
+            f"The {name} is taken except for {', '.join(layers)}, which start afresh."
+            for name, layers in fresh.items()
+            if layers
+        ]
+        if new := [name for name in self.data.classes if name not in model.spec.class_names]:
+            notes.append(f"{len(new)} of its classes are new: {', '.join(new[:10])}.")
+        if model.spec.arch.channels != self.data.shape[0]:
+            notes.append(
+                f"Its outer layers go from {model.spec.arch.channels} channels to {self.data.shape[0]}."
+            )
+        return " ".join(notes)

@@ -1,5 +1,7 @@
 """StyleGAN2's options and presets."""
 
+import re
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
@@ -13,7 +15,19 @@ from pydantic import (
 )
 
 from ganloom.config.options import Aspect, CacheSize, ExampleCount, LearningRate, Mirror, MuonRate, Schedule
+from ganloom.config.resolve import validate
 from ganloom.config.settings import Section, Settings, Share
+
+LARGEST_TILE = 64  # pixels; larger ones train at this size unless --size says otherwise
+
+
+def _tile(given: Any) -> str | None:
+    if given is None:
+        return None
+    sides = re.fullmatch(r"\s*0*([1-9][0-9]*)\s*(?:[xX×*,]\s*0*([1-9][0-9]*)\s*)?", str(given).strip("()[]"))
+    if not sides:
+        raise ValueError(f"pictures.tile is {given}, but must be a width and a height, such as 32x32")
+    return f"{sides[1]}x{sides[2] or sides[1]}"
 
 
 class Pictures(Section):
@@ -21,7 +35,11 @@ class Pictures(Section):
     channels: Annotated[Literal[1, 3, 4], BeforeValidator(int)] | None = None
     """1 is grey, 3 colour, 4 colour with transparency. Default: what the set has."""
     labels: bool = False
-    """Learn a class for each sub-folder."""
+    """Learn the classes that a metadata.csv or dataset.json lists, or else one for each sub-folder."""
+    hold_out: Annotated[float, Field(ge=0, le=0.5)] = 0
+    """The share of each class to keep back for `evaluate --utility`; 0.1 in cpu and gpu with labels."""
+    tile: Annotated[str | None, BeforeValidator(_tile)] = None
+    """WIDTHxHEIGHT: slice sprite sheets into cells of this size, and drop the empty ones."""
     mirror: Mirror = False
     cache_mb: CacheSize = 1024
 
@@ -134,6 +152,13 @@ class Method(Section):
         }
 
 
+class Fitting(Section):
+    share: Annotated[float, Field(ge=0, le=0.9)] = 0
+    """Of the run, spent first on fitting a code to each picture. Samples then stay near those codes."""
+    weight: NonNegativeFloat = 10
+    """Of redrawing the pictures from their codes, once the critic has joined."""
+
+
 class Metrics(Section):
     backbone: str = "facebook/dinov2-small"
     """With --log.score-every: the network that gives features."""
@@ -178,6 +203,7 @@ class StyleGAN2Settings(Method, Settings):
             # A narrow generator loses to its critic at once under the published gamma.
             "loss": {"gamma_scale": 1 / 128, "penalty_every": 8},
             "augment.colour": 0.4,
+            "fit.share": 0.5,
             "optim": {"examples": 100_000, "lr": 0.004, "muon_lr": 0.024, "clip_fakes": 0.9},
         },
         "gpu": {
@@ -192,10 +218,32 @@ class StyleGAN2Settings(Method, Settings):
     }
 
     pictures: Pictures = Pictures()
+    fit: Fitting = Fitting()
     metrics: Metrics = Metrics()
+
+    @classmethod
+    def preset_values(cls, name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
+        values, named = (
+            dict(cls.presets[name]),
+            {k: v for k, v in chosen.items() if k in ("pictures.labels", "pictures.tile")},
+        )
+        pictures = validate(
+            Pictures, {key.removeprefix("pictures."): value for key, value in named.items()}, {}
+        )
+        if pictures.tile:  # sprites train at their own size
+            values["size"] = max(
+                cls.smallest_size, min(LARGEST_TILE, max(map(int, pictures.tile.split("x"))))
+            )
+        return values | {"pictures.hold_out": 0.1} if pictures.labels and name in ("cpu", "gpu") else values
+
+    @property
+    def needed_side(self) -> int | None:
+        return None if self.pictures.tile else self.size
 
     def idle_options(self) -> dict[str, str]:
         idle = self.idle_variants() | self.idle_length("optim.examples")
+        if not self.fit.share:
+            idle["fit.weight"] = "with --fit.share"
         if not self.pictures.labels:
             idle["critic.label_layers"] = "with --pictures.labels"
         return idle if self.log.score_every else idle | {"metrics.*": "with --log.score-every"}
@@ -204,4 +252,6 @@ class StyleGAN2Settings(Method, Settings):
     def _critic_sees_all(self) -> Self:
         if self.critic.kind == "projected" and self.pictures.channels == 4:
             raise ValueError("the projected critic cannot see alpha, so give pictures.channels 3")
+        if self.fit.share and self.model.latent < 3:
+            raise ValueError("fit.share needs a model.latent of 3 or more")
         return self

@@ -1,14 +1,24 @@
 """`ganloom stylegan2 ...`, and what `sample` and `evaluate` take for a StyleGAN2."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt
 
 from ganloom.config.settings import Share
-from ganloom.hub import DEFAULT_MAPS, DINOV2
+from ganloom.hub import DEFAULT_MAPS
 from ganloom.tools import declaring
 from ganloom.tools.declaring import CLIP, PICTURE, Flag, Request, Tool
-from ganloom.tools.fields import Backbone, BackboneWeights, Count, FrameRate, Label, Seed, Strict, Truncation
+from ganloom.tools.fields import (
+    Backbone,
+    BackboneWeights,
+    FrameRate,
+    Label,
+    PictureFormat,
+    Seed,
+    Truncation,
+)
+from ganloom.tools.picture_requests import ScorePictures
 
 
 class Styled(Request):
@@ -17,18 +27,27 @@ class Styled(Request):
     seed: Seed = 0
 
 
-class Sample(Styled, declaring.Sample):
+class Drawing(Styled, declaring.Sample):
     noise: Literal["random", "stored", "none"] = "random"
     """The fine detail. The stored one is the same for all samples."""
 
 
-class Evaluate(declaring.Evaluate):
-    count: Annotated[Count, Field(ge=4)] = 1000
+class Sample(Drawing):
+    atlas: bool = False
+    """Write one sprite sheet without padding, and its JSON."""
+    by_class: bool = False
+    """Share the samples among the classes, in a folder each, and list them in metadata.csv."""
+    drop_copies: bool = False
+    """Leave out near copies of training pictures, and draw others."""
+    data: Annotated[Path | None, Flag("DATA")] = None
+    """For those two: the training pictures, if they are not where the run found them."""
+
+
+class Evaluate(ScorePictures):
     seed: Seed = 0
     truncation: Truncation = 1.0
-    backbone: Backbone = DINOV2
-    backbone_weights: BackboneWeights = None
-    strict: Strict = False
+    utility: bool = False
+    """Train a classifier on real pictures, on samples and on both, and test each on held-out real ones."""
 
 
 class Interpolate(Styled):
@@ -65,7 +84,29 @@ class Project(Request):
     seed: Seed = 0
 
 
+class Vary(Request):
+    """Draw relatives of a favourite sample, or of any picture."""
+
+    picture: Annotated[Any, Flag("SAMPLE", positional=True)]
+    """One of this model's samples. Any other picture is projected first."""
+    out: Annotated[Path | None, Flag("DIR", required=True)] = None
+    """The folder to write to."""
+    count: PositiveInt = 16
+    """How many."""
+    amount: Share = 0.4
+    """0 repeats the picture, and 1 gives unrelated ones."""
+    seed: Seed = 0
+    label: Label = None
+    format: PictureFormat = None
+    steps: PositiveInt = 500
+    """Of the projection, if there is one."""
+    backbone: Backbone = DEFAULT_MAPS
+    backbone_weights: BackboneWeights = None
+
+
+SAMPLE = Tool(Sample, f"{__package__}.sampling:sample")
+VARY = Tool(Vary, f"{__package__}.applications:vary")
 INTERPOLATE = Tool(Interpolate, f"{__package__}.applications:interpolate", CLIP)
 MIX = Tool(Mix, f"{__package__}.applications:mix", PICTURE)
 PROJECT = Tool(Project, f"{__package__}.applications:project", (*PICTURE, ".npy"))
-EVALUATE = Tool(Evaluate, f"{__package__}.applications:evaluate")
+EVALUATE = Tool(Evaluate, f"{__package__}.evaluation:evaluate")

@@ -1,0 +1,79 @@
+"""Each picture's class: from NVIDIA's dataset.json, from Hugging Face's metadata, or from its folder."""
+
+import csv
+import io
+import json
+import posixpath
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from ganloom.data.pair_tables import file_finder, text_of
+from ganloom.data.sources import Source
+from ganloom.errors import InputError, converting
+
+TABLES = ("dataset.json", "metadata.csv", "metadata.jsonl")
+LABEL_COLUMNS = ("label", "class", "labels", "category")
+
+
+def label_tables(source: Source) -> list[str]:
+    return [name for name in source.names if posixpath.basename(name).lower() in TABLES]
+
+
+def read_labels(source: Source, names: list[str]) -> dict[str, str]:
+    """For those of `names` that have a class. A table that gives classes overrules the folders."""
+    listed: dict[str, str] = {}
+    for table in label_tables(source):
+        find = file_finder(source, table)
+        with converting(source.path / table, "a table of labels", "Repair it, or remove it."):
+            listed |= {
+                find(file): str(label)
+                for file, label in _rows(table, text_of(source.read(table)))
+                if label not in (None, "")
+            }
+    if listed:
+        return {name: listed[name] for name in names if name in listed}
+    if any(table.lower().endswith(".json") for table in label_tables(source)):
+        return {}  # its folders only store the files
+    root = posixpath.commonpath([posixpath.dirname(name) for name in names])
+    folders = {
+        name: name.removeprefix(root).lstrip("/").rpartition("/")[0].partition("/")[0] for name in names
+    }
+    if any(folders.values()) and (stray := next((name for name in names if not folders[name]), None)):
+        raise InputError(
+            f"{source.path / stray} is not in a class's folder. "
+            "For labels, put every picture in one of at least two sub-folders."
+        )
+    return {name: folder for name, folder in folders.items() if folder}
+
+
+def _rows(table: str, text: str) -> Iterable[tuple[str, Any]]:
+    if table.lower().endswith(".json"):
+        rows = json.loads(text).get("labels") or []
+        if any(isinstance(label, list) for _, label in rows):
+            raise ValueError("its labels are vectors, and ganloom takes one class for each picture")
+        return rows
+    if table.lower().endswith(".jsonl"):
+        records = [json.loads(line) for line in text.splitlines() if line.strip()]
+    else:
+        delimiter = max(",;\t", key=text.partition("\n")[0].count)
+        cells = csv.DictReader(io.StringIO(text, newline=""), delimiter=delimiter, restkey="", restval="")
+        records = [
+            {str(key).strip().lower(): from_cell(str(value)) for key, value in row.items()} for row in cells
+        ]
+    column = next((name for name in LABEL_COLUMNS if records and name in records[0]), None)
+    return [(record["file_name"], record.get(column)) for record in records] if column else []
+
+
+def as_cell(text: str) -> str:
+    """So that a spreadsheet shows it, and does not take it for a formula."""
+    return "'" * text.startswith(tuple("=+-@\t\r'")) + text
+
+
+def from_cell(cell: str) -> str:
+    cell = cell.strip()
+    return cell[1:] if as_cell(cell[1:]) == cell else cell
+
+
+def as_folder_name(label: str) -> str:
+    return re.sub(r'^\.|[. ]$|[/\\:*?"<>|\x00-\x1f]', "_", label)

@@ -1,0 +1,46 @@
+"""Sprite sheets, sliced into cells of one size, and the clean alpha that sprites need."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from ganloom.media.pictures import with_channels
+
+HAZE, MOST_HAZY = 0.2, 0.1  # an opacity; the share of pixels, which smooth edges stay under
+
+
+def cells_of(sheet: Tensor, tile: tuple[int, int]) -> Iterator[tuple[str, Tensor]]:
+    """Each cell of (height, width) that shows something, with a note of its place."""
+    for row in range(sheet.shape[1] // tile[0]):
+        for column in range(sheet.shape[2] // tile[1]):
+            cell = sheet.narrow(1, row * tile[0], tile[0]).narrow(2, column * tile[1], tile[1])
+            shown = with_channels(cell, 4)  # colours that lie under no opacity do not count
+            if (shown != shown[:, :1, :1]).any():
+                yield f"row {row + 1}, column {column + 1}", cell
+
+
+def tile_of(text: str | None) -> tuple[int, int] | None:
+    """(height, width), from WIDTHxHEIGHT."""
+    if text is None:
+        return None
+    width, height = map(int, text.split("x"))
+    return height, width
+
+
+def alpha_margin(pictures: Tensor) -> float:
+    """How near to clear or solid an opacity must be to count as such: 0 for smoke, glass and their like."""
+    if pictures.shape[1] < 4:
+        return 0
+    from_ends = (1 - pictures[:, 3].abs()) / 2
+    return HAZE if ((from_ends > 0.02) & (from_ends < HAZE)).float().mean() < MOST_HAZY else 0
+
+
+def without_haze(pictures: Tensor, margin: float) -> Tensor:
+    """For (batch, 4, height, width) on white. Edges keep their opacity."""
+    if not margin:
+        return pictures
+    colour, alpha = pictures.split(3, dim=1)
+    is_clear, is_solid = alpha < 2 * margin - 1, alpha > 1 - 2 * margin
+    alpha = alpha.masked_fill(is_clear, -1).masked_fill(is_solid, 1)
+    return torch.cat([colour.masked_fill(is_clear, 1), alpha], dim=1)

@@ -1,0 +1,171 @@
+"""`sample` for a StyleGAN2: single files, sheets, and synthetic data sets."""
+
+import csv
+import io
+import json
+import math
+import warnings
+from collections.abc import Iterable, Sequence
+from itertools import count as count_from
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from ganloom.data.labels import as_cell, as_folder_name
+from ganloom.errors import InputError
+from ganloom.files import numbered, require_empty, require_new, write_atomically
+from ganloom.media import save
+from ganloom.media.marking import source_type
+from ganloom.media.pictures import contact_sheet, read_picture, with_channels
+from ganloom.metrics.copies import Nearest, Neighbours
+from ganloom.progress import ProgressSink
+from ganloom.recipes.stylegan2.model import Drawn, StyleGAN2
+from ganloom.recipes.stylegan2.tools import Sample
+from ganloom.tools.declaring import Result
+from ganloom.tools.shared import sample_paths
+from ganloom.version import FORMAT_VERSION
+
+COLUMNS = ("file_name", "class", "seed", "index", "nearest_training_picture", "distance", "near_copy")
+MOST_COPIES_IN_A_ROW = 200
+
+
+def sample(model: StyleGAN2, request: Sample, progress: ProgressSink) -> Result:
+    if request.grid + request.atlas + request.by_class > 1:
+        raise InputError("--grid, --atlas and --by-class each arrange the samples. Give only one.")
+    count, labels = request.count or request.usual_count(), _labels(model, request)
+    if request.by_class:
+        require_empty(request.out)
+    else:
+        paths = sample_paths(request, count, is_clip=False, sheet="atlas" if request.atlas else "grid")
+        require_new([paths[0].with_suffix(".json")] * request.atlas)
+    drawing = _Drawing(model, request, _training_pictures(model, request))
+    samples = progress.track(
+        (drawing.next(labels[n % len(labels)]) for n in range(count)), count, "sampling", "sample"
+    )
+    if request.by_class:
+        paths = _write_classes(samples, request)
+    elif request.grid or request.atlas:
+        pictures = torch.stack([_as_tensor(image) for image, *_ in samples])
+        paths = _write_atlas(pictures, paths[0], request.seed) if request.atlas else paths
+        if request.grid:
+            save(contact_sheet(pictures), paths[0])
+    else:
+        for path, (image, *_) in zip(paths, samples, strict=True):
+            save(image, path)
+    return Result(files=paths, notes=[f"Left out {drawing.dropped:,} near copies."] * request.drop_copies)
+
+
+def _labels(model: StyleGAN2, request: Sample) -> Sequence[str | None]:
+    if not request.by_class or request.label is not None:
+        return [request.label]
+    if not model.spec.class_names:
+        raise InputError("This model has no classes for --by-class. Train it with --pictures.labels.")
+    return model.spec.class_names
+
+
+def _training_pictures(model: StyleGAN2, request: Sample) -> Neighbours | None:
+    if not (request.by_class or request.drop_copies):
+        if request.data:
+            raise InputError("--data has an effect only with --by-class or --drop-copies. Leave it out.")
+        return None
+    if not (request.drop_copies or request.data or (model.training_data and model.training_data.exists())):
+        warnings.warn(
+            "The training pictures are unknown, so none is named as nearest. Give --data.", stacklevel=1
+        )
+        return None
+    return Neighbours(model.read_data(model.data_to_score(request.data))[1])
+
+
+class _Drawing:
+    """Goes through the seed's samples in turn."""
+
+    def __init__(self, model: StyleGAN2, request: Sample, training: Neighbours | None) -> None:
+        self.model, self.request, self.training, self.indices, self.dropped = (
+            model,
+            request,
+            training,
+            count_from(),
+            0,
+        )
+        self.first = Drawn(
+            model=model.checksum(), **request.model_dump(include={"seed", "truncation", "noise"})
+        )
+
+    def next(self, label: str | None) -> tuple[Image.Image, Drawn, Nearest | None]:
+        for _ in range(MOST_COPIES_IN_A_ROW):
+            drawn = self.first.model_copy(update={"index": next(self.indices), "label": label})
+            image = self.model.redraw(drawn)
+            nearest = (
+                self.training.nearest(
+                    with_channels(read_picture(image), self.model.spec.arch.channels)[None]
+                )[0]
+                if self.training
+                else None
+            )
+            if not (self.request.drop_copies and nearest and nearest.is_copy):
+                return image, drawn, nearest
+            self.dropped += 1
+        raise InputError(
+            f"{MOST_COPIES_IN_A_ROW} samples in a row were near copies of training pictures. "
+            "Raise --truncation, or train on more pictures."
+        )
+
+
+def _as_tensor(image: Image.Image) -> Tensor:
+    """With all its channels, whatever they hold."""
+    return torch.tensor(np.atleast_3d(np.asarray(image))).permute(2, 0, 1) / 127.5 - 1
+
+
+def _write_classes(
+    samples: Iterable[tuple[Image.Image, Drawn, Nearest | None]], request: Sample
+) -> list[Path]:
+    paths, table = [], io.StringIO()
+    (rows := csv.writer(table)).writerow(COLUMNS)
+    for image, drawn, nearest in samples:
+        label = drawn.label or ""
+        stem = numbered(f"sample-{drawn.seed}", drawn.index)
+        name = f"{as_folder_name(label)}/{stem}.{request.format or 'png'}"
+        save(image, request.out / name)
+        paths.append(request.out / name)
+        found = (
+            (as_cell(nearest.name), f"{nearest.distance:.4f}", nearest.is_copy) if nearest else ("", "", "")
+        )
+        rows.writerow((as_cell(name), as_cell(label), drawn.seed, drawn.index, *found))
+    write_atomically(request.out / "metadata.csv", table.getvalue().encode(errors="replace"))
+    return [*paths, request.out / "metadata.csv"]
+
+
+def _write_atlas(pictures: Tensor, path: Path, seed: int) -> list[Path]:
+    """The JSON is TexturePacker's hash, which Phaser, PixiJS and others read. Spare cells are empty."""
+    count, channels, height, width = pictures.shape
+    columns = math.ceil(math.sqrt(count))
+    spare = pictures.new_full((-count % columns, channels, height, width), -1 if channels == 4 else 1)
+    sheet, size = contact_sheet(torch.cat([pictures, spare]), columns, gap=0), {"w": width, "h": height}
+    whole = {
+        "rotated": False,
+        "trimmed": False,
+        "spriteSourceSize": {"x": 0, "y": 0} | size,
+        "sourceSize": size,
+    }
+    frames = {
+        numbered(f"sample-{seed}", n): {
+            "frame": {"x": n % columns * width, "y": n // columns * height} | size
+        }
+        | whole
+        for n in range(count)
+    }
+    meta = {
+        "app": "ganloom",
+        "format_version": FORMAT_VERSION,
+        "digital_source_type": source_type(),
+        "scale": "1",
+    }
+    meta |= {"image": path.name, "size": {"w": sheet.shape[2], "h": sheet.shape[1]}}
+    save(sheet, path)
+    write_atomically(
+        path.with_suffix(".json"), json.dumps({"frames": frames, "meta": meta}, indent=1).encode()
+    )
+    return [path, path.with_suffix(".json")]

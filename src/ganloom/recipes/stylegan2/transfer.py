@@ -1,0 +1,96 @@
+"""Fine-tuning across classes, sizes, shapes and channels: what fits is taken, and the rest starts afresh."""
+
+import math
+import re
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ganloom.recipes.stylegan2.model import Spec
+
+Weights = dict[str, Tensor]
+
+
+def fitted_generator(source: Weights, wanted: Weights, theirs: Spec, ours: Spec) -> Weights:
+    """Levels are matched from the coarsest, as their names already are."""
+    weights = _fitted_mapping(source, wanted, theirs, ours)
+    if (theirs.fingerprint, theirs.class_names) != (ours.fingerprint, ours.class_names):
+        weights = {name: value for name, value in weights.items() if not name.startswith("prior.")}
+    if "constant" in source and "constant" in wanted:
+        weights["constant"] = F.interpolate(
+            source["constant"][None], wanted["constant"].shape[1:], mode="nearest-exact"
+        )[0]
+    for name in wanted.keys() & source.keys():
+        if re.fullmatch(r"to_pictures\.\d+\.(weight|bias)", name):
+            weights[name] = _with_channels(source[name], wanted[name], axis=0)
+    return weights
+
+
+def fitted_critic(source: Weights, wanted: Weights, theirs: Spec, ours: Spec) -> Weights:
+    """Its blocks are numbered from the finest level, so their names shift with the size."""
+    shift = len(ours.arch.widths) - len(theirs.arch.widths)
+    shifted = {
+        re.sub(r"(?<=^blocks\.)\d+", lambda n: str(int(n[0]) + shift), name): value
+        for name, value in source.items()
+    }
+    weights = _fitted_mapping(shifted, wanted, theirs, ours)
+    if (name := "from_picture.weight") in source and name in wanted:
+        weights[name] = _with_channels(source[name], wanted[name], axis=1)
+    return weights
+
+
+def load_what_fits(network: nn.Module, weights: Weights) -> list[str]:
+    """Returns the layers that start afresh."""
+    wanted = network.state_dict()
+    fitting = {
+        name: weights[name]
+        for name in wanted
+        if name in weights and weights[name].shape == wanted[name].shape
+    }
+    network.load_state_dict(fitting, strict=False)
+    fresh = (
+        re.match(r"[a-z_]+(\.(\d+|[a-z_]+(?=\.)))?", name)
+        for name, _ in network.named_parameters()
+        if name not in fitting
+    )
+    return list(dict.fromkeys(layer[0] for layer in fresh if layer))
+
+
+def _fitted_mapping(source: Weights, wanted: Weights, theirs: Spec, ours: Spec) -> Weights:
+    """A class keeps its embedding by its name or, if the source knew only numbers, by its place."""
+    weights = dict(source)
+    if (
+        (name := "mapping.embedding.weight") in source
+        and name in wanted
+        and len(source[name]) == len(wanted[name])
+    ):
+        is_numbered = all(map(str.isdecimal, theirs.class_names)) and theirs.arch.classes == ours.arch.classes
+        known = {label: n for n, label in enumerate(ours.class_names if is_numbered else theirs.class_names)}
+        # A weight's effect is divided by the root of its layer's inputs.
+        gain, weights[name] = math.sqrt(ours.arch.classes / theirs.arch.classes), wanted[name].clone()
+        for index, label in enumerate(ours.class_names):
+            if label in known:
+                weights[name][:, index] = gain * source[name][:, known[label]]
+    name, latent = "mapping.layers.0.weight", ours.arch.latent
+    if (
+        "constant" in source
+        and name in source
+        and name in wanted
+        and source[name].shape != wanted[name].shape
+        and theirs.arch.latent == latent
+    ):
+        weights[name] = torch.zeros_like(wanted[name])  # new classes start without an effect
+        weights[name][:, :latent] = source[name][:, :latent] * math.sqrt(
+            wanted[name].shape[1] / source[name].shape[1]
+        )
+    return weights
+
+
+def _with_channels(source: Tensor, like: Tensor, axis: int) -> Tensor:
+    """Grey becomes each colour and colours become their mean. A new alpha channel starts afresh."""
+    source, like = source.movedim(axis, 0), like.movedim(axis, 0).clone()
+    if source.shape[1:] == like.shape[1:] and len(source) != len(like):
+        like[:3] = source[:3].mean(0, keepdim=True) if len(like) == 1 else source[:3]
+        source = like
+    return source.movedim(0, axis)

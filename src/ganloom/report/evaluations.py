@@ -1,0 +1,45 @@
+"""Keeping what `evaluate` found, in the run's folder, its report and its model card."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ganloom.files import write_atomically
+from ganloom.report.card import listing, unsealed, write_card
+from ganloom.report.rendering import embedded_file, template
+from ganloom.scores import shown_scores
+from ganloom.storage.folder import RunFolder
+from ganloom.version import FORMAT_VERSION
+
+SECTION = re.compile(r"(<!-- evaluation -->.*<!-- /evaluation -->\s*)?(?=<h2>Settings</h2>)", re.DOTALL)
+CARD_SECTION = re.compile(r"(^## Evaluation\n.*?)?(?=^## Settings$)", re.DOTALL | re.MULTILINE)
+
+
+def keep_evaluation(folder: RunFolder, name: Path, scores: Mapping[str, Any]) -> None:
+    entry = {"format_version": FORMAT_VERSION, "step": folder.model_step(), "scores": scores}
+    write_atomically(name.with_suffix(".json"), json.dumps(entry, indent=1, default=str).encode())
+    if folder.report.exists():
+        page = with_evaluation(folder.report.read_text("utf-8", errors="replace"), folder)
+        write_atomically(folder.report, page.encode(errors="replace"))
+    if folder.card.exists():
+        write_card(folder.card, card_with_evaluation(unsealed(folder.card), folder))
+
+
+def with_evaluation(page: str, folder: RunFolder) -> str:
+    """The newest one. The rest of the page needs the run's data, and so stays as it is."""
+    if not (entries := folder.read_evaluations()):
+        return page
+    step, scores = entries[-1]["step"], entries[-1]["scores"]
+    sheet = folder.evaluations / Path(str(scores.get("closest_pairs"))).name
+    shown = embedded_file(sheet) if sheet.is_file() else None
+    section = template("evaluation").render(step=step, scores=shown_scores(scores, False), sheet=shown)
+    return SECTION.sub(lambda _: section, page, count=1)
+
+
+def card_with_evaluation(card: str, folder: RunFolder) -> str:
+    if not (entries := folder.read_evaluations()):
+        return card
+    facts = {"step": entries[-1]["step"]} | shown_scores(entries[-1]["scores"], False)
+    return CARD_SECTION.sub(lambda _: f"## Evaluation\n\n{listing(facts)}\n\n", card, count=1)

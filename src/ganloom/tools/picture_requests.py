@@ -1,0 +1,19 @@
+"""What scoring a set of pictures takes, whether a model draws them or a folder holds them."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from ganloom.hub import DINOV2
+from ganloom.tools.declaring import Evaluate, Flag
+from ganloom.tools.fields import Backbone, BackboneWeights, Count, Strict
+
+
+class ScorePictures(Evaluate):
+    count: Annotated[Count, Field(ge=4)] = 1000
+    backbone: Backbone = DINOV2
+    backbone_weights: BackboneWeights = None
+    strict: Strict = False
+    sheet: Annotated[Path | None, Flag("FILE")] = None
+    """Write the samples that come nearest to real pictures, each beside its own. A run keeps one anyway."""

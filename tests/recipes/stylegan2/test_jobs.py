@@ -1,0 +1,197 @@
+"""What people do with a trained model, through the command and through Python."""
+
+import csv
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from torchvision.datasets import ImageFolder
+
+import ganloom
+from ganloom import InputError
+from ganloom.data.pictures import read_pictures
+from ganloom.metrics.copies import Neighbours
+from tests.support import draw_photo, draw_pictures, run_here
+
+
+def pixels(picture):
+    return np.asarray(picture if isinstance(picture, Image.Image) else Image.open(picture), float)
+
+
+@pytest.fixture
+def scoring(small_backbone):
+    return "--backbone", small_backbone[0], "--backbone-weights", small_backbone[1], "--count", 8
+
+
+@pytest.fixture
+def run(labelled_run, tmp_path):
+    return shutil.copytree(labelled_run, tmp_path / "run")
+
+
+def test_a_saved_sample_is_varied_without_a_projection(run, tmp_path, capsys):
+    assert run_here("sample", run, "--out", tmp_path / "drawn", "--count", 3, "--truncation", 0.7) == 0
+    favourite = sorted((tmp_path / "drawn").iterdir())[2].rename(tmp_path / "favourite.png")
+    distances = []
+    for amount in (0, 0.3, 1):
+        out = tmp_path / f"by-{amount}"
+        assert (
+            run_here("stylegan2", "vary", run, favourite, "--out", out, "--count", 5, "--amount", amount) == 0
+        )
+        relatives = np.stack([pixels(file) for file in out.iterdir()])
+        distances.append(np.abs(relatives - pixels(favourite)).mean())
+        assert len(relatives) == 5
+    assert distances[0] == 0 < distances[1] < distances[2]
+    assert "projected" not in "".join(capsys.readouterr())
+
+
+def test_a_relative_can_be_varied_in_turn(run):
+    model = ganloom.load(run)
+    relative = model.vary(model.sample()[0], count=1)[0]
+    assert np.array_equal(pixels(model.vary(relative, count=1, amount=0)[0]), pixels(relative))
+
+
+def test_another_picture_is_projected_first(run, tmp_path, capsys):
+    words = "--out", tmp_path / "out", "--count", 2, "--steps", 3, "--backbone", "none"
+    assert run_here("stylegan2", "vary", run, draw_photo(tmp_path / "photo.jpg"), *words) == 0
+    assert "projected" in "".join(capsys.readouterr())
+    assert len(list((tmp_path / "out").iterdir())) == 2
+
+
+def test_an_atlas_holds_each_sample_where_its_json_says(run, tmp_path):
+    assert run_here("sample", run, "--out", tmp_path / "atlas.png", "--atlas", "--count", 5) == 0
+    sheet, listed = Image.open(tmp_path / "atlas.png"), json.loads((tmp_path / "atlas.json").read_text())
+    assert sheet.size == (48, 32)
+    for entry, sample in zip(listed["frames"].values(), ganloom.load(run).sample(5), strict=True):
+        x, y, w, h = map(entry["frame"].get, "xywh")
+        assert np.array_equal(pixels(sheet.crop((x, y, x + w, y + h)).convert("RGB")), pixels(sample))
+
+
+def test_a_sheet_trains_on_its_cells_at_their_size(tmp_path):
+    sheet = draw_photo(tmp_path / "sheet.png", (48, 48))
+    with pytest.raises(InputError, match=r"--pictures\.tile"):
+        ganloom.check("stylegan2", sheet)
+    model = ganloom.train(
+        "stylegan2", sheet, tmp_path / "run", preset="tiny", steps=2, pictures={"tile": "12x24"}
+    )
+    assert model.sample()[0].size == (12, 24)
+
+
+def test_a_synthetic_set_is_read_by_torchvision_and_by_ganloom(run, pictures, tmp_path):
+    out = tmp_path / "set"
+    assert run_here("sample", run, "--out", out, "--by-class", "--count", 6) == 0
+    assert (ImageFolder(out).classes, ImageFolder(out).targets) == (["even", "odd"], [0, 0, 0, 1, 1, 1])
+    assert read_pictures(out, 16, labelled=True).classes == ["even", "odd"]
+    real = read_pictures(pictures, 16)
+    for row in csv.DictReader((out / "metadata.csv").read_text("utf-8-sig").splitlines()):
+        sample = pixels(out / row["file_name"]).transpose(2, 0, 1)
+        distances = {
+            name: np.sqrt(np.mean((sample - real[n][0].numpy()) ** 2)) / 255
+            for n, name in enumerate(real.names)
+        }
+        assert row["nearest_training_picture"] == min(distances, key=distances.get)
+        assert float(row["distance"]) == pytest.approx(min(distances.values()), abs=1e-3)
+
+
+def test_copies_are_dropped_and_others_drawn(run, tmp_path):
+    samples = ganloom.load(run).sample(3)
+    data = draw_pictures(tmp_path)
+    samples[1].save(data / "odd" / "copied.png")
+    assert Neighbours(real := read_pictures(data, 16)).nearest(real.pictures([0]))[0].is_copy
+    out = tmp_path / "out"
+    assert run_here("sample", run, "--out", out, "--count", 3, "--drop-copies", "--data", data) == 0
+    kept = list(map(pixels, out.iterdir()))
+    assert len(kept) == 3
+    assert not any(np.array_equal(one, pixels(samples[1])) for one in kept)
+
+
+def test_scores_are_kept_in_the_report_and_the_card_and_compared(
+    run, labelled_run, scoring, tmp_path, capsys
+):
+    for seed in (0, 1):
+        capsys.readouterr()
+        assert run_here("evaluate", run, "--json", "--seed", seed, *scoring) == 0
+    scores = json.loads(capsys.readouterr().out)
+    assert list(scores["classes"]) == ["even", "odd"]
+    assert scores["frechet_distance_spread"] > 0
+    assert Image.open(scores["closest_pairs"]).width > 8 * 16
+    shown = f"{scores['frechet_distance']:.4g}"
+    for file in ("report.html", "README.md"):
+        assert shown in (text := (run / file).read_text())
+        assert text.count("nearest pixel ratio") == 1
+    assert run_here("compare", run, labelled_run, "--out", tmp_path / "both.html") == 0
+    assert shown in capsys.readouterr().out
+    assert shown in (page := (tmp_path / "both.html").read_text())
+    assert "<svg" in page
+
+
+def test_a_folder_of_copies_scores_as_such(pictures, scoring, capsys):
+    assert run_here("evaluate", pictures, "--data", pictures, "--json", *scoring) == 0
+    scores = json.loads(capsys.readouterr().out)
+    assert (scores["coverage"], scores["near_copies_in_pixels"]) == (1, 1)
+    assert scores["nearest_pixel_ratio"] == pytest.approx(0, abs=0.01)
+
+
+@pytest.mark.slow
+def test_utility_is_tested_on_pictures_that_training_left_out(tmp_path, small_backbone):
+    for n in range(16):
+        (folder := tmp_path / "set" / ("red", "blue")[n % 2]).mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (16, 16), ((200, 8 * n, 0), (0, 8 * n, 200))[n % 2]).save(folder / f"{n}.png")
+    options = {"labels": True, "hold_out": 0.25}
+    model = ganloom.train(
+        "stylegan2", tmp_path / "set", tmp_path / "run", preset="tiny", steps=2, pictures=options
+    )
+    scores = model.evaluate(
+        utility=True, count=8, backbone=small_backbone[0], backbone_weights=small_backbone[1]
+    )
+    assert model.spec.class_counts == [6, 6]
+    assert scores["utility_tested_on"] == "4 real pictures, which the generator never saw"
+    assert scores["utility_real"] == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "size", "mode"),
+    [
+        ({"size": 32}, (32, 32), "RGB"),
+        ({"size": 8}, (8, 8), "RGB"),
+        ({"pictures": {"aspect": 2}}, (16, 8), "RGB"),
+        ({"pictures": {"channels": 1, "labels": False}}, (16, 16), "L"),
+        ({"pictures": {"channels": 4}}, (16, 16), "RGBA"),
+        ({"fit": {"share": 0.5}}, (16, 16), "RGB"),
+    ],
+)
+def test_fine_tuning_takes_what_fits(labelled_run, pictures, tmp_path, options, size, mode):
+    model = ganloom.train(
+        "stylegan2", pictures, tmp_path, preset="tiny", steps=2, init_from=labelled_run, **options
+    )
+    assert (model.sample()[0].size, model.sample()[0].mode) == (size, mode)
+    ours, theirs = (one.generator.convs[0].weight for one in (model, ganloom.load(labelled_run)))
+    assert (ours - theirs).abs().max() < 0.05
+
+
+def test_fine_tuning_names_new_classes(labelled_run, tmp_path):
+    (data := draw_pictures(tmp_path)).joinpath("odd").rename(data / "new")
+    ganloom.train("stylegan2", data, tmp_path / "run", preset="tiny", steps=1, init_from=labelled_run)
+    assert "classes are new: new." in (tmp_path / "run" / "log.txt").read_text()
+
+
+def test_a_thin_model_is_fine_tuned_on_its_own_data(tmp_path):
+    (data := tmp_path / "strips").mkdir()
+    for n in range(5):
+        draw_photo(data / f"{n}.png", (320, 32), seed=n)
+    ganloom.train("stylegan2", data, tmp_path / "first", preset="tiny", size=80, steps=1)
+    model = ganloom.train(
+        "stylegan2", data, tmp_path / "next", preset="tiny", steps=1, init_from=tmp_path / "first"
+    )
+    assert model.sample()[0].size == (80, 8)
+    assert "afresh" not in (tmp_path / "next" / "log.txt").read_text()
+
+
+@pytest.mark.parametrize(("around", "is_cleaned"), [(0, True), (25, False)])
+def test_alpha_has_no_haze_unless_the_data_has(tmp_path, around, is_cleaned):
+    sprite = Image.new("RGBA", (16, 16), (200, 0, 0, around))
+    sprite.paste((200, 0, 0, 255), (4, 4, 12, 12))
+    model = ganloom.train("stylegan2", [sprite] * 6, tmp_path, preset="tiny", steps=1)
+    alpha = np.stack([pixels(sample)[..., 3] for sample in model.sample(8)])
+    assert ((alpha > 0) & (alpha < 50)).any() != is_cleaned
