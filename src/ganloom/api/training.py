@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +54,7 @@ def train(
         return _train_as_worker(kind, data)
     callbacks, usual = _checked(callbacks), _usual_callbacks()
     run = Run(folder.path, usual + callbacks)
-    settings = launch.share_batch(_resolve(kind, options, config), run, may_grow=True)
+    settings = launch.share_batch(_resolve(kind, options, config, to_train=True), run, may_grow=True)
     trackers = trackers_for(settings.log)
     stored = settings.model_dump(mode="json", exclude_none=True)
     if settings.init_from and not is_on_hub(settings.init_from):
@@ -202,7 +203,9 @@ def _keep_given_models(folder: RunFolder, settings: Settings) -> None:
             write_atomically(folder.given_model(option, path.suffix or ".bin"), path.read_bytes())
 
 
-def _resolve(kind: type[Recipe], options: dict[str, Any], config: str | Path | None) -> Settings:
+def _resolve(
+    kind: type[Recipe], options: dict[str, Any], config: str | Path | None, to_train: bool = False
+) -> Settings:
     file = Path(config) if config else None
     settings = shared_settings(options, file, ("device", "init_from"))
     has_gpu = choose_device(settings.device).type != "cpu" and "gpu" in kind.settings_type.presets
@@ -210,7 +213,10 @@ def _resolve(kind: type[Recipe], options: dict[str, Any], config: str | Path | N
     if settings.init_from:
         model, archive = _source(kind, located(settings.init_from))
         matched = kind.settings_to_match(model, archive.recipe_state)
-    return resolve(kind.settings_type, options, file, "gpu" if has_gpu else "cpu", matched)
+    resolved = partial(resolve, kind.settings_type, options, file, "gpu" if has_gpu else "cpu")
+    settings = resolved(matched)
+    here = kind.defaults_here(settings) if to_train else {}
+    return resolved(flatten(matched) | here) if here else settings
 
 
 def _given_models(settings: Settings) -> dict[str, Path]:

@@ -39,6 +39,11 @@ def choose_precision(name: str, device: torch.device) -> str:
     return "bfloat16" if is_ampere_or_later else "float32"
 
 
+def is_bfloat16_native(device: torch.device) -> bool:
+    """Of a processor. Most only emulate it, which is slower than float32."""
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
 @contextmanager
 def fastest_kernels(device: torch.device) -> Iterator[None]:
     """On CUDA: TF32 for float32 products, and cuDNN's search for each shape's best algorithm."""

@@ -76,6 +76,10 @@ class PictureSet(Data):
         training = self.part(kept, f"without-{share}") if held_out else self
         return training, self.part(sorted(held_out), f"only-{share}")
 
+    def spread(self, most: int) -> range:
+        """The indices of up to `most` pictures, from all over the set."""
+        return range(0, len(self), -(-len(self) // most))
+
     def batches(self, size: int = 32) -> Iterator[Tensor]:
         return (
             self.pictures(range(start, min(start + size, len(self)))) for start in range(0, len(self), size)

@@ -204,6 +204,11 @@ class Recipe(RecipeAliases, nn.Module):
         return {}
 
     @classmethod
+    def defaults_here(cls, settings: Any) -> dict[str, Any]:
+        """Settings that a new run puts over its preset, for what this machine has or lacks."""
+        return {}
+
+    @classmethod
     def settings_to_match(cls, model: Model, state: Mapping[str, Tensor] | None) -> dict[str, Any]:
         """Settings that --init-from puts over the preset, so that the networks fit the source's."""
         return {}

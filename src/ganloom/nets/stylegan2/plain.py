@@ -13,7 +13,7 @@ from ganloom.nets.stylegan2.architecture import Architecture
 class PlainGenerator(nn.Module):
     """Its one style is the latent itself, followed by the one-hot class. It has no noise maps."""
 
-    num_styles, prior = 1, None
+    num_styles = 1
     mean_style: Tensor
 
     def __init__(self, network: nn.Module, arch: Architecture) -> None:

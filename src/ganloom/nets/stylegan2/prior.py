@@ -21,6 +21,9 @@ class CodePrior(nn.Module):
         self.directions = nn.Parameter(torch.randn(count * latent))  # flat, as Muon must leave it to Adam
         self.register_buffer("labels", torch.zeros(count, dtype=torch.long))
 
+    def start_at(self, codes: Tensor, labels: list[int]) -> None:
+        self.directions.data, self.labels = codes.flatten(), torch.tensor(labels)
+
     @property
     def codes(self) -> Tensor:
         """(count, latent), as long as normal latents are."""
@@ -30,7 +33,8 @@ class CodePrior(nn.Module):
     def forward(self, latents: Tensor, labels: Tensor | None) -> Tensor:
         codes = self.codes.detach()
         # The first three entries, made uniform, choose the code, its neighbour and the blend.
-        which, partner, reach = (0.5 + 0.5 * torch.erf(latents[:, :3] / math.sqrt(2))).split(1, dim=1)
+        uniform = 0.5 + 0.5 * torch.erf(latents.repeat(1, 3)[:, :3] / math.sqrt(2))
+        which, partner, reach = uniform.split(1, dim=1)
         wanted = torch.zeros_like(which, dtype=torch.long) if labels is None else labels[:, None]
         is_member = self.labels == wanted * (self.labels.amax() > 0)
         members = is_member.sum(1, keepdim=True)

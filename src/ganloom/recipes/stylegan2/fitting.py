@@ -1,49 +1,128 @@
-"""A warm start: the generator first learns to redraw each picture from a code of its own.
+"""Training around fitted codes, which gives in minutes what the published losses give in hours.
 
-This is generative latent optimisation (Bojanowski et al., 2018). A regression gives shapes in a minute or
-two, for which a critic needs many.
+First the generator learns to redraw each picture from a code of its own (generative latent optimisation,
+Bojanowski et al., 2018). Then a critic joins, and teaches it to draw well between those codes too.
 """
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ganloom.data.pictures import PictureSet
+from ganloom.engine.recipe import Batch, Phase, Stage
+from ganloom.engine.schedules import named_schedule
+from ganloom.losses.adversarial import LOGISTIC
+from ganloom.nets.feature_critic import STAGES, FeatureCritic
+from ganloom.nets.stylegan2.generator import Generator
+from ganloom.nets.stylegan2.prior import JITTER, CodePrior
+from ganloom.optim.ema import EMA
+from ganloom.optim.muon import adam_or_muon
+from ganloom.recipes.stylegan2.codes import CodedPictures
+from ganloom.recipes.stylegan2.settings import StyleGAN2Settings
 
-MOST_CODES = 4096  # with more pictures, each code is trained too seldom
-CODE_SCALE = 0.4  # stored shorter than they are used, so that Adam turns them faster
+REDRAWN = 0.5  # the share of the fakes that are drawn from their own picture's code
 OCTAVES = 3
 
 
 @dataclass
-class Numbered:
-    """Each picture with its label and its number."""
+class Fitting:
+    settings: StyleGAN2Settings
+    examples: CodedPictures
+    generator: Generator
+    prior: CodePrior
+    critic: FeatureCritic
 
-    data: PictureSet
+    def stages(self, steps: int) -> list[Stage]:
+        share = self.settings.fit.share
+        return [
+            Stage("fitting", math.ceil(steps * share), self.examples),
+            Stage("training", math.ceil(steps * (1 - share)), self.examples),
+        ]
 
-    def __len__(self) -> int:
-        return len(self.data)
+    def phases(self, stage: int, ema: EMA) -> list[Phase]:
+        optim, fit = self.settings.optim, self.settings.fit
+        phase = partial(Phase, schedule=named_schedule(optim.schedule, start=2 / 3, floor=0))
+        if stage == 0:
+            regression = adam_or_muon(
+                self.generator.parameters(), 2 * optim.lr, (0.9, 0.99), optim.muon_lr, 0.9
+            )
+            return [phase("fitting", regression, self.fitting_loss, ema=ema)]
+        drawing = (p for p in self.generator.parameters() if p is not self.prior.directions)
+        generator, critic = (
+            adam_or_muon(parameters, scale * optim.lr, (0.0, 0.99), scale * optim.muon_lr)
+            for parameters, scale in ((drawing, fit.lr_scale), (self.critic.heads.parameters(), 1))
+        )
+        return [
+            phase("generator", generator, self.generator_loss, ema=ema),
+            phase("critic", critic, self.critic_loss),
+        ]
 
-    def __getitem__(self, index: int) -> tuple[Tensor, int, int]:
-        return *self.data[index], index
+    def fitting_loss(self, batch: Batch) -> dict[str, Tensor]:
+        fake, real = self._draw(batch, self._own_codes(batch)), self._real(batch)
+        return {"redrawing": self._distance(fake, real, *self._features(batch, fake, real)).mean()}
+
+    def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
+        """One pass through the backbone serves both terms, and the critic's loss after them."""
+        is_redrawn = batch.rand() < REDRAWN
+        crosses = self.prior(batch.randn(self.generator.arch.latent), batch.examples[1])
+        fake = self._draw(batch, torch.where(is_redrawn[:, None], self._own_codes(batch), crosses))
+        real = self._real(batch)
+        of_fake, of_real = self._features(batch, fake, real)
+        for stage in range(STAGES):
+            batch.stash(f"fake_{stage}", of_fake[stage])
+            batch.stash(f"real_{stage}", of_real[stage])
+        redrawing = (is_redrawn * self._distance(fake, real, of_fake, of_real)).mean() / REDRAWN
+        return {
+            "adversarial": torch.stack([LOGISTIC.generator(s) for s in self.critic.scores(of_fake)]).mean(),
+            "redrawing": self.settings.fit.weight * redrawing,
+        }
+
+    def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
+        real, fake = (
+            self.critic.scores([batch.stashed(f"{kind}_{stage}") for stage in range(STAGES)])
+            for kind in ("real", "fake")
+        )
+        batch.report_scores(torch.cat(real, dim=1), torch.cat(fake, dim=1))
+        return {"adversarial": torch.stack(list(map(LOGISTIC.critic, real, fake))).mean()}
+
+    def _own_codes(self, batch: Batch) -> Tensor:
+        return self.prior.codes[batch.examples[2]] + JITTER * batch.randn(self.generator.arch.latent)
+
+    def _real(self, batch: Batch) -> Tensor:
+        return batch.examples[0] / 127.5 - 1
+
+    def _draw(self, batch: Batch, codes: Tensor) -> Tensor:
+        styles = self.generator.styles_of_codes(codes, batch.examples[1])
+        batch.gather("styles", styles[:, 0])
+        fake = self.generator(styles, self.generator.draw_noise(batch.randn))
+        return fake.lerp(fake.clamp(-1, 1), self.settings.optim.clip_fakes)
+
+    def _features(self, batch: Batch, fake: Tensor, real: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        if real.shape[1] == 4:  # the backbone sees alpha only as a background that shows through
+            darkening = batch.rand(1, 1, 1)
+            fake, real = (x[:, :3] - darkening * (1 - x[:, 3:]) for x in (fake, real))
+        return self.critic.features(fake), self.critic.features(real)
+
+    def _distance(
+        self, fake: Tensor, real: Tensor, of_fake: Sequence[Tensor], of_real: Sequence[Tensor]
+    ) -> Tensor:
+        perceptual = torch.stack([_size(a - b) for a, b in zip(of_fake, of_real, strict=True)]).mean(0)
+        return perceptual + self.settings.fit.pixel_weight * _pyramid_size(fake - real)
 
 
-def first_codes(data: PictureSet, latent: int) -> Tensor:
-    """Principal components of thumbnails, half whitened, so that like pictures start as neighbours."""
-    rows = torch.cat([F.adaptive_avg_pool2d(batch, 16).flatten(1) for batch in data.batches()])
-    left, values, _ = torch.linalg.svd(rows - rows.mean(0), full_matrices=False)
-    components = (left * values.sqrt())[:, :latent]
-    components = F.pad(components, (0, latent - components.shape[1])) + 1e-3 * torch.randn(len(rows), latent)
-    return CODE_SCALE * latent**0.5 * F.normalize(components)
+def _size(differences: Tensor) -> Tensor:
+    return differences.abs().mean((1, 2, 3), dtype=torch.float32)
 
 
-def pyramid_distance(first: Tensor, second: Tensor) -> Tensor:
-    """L1 between Laplacian pyramids, which weighs edges as much as areas."""
-    difference, total = first - second, first.new_zeros(())
+def _pyramid_size(differences: Tensor) -> Tensor:
+    """L1 of each one's Laplacian pyramid, which weighs edges as much as areas."""
+    sizes = []
     for _ in range(OCTAVES):
-        coarse = F.avg_pool2d(difference, 2, ceil_mode=True)
-        total = total + (difference - F.interpolate(coarse, difference.shape[2:])).abs().mean()
-        difference = coarse
-    return total + difference.abs().mean()
+        coarse = F.avg_pool2d(differences, 2, ceil_mode=True)
+        sizes.append(_size(differences - F.interpolate(coarse, differences.shape[2:])))
+        differences = coarse
+    return torch.stack([*sizes, _size(differences)]).sum(0)

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import warnings
 from collections.abc import Mapping
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,17 +14,21 @@ from torch import Tensor, nn
 
 from ganloom.augment.ada import ADA
 from ganloom.augment.diffaugment import diffaugment
+from ganloom.backend.devices import choose_device, is_bfloat16_native
 from ganloom.data.pictures import PictureSet, read_pictures
 from ganloom.data.sprites import alpha_margin, tile_of
 from ganloom.engine.health import Advice, Diagnostics, variety
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
 from ganloom.engine.schedules import every, named_schedule
 from ganloom.errors import InputError
+from ganloom.hub import DEFAULT_MAPS
 from ganloom.losses.adversarial import HINGE, LOGISTIC, RELATIVISTIC, AdversarialLoss
 from ganloom.losses.penalties import input_gradient, zero_centred_penalty
 from ganloom.media.kinds import medium_by_name
 from ganloom.metrics.picture_sets import PictureEvaluator, evaluator_for
 from ganloom.model import Model
+from ganloom.nets.backbones import frozen_maps
+from ganloom.nets.feature_critic import FeatureCritic
 from ganloom.nets.projected import ProjectedDiscriminator
 from ganloom.nets.spectral import iterate_spectral_norms
 from ganloom.nets.stylegan2.architecture import Architecture, level_widths
@@ -31,20 +36,18 @@ from ganloom.nets.stylegan2.discriminator import Discriminator
 from ganloom.nets.stylegan2.generator import Generator
 from ganloom.nets.stylegan2.layers import ToPicture
 from ganloom.nets.stylegan2.plain import PlainGenerator
-from ganloom.nets.stylegan2.prior import JITTER
 from ganloom.optim.ema import EMA
 from ganloom.optim.muon import adam_or_muon
-from ganloom.recipes.stylegan2.fitting import MOST_CODES, Numbered, first_codes, pyramid_distance
+from ganloom.recipes.stylegan2.codes import CodedPictures, first_codes
+from ganloom.recipes.stylegan2.fitting import Fitting
 from ganloom.recipes.stylegan2.importing import import_stylegan2
 from ganloom.recipes.stylegan2.model import Spec, StyleGAN2
-from ganloom.recipes.stylegan2.settings import StyleGAN2Settings
+from ganloom.recipes.stylegan2.settings import FITTING_SHARE, StyleGAN2Settings
 from ganloom.recipes.stylegan2.transfer import fitted_critic, fitted_generator, load_what_fits
 from ganloom.weights import load_strict, strip_prefix
 
 ADVERSARIAL = {"logistic": LOGISTIC, "r3gan": RELATIVISTIC, "hinge": HINGE}
 PLAIN_LR_SCALE = 1 / 20  # about 1/√fan-in, by which equalised weights are scaled and plain ones are not
-FITTING_LR_SCALE, FITTED_LR_SCALE = 2, 0.4  # on the generator, while codes are fitted and after
-FITTING_COST = 0.35  # of an adversarial step
 FEW_PICTURES = 5
 SHEET_HINT = "For sprite sheets, give the size of a cell, such as --pictures.tile 32x32."
 
@@ -83,13 +86,42 @@ class StyleGAN2Recipe(Recipe):
             whole.warnings.append(f"There are very few pictures. {SHEET_HINT}")
         training, held_out = whole.split(options.hold_out)
         training.summary += f"; {len(held_out):,} are held out" * bool(len(held_out))
-        if settings.fit.share and len(training) > MOST_CODES:
-            training.summary += f"; no codes are fitted to more than {MOST_CODES:,}"
+        if settings.fit.share and len(training) > settings.fit.pictures:
+            training.warnings.append(
+                f"Only {settings.fit.pictures:,} of the pictures get a code and are trained on. "
+                "For all, raise --fit.pictures or give --fit.share 0."
+            )
         return training
+
+    @classmethod
+    def defaults_here(cls, settings: StyleGAN2Settings) -> dict[str, Any]:
+        if not settings.fit.share:
+            return {}
+        # A subclass changes the published method, and one step cannot make two stages.
+        if cls is not StyleGAN2Recipe or settings.steps == 1:
+            return {"fit.share": 0}
+        try:
+            if not settings.fit.backbone_weights and settings.fit.backbone == DEFAULT_MAPS:
+                frozen_maps(DEFAULT_MAPS, None, stages=1)
+        except InputError as error:
+            warnings.warn(
+                f"{error} Without it no codes are fitted, and pictures come far later.", stacklevel=2
+            )
+            return {"fit.share": 0}
+        return {"precision": "bfloat16"} if is_bfloat16_native(choose_device(settings.device)) else {}
 
     def __init__(self, settings: StyleGAN2Settings, data: PictureSet) -> None:
         super().__init__(settings, data)
         networks, critic, (channels, height, width) = settings.model, settings.critic, data.shape
+        if settings.fit.share and type(self) is not StyleGAN2Recipe:
+            raise InputError(
+                f"Fitted codes would bypass {type(self).__name__}'s methods. Give --fit.share 0."
+            )
+        coded = (
+            CodedPictures(data, settings.fit.pictures, settings.pictures.mirror)
+            if settings.fit.share
+            else None
+        )
         arch = Architecture(
             height=height,
             width=width,
@@ -99,12 +131,12 @@ class StyleGAN2Recipe(Recipe):
             mapping_layers=networks.mapping_layers,
             classes=len(data.classes),
             clamp=networks.clamp,
-            codes=len(data) if settings.fit.share and len(data) <= MOST_CODES else 0,
+            codes=len(coded) if coded else 0,
         )
         counts = torch.tensor(data.labels).bincount().tolist() if data.classes else []
         source = {
             "fingerprint": data.fingerprint,
-            "alpha_margin": alpha_margin(data.pictures(range(0, len(data), -(-len(data) // 16)))),
+            "alpha_margin": alpha_margin(data.pictures(data.spread(16))),
             **settings.pictures.model_dump(include={"tile", "hold_out"}),
         }
         self.model = self.model_from_spec(
@@ -113,10 +145,11 @@ class StyleGAN2Recipe(Recipe):
         for layer in self.model.generator.modules():
             if isinstance(layer, ToPicture):
                 layer.weight.data *= networks.output_scale
-        if (prior := self.model.generator.prior) is not None:
-            prior.directions.data = first_codes(data, arch.latent).flatten()
-            prior.labels.copy_(torch.tensor(data.labels))
-        self.generator, self.critic = copy.deepcopy(self.model.generator), self.build_critic(arch)
+        self.critic: Any = self.build_critic(arch)
+        if coded:
+            self.model.generator.prior.start_at(first_codes(coded, self.critic, arch.latent), coded.labels)
+        self.generator = copy.deepcopy(self.model.generator)
+        self.fitting = coded and Fitting(settings, coded, self.generator, self.generator.prior, self.critic)
         self.frozen = {parameter for parameter in self.parameters() if not parameter.requires_grad}
         ramp_examples = settings.augment.ramp_examples or (100_000 if settings.init_from else 500_000)
         self.ada = ADA(settings.augment.target, ramp_examples) if settings.augment.kind == "ada" else None
@@ -135,7 +168,11 @@ class StyleGAN2Recipe(Recipe):
 
     def build_critic(self, arch: Architecture) -> nn.Module:
         """Any module from pictures, and labels if there are classes, to scores will do."""
-        options = self.settings.critic
+        options, fit = self.settings.critic, self.settings.fit
+        if arch.codes:
+            return FeatureCritic(
+                fit.backbone, fit.backbone_weights, self.data.pictures(self.data.spread(128))
+            )
         if options.kind == "residual":
             return Discriminator(arch, options.group, options.skips, options.label_layers)
         return ProjectedDiscriminator(
@@ -159,20 +196,7 @@ class StyleGAN2Recipe(Recipe):
 
     def stages(self) -> list[Stage]:
         steps = math.ceil(self.settings.optim.examples / self.settings.train.batch)
-        if not self.generator.prior:
-            return [Stage("training", steps, self.data)]
-        share, examples = self.settings.fit.share, Numbered(self.data)
-        return [
-            Stage("fitting", math.ceil(steps * share / FITTING_COST), examples, FITTING_COST),
-            Stage("training", math.ceil(steps * (1 - share)), examples),
-        ]
-
-    def fitting_loss(self, batch: Batch) -> dict[str, Tensor]:
-        pictures, labels, numbers = batch.examples
-        codes = self.generator.prior.codes[numbers] + JITTER * batch.randn(self.generator.arch.latent)
-        styles = self.generator.styles_of_codes(codes, labels)
-        batch.gather("fitted_styles", styles[:, 0])
-        return {"redrawing": pyramid_distance(self._draw(batch, styles), pictures / 127.5 - 1)}
+        return self.fitting.stages(steps) if self.fitting else [Stage("training", steps, self.data)]
 
     def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
         fake = self.generate(batch)
@@ -180,10 +204,7 @@ class StyleGAN2Recipe(Recipe):
         scores = self.score(batch, fake)
         if self.adversarial.is_relative:
             scores = scores - self.score(batch, self.real(batch))
-        terms = {"adversarial": self.adversarial.generator(scores)}
-        if self.generator.prior and (weight := self.settings.fit.weight):
-            terms["redrawing"] = weight * self.fitting_loss(batch)["redrawing"]
-        return terms
+        return {"adversarial": self.adversarial.generator(scores)}
 
     def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
         real = self.real(batch)
@@ -241,10 +262,7 @@ class StyleGAN2Recipe(Recipe):
         return torch.where(is_second, generator.styles(batch.randn(generator.arch.latent), labels), styles)
 
     def generate(self, batch: Batch) -> Tensor:
-        return self._draw(batch, self._styles(batch))
-
-    def _draw(self, batch: Batch, styles: Tensor) -> Tensor:
-        fake = self.generator(styles, self.generator.draw_noise(batch.randn))
+        fake = self.generator(self._styles(batch), self.generator.draw_noise(batch.randn))
         share = self.settings.optim.clip_fakes
         return fake.lerp(fake.clamp(-1, 1), share) if share else fake
 
@@ -264,10 +282,8 @@ class StyleGAN2Recipe(Recipe):
         loss, optim = self.settings.loss, self.settings.optim
         phase = partial(Phase, schedule=named_schedule(optim.schedule, start=2 / 3))
         ema = EMA(self.model.generator, self.generator, self._ema_decay, warmup=False)
-        if self.generator.prior and stage == 0:
-            trained = (p for p in self.generator.parameters() if p not in self.frozen)
-            optimizer = adam_or_muon(trained, FITTING_LR_SCALE * optim.lr, (0.9, 0.99), optim.muon_lr, 0.9)
-            return [phase("fitting", optimizer, self.fitting_loss, ema=ema)]
+        if self.fitting:
+            return self.fitting.phases(stage, ema)
         path_every = loss.path_every if loss.path_length else None
         penalty_every = loss.penalty_every if self.gamma and not self.adversarial.is_relative else None
         generator = [
@@ -290,10 +306,7 @@ class StyleGAN2Recipe(Recipe):
                 network.trainable(), self.settings.critic.head_lr * ratio, betas, fused=True
             )
         scale = ratio if isinstance(network, Generator | Discriminator) else ratio * PLAIN_LR_SCALE
-        fixed = self.frozen
-        if network is self.generator and self.generator.prior:
-            scale, fixed = scale * FITTED_LR_SCALE, fixed | {self.generator.prior.directions}
-        trained = (p for p in network.parameters() if p not in fixed)
+        trained = (p for p in network.parameters() if p not in self.frozen)
         return adam_or_muon(trained, optim.lr * scale, betas, optim.muon_lr * scale)
 
     def _ema_decay(self, step: int) -> float:
@@ -306,18 +319,20 @@ class StyleGAN2Recipe(Recipe):
     def after_step(self, progress: Progress, results: Mapping[str, Tensor]) -> None:
         if "path/length" in results:
             self.mean_path_length.lerp_(results["path/length"], 0.01)
-        if self.ada and "critic/real_sign" in results:
+        if self.ada:
             self.ada.adjust(progress.step, results["critic/real_sign"], self.settings.train.batch)
         iterate_spectral_norms(self.critic)
-        styles = results["generator/styles" if "generator/styles" in results else "fitting/fitted_styles"]
+        styles = results["fitting/styles" if "fitting/styles" in results else "generator/styles"]
         self.generator.mean_style.lerp_(styles.mean(0), max(0.005, 1 / (progress.step + 1)))
 
     def diagnostics(self, stage: int) -> Diagnostics:
-        chosen = range(0, len(self.data), -(-len(self.data) // 16))
+        chosen = self.data.spread(16)
         real, fake = (
             self.data.pictures(chosen).to(self.model.device),
             next(self.model.batches(len(chosen), seed=0)),
         )
+        if self.fitting:  # which is meant to remember its pictures
+            return Diagnostics(variety=variety(fake, real))
         labels = torch.tensor([self.data[index][1] for index in chosen], device=real.device)
         shift = max(1, min(real.shape[2:]) // 16)
         moved = F.pad(real, (shift, 0, shift, 0), "replicate")[..., :-shift, :-shift]
@@ -353,7 +368,7 @@ class StyleGAN2Recipe(Recipe):
                 "channels": arch.channels,
                 "labels": arch.classes > 0,
             },
-            "fit": {"share": 0.5 if arch.codes else 0},
+            "fit": {"share": FITTING_SHARE if arch.codes else 0},
             "model": arch.model_dump(include={"latent", "mapping_layers", "clamp"})
             | {
                 "channel_max": arch.widths[0],
@@ -367,7 +382,7 @@ class StyleGAN2Recipe(Recipe):
                 "skips": "critic.blocks.0.skip" in state,
                 "label_layers": layers,
             }
-        elif state and strip_prefix("critic.heads.", state):
+        elif state and strip_prefix("critic.across_scales.", state):
             matched["critic"] = {"kind": "projected"}
         return matched
 

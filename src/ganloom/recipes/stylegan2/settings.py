@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
@@ -15,8 +16,9 @@ from pydantic import (
 )
 
 from ganloom.config.options import Aspect, CacheSize, ExampleCount, LearningRate, Mirror, MuonRate, Schedule
-from ganloom.config.resolve import validate
+from ganloom.config.resolve import flatten, validate
 from ganloom.config.settings import Section, Settings, Share
+from ganloom.hub import DEFAULT_MAPS
 
 LARGEST_TILE = 64  # pixels; larger ones train at this size unless --size says otherwise
 
@@ -155,8 +157,18 @@ class Method(Section):
 class Fitting(Section):
     share: Annotated[float, Field(ge=0, le=0.9)] = 0
     """Of the run, spent first on fitting a code to each picture. Samples then stay near those codes."""
+    pictures: Annotated[int, Field(ge=1, le=16_384)] = 4096
+    """The most that get a code. With more, each code is trained too seldom."""
     weight: NonNegativeFloat = 10
     """Of redrawing the pictures from their codes, once the critic has joined."""
+    pixel_weight: NonNegativeFloat = 1
+    """Of the pixels in that redrawing, beside the backbone's features."""
+    lr_scale: PositiveFloat = 0.6
+    """On the generator's learning rates, once the critic has joined."""
+    backbone: str = DEFAULT_MAPS
+    """The frozen timm model whose features are compared and criticised, or random."""
+    backbone_weights: str | None = None
+    """Its file, instead of downloading it."""
 
 
 class Metrics(Section):
@@ -184,6 +196,17 @@ _PUBLISHED: dict[str, Any] = {
 }
 
 
+FITTING_SHARE = 0.3
+# What `cpu` adds, unless options of the published training are chosen.
+_FITTED: dict[str, Any] = {
+    "fit.share": FITTING_SHARE,
+    "train.batch": 16,
+    "model": {"channel_base": 1024, "channel_max": 256, "latent": 128},
+    "optim.ema_examples": 2500,
+}
+_UNFITTED = ("critic.*", "loss.*", "augment.*", "optim.reuse_fakes")
+
+
 class StyleGAN2Settings(Method, Settings):
     smallest_size = 8
     presets: ClassVar[dict[str, dict[str, Any]]] = {
@@ -203,7 +226,6 @@ class StyleGAN2Settings(Method, Settings):
             # A narrow generator loses to its critic at once under the published gamma.
             "loss": {"gamma_scale": 1 / 128, "penalty_every": 8},
             "augment.colour": 0.4,
-            "fit.share": 0.5,
             "optim": {"examples": 100_000, "lr": 0.004, "muon_lr": 0.024, "clip_fakes": 0.9},
         },
         "gpu": {
@@ -223,10 +245,12 @@ class StyleGAN2Settings(Method, Settings):
 
     @classmethod
     def preset_values(cls, name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
-        values, named = (
-            dict(cls.presets[name]),
-            {k: v for k, v in chosen.items() if k in ("pictures.labels", "pictures.tile")},
-        )
+        values = flatten(cls.presets[name])
+        is_unfitted = any(fnmatchcase(option, pattern) for option in chosen for pattern in _UNFITTED)
+        share = chosen.get("fit.share", 0 if is_unfitted else FITTING_SHARE)
+        if name == "cpu" and validate(Fitting, {"share": share}, {}).share:
+            values |= flatten(_FITTED)
+        named = {k: v for k, v in chosen.items() if k in ("pictures.labels", "pictures.tile")}
         pictures = validate(
             Pictures, {key.removeprefix("pictures."): value for key, value in named.items()}, {}
         )
@@ -242,8 +266,12 @@ class StyleGAN2Settings(Method, Settings):
 
     def idle_options(self) -> dict[str, str]:
         idle = self.idle_variants() | self.idle_length("optim.examples")
-        if not self.fit.share:
-            idle["fit.weight"] = "with --fit.share"
+        if self.fit.share:
+            idle = dict.fromkeys(_UNFITTED, "with --fit.share 0") | self.idle_length("optim.examples")
+        else:
+            idle["fit.[!s]*"] = "with --fit.share"
+        if self.fit.backbone == "random":
+            idle["fit.backbone_weights"] = "with a timm backbone"
         if not self.pictures.labels:
             idle["critic.label_layers"] = "with --pictures.labels"
         return idle if self.log.score_every else idle | {"metrics.*": "with --log.score-every"}
@@ -252,6 +280,4 @@ class StyleGAN2Settings(Method, Settings):
     def _critic_sees_all(self) -> Self:
         if self.critic.kind == "projected" and self.pictures.channels == 4:
             raise ValueError("the projected critic cannot see alpha, so give pictures.channels 3")
-        if self.fit.share and self.model.latent < 3:
-            raise ValueError("fit.share needs a model.latent of 3 or more")
         return self

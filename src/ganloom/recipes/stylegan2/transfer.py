@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ganloom.recipes.stylegan2.model import Spec
+from ganloom.weights import strip_prefix
 
 Weights = dict[str, Tensor]
 
@@ -35,6 +36,8 @@ def fitted_critic(source: Weights, wanted: Weights, theirs: Spec, ours: Spec) ->
         for name, value in source.items()
     }
     weights = _fitted_mapping(shifted, wanted, theirs, ours)
+    if strip_prefix("backbone.", source).keys() != strip_prefix("backbone.", wanted).keys():
+        return {}  # it judged other features
     if (name := "from_picture.weight") in source and name in wanted:
         weights[name] = _with_channels(source[name], wanted[name], axis=1)
     return weights

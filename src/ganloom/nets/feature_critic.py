@@ -1,0 +1,71 @@
+"""A small critic for short runs: three layers on each stage of a frozen, pretrained network."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ganloom.media.resize import scaled_to
+from ganloom.nets.backbones import frozen_maps
+from ganloom.nets.stylegan2.layers import Conv
+
+STAGES, WIDTH = 3, 64
+SMALLEST_INPUT = 64  # pixels on the longer side
+
+
+class FeatureCritic(nn.Module):
+    """Pictures to scores (batch, patches). Its `features` serve as a perceptual distance too."""
+
+    is_called_in_parts = True  # which --compile then compiles one by one
+
+    def __init__(self, backbone: str, weights: str | Path | None, examples: Tensor) -> None:
+        """`examples` are real pictures, on which each channel of the features is standardised."""
+        super().__init__()
+        self.size = scaled_to(examples.shape[2:], max(*examples.shape[2:], SMALLEST_INPUT))
+        self.backbone = frozen_maps(backbone, weights, STAGES)
+        stages = [torch.cat(parts) for parts in zip(*map(self._maps, examples.split(8)), strict=True)]
+        self.scalings = nn.ModuleList(map(_Standardise, stages))
+        self.heads = nn.ModuleList(_Head(*maps.shape[1:]) for maps in stages)
+
+    def forward(self, pictures: Tensor, labels: Tensor | None = None) -> Tensor:
+        return torch.cat(self.scores(self.features(pictures)), dim=1)
+
+    def features(self, pictures: Tensor) -> list[Tensor]:
+        return [scale(maps) for scale, maps in zip(self.scalings, self._maps(pictures), strict=True)]
+
+    def scores(self, features: Sequence[Tensor]) -> list[Tensor]:
+        return [head(maps) for head, maps in zip(self.heads, features, strict=True)]
+
+    def _maps(self, pictures: Tensor) -> list[Tensor]:
+        colours = F.interpolate(pictures[:, :3], self.size, mode="bilinear").expand(-1, 3, -1, -1)
+        return self.backbone(colours.contiguous(memory_format=torch.channels_last))
+
+
+class _Standardise(nn.Module):
+    mean: Tensor
+    gain: Tensor
+
+    def __init__(self, maps: Tensor) -> None:
+        super().__init__()
+        variance, mean = torch.var_mean(maps, (0, 2, 3), correction=0, keepdim=True)
+        self.register_buffer("mean", mean)
+        # The floor keeps a channel that is nearly dead from being blown up.
+        self.register_buffer("gain", 1 / (variance.sqrt() + 0.2 * maps.std() + 1e-6))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return (maps - self.mean.to(maps.dtype)) * self.gain.to(maps.dtype)
+
+
+class _Head(nn.Module):
+    def __init__(self, channels: int, height: int, width: int) -> None:
+        super().__init__()
+        self.narrow, self.stride = Conv(channels, WIDTH, 1, None), 2 if max(height, width) > 4 else 1
+        self.spatial = nn.Parameter(torch.randn(WIDTH, WIDTH, 3, 3))
+        self.score = nn.Parameter(torch.randn(1, WIDTH, 1, 1))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        maps = F.conv2d(self.narrow(maps), self.spatial * math.sqrt(2 / (9 * WIDTH)), None, self.stride, 1)
+        return F.conv2d(F.leaky_relu(maps, 0.2), self.score / math.sqrt(WIDTH)).flatten(1).float()
