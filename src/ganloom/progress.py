@@ -42,7 +42,8 @@ class Speedometer:
 
 def described(position: str, unit: str, speed: float, seconds_left: float | None) -> str:
     left = timedelta(seconds=round(seconds_left or 0))
-    return f"{unit} {position}" + f"  {speed:.3g} {unit}s/s  {left} left" * bool(speed)
+    units = unit + ("es" if unit.endswith(("ch", "s")) else "s")
+    return f"{unit} {position}" + f"  {speed:.3g} {units}/s  {left} left" * bool(speed)
 
 
 class Throttle:

@@ -158,7 +158,7 @@ def test_utility_is_tested_on_pictures_that_training_left_out(tmp_path, small_ba
         ({"pictures": {"aspect": 2}}, (16, 8), "RGB"),
         ({"pictures": {"channels": 1, "labels": False}}, (16, 16), "L"),
         ({"pictures": {"channels": 4}}, (16, 16), "RGBA"),
-        ({"fit": {"share": 0.5}}, (16, 16), "RGB"),
+        ({"fit": {"share": 0.5, "backbone": "random"}}, (16, 16), "RGB"),
     ],
 )
 def test_fine_tuning_takes_what_fits(labelled_run, pictures, tmp_path, options, size, mode):
