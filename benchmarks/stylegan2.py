@@ -85,23 +85,22 @@ def memory(data, size):
             folder.mkdir()
             for index in range(count):
                 os.link(originals[index % len(originals)], folder / f"{index}.jpg")
-            flags = ("--size", size, "--steps", 50, "--pictures.cache-mb", 0)
+            flags = ("--size", size, "--steps", 50, "--pictures.cache-mb", 0, "--fit.share", 0)
             cost = ganloom_command("train", "stylegan2", folder, "--out", f"{folder}-run", *flags)
             rows.append({"files": f"{count:,}", "seconds": cost.seconds, "peak GB": cost.peak_gb})
     return rows
 
 
 def quality(data, size):
-    """`cpu` after 3 minutes, beside the published recipe at the same width after 30."""
-    same_width = ("--model.channel-base", 512, "--model.channel-max", 64, "--model.latent", 64)
+    """`cpu` after 3 and 15 minutes, beside 3 minutes without fitted codes."""
     rows = []
-    for preset, minutes, flags in (("cpu", 3, ()), ("paper", 30, same_width)):
+    for minutes, flags in ((3, ("--fit.share", "0")), (3, ()), (15, ())):
         with tempfile.TemporaryDirectory() as run:
-            flags += ("--preset", preset, "--minutes", minutes, "--size", size)
-            ganloom_command("train", "stylegan2", data, "--out", run, *flags)
+            length = "--preset", "cpu", "--minutes", minutes, "--size", size
+            ganloom_command("train", "stylegan2", data, "--out", run, *length, *flags)
             scores = ganloom.load(run).evaluate(count=256)
-        shown = ("frechet_distance", "kernel_distance", "precision", "recall")
-        rows.append({"preset": preset, "minutes": minutes} | {name: scores[name] for name in shown})
+        shown = ("frechet_distance", "coverage", "precision", "recall", "nearest_pixel_ratio")
+        rows.append({"minutes": minutes, "flags": " ".join(flags)} | {name: scores[name] for name in shown})
     return rows
 
 

@@ -59,7 +59,12 @@ DATA = {
 }
 # What `cpu` has and `tiny` lacks.
 AS_USED = {
-    "stylegan2": {"optim.muon_lr": 0.024, "optim.clip_fakes": 0.9, "fit.share": 0.2, "fit.backbone": "random"},
+    "stylegan2": {
+        "optim.muon_lr": 0.024,
+        "optim.clip_fakes": 0.9,
+        "fit.share": 0.2,
+        "fit.backbone": "random",
+    },
     "mocogan-hd": {"trace.steps": 20, "trace.samples": 64, "optim.window": 2, "loss.penalty": 0},
     "cmcgan": {"loss.energy": 20, "loss.match": 1, "pairs.by_class": True, "optim.muon_lr": 0.0002},
 }

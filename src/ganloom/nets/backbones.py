@@ -3,12 +3,14 @@
 import re
 import warnings
 from collections.abc import Collection
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
 
 from ganloom.errors import InputError, cause_of
 from ganloom.hub import DEFAULT_MAPS
@@ -102,6 +104,16 @@ class FeatureMaps(nn.Module):
         return self.network.forward_intermediates(
             standardised, indices=self.indices, stop_early=True, intermediates_only=True
         )
+
+    def slim(self) -> None:
+        """Drop the later stages, and fold each batch norm into its convolution, which saves a pass."""
+        self.network.prune_intermediate_layers(self.indices, prune_head=True)
+        for parent in list(self.network.modules()):
+            for (name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
+                if isinstance(conv, nn.Conv2d) and type(norm) is nn.BatchNorm2d:  # timm's subclass activates
+                    setattr(parent, name, fuse_conv_bn_eval(conv, norm))
+                    setattr(parent, norm_name, nn.Identity())
+        self.requires_grad_(False)
 
 
 class InceptionStem(nn.Module):

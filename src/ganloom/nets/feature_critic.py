@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ganloom.media.resize import scaled_to
-from ganloom.nets.backbones import frozen_maps
+from ganloom.nets.backbones import FeatureMaps, frozen_maps
 from ganloom.nets.stylegan2.layers import Conv
 
 STAGES, WIDTH = 3, 64
@@ -26,6 +26,8 @@ class FeatureCritic(nn.Module):
         super().__init__()
         self.size = scaled_to(examples.shape[2:], max(*examples.shape[2:], SMALLEST_INPUT))
         self.backbone = frozen_maps(backbone, weights, STAGES)
+        if isinstance(self.backbone, FeatureMaps):
+            self.backbone.slim()
         stages = [torch.cat(parts) for parts in zip(*map(self._maps, examples.split(8)), strict=True)]
         self.scalings = nn.ModuleList(map(_Standardise, stages))
         self.heads = nn.ModuleList(_Head(*maps.shape[1:]) for maps in stages)

@@ -42,8 +42,14 @@ from ganloom.recipes.stylegan2.codes import CodedPictures, first_codes
 from ganloom.recipes.stylegan2.fitting import Fitting
 from ganloom.recipes.stylegan2.importing import import_stylegan2
 from ganloom.recipes.stylegan2.model import Spec, StyleGAN2
-from ganloom.recipes.stylegan2.settings import FITTING_SHARE, StyleGAN2Settings
-from ganloom.recipes.stylegan2.transfer import fitted_critic, fitted_generator, load_what_fits
+from ganloom.recipes.stylegan2.settings import StyleGAN2Settings
+from ganloom.recipes.stylegan2.transfer import (
+    adapted_critic,
+    adapted_generator,
+    load_what_fits,
+    matching_settings,
+    what_is_new,
+)
 from ganloom.weights import load_strict, strip_prefix
 
 ADVERSARIAL = {"logistic": LOGISTIC, "r3gan": RELATIVISTIC, "hinge": HINGE}
@@ -360,52 +366,17 @@ class StyleGAN2Recipe(Recipe):
     @classmethod
     def settings_to_match(cls, model: Model, state: Mapping[str, Tensor] | None) -> dict[str, Any]:
         assert isinstance(model, StyleGAN2)
-        arch = model.spec.arch
-        matched = {
-            "size": max(arch.height, arch.width),
-            "pictures": {
-                "aspect": arch.width / arch.height,
-                "channels": arch.channels,
-                "labels": arch.classes > 0,
-            },
-            "fit": {"share": FITTING_SHARE if arch.codes else 0},
-            "model": arch.model_dump(include={"latent", "mapping_layers", "clamp"})
-            | {
-                "channel_max": arch.widths[0],
-                "channel_base": arch.widths[-1] * 2 ** (len(arch.widths) + 1),
-            },
-        }
-        if state and "critic.score.weight" in state:
-            layers = len(strip_prefix("critic.mapping.layers.", state)) // 2
-            matched["critic"] = {
-                "kind": "residual",
-                "skips": "critic.blocks.0.skip" in state,
-                "label_layers": layers,
-            }
-        elif state and strip_prefix("critic.across_scales.", state):
-            matched["critic"] = {"kind": "projected"}
-        return matched
+        return matching_settings(model.spec.arch, state)
 
     def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> str:
         assert isinstance(model, StyleGAN2)
         specs, ours = (model.spec, self.model.spec), self.generator.state_dict()
-        weights = fitted_generator(model.generator.state_dict(), ours, *specs)
+        weights = adapted_generator(model.generator.state_dict(), ours, *specs)
         fresh = {"generator": load_what_fits(self.generator, weights)}
         if fresh["generator"] == load_what_fits(copy.deepcopy(self.generator), {}):
             raise InputError("no layer of its generator fits this one")
         load_strict(self.model.generator, self.generator.state_dict())
         if state:
-            weights = fitted_critic(strip_prefix("critic.", state), self.critic.state_dict(), *specs)
+            weights = adapted_critic(strip_prefix("critic.", state), self.critic.state_dict(), *specs)
             fresh["critic"] = load_what_fits(self.critic, weights)
-        notes = [
-            f"The {name} is taken except for {', '.join(layers)}, which start afresh."
-            for name, layers in fresh.items()
-            if layers
-        ]
-        if new := [name for name in self.data.classes if name not in model.spec.class_names]:
-            notes.append(f"{len(new)} of its classes are new: {', '.join(new[:10])}.")
-        if model.spec.arch.channels != self.data.shape[0]:
-            notes.append(
-                f"Its outer layers go from {model.spec.arch.channels} channels to {self.data.shape[0]}."
-            )
-        return " ".join(notes)
+        return what_is_new(fresh, *specs)

@@ -2,20 +2,51 @@
 
 import math
 import re
+from collections.abc import Mapping
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.recipes.stylegan2.model import Spec
+from ganloom.recipes.stylegan2.settings import FITTING_SHARE
 from ganloom.weights import strip_prefix
 
 Weights = dict[str, Tensor]
 
 
-def fitted_generator(source: Weights, wanted: Weights, theirs: Spec, ours: Spec) -> Weights:
+def matching_settings(arch: Architecture, state: Mapping[str, Tensor] | None) -> dict[str, Any]:
+    matched = {
+        "size": max(arch.height, arch.width),
+        "pictures": {
+            "aspect": arch.width / arch.height,
+            "channels": arch.channels,
+            "labels": arch.classes > 0,
+        },
+        "fit": {"share": FITTING_SHARE if arch.codes else 0},
+        "model": arch.model_dump(include={"latent", "mapping_layers", "clamp"})
+        | {
+            "channel_max": arch.widths[0],
+            "channel_base": arch.widths[-1] * 2 ** (len(arch.widths) + 1),
+        },
+    }
+    if state and "critic.score.weight" in state:
+        layers = len(strip_prefix("critic.mapping.layers.", state)) // 2
+        matched["critic"] = {
+            "kind": "residual",
+            "skips": "critic.blocks.0.skip" in state,
+            "label_layers": layers,
+        }
+    elif state and strip_prefix("critic.across_scales.", state):
+        matched["critic"] = {"kind": "projected"}
+    return matched
+
+
+def adapted_generator(source: Weights, wanted: Weights, theirs: Spec, ours: Spec) -> Weights:
     """Levels are matched from the coarsest, as their names already are."""
-    weights = _fitted_mapping(source, wanted, theirs, ours)
+    weights = _adapted_mapping(source, wanted, theirs, ours)
     if (theirs.fingerprint, theirs.class_names) != (ours.fingerprint, ours.class_names):
         weights = {name: value for name, value in weights.items() if not name.startswith("prior.")}
     if "constant" in source and "constant" in wanted:
@@ -28,14 +59,14 @@ def fitted_generator(source: Weights, wanted: Weights, theirs: Spec, ours: Spec)
     return weights
 
 
-def fitted_critic(source: Weights, wanted: Weights, theirs: Spec, ours: Spec) -> Weights:
+def adapted_critic(source: Weights, wanted: Weights, theirs: Spec, ours: Spec) -> Weights:
     """Its blocks are numbered from the finest level, so their names shift with the size."""
     shift = len(ours.arch.widths) - len(theirs.arch.widths)
     shifted = {
         re.sub(r"(?<=^blocks\.)\d+", lambda n: str(int(n[0]) + shift), name): value
         for name, value in source.items()
     }
-    weights = _fitted_mapping(shifted, wanted, theirs, ours)
+    weights = _adapted_mapping(shifted, wanted, theirs, ours)
     if strip_prefix("backbone.", source).keys() != strip_prefix("backbone.", wanted).keys():
         return {}  # it judged other features
     if (name := "from_picture.weight") in source and name in wanted:
@@ -60,7 +91,21 @@ def load_what_fits(network: nn.Module, weights: Weights) -> list[str]:
     return list(dict.fromkeys(layer[0] for layer in fresh if layer))
 
 
-def _fitted_mapping(source: Weights, wanted: Weights, theirs: Spec, ours: Spec) -> Weights:
+def what_is_new(fresh: Mapping[str, list[str]], theirs: Spec, ours: Spec) -> str:
+    """`fresh` gives each network's layers that start afresh."""
+    notes = [
+        f"The {name} is taken except for {', '.join(layers)}, which start afresh."
+        for name, layers in fresh.items()
+        if layers
+    ]
+    if new := [name for name in ours.class_names if name not in theirs.class_names]:
+        notes.append(f"{len(new)} of its classes are new: {', '.join(new[:10])}.")
+    if theirs.arch.channels != ours.arch.channels:
+        notes.append(f"Its outer layers go from {theirs.arch.channels} channels to {ours.arch.channels}.")
+    return " ".join(notes)
+
+
+def _adapted_mapping(source: Weights, wanted: Weights, theirs: Spec, ours: Spec) -> Weights:
     """A class keeps its embedding by its name or, if the source knew only numbers, by its place."""
     weights = dict(source)
     if (
