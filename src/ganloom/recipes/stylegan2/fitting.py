@@ -44,7 +44,7 @@ class Fitting:
         ]
 
     def phases(self, stage: int, ema: EMA) -> list[Phase]:
-        optim, fit = self.settings.optim, self.settings.fit
+        optim = self.settings.optim
         phase = partial(Phase, schedule=named_schedule(optim.schedule, start=2 / 3, floor=0))
         if stage == 0:
             regression = adam_or_muon(
@@ -53,8 +53,8 @@ class Fitting:
             return [phase("fitting", regression, self.fitting_loss, ema=ema)]
         drawing = (p for p in self.generator.parameters() if p is not self.prior.directions)
         generator, critic = (
-            adam_or_muon(parameters, scale * optim.lr, (0.0, 0.99), scale * optim.muon_lr)
-            for parameters, scale in ((drawing, fit.lr_scale), (self.critic.heads.parameters(), 1))
+            adam_or_muon(parameters, optim.lr, (0.0, 0.99), optim.muon_lr)
+            for parameters in (drawing, self.critic.heads.parameters())
         )
         return [
             phase("generator", generator, self.generator_loss, ema=ema),
@@ -62,8 +62,9 @@ class Fitting:
         ]
 
     def fitting_loss(self, batch: Batch) -> dict[str, Tensor]:
-        fake, real = self._draw(batch, self._own_codes(batch)), self._real(batch)
-        return {"redrawing": self._distance(fake, real, *self._features(batch, fake, real)).mean()}
+        """In pixels alone, which takes more than twice the steps that features would in the same time."""
+        fake = self._draw(batch, self._own_codes(batch))
+        return {"redrawing": _pyramid_size(fake - self._real(batch)).mean()}
 
     def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
         """One pass through the backbone serves both terms, and the critic's loss after them."""

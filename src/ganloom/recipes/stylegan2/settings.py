@@ -159,12 +159,10 @@ class Fitting(Section):
     """Of the run, spent first on fitting a code to each picture. Samples then stay near those codes."""
     pictures: Annotated[int, Field(ge=1, le=16_384)] = 4096
     """The most that get a code. With more, each code is trained too seldom."""
-    weight: NonNegativeFloat = 10
+    weight: NonNegativeFloat = 30
     """Of redrawing the pictures from their codes, once the critic has joined."""
     pixel_weight: NonNegativeFloat = 1
     """Of the pixels in that redrawing, beside the backbone's features."""
-    lr_scale: PositiveFloat = 0.6
-    """On the generator's learning rates, once the critic has joined."""
     backbone: str = DEFAULT_MAPS
     """The frozen timm model whose features are compared and criticised, or random."""
     backbone_weights: str | None = None
