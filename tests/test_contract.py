@@ -64,6 +64,7 @@ AS_USED = {
         "optim.clip_fakes": 0.9,
         "fit.share": 0.2,
         "fit.backbone": "random",
+        "precision": "float32",  # which would otherwise depend on the CPU
     },
     "mocogan-hd": {"trace.steps": 20, "trace.samples": 64, "optim.window": 2, "loss.penalty": 0},
     "cmcgan": {"loss.energy": 20, "loss.match": 1, "pairs.by_class": True, "optim.muon_lr": 0.0002},
@@ -292,6 +293,8 @@ def test_each_precision_follows_float32_and_resumes(case, tmp_path, precision, d
     for name, dtype in (("full", "float32"), ("run", precision)):
         case.train(tmp_path / name, precision=dtype, device=device, keep_every=5)
     run, full = first_step(tmp_path / "run"), first_step(tmp_path / "full")
+    if precision == "float16":  # an update that overflows at the first loss scale is skipped, and has no norm
+        full = {name: value for name, value in full.items() if name in run or "gradient_norm" not in name}
     assert run == pytest.approx(full, rel=0.15, abs=0.01)  # a penalty squares bfloat16's error
     assert precision == "float32" or run != full
     before = shutil.copytree(tmp_path / "run", tmp_path / "before")

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ganloom.media.resize import scaled_to
+from ganloom.media.resize import scaled_to, size_of
 from ganloom.nets.backbones import FeatureMaps, frozen_maps
 from ganloom.nets.stylegan2.layers import Conv
 
@@ -24,7 +24,7 @@ class FeatureCritic(nn.Module):
     def __init__(self, backbone: str, weights: str | Path | None, examples: Tensor) -> None:
         """`examples` are real pictures, on which each channel of the features is standardised."""
         super().__init__()
-        self.size = scaled_to(examples.shape[2:], max(*examples.shape[2:], SMALLEST_INPUT))
+        self.size = scaled_to(size_of(examples), max(*size_of(examples), SMALLEST_INPUT))
         self.backbone = frozen_maps(backbone, weights, STAGES)
         if isinstance(self.backbone, FeatureMaps):
             self.backbone.slim()

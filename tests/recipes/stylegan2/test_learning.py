@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import ganloom
+from tests.support import pretrained_maps
 
 pytestmark = pytest.mark.slow
 
@@ -20,9 +21,14 @@ def distance(pictures, others):
     return torch.cdist(pictures.flatten(1), others.flatten(1)).amin(1).mean()
 
 
-def test_samples_are_discs_of_every_colour_in_every_place(tmp_path):
+@pytest.mark.parametrize(
+    "options", [{"steps": 200}, {"steps": 1200, "fit.share": 0}], ids=["fitted", "plain"]
+)
+def test_samples_are_discs_of_every_colour_in_every_place(tmp_path, options):
+    if "fit.share" not in options:
+        pretrained_maps()
     training, unseen = discs(120, seed=0), discs(600, seed=1)
-    samples = ganloom.train("stylegan2", training, tmp_path, preset="cpu", size=16, steps=1200).generate(120)
+    samples = ganloom.train("stylegan2", training, tmp_path, preset="cpu", size=16, **options).generate(120)
     average = training.mean(0, keepdim=True)  # what a regression, or a collapse, would do best to draw
     assert distance(samples, unseen) < 0.6 * distance(average, unseen)
     assert distance(unseen, samples) < 0.7 * distance(unseen, average)

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Mapping
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
@@ -151,7 +151,7 @@ class StyleGAN2Recipe(Recipe):
         for layer in self.model.generator.modules():
             if isinstance(layer, ToPicture):
                 layer.weight.data *= networks.output_scale
-        self.critic: Any = self.build_critic(arch)
+        self.critic = cast(Any, self.build_critic(arch))
         if coded:
             self.model.generator.prior.start_at(first_codes(coded, self.critic, arch.latent), coded.labels)
         self.generator = copy.deepcopy(self.model.generator)
