@@ -60,7 +60,7 @@ DATA = {
 # What `cpu` has and `tiny` lacks.
 AS_USED = {
     "stylegan2": {
-        "optim.muon_lr": 0.024,
+        "optim.muon_lr": 0.002,  # low, as Muon amplifies rounding errors
         "optim.clip_fakes": 0.9,
         "fit.share": 0.2,
         "fit.backbone": "random",

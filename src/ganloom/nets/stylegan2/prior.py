@@ -36,7 +36,7 @@ class CodePrior(nn.Module):
         uniform = 0.5 + 0.5 * torch.erf(latents.repeat(1, 3)[:, :3] / math.sqrt(2))
         which, partner, reach = uniform.split(1, dim=1)
         wanted = torch.zeros_like(which, dtype=torch.long) if labels is None else labels[:, None]
-        is_member = self.labels == wanted * (self.labels.amax() > 0)
+        is_member = self.labels == wanted * (self.labels.amax(0) > 0)
         members = is_member.sum(1, keepdim=True)
         rank = torch.minimum((which * members).long(), members - 1)
         first = codes[(is_member.cumsum(1) <= rank).sum(1)]
