@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 NEIGHBOURS = 11
-REACH = (0.35, 0.5)  # how far from one code towards the other. Less would give near copies.
+REACH = (0.45, 0.5)  # how far from one code towards the other. Less would give near copies.
 JITTER = 0.05  # beside entries of about 1
 
 

@@ -159,7 +159,7 @@ class Fitting(Section):
     """Of the run, spent first on fitting a code to each picture. Samples then stay near those codes."""
     pictures: Annotated[int, Field(ge=1, le=16_384)] = 4096
     """The most that get a code. With more, each code is trained too seldom."""
-    weight: NonNegativeFloat = 30
+    weight: NonNegativeFloat = 15
     """Of redrawing the pictures from their codes, once the critic has joined."""
     pixel_weight: NonNegativeFloat = 1
     """Of the pixels in that redrawing, beside the backbone's features."""
