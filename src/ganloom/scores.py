@@ -17,4 +17,9 @@ def shown_scores(scores: Mapping[str, Any], with_files: bool = True) -> dict[str
             spread = scores.get(f"{name}_spread")
             text = format(value, ".4g") if isinstance(value, float) else str(value)
             lines[name.replace("_", " ")] = text if spread is None else f"{text} ± {float(f'{spread:.2g}'):g}"
-    return lines
+    return {printable(name): printable(text) for name, text in lines.items()}
+
+
+def printable(text: str) -> str:
+    """A class's name comes from the user's files, and must not steer a terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from ganloom import InputError
-from ganloom.data.labels import as_cell, from_cell
+from ganloom.data.labels import as_cell, folder_names, from_cell
 from ganloom.data.pictures import read_pictures
 from tests.support import draw_photo
 
@@ -61,6 +61,17 @@ def test_storage_folders_never_become_classes(stored, content, cause):
     with pytest.raises(InputError, match=cause):
         classes_in(stored)
     assert len(read_pictures(stored, 8)) == 6
+
+
+def test_a_table_without_labels_leaves_named_folders_as_classes(stored):
+    (stored / "dataset.json").write_text('{"labels": null}')
+    (stored / "00000").rename(stored / "cat")
+    (stored / "00001").rename(stored / "dog")
+    assert set(classes_in(stored).values()) == {"cat", "dog"}
+
+
+def test_no_two_classes_share_a_folder():
+    assert list(folder_names(["a/b", "a:b", "A_b", ".."]).values()) == ["a_b", "a_b_", "A_b__", "__"]
 
 
 @pytest.mark.parametrize("label", ["=1+1", "-3", "'quoted", "plain"])

@@ -16,14 +16,14 @@ TABLES = ("dataset.json", "metadata.csv", "metadata.jsonl")
 LABEL_COLUMNS = ("label", "class", "labels", "category")
 
 
-def label_tables(source: Source) -> list[str]:
+def tables_in(source: Source) -> list[str]:
     return [name for name in source.names if posixpath.basename(name).lower() in TABLES]
 
 
-def read_labels(source: Source, names: list[str]) -> dict[str, str]:
+def read_labels(source: Source, names: list[str], tables: list[str]) -> dict[str, str]:
     """For those of `names` that have a class. A table that gives classes overrules the folders."""
     listed: dict[str, str] = {}
-    for table in label_tables(source):
+    for table in tables:
         find = file_finder(source, table)
         with converting(source.path / table, "a table of labels", "Repair it, or remove it."):
             listed |= {
@@ -33,12 +33,12 @@ def read_labels(source: Source, names: list[str]) -> dict[str, str]:
             }
     if listed:
         return {name: listed[name] for name in names if name in listed}
-    if any(table.lower().endswith(".json") for table in label_tables(source)):
-        return {}  # its folders only store the files
     root = posixpath.commonpath([posixpath.dirname(name) for name in names])
     folders = {
         name: name.removeprefix(root).lstrip("/").rpartition("/")[0].partition("/")[0] for name in names
     }
+    if tables and all(re.fullmatch(r"\d{5}", folder) for folder in folders.values()):
+        return {}  # NVIDIA's layout, whose folders only store the files
     if any(folders.values()) and (stray := next((name for name in names if not folders[name]), None)):
         raise InputError(
             f"{source.path / stray} is not in a class's folder. "
@@ -77,3 +77,15 @@ def from_cell(cell: str) -> str:
 
 def as_folder_name(label: str) -> str:
     return re.sub(r'^\.|[. ]$|[/\\:*?"<>|\x00-\x1f]', "_", label)
+
+
+def folder_names(labels: Iterable[str]) -> dict[str, str]:
+    """One for each label, which every file system tells from the others."""
+    names, taken = {}, set()
+    for label in labels:
+        name = as_folder_name(label)
+        while name.casefold() in taken:
+            name += "_"
+        names[label] = name
+        taken.add(name.casefold())
+    return names

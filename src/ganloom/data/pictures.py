@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from ganloom.data.base import Data
-from ganloom.data.labels import label_tables, read_labels
+from ganloom.data.labels import read_labels, tables_in
 from ganloom.data.sources import Source
 from ganloom.data.sprites import cells_of
 from ganloom.errors import InputError, cause_of
@@ -128,22 +128,31 @@ def read_pictures(
     aspect: float | None = None,
     channels: int | None = None,
     labelled: bool | None = False,
+    label_tables: bool = True,
     cache_bytes: int = 1 << 30,
     tile: tuple[int, int] | None = None,
 ) -> PictureFiles:
     """Decode every file once, so that all bad ones are known before training starts.
 
     `size` is the longer side, or both. By default the aspect (width over height) and channels follow the set.
-    With `labelled` None, classes are used if there are any. `tile` (height, width) slices each picture.
+    With `labelled` None, classes are used if there are any. Without `label_tables`, only folders give them.
+    `tile` (height, width) slices each picture.
     """
     source = Source(path := Path(path), may_be_one_file=tile is not None)
     skipped: dict[str, str] = {}
-    tables, warnings = set(label_tables(source)), list[str]()
+    tables, warnings = tables_in(source), list[str]()
     files = dict(inspect_pictures(source, [name for name in source.names if name not in tables], skipped))
     if not files:
         example = "".join(f" ({name}: {cause})" for name, cause in list(skipped.items())[:1])
         raise InputError(f"{path} holds no readable picture{example}. Give a folder or zip of pictures.")
-    named = _classes_of(source, files, labelled, skipped)
+    tables = tables if label_tables else []
+    try:
+        named = {} if labelled is False else _classes_of(source, files, tables, skipped)
+    except InputError as error:
+        if labelled:
+            raise
+        named = {}
+        warnings.append(f"No classes are used. {error}")
     classes = sorted(set(named.values()))
     if tables and all(map(str.isdecimal, classes)):  # so that 10 follows 9
         classes.sort(key=int)
@@ -250,21 +259,15 @@ def _cells(source: Source, sheets: Iterable[str], tile: tuple[int, int]) -> Iter
 
 
 def _classes_of(
-    source: Source, files: dict[str, PictureFacts], labelled: bool | None, skipped: dict[str, str]
+    source: Source, files: dict[str, PictureFacts], tables: list[str], skipped: dict[str, str]
 ) -> dict[str, str]:
     """Files that a table leaves without a class move from `files` to `skipped`."""
-    try:
-        named = {} if labelled is False else read_labels(source, list(files))
-    except InputError:
-        if labelled:
-            raise
-        named = {}
-    if labelled and not named:
+    if not (named := read_labels(source, list(files), tables)):
         raise InputError(
             f"{source.path} has no classes. For labels, put every picture in one of at least two "
             "sub-folders, or list their classes in a metadata.csv or dataset.json."
         )
-    for name in [name for name in files if named and name not in named]:
+    for name in [name for name in files if name not in named]:
         skipped[name] = "the table of labels gives it no class"
         del files[name]
     return named

@@ -63,8 +63,10 @@ def as_text(rows: list[list[str]]) -> str:
         table.add_column(Text(heading), overflow="fold")
     for row in rows[1:]:
         table.add_row(*map(Text, row))
+    if not console.is_terminal:
+        console.width = 10_000
     with console.capture() as captured:
-        console.print(table, width=None if console.is_terminal else 10_000, soft_wrap=False)
+        console.print(table, soft_wrap=False)
     return captured.get().rstrip()
 
 

@@ -18,6 +18,9 @@ CARD_SECTION = re.compile(r"(^## Evaluation\n.*?)?(?=^## Settings$)", re.DOTALL 
 
 
 def keep_evaluation(folder: RunFolder, name: Path, scores: Mapping[str, Any]) -> None:
+    if "closest_pairs" in scores and (sheet := Path(scores["closest_pairs"])).parent != name.parent:
+        write_atomically(kept := name.with_suffix(sheet.suffix), sheet.read_bytes())
+        scores = {**scores, "closest_pairs": str(kept)}
     entry = {"format_version": FORMAT_VERSION, "step": folder.model_step(), "scores": scores}
     write_atomically(name.with_suffix(".json"), json.dumps(entry, indent=1, default=str).encode())
     if folder.report.exists():

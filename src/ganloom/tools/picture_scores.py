@@ -57,6 +57,7 @@ class Scoring:
         scores = self.evaluator.report(torch.cat(features)) | {
             "nearest_pixel_ratio": median(one.distance for one in found) / max(float(spacing), SAME),
             "near_copies_in_pixels": fmean(one.is_copy for one in found),
+            "real_set": f"{self.evaluator.data.path.name}, fingerprint {self.evaluator.data.fingerprint[:8]}",
         }
         if self.sheet:
             cells = [

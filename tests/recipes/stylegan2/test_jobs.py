@@ -13,6 +13,7 @@ import ganloom
 from ganloom import InputError
 from ganloom.data.pictures import read_pictures
 from ganloom.metrics.copies import Neighbours
+from ganloom.scores import shown_scores
 from tests.support import draw_photo, draw_pictures, run_here
 
 
@@ -94,6 +95,29 @@ def test_a_synthetic_set_is_read_by_torchvision_and_by_ganloom(run, pictures, tm
         assert float(row["distance"]) == pytest.approx(min(distances.values()), abs=1e-3)
 
 
+def test_a_synthetic_set_has_every_class(run, tmp_path):
+    assert len(ganloom.run_tool("sample", run, out=tmp_path / "set", by_class=True).files) == 2 * 16 + 1
+    with pytest.raises(InputError, match="there are 2 classes"):
+        ganloom.run_tool("sample", run, out=tmp_path / "one", by_class=True, count=1)
+
+
+def test_a_run_stored_without_label_tables_resumes_by_its_folders(tmp_path):
+    data, run = draw_pictures(tmp_path), tmp_path / "run"
+    rows = (f"{file.relative_to(data)},{file.stem < '3'}" for file in data.glob("*/*.png"))
+    (data / "metadata.csv").write_text("\n".join(["file_name,label", *rows]))
+    options = {"preset": "tiny", "steps": 2, "keep_every": 1, "pictures.labels": True}
+    assert ganloom.train("stylegan2", data, tmp_path / "new", **options).spec.class_names == ["False", "True"]
+    ganloom.train("stylegan2", data, run, **options, **{"pictures.label_tables": False})
+    config = (run / "config.toml").read_text()
+    assert "label_tables = false" in config
+    (run / "config.toml").write_text(config.replace("label_tables = false", ""))
+    assert ganloom.resume(run, from_step=1).spec.class_names == ["even", "odd"]
+
+
+def test_a_class_name_cannot_steer_the_terminal():
+    assert shown_scores({"classes": {"\x1b[2Jé\n": {"recall": 1}}}) == {r"classes: \x1b[2Jé\n": "recall 1"}
+
+
 def test_copies_are_dropped_and_others_drawn(run, tmp_path):
     samples = ganloom.load(run).sample(3)
     data = draw_pictures(tmp_path)
@@ -124,6 +148,12 @@ def test_scores_are_kept_in_the_report_and_the_card_and_compared(
     assert shown in capsys.readouterr().out
     assert shown in (page := (tmp_path / "both.html").read_text())
     assert "<svg" in page
+
+
+def test_a_run_keeps_its_own_copy_of_a_sheet_and_names_the_real_set(run, scoring, tmp_path):
+    assert run_here("evaluate", run, "--sheet", tmp_path / "pairs.png", *scoring) == 0
+    assert (run / "evaluations" / "0001.png").read_bytes() == (tmp_path / "pairs.png").read_bytes()
+    assert "pictures, fingerprint" in (run / "report.html").read_text()
 
 
 def test_a_folder_of_copies_scores_as_such(pictures, scoring, capsys):
@@ -174,6 +204,20 @@ def test_fine_tuning_names_new_classes(labelled_run, tmp_path):
     (data := draw_pictures(tmp_path)).joinpath("odd").rename(data / "new")
     ganloom.train("stylegan2", data, tmp_path / "run", preset="tiny", steps=1, init_from=labelled_run)
     assert "classes are new: new." in (tmp_path / "run" / "log.txt").read_text()
+
+
+def test_fine_tuning_says_why_it_has_no_classes(labelled_run, tmp_path):
+    draw_photo((data := draw_pictures(tmp_path)) / "cover.png")
+    ganloom.train("stylegan2", data, tmp_path / "run", preset="tiny", steps=1, init_from=labelled_run)
+    assert "cover.png is not in a class's folder" in (tmp_path / "run" / "log.txt").read_text()
+
+
+def test_fine_tuning_on_tiles_keeps_their_shape(labelled_run, tmp_path):
+    sheet, options = draw_photo(tmp_path / "sheet.png", (32, 32)), {"pictures": {"tile": "8x16"}, "steps": 1}
+    model = ganloom.train(
+        "stylegan2", sheet, tmp_path / "run", preset="tiny", init_from=labelled_run, **options
+    )
+    assert model.sample()[0].size == (8, 16)
 
 
 def test_a_thin_model_is_fine_tuned_on_its_own_data(tmp_path):

@@ -40,7 +40,8 @@ class CodePrior(nn.Module):
         members = is_member.sum(1, keepdim=True)
         rank = torch.minimum((which * members).long(), members - 1)
         first = codes[(is_member.cumsum(1) <= rank).sum(1)]
-        likeness = (first[:, None] * codes).sum(2).masked_fill(~is_member, -math.inf)
+        with torch.autocast(codes.device.type, enabled=False):  # 16 bits would tie near neighbours
+            likeness = (first @ codes.T).masked_fill(~is_member, -math.inf)
         nearest = likeness.topk(min(1 + NEIGHBOURS, len(codes))).indices  # itself first
         others = (members - 1).clamp(max=NEIGHBOURS)
         second = codes[nearest.gather(1, torch.minimum(1 + (partner * others).long(), others))[:, 0]]

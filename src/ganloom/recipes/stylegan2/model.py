@@ -44,6 +44,7 @@ class Spec(Section):
     # How its data was read, and the fingerprint of the part that it trained on.
     tile: str | None = None
     hold_out: float = 0
+    label_tables: bool = False
     fingerprint: str = ""
 
 
@@ -172,7 +173,7 @@ class StyleGAN2(Model):
         read = partial(
             read_pictures, path, (arch.height, arch.width), channels=arch.channels, tile=tile_of(spec.tile)
         )
-        whole = read(labelled=None if arch.classes else False)
+        whole = read(labelled=None if arch.classes else False, label_tables=spec.label_tables)
         whole.warn_of_skipped(strict)
         training, held_out = whole.split(spec.hold_out)
         return (

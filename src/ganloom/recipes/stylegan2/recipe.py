@@ -82,15 +82,16 @@ class StyleGAN2Recipe(Recipe):
         whole = read_pictures(
             path,
             settings.size or 32,
-            aspect=options.aspect,
+            aspect=None if options.tile and settings.init_from else options.aspect,  # not the source's
             channels=options.channels or (3 if settings.critic.kind == "projected" else None),
             labelled=None if options.labels and settings.init_from else options.labels,  # the source had some
+            label_tables=options.label_tables,
             cache_bytes=options.cache_mb << 20,
             tile=tile_of(options.tile),
         )
         if len(whole) < FEW_PICTURES and not options.tile:
             whole.warnings.append(f"There are very few pictures. {SHEET_HINT}")
-        training, held_out = whole.split(options.hold_out)
+        training, held_out = whole.split(0 if options.labels and not whole.classes else options.hold_out)
         training.summary += f"; {len(held_out):,} are held out" * bool(len(held_out))
         if settings.fit.share and len(training) > settings.fit.pictures:
             training.warnings.append(
@@ -143,7 +144,7 @@ class StyleGAN2Recipe(Recipe):
         source = {
             "fingerprint": data.fingerprint,
             "alpha_margin": alpha_margin(data.pictures(data.spread(16))),
-            **settings.pictures.model_dump(include={"tile", "hold_out"}),
+            **settings.pictures.model_dump(include={"tile", "hold_out", "label_tables"}),
         }
         self.model = self.model_from_spec(
             Spec(arch=arch, class_names=data.classes, class_counts=counts, **source)

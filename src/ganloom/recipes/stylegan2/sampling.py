@@ -14,7 +14,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ganloom.data.labels import as_cell, as_folder_name
+from ganloom.data.labels import as_cell, folder_names
 from ganloom.errors import InputError
 from ganloom.files import numbered, require_empty, require_new, write_atomically
 from ganloom.media import save
@@ -35,7 +35,9 @@ MOST_COPIES_IN_A_ROW = 200
 def sample(model: StyleGAN2, request: Sample, progress: ProgressSink) -> Result:
     if request.grid + request.atlas + request.by_class > 1:
         raise InputError("--grid, --atlas and --by-class each arrange the samples. Give only one.")
-    count, labels = request.count or request.usual_count(), _labels(model, request)
+    labels = _labels(model, request)
+    if (count := request.count or request.usual_count() * len(labels)) < len(labels):
+        raise InputError(f"--count is {count}, but there are {len(labels)} classes. Give at least that many.")
     if request.by_class:
         require_empty(request.out)
     else:
@@ -46,7 +48,7 @@ def sample(model: StyleGAN2, request: Sample, progress: ProgressSink) -> Result:
         (drawing.next(labels[n % len(labels)]) for n in range(count)), count, "sampling", "sample"
     )
     if request.by_class:
-        paths = _write_classes(samples, request)
+        paths = _write_classes(samples, request, list(map(str, labels)))
     elif request.grid or request.atlas:
         pictures = torch.stack([_as_tensor(image) for image, *_ in samples])
         paths = _write_atlas(pictures, paths[0], request.seed) if request.atlas else paths
@@ -120,14 +122,14 @@ def _as_tensor(image: Image.Image) -> Tensor:
 
 
 def _write_classes(
-    samples: Iterable[tuple[Image.Image, Drawn, Nearest | None]], request: Sample
+    samples: Iterable[tuple[Image.Image, Drawn, Nearest | None]], request: Sample, classes: list[str]
 ) -> list[Path]:
-    paths, table = [], io.StringIO()
+    paths, table, folders = [], io.StringIO(), folder_names(classes)
     (rows := csv.writer(table)).writerow(COLUMNS)
     for image, drawn, nearest in samples:
-        label = drawn.label or ""
+        label = str(drawn.label)
         stem = numbered(f"sample-{drawn.seed}", drawn.index)
-        name = f"{as_folder_name(label)}/{stem}.{request.format or 'png'}"
+        name = f"{folders[label]}/{stem}.{request.format or 'png'}"
         save(image, request.out / name)
         paths.append(request.out / name)
         found = (

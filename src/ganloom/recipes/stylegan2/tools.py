@@ -36,7 +36,7 @@ class Sample(Drawing):
     atlas: bool = False
     """Write one sprite sheet without padding, and its JSON."""
     by_class: bool = False
-    """Share the samples among the classes, in a folder each, and list them in metadata.csv."""
+    """Share the samples among the classes, by default 16 each, in folders that metadata.csv lists."""
     drop_copies: bool = False
     """Leave out near copies of training pictures, and draw others."""
     data: Annotated[Path | None, Flag("DATA")] = None

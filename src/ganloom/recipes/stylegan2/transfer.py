@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.recipes.stylegan2.model import Spec
 from ganloom.recipes.stylegan2.settings import FITTING_SHARE
+from ganloom.scores import printable
 from ganloom.weights import strip_prefix
 
 Weights = dict[str, Tensor]
@@ -99,9 +100,11 @@ def what_is_new(fresh: Mapping[str, list[str]], theirs: Spec, ours: Spec) -> str
         if layers
     ]
     if new := [name for name in ours.class_names if name not in theirs.class_names]:
-        notes.append(f"{len(new)} of its classes are new: {', '.join(new[:10])}.")
+        notes.append(f"{len(new)} of its classes are new: {printable(', '.join(new[:10]))}.")
     if theirs.arch.channels != ours.arch.channels:
         notes.append(f"Its outer layers go from {theirs.arch.channels} channels to {ours.arch.channels}.")
+    if theirs.tile and not ours.tile:
+        notes.append(f"It was trained on tiles. If these are sheets too, give --pictures.tile {theirs.tile}.")
     return " ".join(notes)
 
 
