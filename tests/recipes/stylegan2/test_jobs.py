@@ -107,10 +107,9 @@ def test_a_run_stored_without_label_tables_resumes_by_its_folders(tmp_path):
     (data / "metadata.csv").write_text("\n".join(["file_name,label", *rows]))
     options = {"preset": "tiny", "steps": 2, "keep_every": 1, "pictures.labels": True}
     assert ganloom.train("stylegan2", data, tmp_path / "new", **options).spec.class_names == ["False", "True"]
-    ganloom.train("stylegan2", data, run, **options, **{"pictures.label_tables": False})
-    config = (run / "config.toml").read_text()
-    assert "label_tables = false" in config
-    (run / "config.toml").write_text(config.replace("label_tables = false", ""))
+    config = (tmp_path / "new" / "config.toml").read_text()
+    (tmp_path / "released.toml").write_text(config.replace("label_tables = true", ""))
+    ganloom.train("stylegan2", data, run, config=tmp_path / "released.toml")
     assert ganloom.resume(run, from_step=1).spec.class_names == ["even", "odd"]
 
 
