@@ -1,6 +1,7 @@
 """Scoring pictures against a real set, whoever made them."""
 
 import math
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from heapq import nsmallest
@@ -57,7 +58,7 @@ class Scoring:
         scores = self.evaluator.report(torch.cat(features)) | {
             "nearest_pixel_ratio": median(one.distance for one in found) / max(float(spacing), SAME),
             "near_copies_in_pixels": fmean(one.is_copy for one in found),
-            "real_set": f"{self.evaluator.data.path.name}, fingerprint {self.evaluator.data.fingerprint[:8]}",
+            "real_checksum": _checksum(self.evaluator.data),
         }
         if self.sheet:
             cells = [
@@ -105,6 +106,11 @@ def score_folder(folder: Path, request: ScorePictures, device: torch.device) -> 
     return Result(
         scores=scores | scoring.by_class({name: features[labels == n] for n, name in enumerate(fake.classes)})
     )
+
+
+def _checksum(data: PictureSet) -> str:
+    """Of some pictures' pixels, to tell results on different sets apart however those are stored."""
+    return f"{zlib.crc32(data.pictures(data.spread(64)).numpy().tobytes()):08x}"
 
 
 def _read(path: Path, size: int | tuple[int, int], channels: int | None) -> PictureSet:

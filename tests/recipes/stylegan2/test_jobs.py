@@ -152,7 +152,7 @@ def test_scores_are_kept_in_the_report_and_the_card_and_compared(
 def test_a_run_keeps_its_own_copy_of_a_sheet_and_names_the_real_set(run, scoring, tmp_path):
     assert run_here("evaluate", run, "--sheet", tmp_path / "pairs.png", *scoring) == 0
     assert (run / "evaluations" / "0001.png").read_bytes() == (tmp_path / "pairs.png").read_bytes()
-    assert "pictures, fingerprint" in (run / "report.html").read_text()
+    assert "real checksum" in (run / "report.html").read_text()
 
 
 def test_a_folder_of_copies_scores_as_such(pictures, scoring, capsys):
