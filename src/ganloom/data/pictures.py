@@ -140,21 +140,21 @@ def read_pictures(
     """
     source = Source(path := Path(path), may_be_one_file=tile is not None)
     skipped: dict[str, str] = {}
-    tables, warnings = tables_in(source), list[str]()
+    tables, warnings = set(tables_in(source)), list[str]()
     files = dict(inspect_pictures(source, [name for name in source.names if name not in tables], skipped))
     if not files:
         example = "".join(f" ({name}: {cause})" for name, cause in list(skipped.items())[:1])
         raise InputError(f"{path} holds no readable picture{example}. Give a folder or zip of pictures.")
-    tables = tables if label_tables else []
+    used_tables = tables_in(source) if label_tables else []
     try:
-        named = {} if labelled is False else _classes_of(source, files, tables, skipped)
+        named = {} if labelled is False else _classes_of(source, files, used_tables, skipped)
     except InputError as error:
         if labelled:
             raise
         named = {}
         warnings.append(f"No classes are used. {error}")
     classes = sorted(set(named.values()))
-    if tables and all(map(str.isdecimal, classes)):  # so that 10 follows 9
+    if used_tables and all(map(str.isdecimal, classes)):  # so that 10 follows 9
         classes.sort(key=int)
     digest = hashlib.sha256(b"".join(facts.checksum.to_bytes(4) for facts in files.values()))
     sizes = Counter((facts.height, facts.width) for facts in files.values())
