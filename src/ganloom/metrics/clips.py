@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ganloom.metrics.distances import frechet_distance
+from ganloom.metrics.flow import flow_features, flow_scores
 from ganloom.nets.backbones import FeatureMaps
 from ganloom.randomness import generator_for
 
@@ -34,6 +35,7 @@ def _summary(changes: list[tuple[float, float]]) -> dict[str, float]:
 class _Measured(NamedTuple):
     features: dict[str, Tensor]  # (clips, 3, channels), of the clips as they are, frozen and shuffled
     statistics: dict[str, float]
+    flow: list[Tensor]  # each clip's `flow_features`, if they were asked for
 
 
 class ClipEvaluator:
@@ -47,7 +49,9 @@ class ClipEvaluator:
         self.scales = self.real.features["as_is"].var(0).sum(1, keepdim=True).sqrt().clamp(min=1e-6)
 
     def distance(self, clips: Iterable[Tensor]) -> float:
-        return self._between(self.real.features["as_is"], self._measure(clips).features["as_is"])
+        return self._between(
+            self.real.features["as_is"], self._measure(clips, with_flow=False).features["as_is"]
+        )
 
     def report(self, clips: Iterable[Tensor]) -> dict[str, Any]:
         ours, real = self._measure(clips), self.real.features["as_is"]
@@ -63,6 +67,7 @@ class ClipEvaluator:
                 for whose, measured in (("real_", self.real), ("", ours))
                 for kind in ("frozen", "shuffled")
             },
+            **flow_scores(torch.stack(self.real.flow), torch.stack(ours.flow)),
             "real_clips": len(real),
             "samples": len(ours.features["as_is"]),
         }
@@ -71,10 +76,13 @@ class ClipEvaluator:
         return frechet_distance((first / self.scales).flatten(1), (second / self.scales).flatten(1))
 
     @torch.no_grad()
-    def _measure(self, clips: Iterable[Tensor]) -> _Measured:
+    def _measure(self, clips: Iterable[Tensor], with_flow: bool = True) -> _Measured:
         rows: dict[str, list[Tensor]] = {"as_is": [], "frozen": [], "shuffled": []}
         changes, contents, random = [], [], generator_for("shuffled")
+        flow: list[Tensor] = []
         for clip in clips:
+            if with_flow:
+                flow.append(flow_features(clip, seed=len(flow)))
             maps = self._maps(clip)
             rows["as_is"].append(_features(maps))
             rows["frozen"].append(_features(maps[:1].expand_as(maps)))
@@ -84,7 +92,7 @@ class ClipEvaluator:
         content = torch.stack(contents)  # (clips, frames, channels)
         within, between = (content[:, 1:] - content[:, :1]).norm(dim=2).mean(), F.pdist(content[:, 0]).mean()
         statistics = _summary(changes) | {"content_drift": float(within / between.clamp(min=1e-6))}
-        return _Measured({kind: torch.stack(features) for kind, features in rows.items()}, statistics)
+        return _Measured({kind: torch.stack(features) for kind, features in rows.items()}, statistics, flow)
 
     def _maps(self, clip: Tensor) -> Tensor:
         if self.backbone is not None:
