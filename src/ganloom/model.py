@@ -50,6 +50,13 @@ class Model(nn.Module):
                 sample = self.draw(generator_for(seed, "sample", index), **options)
             yield sample.clamp(-1, 1).cpu()
 
+    def stream_frames(self, count: int = 1, seed: int = 0, **options: Any) -> Iterator[Iterator[Tensor]]:
+        """The clips of `stream`, each as an iterator of frames. Several may be advanced side by side.
+
+        A model that draws each frame only when it is asked for can write clips of any length.
+        """
+        return (iter(clip) for clip in self.stream(count, seed, **options))
+
     def generate(self, count: int = 1, seed: int = 0, **options: Any) -> Tensor:
         """Samples as one tensor (count, channels, height, width) in −1..1."""
         return torch.stack(list(self.stream(count, seed, **options)))

@@ -1,5 +1,6 @@
 """Reading and writing pictures, clips and sounds. In memory they are float tensors in −1..1."""
 
+import io
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -7,9 +8,9 @@ from PIL import Image
 from torch import Tensor
 
 from ganloom.errors import InputError
-from ganloom.files import require_new, write_atomically
-from ganloom.media.clips import CLIP_SUFFIXES, encode_clip
-from ganloom.media.pictures import PICTURE_SUFFIXES, encode_picture, from_pil, opaque
+from ganloom.files import replacing, require_new, write_atomically
+from ganloom.media.clips import CLIP_SUFFIXES, write_clip
+from ganloom.media.pictures import PICTURE_SUFFIXES, encode_picture, from_pil
 from ganloom.media.sounds import encode_sound
 
 # A path that ends in one of these names a file, and not a folder.
@@ -45,12 +46,13 @@ def encode(
             raise InputError("A sound needs its sample rate. Give rate, such as a model's sound_rate.")
         return encode_sound(content, rate)
     if content.ndim == 4:
-        return encode_clip(content, suffix, fps)
+        write_clip(file := io.BytesIO(), content, suffix, fps, edited)
+        return file.getvalue()
     return encode_picture(content, suffix, edited)
 
 
 def save(
-    content: Tensor | Image.Image | Iterable[Image.Image],
+    content: Tensor | Image.Image | Iterable[Tensor | Image.Image],
     path: str | Path,
     *,
     fps: float = 10,
@@ -59,7 +61,8 @@ def save(
 ) -> None:
     """Write a picture, a clip or a sound (samples,) to a new file, marked as generated in its metadata.
 
-    `edited` marks a picture as a real one that a model changed. `rate` is a sound's samples per second.
+    A clip may be an iterator of frames, which are written as they come.
+    `edited` marks real content that a model changed. `rate` is a sound's samples per second.
     """
     record = getattr(content, "ganloom_record", None)
     content, path = from_pil(content) if isinstance(content, Image.Image) else content, Path(path)
@@ -69,9 +72,10 @@ def save(
     elif suffix != ".wav":
         raise InputError(f"Cannot write {path}: end its name with .wav.")
     require_new([path])
-    if record and isinstance(content, Tensor):
+    if not isinstance(content, Tensor) or dimensions == 4:
+        with replacing(path) as file:
+            write_clip(file, content, suffix, fps, edited)
+    elif record:
         write_atomically(path, encode_picture(content, suffix, edited, record))
-    elif isinstance(content, Tensor):
-        write_atomically(path, encode(content, suffix, fps, edited, rate))
     else:
-        write_atomically(path, encode_clip((opaque(from_pil(frame), 3) for frame in content), suffix, fps))
+        write_atomically(path, encode(content, suffix, fps, edited, rate))

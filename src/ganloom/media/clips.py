@@ -1,61 +1,79 @@
 """Clips (frames, channels, height, width) in −1..1 to files that play in a browser."""
 
-import io
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 import torch.nn.functional as F
+from PIL import Image
 from torch import Tensor
 
 from ganloom.errors import InputError
+from ganloom.media.gifs import write_gif
 from ganloom.media.marking import source_type
-from ganloom.media.pictures import opaque, to_pil
-from ganloom.media.resize import size_of
+from ganloom.media.pictures import opaque, read_picture, to_pil
+from ganloom.media.resize import resize, size_of
+from ganloom.media.video import BT_709, usual_matrix
 
 if TYPE_CHECKING:
     from av import VideoFrame, VideoStream
     from av.container import OutputContainer
 
 CLIP_SUFFIXES = (".mp4", ".gif")
-BT_601 = 6  # FFmpeg's number of the matrix with which it turns RGB into YUV
+SRGB_PRIMARIES, SRGB_CURVE, LIMITED_RANGE = 1, 13, 1  # FFmpeg's numbers
 
 
-def encode_clip(frames: Iterable[Tensor], suffix: str, fps: float) -> bytes:
-    file, later = io.BytesIO(), iter(frames)
-    if (first := next(later, None)) is None:
+def write_clip(
+    file: IO[bytes], frames: Iterable[Tensor | Image.Image], suffix: str, fps: float, edited: bool = False
+) -> None:
+    """Takes one frame at a time, so memory does not grow with the length. All get the size of the first."""
+    if not 0.001 <= fps < math.inf:
+        raise InputError(f"fps is {fps}, but must be a number of at least 0.001.")
+    rate, pictures = Fraction(fps).limit_denominator(1001), _alike(frames)
+    if (first := next(pictures, None)) is None:
         raise InputError("A clip needs at least one frame.")
     if suffix == ".gif":
-        rest = (to_pil(opaque(frame)) for frame in later)
-        to_pil(opaque(first)).save(
-            file, "GIF", save_all=True, append_images=rest, duration=1000 / fps, loop=0, comment=source_type()
-        )
-        return file.getvalue()
+        write_gif(file, map(to_pil, chain([first], pictures)), rate, source_type(edited))
+        return
 
     import av  # slow to import, and most commands write no clip
 
     with av.open(file, "w", format="mp4") as container:
-        container.metadata["comment"] = source_type()
-        stream = add_video_stream(container, size_of(first), Fraction(fps).limit_denominator(1001))
-        for frame in chain([first], later):
-            container.mux(stream.encode(to_video_frame(frame)))
+        container.metadata["comment"] = source_type(edited)
+        stream = add_video_stream(container, size_of(first), rate)
+        for picture in chain([first], pictures):
+            container.mux(stream.encode(to_video_frame(picture)))
         container.mux(stream.encode())
-    return file.getvalue()
+
+
+def _alike(frames: Iterable[Tensor | Image.Image]) -> Iterator[Tensor]:
+    size = None
+    for frame in frames:
+        picture = opaque(read_picture(frame), channels=3)
+        size = size or size_of(picture)
+        yield picture if size_of(picture) == size else resize(picture[None], size)[0]
 
 
 def add_video_stream(container: "OutputContainer", size: tuple[int, int], rate: Fraction) -> "VideoStream":
     """Browsers play H.264 with 4:2:0 chroma, which needs even sides."""
     stream = container.add_stream("libx264", rate=rate, options={"crf": "17"})
     stream.pix_fmt = "yuv420p"
-    stream.codec_context.colorspace = BT_601  # players would guess another for HD
     stream.height, stream.width = (side + side % 2 for side in size)
+    tags = stream.codec_context
+    tags.colorspace, tags.color_range = usual_matrix(stream.height, stream.width), LIMITED_RANGE
+    tags.color_primaries, tags.color_trc = SRGB_PRIMARIES, SRGB_CURVE
     return stream
 
 
 def to_video_frame(picture: Tensor) -> "VideoFrame":
+    """In the matrix that is usual for its size, so that it looks right even where the tag is lost."""
     import av
 
     height, width = size_of(picture)
     even = F.pad(opaque(picture, channels=3), (0, width % 2, 0, height % 2), mode="replicate")
-    return av.VideoFrame.from_image(to_pil(even))
+    matrix = "ITU709" if usual_matrix(*size_of(even)) == BT_709 else "ITU601"
+    return av.VideoFrame.from_image(to_pil(even)).reformat(
+        format="yuv420p", dst_colorspace=matrix, dst_color_range="MPEG"
+    )

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -25,6 +25,8 @@ from ganloom.media.containers import (
 if TYPE_CHECKING:
     from av import VideoFrame
     from av.container import InputContainer
+
+BT_709, UNTAGGED, BT_601 = 1, 2, 6  # FFmpeg's numbers of the matrices between RGB and YUV
 
 
 @dataclass(frozen=True)
@@ -152,13 +154,27 @@ def _reduced(size: tuple[int, int], enough: int) -> tuple[int, int]:
     return height, width
 
 
+def usual_matrix(height: int, width: int) -> int:
+    """What players take a video of this stored size to have, if it does not say: SD ends at 576 lines."""
+    return BT_709 if width >= 1280 or height > 576 else BT_601
+
+
+def _colour_options(frame: "VideoFrame") -> dict[str, Any]:
+    """Left to itself, FFmpeg takes every untagged frame for BT.601."""
+    matrix = usual_matrix(frame.height, frame.width) if frame.colorspace == UNTAGGED else frame.colorspace
+    if matrix != BT_709 or frame.format.is_rgb or frame.format.has_palette:
+        return {}
+    # RGB has no matrix, but older PyAV heeds the source's only if the two differ.
+    return {"src_colorspace": "ITU709", "dst_colorspace": "ITU601", "src_color_range": frame.color_range}
+
+
 def to_picture(frame: "VideoFrame", size: tuple[int, int]) -> Tensor:
     """Upright, and then of `size`."""
     turns = _quarter_turns(frame)
     height, width = size[::-1] if turns % 2 else size
     has_alpha = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
     pixels = frame.reformat(
-        width, height, "rgba" if has_alpha else "rgb24", interpolation="AREA"
+        width, height, "rgba" if has_alpha else "rgb24", interpolation="AREA", **_colour_options(frame)
     ).to_ndarray()
     pixels = pixels[::-1] if _is_mirrored(frame) else pixels
     return torch.from_numpy(np.rot90(pixels, turns).transpose(2, 0, 1).astype(np.float32)) / 127.5 - 1

@@ -43,7 +43,8 @@ class TensorBoard(Callback):
                 value = Summary.Value(tag=name, audio=audio)
             else:
                 # TensorBoard's video is a GIF in an image record; add_video would need moviepy to make it.
-                encoded = media.encode(content, ".gif") if content.ndim == 4 else file.read_bytes()
+                fps = run.recipe.model.fps or 10
+                encoded = media.encode(content, ".gif", fps) if content.ndim == 4 else file.read_bytes()
                 channels, height, width = content.shape[-3:]
                 image = Summary.Image(
                     height=height, width=width, colorspace=channels, encoded_image_string=encoded

@@ -79,7 +79,7 @@ class Result:
     """What a tool made."""
 
     content: Any = None
-    """A PIL image, or an iterator of them for a clip. It is None once it has been written to `files`."""
+    """A PIL image, or for a clip an iterator of them or of tensors. None once it is written to `files`."""
     files: list[Path] = field(default_factory=list)
     scores: dict[str, Any] = field(default_factory=dict)
     summary: str | None = None
@@ -91,7 +91,8 @@ class Result:
     edited: bool = False
     is_exact: bool = False
     """Whether it keeps pixels that a lossy format would change."""
-    fps: float = 10
+    fps: float | None = None
+    """Default: the model's, or else 10."""
     sidecars: dict[str, bytes] = field(default_factory=dict)
     """By suffix, the files that go beside it."""
 
@@ -123,7 +124,10 @@ class Tool:
 
     def run(self, model: Any, request: Request) -> Result:
         function = resolve_name(self.function) if isinstance(self.function, str) else self.function
-        return function(model, request, current_sink())
+        result = function(model, request, current_sink())
+        if result.fps is None:
+            result.fps = getattr(model, "fps", None) or 10
+        return result
 
     def __call__(self, model: Any, **options: Any) -> Result:
         return self.run(model, self.request.of(options, self.name))

@@ -25,7 +25,7 @@ def output_path(out: Path, tool: Tool) -> Path:
 
 
 def write_result(result: Result, path: Path) -> Result:
-    save(result.content, path, fps=result.fps, edited=result.edited)
+    save(result.content, path, fps=result.fps or 10, edited=result.edited)
     for suffix, content in result.sidecars.items():
         write_atomically(path.with_suffix(suffix), content)
     if result.is_exact and path.suffix.lower() != ".png":

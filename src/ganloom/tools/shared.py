@@ -1,6 +1,11 @@
 """`sample`, `evaluate` and `compare`, which work for any recipe."""
 
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
 
 from ganloom.errors import InputError
 from ganloom.files import numbered, require_new, write_atomically
@@ -17,14 +22,24 @@ def sample(model: Model, request: Sample, progress: ProgressSink) -> Result:
     count, seed = request.count or request.usual_count(), request.seed
     options = request.given(*Sample.model_fields)
     paths = sample_paths(request, count, is_clip=bool(model.fps))
-    samples = (
-        [contact_sheet(model.generate(count, seed, **options))]
-        if request.grid
-        else model.stream(count, seed, **options)
-    )
+    samples = _samples(model, count, seed, request.grid, options)
     for path, content in progress.track(zip(paths, samples, strict=True), len(paths), "sampling", "sample"):
         save(content, path, fps=model.fps or 10)
     return Result(files=paths, notes=request.notes())
+
+
+def _samples(
+    model: Model, count: int, seed: int, is_grid: bool, options: dict[str, Any]
+) -> Iterable[Tensor | Iterable[Tensor]]:
+    """Each file's content. A clip's frames are drawn while it is written."""
+    if model.fps:
+        clips = model.stream_frames(count, seed, **options)
+        if is_grid:
+            return [(contact_sheet(torch.stack(frames)) for frames in zip(*clips, strict=True))]
+        return clips
+    if is_grid:
+        return [contact_sheet(model.generate(count, seed, **options))]
+    return model.stream(count, seed, **options)
 
 
 def sample_paths(request: Sample, count: int, is_clip: bool, sheet: str = "grid") -> list[Path]:
