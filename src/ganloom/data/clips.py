@@ -1,4 +1,4 @@
-"""Videos and folders of frames, as windows of one size and one frame rate."""
+"""Videos, animated pictures and folders of frames, as windows of one size and one frame rate."""
 
 import hashlib
 import itertools
@@ -19,7 +19,9 @@ from ganloom.data.base import Data
 from ganloom.data.pictures import PictureSet, inspect_pictures, usual_size
 from ganloom.data.sources import Source
 from ganloom.errors import InputError, cause_of
+from ganloom.media.animations import AnimationFacts, animation_frames_at, inspect_animation, is_animation
 from ganloom.media.containers import UnreadableMedia
+from ganloom.media.picture_files import UnreadablePicture
 from ganloom.media.pictures import contact_sheet, cover, decode_picture, opaque, to_bytes
 from ganloom.media.video import VideoFacts, frames_at, inspect_video
 
@@ -46,7 +48,10 @@ class Video:
         # A quarter into each frame's time, which rounded time stamps do not disturb.
         times = [(frame + 0.25) / rate for frame in frames]
         with source.open(self.name) as file:
-            yield from frames_at(file, self.facts, times, enough)
+            if isinstance(self.facts, AnimationFacts):
+                yield from animation_frames_at(file, self.facts, times, enough)
+            else:
+                yield from frames_at(file, self.facts, times, enough)
 
 
 @dataclass(frozen=True)
@@ -196,18 +201,23 @@ def _usual_rate(videos: list[Video]) -> float:
 
 
 def _videos(source: Source, skipped: dict[str, str]) -> list[Video]:
+    """With the animated pictures, which only here are more than their first frames."""
     videos = []
-    for name in (name for name in source.names if source.medium(name) != "picture"):
+    for name in source.names:
         try:
             with source.open(name) as file:
-                videos.append(Video(name, inspect_video(file)))
-        except (OSError, UnreadableMedia) as error:
+                if source.medium(name) != "picture":
+                    videos.append(Video(name, inspect_video(file)))
+                elif is_animation(file):
+                    videos.append(Video(name, inspect_animation(file)))
+        except (OSError, UnreadableMedia, UnreadablePicture) as error:
             skipped[name] = cause_of(error)
     return videos
 
 
 def _frame_folders(source: Source, videos: list[Video], skipped: dict[str, str]) -> list[FrameFolder]:
-    names = sorted(source.names_of("picture"), key=_natural_order)
+    taken = {*skipped, *(video.name for video in videos)}
+    names = sorted((name for name in source.names_of("picture") if name not in taken), key=_natural_order)
     posters = {posixpath.splitext(video.name)[0] for video in videos}
     series = defaultdict(list)  # names that differ only in their last number
     for name, facts in inspect_pictures(source, names, skipped):
