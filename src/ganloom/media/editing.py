@@ -1,36 +1,35 @@
 """Rewriting a video frame by frame in constant memory, with its timing and sound."""
 
-import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from torch import Tensor
 
 from ganloom.errors import InputError, cause_of
 from ganloom.files import replacing, require_new
 from ganloom.media.clips import add_video_stream, to_video_frame
-from ganloom.media.containers import UnreadableMedia, open_container, packets
+from ganloom.media.containers import UnreadableMedia, open_container
 from ganloom.media.marking import source_type
 from ganloom.media.picture_files import is_still_picture
 from ganloom.media.pictures import opaque
+from ganloom.media.sound_tracks import Tracks, copied_tracks
 from ganloom.media.video import VideoFacts, decoded_frames, has_frames, inspect_video, to_picture
 
 if TYPE_CHECKING:
     from av.container import InputContainer, OutputContainer
 
 CONTAINERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska"}
-_COPIED_SOUND = ("aac", "mp3", "ac3", "alac")  # which every one of those holds; the rest becomes AAC
 _UNTAGGED = 2  # FFmpeg's number for an unspecified colour matrix
 
 
 class Rewriter:
-    """Take each of `frames`, and `write` its replacement."""
+    """Take each of `frames`, and `write` its replacement. `sound` adds the tracks, after the picture's."""
 
     def __init__(
-        self, video: "InputContainer", sound: "InputContainer", out: "OutputContainer", facts: VideoFacts
+        self, video: "InputContainer", out: "OutputContainer", facts: VideoFacts, sound: Callable[[], Tracks]
     ) -> None:
         self.video, self.out, self.size = video, out, facts.size
         self.length = round(facts.seconds * facts.rate)  # frames
@@ -44,11 +43,7 @@ class Rewriter:
         if theirs.colorspace == _UNTAGGED:  # so that players guess for both alike
             ours.colorspace = _UNTAGGED
         self.stamp: int | None = None
-        known = [old for old in sound.streams.audio if old.codec_context is not None]
-        if len(known) < len(sound.streams.audio):
-            warnings.warn("A sound track of an unknown kind is left out of the video.", stacklevel=1)
-        self.sound = self._sound_packets(sound, {old.index: self._sound_track(old) for old in known})
-        self.sound_seconds = float("-inf")
+        self.sound = sound()
 
     def frames(self) -> Iterator[tuple[Tensor, float]]:
         """Upright and in colour, each with its time in seconds."""
@@ -61,36 +56,11 @@ class Rewriter:
         frame = to_video_frame(picture)
         frame.pts, frame.time_base = self.stamp, self.tick
         self.out.mux(self.stream.encode(frame))
-        while self.sound_seconds < frame.time:  # in step, so that the muxer holds neither back
-            self.sound_seconds = next(self.sound, float("inf"))
+        self.sound.write_until(frame.time)
 
     def finish(self) -> None:
         self.out.mux(self.stream.encode())
-        for _ in self.sound:
-            pass
-
-    def _sound_track(self, old: Any) -> Any:
-        if old.codec_context.codec.canonical_name in _COPIED_SOUND:
-            return self.out.add_stream_from_template(old)
-        return self.out.add_stream("aac", 48_000, layout="mono" if old.channels == 1 else "stereo")
-
-    def _sound_packets(self, sound: "InputContainer", tracks: dict[int, Any]) -> Iterator[float]:
-        """Passes one packet on at a time, and gives its time."""
-        import av
-
-        with suppress(av.error.InvalidDataError):  # a damaged track is good up to there
-            for packet in packets(sound, *(sound.streams[index] for index in tracks)) if tracks else ():
-                track, seconds = (
-                    tracks[packet.stream.index],
-                    float((packet.dts or 0) * (packet.time_base or 0)),
-                )
-                if packet.stream.codec_context.codec.canonical_name not in _COPIED_SOUND:
-                    frames: list[Any] = [*packet.decode(), *[None] * (packet.size == 0)]
-                    self.out.mux([new for frame in frames for new in track.encode(frame)])
-                elif packet.dts is not None:
-                    packet.stream = track
-                    self.out.mux(packet)
-                yield seconds
+        self.sound.write_until()
 
 
 def is_video(path: Path) -> bool:
@@ -101,10 +71,18 @@ def is_video(path: Path) -> bool:
 
 
 @contextmanager
-def edited_video(source: Path, out: Path) -> Iterator[Rewriter]:
-    """`out` appears only if the block ends well. Its metadata marks it as changed by a model."""
+def new_video(out: Path) -> "Iterator[OutputContainer]":
+    """`out` appears only if the block ends well. Its metadata marks it as partly made by a model."""
     import av
 
+    with replacing(out) as written, av.open(written, "w", format=CONTAINERS[out.suffix.lower()]) as container:
+        container.metadata["comment"] = source_type(edited=True)
+        yield container
+
+
+@contextmanager
+def edited_video(source: Path, out: Path) -> Iterator[Rewriter]:
+    """A `new_video` with the timing and the sound of `source`."""
     if out.suffix.lower() not in CONTAINERS:
         raise InputError(f"Cannot write {out}: end its name with one of {', '.join(CONTAINERS)}.")
     require_new([out])
@@ -118,10 +96,8 @@ def edited_video(source: Path, out: Path) -> Iterator[Rewriter]:
         source.open("rb") as second,
         open_container(first, "video") as video,
         open_container(second, "video") as sound,
-        replacing(out) as written,
-        av.open(written, "w", format=CONTAINERS[out.suffix.lower()]) as container,
+        new_video(out) as container,
     ):
-        container.metadata["comment"] = source_type(edited=True)
-        rewriter = Rewriter(video, sound, container, facts)
+        rewriter = Rewriter(video, container, facts, lambda: copied_tracks(sound, container))
         yield rewriter
         rewriter.finish()
