@@ -67,7 +67,16 @@ AS_USED = {
         "precision": "float32",  # which would otherwise depend on the CPU
     },
     "mocogan-hd": {"trace.steps": 20, "trace.samples": 64, "optim.window": 2, "loss.penalty": 0},
-    "cmcgan": {"loss.energy": 20, "loss.match": 1, "pairs.by_class": True, "optim.muon_lr": 0.0002},
+    "cmcgan": {
+        "loss.energy": 20,
+        "loss.match": 1,
+        "pairs.by_class": True,
+        "optim.muon_lr": 0.0002,
+        "model.sound_encoder": "pooled",
+        "sound.pitch": 0.04,
+        "sound.tone_db": 5,
+        "sound.noise": 0.2,
+    },
 }
 CASES = [pytest.param((name, {}), id=name.rpartition(":")[2]) for name in DATA]
 CASES += [pytest.param(case, id=f"{case[0]}-as-used") for case in AS_USED.items()]

@@ -7,7 +7,7 @@ from PIL import Image
 import ganloom
 from ganloom import InputError
 from ganloom.data.held_out import choose_held_out
-from ganloom.data.pairs import read_pairs
+from ganloom.data.pairs import Split, read_pairs
 from tests.support import COLOURS, draw_pairs, tone, write_sound
 
 
@@ -107,9 +107,9 @@ def test_sub_urmp_lists_bring_their_own_split(folder, tmp_path):
                     lines.append(f"/data/Sub-URMP/{name} {label}\n")
             (root / f"{theirs}_{split}.txt").write_text("".join(lines))
     data = read(root)
-    data.held_out = choose_held_out(data, 0.1, None)
+    data.split = Split(choose_held_out(data, 0.1, None))
     assert (data.classes, data.skipped) == (["0", "1", "2"], {})
-    assert data.held_out == {f"validation/{colour}/{colour}01" for colour in COLOURS}
+    assert data.split.whole == {f"validation/{colour}/{colour}01" for colour in COLOURS}
     assert (len(data.part(held_out=False)), len(data.part(held_out=True))) == (6, 3)
 
 

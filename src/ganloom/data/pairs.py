@@ -25,6 +25,24 @@ from ganloom.media.video import VideoFacts, frames_at, inspect_video
 CHUNK_SECONDS, LONGEST_SECONDS = 0.5, 2.0  # by default: of a video's pieces, and of any sound
 
 
+@dataclass(frozen=True)
+class Split:
+    """What is kept from training."""
+
+    whole: set[str] = field(default_factory=set)
+    """Recordings."""
+    ends: dict[str, float] = field(default_factory=dict)
+    """For videos that are cut by time: the `start` of the first piece that is held out."""
+
+    def __bool__(self) -> bool:
+        return bool(self.whole or self.ends)
+
+    def holds(self, item: Item, margin: float = 0) -> bool:
+        """`margin` is in seconds before a held-out end."""
+        is_late = (item.start or 0) + margin >= self.ends.get(item.recording, math.inf)
+        return is_late or item.recording in self.whole
+
+
 @dataclass(kw_only=True)
 class PairSet(Data):
     """Pictures and sounds are bytes (channels, height, width); a sound is its spectrogram."""
@@ -36,7 +54,7 @@ class PairSet(Data):
     classes: list[str]
     videos: dict[str, VideoFacts]
     cache: dict[int, Tensor] | None
-    held_out: set[str] = field(default_factory=set)
+    split: Split = field(default_factory=Split)
 
     def picture(self, index: int) -> Tensor:
         if self.cache is not None and index in self.cache:
@@ -65,8 +83,10 @@ class Pairs:
 
     def __init__(self, data: PairSet, held_out: bool) -> None:
         self.data, layout = data, data.layout
+        # The piece before a held-out end is nearly the same as the first in it, so it is in neither part.
+        margin = 0 if held_out else 1.5 * data.spectrogram.samples / data.spectrogram.rate
         self.pictures, self.sounds = (
-            [n for n, item in enumerate(items) if (item.recording in data.held_out) == held_out]
+            [n for n, item in enumerate(items) if data.split.holds(item, margin) == held_out]
             for items in (layout.pictures, layout.sounds)
         )
         kinds = data.classes or sorted({layout.sounds[n].recording for n in self.sounds})

@@ -8,6 +8,7 @@ import torch
 import ganloom
 from ganloom.data.pairs import PairSet
 from ganloom.recipes.cmcgan.networks import Generator, Generators, PairCritic
+from ganloom.recipes.cmcgan.recipe import CMCGANRecipe
 from ganloom.recipes.cmcgan.settings import Networks
 from ganloom.storage.archive import Archive
 from ganloom.storage.folder import RunFolder
@@ -42,10 +43,12 @@ def test_the_published_parameter_counts():
         assert count(PairCritic(*shapes, options, embeds=False)) == 14_433_665
 
 
+@pytest.mark.parametrize("sound_encoder", ["strided", "pooled"])
 @pytest.mark.parametrize("norm", ["instance", "layer"])
-def test_no_encoder_is_blind(norm):
+def test_no_encoder_is_blind(norm, sound_encoder):
     torch.manual_seed(0)
-    for generator in Generators((3, 12, 20), (1, 16, 16), 4, Networks(width=4, norm=norm)).children():
+    options = Networks(width=4, norm=norm, sound_encoder=sound_encoder)
+    for generator in Generators((3, 12, 20), (1, 16, 16), 4, options).children():
         first = generator.encoder[0][0]
         inputs = torch.randn(2, *((3, 12, 20) if first.in_channels == 3 else (1, 16, 16)))
         outputs = generator(inputs, torch.ones(2, 4))
@@ -84,7 +87,8 @@ def test_training_never_reads_a_held_out_pair(train, monkeypatch):
     monkeypatch.setattr(
         PairSet, "picture", lambda data, n: seen.append(data.layout.pictures[n]) or picture(data, n)
     )
-    held_out = train(steps=16).spec.held_out
+    monkeypatch.setattr(CMCGANRecipe, "scores", lambda recipe: {})
+    held_out = train(steps=16, pairs={"in_model": True}).spec.held_out
     read = {item.recording for item in seen[20:]}  # the first are the report's and the model's examples
     assert (len(held_out), len(read), read & set(held_out)) == (3, 27, set())
 
@@ -94,6 +98,11 @@ def test_training_never_reads_a_held_out_pair(train, monkeypatch):
     [
         {"pairs.mirror": True},
         {"sound.jitter": 0},
+        {"sound.pitch": 0.1},
+        {"sound.speed": 0.3},
+        {"sound.tone_db": 5},
+        {"sound.noise": 0.5},
+        {"model.sound_encoder": "pooled"},
         {"sound.range_db": 40},
         {"sound.seconds": 0.4},
         {"sound.sample_rate": 4000},
@@ -127,7 +136,7 @@ def test_pitch_and_colour_are_learned_without_labels_unless_pairs_are_shuffled(t
     (table := folder / "pairs.csv").write_text("".join(rows))
     options = {"size": 16, "sound.bands": 16, "model.width": 8, "pairs.hold_out": 0.3, "steps": 400}
     model = ganloom.train("cmcgan", table, tmp_path / "run", preset="cpu", **options)
-    assert not model.spec.classes
+    assert "classes" not in ganloom.check("cmcgan", table)["summary"]
     shutil.move(table, tmp_path)  # the folders now give the true classes
     result = model.evaluate(folder)
     assert result["scored_on"] == "the recordings that training held out"

@@ -1,4 +1,4 @@
-"""Scores of a CMCGAN on pairs that it never saw. Sounds are judged from the WAV that a user would get."""
+"""Scores of a CMCGAN on pairs that it never saw. `evaluate` judges the WAVs that a user would get."""
 
 import io
 from pathlib import Path
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ganloom.data.held_out import choose_held_out
-from ganloom.data.pairs import Pairs, PairSet, read_pairs
+from ganloom.data.pairs import Pairs, PairSet, Split, read_pairs
 from ganloom.media.pictures import as_saved
 from ganloom.media.sounds import encode_sound, loudest_part
 from ganloom.metrics.classifier import NAME, accuracy, train_classifier
@@ -16,10 +16,12 @@ from ganloom.progress import ProgressSink
 from ganloom.randomness import generator_for
 from ganloom.recipes.cmcgan.model import CMCGAN
 from ganloom.recipes.cmcgan.networks import Generator
+from ganloom.recipes.cmcgan.splits import recalled
 from ganloom.recipes.cmcgan.tools import Evaluate
 from ganloom.tools.declaring import Result
 
 MOST_TAUGHT = 5000  # examples per classifier
+MOST_TESTED, MOST_NEIGHBOURS = 300, 1500  # examples, while training
 BATCH = 32
 
 Labelled = tuple[Tensor, Tensor]  # content in −1..1, and its kinds
@@ -28,15 +30,9 @@ Labelled = tuple[Tensor, Tensor]  # content in −1..1, and its kinds
 def evaluate(model: CMCGAN, request: Evaluate, progress: ProgressSink) -> Result:
     data, scored_on = _read(model, model.data_to_score(request.data))
     data.warn_of_skipped(request.strict)
-    tested, random = data.part(held_out=bool(data.held_out)), generator_for(request.seed, "evaluate")
+    tested, random = data.part(held_out=bool(data.split)), generator_for(request.seed, "evaluate")
     pictures, sounds = _some(tested, request.count)
-    nets, noise = model.generators, model.spec.networks.latent
-
-    @torch.no_grad()
-    def translated(generator: Generator, inputs: Labelled) -> Tensor:
-        parts = zip(*(values.split(BATCH) for values in inputs), strict=True)
-        draws = ((x, kinds, torch.randn(len(x), noise, generator=random)) for x, kinds in parts)
-        return torch.cat([as_saved(model.translate(generator, *draw)) for draw in draws])
+    nets = model.generators
 
     def heard(spectrograms: Tensor) -> Tensor:
         form = data.spectrogram
@@ -49,7 +45,7 @@ def evaluate(model: CMCGAN, request: Evaluate, progress: ProgressSink) -> Result
         ("sound", "picture", nets.to_picture, sounds, pictures, taught[0]),
         ("picture", "sound", nets.to_sound, pictures, sounds, taught[1]),
     ):
-        first, second = (translated(generator, inputs) for _ in range(2))
+        first, second = (_translated(model, generator, inputs, random) for _ in range(2))
         made = heard(first) if target == "sound" else first
         if data.classes:
             classifier = train_classifier(*lessons, len(data.classes), model.device)
@@ -60,6 +56,7 @@ def evaluate(model: CMCGAN, request: Evaluate, progress: ProgressSink) -> Result
             result[f"{source}_to_{target}_retrieval"] = float(
                 (nearest == torch.arange(len(made))).double().mean()
             )
+            result[f"{source}_to_{target}_rank"] = _rank(made, real[0])
         spread = _spread(*real, by_kind=bool(data.classes))
         result[f"{target}_diversity"] = _spread(first, inputs[1], bool(data.classes)) / spread
         result[f"{target}_noise_diversity"] = float((first - second).abs().mean()) / spread
@@ -76,6 +73,45 @@ def evaluate(model: CMCGAN, request: Evaluate, progress: ProgressSink) -> Result
     return Result(scores=result)
 
 
+class QuickScores:
+    """For a run's log. They need no classifier and no waves, so they take a moment."""
+
+    def __init__(self, data: PairSet) -> None:
+        self.pictures, self.sounds = _some(data.part(held_out=True), MOST_TESTED)
+        self.known = _some(data.part(held_out=False), MOST_NEIGHBOURS) if data.classes else None
+
+    def of(self, model: CMCGAN) -> dict[str, float]:
+        scores, nets, random = {}, model.generators, generator_for("scores")
+        for side, (name, generator, inputs, real) in enumerate(
+            (
+                ("sound_to_picture", nets.to_picture, self.sounds, self.pictures),
+                ("picture_to_sound", nets.to_sound, self.pictures, self.sounds),
+            )
+        ):
+            made = _translated(model, generator, inputs, random)
+            if self.known:
+                examples, kinds = self.known[side]
+                nearest = torch.cdist(made.flatten(1), examples.flatten(1)).argmin(1)
+                scores[f"{name}_neighbour"] = float((kinds[nearest] == inputs[1]).double().mean())
+            else:
+                scores[f"{name}_rank"] = _rank(made, real[0])
+        return scores
+
+
+@torch.no_grad()
+def _translated(model: CMCGAN, generator: Generator, inputs: Labelled, random: torch.Generator) -> Tensor:
+    parts, noise = zip(*(values.split(BATCH) for values in inputs), strict=True), model.spec.networks.latent
+    draws = ((x, kinds, torch.randn(len(x), noise, generator=random)) for x, kinds in parts)
+    return torch.cat([as_saved(model.translate(generator, *draw)).cpu() for draw in draws])
+
+
+def _rank(made: Tensor, partners: Tensor) -> float:
+    """How often a translation is nearer to its own partner than to another's. Guessing gives a half."""
+    distances = torch.cdist(made.flatten(1), partners.flatten(1))
+    wins = (distances - distances.diagonal()[:, None]).sign()  # a tie is 0, as the diagonal is
+    return 0.5 + float(wins.sum()) / (2 * max(len(made) * (len(made) - 1), 1))
+
+
 def _read(model: CMCGAN, path: Path) -> tuple[PairSet, str]:
     spec, form = model.spec, model.spec.spectrogram
     sound: dict[str, Any] = form.model_dump(exclude={"samples"}) | {"seconds": form.samples / form.rate}
@@ -85,13 +121,12 @@ def _read(model: CMCGAN, path: Path) -> tuple[PairSet, str]:
     )
     if model.label_count:
         model.require_classes(data.classes, path)
-    data.held_out = set(spec.held_out)
+    data.split = recalled(spec, data) or Split()
     unseen = data.part(held_out=True)
-    recordings = {item.recording for item in (*data.layout.pictures, *data.layout.sounds)}
-    if recordings >= data.held_out and unseen.pictures and unseen.sounds:
-        return data, "the recordings that training held out"
-    data.held_out = choose_held_out(data, 0.2, None)
-    return data, f"{'a part' if data.held_out else 'all'} of the data, which training may have seen"
+    if unseen.pictures and unseen.sounds:
+        return data, f"the {'ends of videos' if data.split.ends else 'recordings'} that training held out"
+    data.split = Split(choose_held_out(data, 0.2, None))
+    return data, f"{'a part' if data.split else 'all'} of the data, which training may have seen"
 
 
 def _some(pairs: Pairs, most: int) -> tuple[Labelled, Labelled]:

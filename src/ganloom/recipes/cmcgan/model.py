@@ -1,7 +1,7 @@
 """A trained CMCGAN: translation in both directions, and the four paths."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +23,10 @@ from ganloom.recipes.cmcgan import tools
 from ganloom.recipes.cmcgan.networks import Generator, Generators, Shape
 from ganloom.recipes.cmcgan.settings import Networks, PairOptions
 
-EXAMPLES = 10  # real pairs that a model keeps, as inputs for `sample` and the previews
+EXAMPLES = 10  # pairs in a preview, and in a model file that keeps real ones
 PAUSE_SECONDS = 0.3  # between the sounds of a preview
+
+Examples = tuple[Tensor, Tensor, Tensor]  # pictures and spectrograms in −1..1, and their kinds
 
 
 class Spec(Section):
@@ -33,7 +35,9 @@ class Spec(Section):
     networks: Networks
     classes: list[str] = []  # noqa: RUF012 (pydantic copies defaults)
     held_out: list[str] = []  # noqa: RUF012
-    """The recordings that training never saw."""
+    """The recordings that training never saw: their names with `pairs.in_model`, and otherwise digests."""
+    held_out_ends: dict[str, float] = {}  # noqa: RUF012
+    """Likewise the videos of which it never saw the end, with the second at which that begins."""
     pairs: PairOptions = PairOptions()
     is_reference: bool = False
     """From the reference trainer, whose encoders are blind and whose noise and outputs have other scales."""
@@ -66,9 +70,10 @@ class CMCGAN(Model):
         self.generators = Generators(
             spec.picture, self.sound_shape, self.label_count + spec.networks.latent, spec.networks
         )
-        self.register_buffer("example_pictures", torch.zeros(EXAMPLES, *spec.picture))
-        self.register_buffer("example_sounds", torch.zeros(EXAMPLES, *self.sound_shape))
-        self.register_buffer("example_kinds", torch.arange(EXAMPLES))
+        if spec.pairs.in_model:
+            self.register_buffer("example_pictures", torch.zeros(EXAMPLES, *spec.picture))
+            self.register_buffer("example_sounds", torch.zeros(EXAMPLES, *self.sound_shape))
+            self.register_buffer("example_kinds", torch.arange(EXAMPLES))
 
     def condition(self, kinds: Tensor, noise: Tensor) -> Tensor:
         """[y, z], or z alone for a model without labels."""
@@ -125,12 +130,19 @@ class CMCGAN(Model):
         self, generator: Generator, source: Tensor, count: int, label: str | None, seed: int
     ) -> Iterator[Tensor]:
         require_range("variations", count, 1)
-        kind, content = self._kind(label), zlib.crc32(to_bytes(source).numpy().tobytes())
+        content = zlib.crc32(to_bytes(source).numpy().tobytes())
+        for index in range(count):
+            yield self.translator(generator, label, generator_for(seed, content, index))(source)
+
+    def translator(
+        self, generator: Generator, label: str | None, random: torch.Generator
+    ) -> Callable[[Tensor], Tensor]:
+        """Translates one input at a time, always with the same z."""
+        kind, noise = self._kind(label), torch.randn(1, self.spec.networks.latent, generator=random)
         if kind is None and self.label_count:
             raise InputError(f"This model needs --label, one of: {', '.join(self.spec.classes[:30])}.")
-        for index in range(count):
-            noise = torch.randn(1, self.spec.networks.latent, generator=generator_for(seed, content, index))
-            yield self.translate(generator, source[None], torch.tensor([kind or 0]), noise)[0].cpu()
+        kinds = torch.tensor([kind or 0])
+        return torch.no_grad()(lambda source: self.translate(generator, source[None], kinds, noise)[0].cpu())
 
     def inputs_for_export(self, count: int) -> dict[str, Tensor]:
         inputs = {
@@ -159,13 +171,30 @@ class CMCGAN(Model):
     def _kind(self, label: str | None) -> int | None:
         return None if label is None else class_number(label, self.spec.classes[: self.label_count])
 
+    def _invented(self, count: int, random: torch.Generator, kind: int | None = None) -> Examples:
+        """Pairs of the model's own making: a random code, translated to and fro until the two agree."""
+        nets, options = self.generators, self.spec.networks
+        kinds = torch.randint(max(self.label_count, 1), (count,), generator=random)
+        kinds = kinds if kind is None else torch.full_like(kinds, kind)
+        code, noise = (
+            torch.randn(count, n, generator=random).to(self.device) for n in (options.code, options.latent)
+        )
+        v = nets.to_picture.decode(F.leaky_relu(code, 0.2), self.condition(kinds.to(self.device), noise))
+        for _ in range(2):
+            a = self.translate(nets.to_sound, v, kinds, noise)
+            v = self.translate(nets.to_picture, a, kinds, noise)
+        return v, a, kinds
+
     def draw(self, random: torch.Generator, *, label: str | None = None) -> Tensor:
         """The four paths of one example, a row each: input, middle, result."""
-        index, nets = torch.randint(EXAMPLES, (1,), generator=random), self.generators
+        nets, shape, kind = self.generators, self.spec.picture, self._kind(label)
+        if self.spec.pairs.in_model:
+            index = torch.randint(EXAMPLES, (1,), generator=random)
+            v, a = self.example_pictures[index], self.example_sounds[index]
+            kinds = self.example_kinds[index] if kind is None else torch.tensor([kind])
+        else:
+            v, a, kinds = self._invented(1, random, kind)
         noise = torch.randn(1, self.spec.networks.latent, generator=random)
-        v, a, shape = self.example_pictures[index], self.example_sounds[index], self.spec.picture
-
-        kinds = self.example_kinds[index] if label is None else torch.tensor([self._kind(label)])
 
         def through(generator: Generator, inputs: Tensor) -> Tensor:
             return self.translate(generator, inputs, kinds, noise)
@@ -180,23 +209,21 @@ class CMCGAN(Model):
         )
         return contact_sheet(torch.cat([cell for row in rows for cell in row]), columns=3)
 
-    def preview(self) -> dict[str, Tensor]:
+    def preview(self, examples: Examples | None = None) -> dict[str, Tensor]:
         """A column per example: its sound and three pictures from that, its picture and a sound from that.
 
         The last row can be heard, as can the sounds made from the second.
         """
-        nets, shape, kinds = self.generators, self.spec.picture, self.example_kinds
-        noise = torch.randn(3, EXAMPLES, self.spec.networks.latent, generator=generator_for("preview"))
-        pictures = [self.translate(nets.to_picture, self.example_sounds, kinds, z) for z in noise]
-        sounds, back = (
-            self.translate(nets.to_sound, v, kinds, noise[0]) for v in (self.example_pictures, pictures[0])
+        if examples is None and self.spec.pairs.in_model:
+            examples = self.example_pictures, self.example_sounds, self.example_kinds
+        v, a, kinds = (
+            x.to(self.device) for x in examples or self._invented(EXAMPLES, generator_for("pairs"))
         )
-        rows = [
-            as_picture(self.example_sounds, shape),
-            *pictures,
-            self.example_pictures,
-            as_picture(sounds, shape),
-        ]
+        nets, shape = self.generators, self.spec.picture
+        noise = torch.randn(3, EXAMPLES, self.spec.networks.latent, generator=generator_for("preview"))
+        pictures = [self.translate(nets.to_picture, a, kinds, z) for z in noise]
+        sounds, back = (self.translate(nets.to_sound, x, kinds, noise[0]) for x in (v, pictures[0]))
+        rows = [as_picture(a, shape), *pictures, v, as_picture(sounds, shape)]
         return {
             "samples": contact_sheet(torch.cat(rows), EXAMPLES),
             "picture-to-sound": self._in_a_row(sounds),

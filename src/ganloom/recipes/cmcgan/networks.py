@@ -42,7 +42,7 @@ class _FromCell(nn.ConvTranspose2d):
 
 
 def _layer(
-    convolution: type[nn.Module], inputs: int, outputs: int, norm: str | None, *form: int
+    convolution: type[nn.Module], inputs: int, outputs: int, norm: str | None, *form: int | tuple[int, int]
 ) -> nn.Sequential:
     """A convolution that halves or doubles, unless `form` gives its kernel. Instance norm cancels a bias."""
     layer = nn.Sequential(convolution(inputs, outputs, *(form or (4, 2, 1)), bias=norm != "instance"))
@@ -56,17 +56,44 @@ def _tower(widths: list[int], norm: str) -> nn.Sequential:
     return nn.Sequential(*(layer.append(nn.LeakyReLU(0.2)) for layer in layers))
 
 
+def _strided_encoder(source: Shape, options: Networks) -> nn.Sequential:
+    neck = 4 * options.width
+    encoder = _tower([source[0], *_tower_widths(source, options.width), neck], options.norm)
+    return encoder.append(_layer(_ToCell, neck, options.code, _cell_norm(options)).append(nn.LeakyReLU(0.2)))
+
+
+def _cell_norm(options: Networks) -> str | None:
+    """On a single cell an instance norm would give zero, and blind the encoder. A layer norm keeps the code
+    from growing until it drowns the noise."""
+    return None if options.norm == "instance" else options.norm
+
+
+def _pooled_encoder(source: Shape, options: Networks) -> nn.Sequential:
+    """Keeps the strongest response over time, so a sound has one code wherever it lies in its window."""
+    widths, neck = [source[0], *_tower_widths(source, options.width)], 8 * options.width
+    layers = [
+        _layer(nn.Conv2d, *pair, options.norm, 3, 1, 1).insert(1, nn.MaxPool2d(2))
+        for pair in pairwise(widths)
+    ]
+    # From 4×4 to one cell: over all the bands, and then the best of the moments.
+    layers.append(
+        _layer(nn.Conv2d, widths[-1], neck, _cell_norm(options), (4, 3), 1, (0, 1)).insert(
+            1, nn.MaxPool2d((1, 4))
+        )
+    )
+    layers.append(_layer(nn.Conv2d, neck, options.code, _cell_norm(options), 1))
+    return nn.Sequential(*(layer.append(nn.LeakyReLU(0.2)) for layer in layers))
+
+
 class Generator(nn.Module):
     """decoder([encoder(input), condition]), where the condition is the label y, if any, and the noise z."""
 
-    def __init__(self, source: Shape, target: Shape, condition: int, options: Networks) -> None:
+    def __init__(
+        self, source: Shape, target: Shape, condition: int, options: Networks, pools: bool = False
+    ) -> None:
         super().__init__()
         self.target, neck = target, 4 * options.width
-        self.encoder = _tower([source[0], *_tower_widths(source, options.width), neck], options.norm)
-        # On this single cell an instance norm would give zero, and blind the encoder. A layer norm keeps
-        # the code from growing until it drowns the noise.
-        last_norm = None if options.norm == "instance" else options.norm
-        self.encoder.append(_layer(_ToCell, neck, options.code, last_norm).append(nn.LeakyReLU(0.2)))
+        self.encoder = (_pooled_encoder if pools else _strided_encoder)(source, options)
         widths = [options.code + condition, neck + condition, *reversed(_tower_widths(target, options.width))]
         self.decoder = nn.Sequential(
             _layer(_FromCell, widths[0], widths[1], options.norm).append(nn.ReLU()),
@@ -94,7 +121,7 @@ class Generators(nn.Module):
     def __init__(self, picture: Shape, sound: Shape, condition: int, options: Networks) -> None:
         super().__init__()
         self.to_sound = Generator(picture, sound, condition, options)
-        self.to_picture = Generator(sound, picture, condition, options)
+        self.to_picture = Generator(sound, picture, condition, options, options.sound_encoder == "pooled")
         self.within_sound = Generator(sound, sound, condition, options)
         self.within_picture = Generator(picture, picture, condition, options)
 

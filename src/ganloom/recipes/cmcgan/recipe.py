@@ -4,6 +4,7 @@ import copy
 import math
 import zlib
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 from torch.utils.data import default_collate
 
+from ganloom.augment.sounds import coloured, noisy, warped
 from ganloom.data.held_out import choose_held_out
-from ganloom.data.pairs import PairSet, read_pairs
+from ganloom.data.pairs import PairSet, Split, read_pairs
 from ganloom.engine.health import Advice, Diagnostics, variety
 from ganloom.engine.recipe import Batch, Phase, Recipe, Stage
 from ganloom.engine.schedules import named_schedule
@@ -24,10 +26,12 @@ from ganloom.media.pictures import contact_sheet
 from ganloom.model import Model
 from ganloom.optim.ema import EMA
 from ganloom.optim.muon import adam_or_muon
+from ganloom.recipes.cmcgan.evaluation import QuickScores
 from ganloom.recipes.cmcgan.importing import import_cmcgan
-from ganloom.recipes.cmcgan.model import CMCGAN, EXAMPLES, Spec, as_picture
+from ganloom.recipes.cmcgan.model import CMCGAN, EXAMPLES, Examples, Spec, as_picture
 from ganloom.recipes.cmcgan.networks import PairCritic
 from ganloom.recipes.cmcgan.settings import CMCGANSettings, Losses
+from ganloom.recipes.cmcgan.splits import ends_of_videos, recalled, recorded
 from ganloom.weights import load_strict, strip_prefix
 
 TEMPERATURE = 0.15
@@ -53,7 +57,7 @@ class CMCGANRecipe(Recipe):
         data = read_pairs(
             path,
             settings.size or 32,
-            **settings.sound.model_dump(exclude={"jitter", "sample_rate"}),
+            **settings.sound.model_dump(include={"bands", "seconds", "range_db"}),
             rate=settings.sound.sample_rate,
             aspect=pairs.aspect,
             channels=pairs.channels,
@@ -68,30 +72,38 @@ class CMCGANRecipe(Recipe):
             data.warnings.append(
                 "These pairs are fixed, so --loss.energy has no effect without --pairs.by-class."
             )
-        data.held_out = choose_held_out(data, pairs.hold_out, pairs.hold_out_pattern)
-        split = [item.recording in data.held_out for item in (*data.layout.pictures, *data.layout.sounds)]
+        data.split = Split(choose_held_out(data, pairs.hold_out, pairs.hold_out_pattern))
+        if pairs.hold_out_ends and not data.split:
+            data.split = ends_of_videos(data, pairs.hold_out)
+        split = list(map(data.split.holds, (*data.layout.pictures, *data.layout.sounds)))
         data.fingerprint += f"-{zlib.crc32(bytes(split)):08x}"  # renamed files would be split anew
-        if data.held_out:
+        if data.split:
             data.summary += f"; {len(data.part(held_out=True)):,} sounds are held out"
+            data.summary += ", from the videos' ends" if data.split.ends else ""
         elif pairs.hold_out:
-            data.warnings.append("There are too few recordings to hold any out, so training uses them all.")
+            data.warnings.append(
+                "There are too few recordings to hold any out, so training uses them all, and is not scored."
+            )
         pictures, sounds, _ = _examples(data)
         data.preview = contact_sheet(torch.cat([pictures, as_picture(sounds, data.shape)]), EXAMPLES)
         return data
 
     def __init__(self, settings: CMCGANSettings, data: PairSet) -> None:
         super().__init__(settings, data)
+        pairs = settings.pairs
         self.model = CMCGAN(
             Spec(
                 picture=data.shape,
                 spectrogram=data.spectrogram,
                 networks=settings.model,
-                classes=data.classes,
-                held_out=sorted(data.held_out),
-                pairs=settings.pairs,
+                classes=data.classes if pairs.in_model or settings.model.labels else [],  # for --label
+                pairs=pairs if pairs.in_model else pairs.model_copy(update={"hold_out_pattern": None}),
+                **recorded(data, by_name=pairs.in_model),
             )
         )
-        self.model.example_pictures, self.model.example_sounds, self.model.example_kinds = _examples(data)
+        self.shown = _examples(data)  # no buffers, so that checkpoints do not hold them either
+        if pairs.in_model:
+            self.model.example_pictures, self.model.example_sounds, self.model.example_kinds = self.shown
         self.training_pairs = data.part(held_out=False)
         self.generators = copy.deepcopy(self.model.generators)
         self.critic = PairCritic(data.shape, self.model.sound_shape, settings.model, settings.loss.match > 0)
@@ -104,7 +116,7 @@ class CMCGANRecipe(Recipe):
         weights, nets = self.settings.loss, self.generators
         v, a = self._real(batch, "picture", "sound")
         condition = self.model.condition(batch.examples["kind"], batch.randn(self.settings.model.latent))
-        a_hat, v_hat = nets.to_sound(v, condition), nets.to_picture(a, condition)
+        a_hat, v_hat = nets.to_sound(v, condition), nets.to_picture(self._varied(batch, a), condition)
         for name, value in (("v", v), ("a", a), ("v_hat", v_hat), ("a_hat", a_hat)):
             batch.stash(name, value)
 
@@ -164,6 +176,15 @@ class CMCGANRecipe(Recipe):
         sources = (torch.arange(steps, device=a.device) + shifts).clamp(0, steps - 1)
         return v, a.gather(3, sources.expand_as(a))
 
+    def _varied(self, batch: Batch, a: Tensor) -> Tensor:
+        """Only for an input. Targets stay clean, or generated sounds would learn the hiss."""
+        sound = self.settings.sound
+        if sound.pitch or sound.speed:
+            a = warped(a, batch, sound.pitch, sound.speed)
+        if sound.tone_db:
+            a = coloured(a, batch, sound.tone_db, sound.range_db)
+        return noisy(a, batch, sound.noise, sound.range_db) if sound.noise else a
+
     def phases(self, stage: int) -> list[Phase]:
         schedule = named_schedule(self.settings.optim.schedule)
         ema = EMA(self.model.generators, self.generators, self.settings.optim.ema)
@@ -174,11 +195,21 @@ class CMCGANRecipe(Recipe):
             Phase("critic", self._optimizer(self.critic), self.critic_loss, schedule=schedule),
         ]
 
+    def preview(self) -> dict[str, Tensor]:
+        return self.model.preview(self.shown)
+
+    def scores(self) -> dict[str, float]:
+        return self._quick_scores.of(self.model) if self.data.split else {}
+
+    @cached_property
+    def _quick_scores(self) -> QuickScores:
+        return QuickScores(self.data)
+
     def diagnostics(self, stage: int) -> Diagnostics:
         """With the noise and the label held still, results should vary with their inputs as real ones do."""
         model, nets = self.model, self.model.generators
-        v, a, kinds = model.example_pictures, model.example_sounds, torch.zeros_like(model.example_kinds)
-        noise = torch.zeros(len(v), self.settings.model.latent)
+        v, a = (content.to(model.device) for content in self.shown[:2])
+        kinds, noise = torch.zeros(len(v), dtype=torch.long), torch.zeros(len(v), self.settings.model.latent)
         shares = (
             variety(model.translate(net, inputs, kinds, noise), real)
             for net, inputs, real in ((nets.to_picture, a, v), (nets.to_sound, v, a))
@@ -202,7 +233,8 @@ class CMCGANRecipe(Recipe):
         (channels, height, width), form = model.spec.picture, model.spec.spectrogram
         return {
             "size": max(height, width),
-            "pairs": {"aspect": width / height, "channels": channels, "hold_out": model.spec.pairs.hold_out},
+            "pairs": {"aspect": width / height, "channels": channels}
+            | model.spec.pairs.model_dump(include={"hold_out", "hold_out_ends"}),
             "sound": form.model_dump(exclude={"samples", "rate"})
             | {"sample_rate": form.rate, "seconds": form.samples / form.rate},
             "model": model.spec.networks.model_dump(),
@@ -212,8 +244,10 @@ class CMCGANRecipe(Recipe):
         assert isinstance(model, CMCGAN)
         if model.label_count:
             model.require_classes(self.data.classes, self.data.layout.source.path)
-        recordings = {item.recording for item in (*self.data.layout.pictures, *self.data.layout.sounds)}
-        if recordings >= set(model.spec.held_out) > set() and self.data.held_out - set(model.spec.held_out):
+        layout, unseen = self.data.layout, recalled(model.spec, self.data)
+        if unseen and not all(
+            map(unseen.holds, filter(self.data.split.holds, layout.pictures + layout.sounds))
+        ):
             raise InputError(
                 "it trained on recordings that this run would hold out. Use its --pairs.hold-out options"
             )
@@ -229,8 +263,8 @@ class CMCGANRecipe(Recipe):
             load_strict(self.critic, self.critic.embedders.state_dict(prefix="embedders.") | theirs)
 
 
-def _examples(data: PairSet) -> tuple[Tensor, Tensor, Tensor]:
-    """Pairs in −1..1, and their kinds, from all over the held-out part or else the training part."""
+def _examples(data: PairSet) -> Examples:
+    """From all over the held-out part or else the training part."""
     pairs = data.part(held_out=True)
     pairs = pairs if len(pairs) else data.part(held_out=False)
     v, a, kinds = default_collate([pairs.matched(len(pairs) * n // EXAMPLES) for n in range(EXAMPLES)])

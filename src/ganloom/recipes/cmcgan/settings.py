@@ -19,7 +19,7 @@ from ganloom.config.options import (
     MuonRate,
     Schedule,
 )
-from ganloom.config.settings import Memory, Section, Settings
+from ganloom.config.settings import Memory, Section, Settings, Share
 
 
 class PairOptions(Section):
@@ -29,6 +29,10 @@ class PairOptions(Section):
     """The share of each class's recordings to keep from training, for `evaluate`."""
     hold_out_pattern: str | None = None
     """Keep the files that match this from training instead, such as '*_lucas_*' for one speaker."""
+    hold_out_ends: bool = False
+    """Where videos are too few to hold out whole ones, keep that share at the end of each from training."""
+    in_model: bool = True
+    """Put ten real pairs, and the names of classes and held-out files, into the model file."""
     aspect: Aspect = None
     channels: Annotated[Literal[1, 3], BeforeValidator(int)] | None = None
     """1 is grey, 3 colour. Default: what the set has."""
@@ -47,6 +51,14 @@ class Sound(Section):
     """Decibels from silence to full scale."""
     jitter: Annotated[float, Field(ge=0, le=0.5)] = 0.1
     """Shift sounds in time by up to this share of their length while training."""
+    pitch: Annotated[float, Field(ge=0, le=0.5)] = 0
+    """Move the sounds that pictures are made from up or down by up to this share of the bands."""
+    speed: Annotated[float, Field(ge=0, le=2)] = 0
+    """Make them faster or slower by up to this share."""
+    tone_db: Annotated[float, Field(ge=0, le=40)] = 0
+    """Raise and lower their bands by about this many decibels, as another microphone would."""
+    noise: Share = 0
+    """Add hiss to half of them, up to this share of the way from silence to full scale."""
 
 
 class Networks(Section):
@@ -58,6 +70,8 @@ class Networks(Section):
     """The length of z."""
     norm: Literal["instance", "layer"] = "layer"
     """Normalise each map by itself, as published, or a layer's maps together."""
+    sound_encoder: Literal["strided", "pooled"] = "strided"
+    """For pictures from sounds: the published one, or one that hears a sound wherever it lies in time."""
     labels: bool = False
     """Give the generators the class. They then need it for every translation, and may ignore their input."""
 
@@ -85,31 +99,45 @@ class Optimisation(Section):
     ema: Averaging = 0.99
 
 
+# The sections' defaults are what a stored run that lacks these options did.
+_PAIRS = {"hold_out_ends": True, "in_model": False}
+_VOICES = {"pitch": 0.04, "speed": 0.3, "tone_db": 5, "noise": 0.2}
+
+
 class CMCGANSettings(Settings):
     smallest_size = 9
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": {
             "size": 16,
             "train": {"batch": 4, "microbatch": 2},
+            "pairs": _PAIRS,
             "sound.bands": 16,
             "model": {"width": 4, "code": 8, "latent": 8},
             "loss": {"match": 0, "energy": 0},
             "optim": {"examples": 160, "lr": 0.0002},
             "log.every": 1,
         },
-        "cpu": {"size": 32, "train.batch": 32, "optim.muon_lr": 0.001},
+        "cpu": {
+            "size": 32,
+            "train.batch": 32,
+            "pairs": _PAIRS,
+            "sound": _VOICES,
+            "model.sound_encoder": "pooled",
+            "optim.muon_lr": 0.001,
+        },
         "gpu": {
             "size": 64,
             "train.batch": 64,
-            "sound.bands": 64,
-            "model": {"width": 64, "code": 64, "latent": 100},
+            "pairs": _PAIRS,
+            "sound": _VOICES | {"bands": 64},
+            "model": {"width": 64, "code": 64, "latent": 100, "sound_encoder": "pooled"},
             "optim": {"examples": 2_000_000, "lr": 0.0004, "muon_lr": 0.0004, "ema": 0.998},
         },
         "paper": {
             "size": 128,
             "epochs": 200,
             "train.batch": 64,
-            "pairs": {"aspect": 1, "mirror": True},
+            "pairs": _PAIRS | {"aspect": 1, "mirror": True},
             "sound": {"bands": 128, "range_db": 80, "jitter": 0},
             "model": {"width": 64, "code": 64, "latent": 100, "norm": "instance"},
             "loss": {"cycle": 2, "paired": 2, "match": 0, "energy": 0},
@@ -131,5 +159,6 @@ class CMCGANSettings(Settings):
 
     def idle_options(self) -> dict[str, str]:
         idle = {"optim.weight_decay": "with --optim.muon-lr 0"} if self.optim.muon_lr else {}
-        idle["log.score_every"] = "for other recipes; `ganloom evaluate` scores this one"
+        if not (self.pairs.hold_out or self.pairs.hold_out_pattern):
+            idle["log.score_every"] = idle["pairs.hold_out_ends"] = "with --pairs.hold-out above 0"
         return idle | self.idle_length("optim.examples")

@@ -1,13 +1,13 @@
 """`ganloom cmcgan ...`, and what `sample` and `evaluate` take for a CMCGAN."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from ganloom.tools import declaring
 from ganloom.tools.declaring import Flag, Request, Tool
-from ganloom.tools.fields import Count, Label, Out, PictureFormat, Seed, Strict, Variations
+from ganloom.tools.fields import Count, FrameRate, Label, Out, Seed, Strict, Variations
 
 
 class Sample(declaring.Sample):
@@ -29,20 +29,22 @@ class Translate(Request):
 
 
 class ToImage(Translate):
-    """Write a picture for each sound."""
+    """Write a picture for each sound, or a video with that sound."""
 
     inputs: Annotated[Path, Flag("SOUNDS", positional=True)]
     """A file or a folder."""
-    format: PictureFormat = None
+    format: Literal["png", "jpg", "webp", "mp4"] | None = None
+    """Default: png, of a sound's loudest part. mp4 follows the whole sound."""
+    fps: FrameRate = 10
 
 
 class ToSound(Translate):
-    """Write a WAV for each picture."""
+    """Write a WAV for each picture, and give each video a sound track."""
 
     inputs: Annotated[Path, Flag("IMAGES", positional=True)]
-    """A file or a folder."""
+    """A picture, a video or a folder."""
     spectrogram: bool = False
-    """Also write each sound's spectrogram."""
+    """Also write the spectrogram of each picture's sound."""
 
 
 TO_IMAGE = Tool(ToImage, f"{__package__}.applications:to_image")
