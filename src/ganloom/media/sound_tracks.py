@@ -37,8 +37,13 @@ def copied_tracks(source: "InputContainer", out: "OutputContainer") -> Tracks:
     return Tracks(_copying(source, out, {old.index: _track_like(old, out) for old in known}))
 
 
+def _is_copied(old: Any) -> bool:
+    codec = old.codec_context.codec.canonical_name
+    return codec in _COPIED and (codec != "mp3" or old.rate >= 16_000)  # MP4 refuses MP3 at lower rates
+
+
 def _track_like(old: Any, out: "OutputContainer") -> Any:
-    if old.codec_context.codec.canonical_name in _COPIED:
+    if _is_copied(old):
         return out.add_stream_from_template(old)
     return out.add_stream("aac", _AAC_RATE, layout="mono" if old.channels == 1 else "stereo")
 
@@ -49,7 +54,7 @@ def _copying(source: "InputContainer", out: "OutputContainer", tracks: dict[int,
     with suppress(av.error.InvalidDataError):  # a damaged track is good up to there
         for packet in packets(source, *(source.streams[index] for index in tracks)) if tracks else ():
             track, seconds = tracks[packet.stream.index], float((packet.dts or 0) * (packet.time_base or 0))
-            if packet.stream.codec_context.codec.canonical_name not in _COPIED:
+            if not _is_copied(packet.stream):
                 frames: list[Any] = [*packet.decode(), *[None] * (packet.size == 0)]
                 out.mux([new for frame in frames for new in track.encode(frame)])
             elif packet.dts is not None:

@@ -8,6 +8,7 @@ from PIL import Image
 import ganloom
 from ganloom.media.marking import source_type
 from ganloom.media.sounds import decode_sound
+from ganloom.media.spectrograms import Spectrogram
 from ganloom.media.video import frames_at, inspect_video
 from ganloom.media.windows import joined, windows_of
 from ganloom.progress import current_sink
@@ -43,6 +44,18 @@ def test_joined_windows_neither_click_nor_change_the_level():
     assert wave[700:].unfold(0, 100, 700)[:-1].square().mean() == pytest.approx(0.5, rel=0.2)
 
 
+def test_the_clicks_that_a_model_learns_from_cut_pieces_are_not_played(pair_run, tmp_path):
+    form = Spectrogram(rate=8000, samples=4000, bands=32, range_db=70)
+    spec = ganloom.load(pair_run).spec.model_copy(update={"spectrogram": form})
+    piece, video = form.of(tone(310, 1)[6:4006]), write_video(tmp_path / "a.mp4", FRAMES, 10)
+    films.give_sound(spec, lambda _: piece, video, tmp_path / "b.wav", current_sink())
+
+    def loudest_treble(wave):
+        return torch.stft(wave, 256, window=torch.hann_window(256), return_complex=True)[40:].abs().max()
+
+    assert loudest_treble(wave_of(tmp_path / "b.wav")) < loudest_treble(form.to_wave(piece)) / 10
+
+
 @pytest.mark.parametrize("step", [3, 25])
 def test_windows_lie_around_their_centres(step):
     wave, centres = torch.arange(1.0, 61), range(0, 80, step)
@@ -69,7 +82,9 @@ def test_the_sound_follows_the_picture(pair_run, tmp_path, name, codec, out):
         assert [bool(frame.mean() > 0) for frame in frames_of(tmp_path / out, [0.9, 1.1])] == [False, True]
 
 
-@pytest.mark.parametrize(("name", "codec"), [("a.wav", "pcm_s16le"), ("a.m4a", "aac")])
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.wav", "pcm_s16le"), ("a.m4a", "aac"), ("a.mp3", "libmp3lame")]
+)
 def test_the_picture_follows_the_sound_and_keeps_it(pair_run, tmp_path, name, codec):
     sound = write_sound(tmp_path / name, torch.cat([tone(400, 1), tone(2000, 1)]), 8000, codec)
 
@@ -79,7 +94,9 @@ def test_the_picture_follows_the_sound_and_keeps_it(pair_run, tmp_path, name, co
     films.give_pictures(ganloom.load(pair_run).spec, translate, sound, tmp_path / "b.mp4", 10, current_sink())
     frames = frames_of(tmp_path / "b.mp4", [0.05, 0.85, 1.15, 1.95])
     assert [bool(frame.mean() > 0) for frame in frames] == [False, False, True, True]
-    assert (wave_of(tmp_path / "b.mp4")[:15_000] - wave_of(sound)[:15_000]).abs().mean() < 0.02
+    wave = wave_of(tmp_path / "b.mp4")  # AAC may begin with up to 22 ms of silence
+    assert [pitch(wave[7600:8000]), pitch(wave[8200:8600])] == [400, 2000]
+    assert float(wave[:16_000].std() / wave_of(sound)[:16_000].std()) == pytest.approx(1, rel=0.03)
 
 
 def test_to_sound_takes_videos_among_pictures_and_leaves_their_frames_alone(pair_run, tmp_path, capsys):

@@ -9,6 +9,7 @@ from ganloom.errors import InputError
 from ganloom.files import require_new
 from ganloom.media import save
 from ganloom.media.editing import CONTAINERS, is_video
+from ganloom.media.kinds import medium_by_name
 from ganloom.media.pictures import PICTURE_SUFFIXES, read_picture
 from ganloom.media.sounds import SILENCE, read_sound
 from ganloom.progress import ProgressSink
@@ -65,7 +66,7 @@ def to_sound(model: CMCGAN, request: ToSound, progress: ProgressSink) -> Result:
                 read_picture(file)
                 return
             except InputError:
-                if not is_video(file):
+                if not is_video(file) and medium_by_name(file.name) != "video":
                     raise
         films.video_facts(file)
         videos.add(file)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
 from ganloom.errors import InputError
@@ -18,6 +19,7 @@ from ganloom.progress import ProgressSink
 from ganloom.recipes.cmcgan.model import Spec
 
 OVERLAP = 1 / 8  # of a window, over which it fades into the next
+EDGE = 3 / 16  # of a window: as far as the splash of a cut reaches, with the usual --sound.jitter
 
 Translator = Callable[[Tensor], Tensor]
 
@@ -48,10 +50,20 @@ def give_sound(spec: Spec, translate: Translator, video: Path, out: Path, progre
     with _reading(video), video.open("rb") as file:
         frames = frames_at(file, facts, times, max(height, width))
         waves = (
-            form.to_wave(translate(cover(opaque(frame, channels), (height, width))))
+            form.to_wave(_without_cuts(translate(cover(opaque(frame, channels), (height, width)))))
             for frame in progress.track(frames, len(times), video.name, "window")
         )
         dub(video, facts, out, joined(waves, overlap, length), form.rate)
+
+
+def _without_cuts(spectrogram: Tensor) -> Tensor:
+    """A piece that is cut out of a sound has a click at each end, which the generator learns to draw.
+
+    So no band may be louder at an edge than just inside it. A sound that fades in or out keeps its shape.
+    """
+    steps = spectrogram.shape[2]
+    edge = round(EDGE * steps)
+    return spectrogram.minimum(spectrogram[:, :, torch.arange(steps).clamp(edge, steps - 1 - edge)])
 
 
 def give_pictures(
