@@ -1,4 +1,4 @@
-"""MoCoGAN-HD's throughput, memory and cross-domain content. Run one at a time, on an idle machine."""
+"""MoCoGAN-HD's throughput, memory and motion. Run one at a time, on an idle machine."""
 
 import argparse
 import multiprocessing
@@ -13,7 +13,8 @@ import numpy as np
 import torch
 
 import ganloom
-from benchmarks import plain_mocogan
+from benchmarks import plain_mocogan, shapes
+from benchmarks.shape_generator import taught, write_generator
 from benchmarks.measuring import built_recipe, ganloom_command, peak_gb, print_table, runner_of
 from ganloom import Progress
 from ganloom.recipes.mocogan_hd.recipe import MoCoGANRecipe
@@ -78,25 +79,31 @@ def memory(options):
     return rows
 
 
-def cross(options):
-    """How well content holds under borrowed motion, with and without the contrastive terms."""
-    rows = []
-    for name, weights in (("with", {}), ("without", {"contrastive": 0, "matching": 0})):
-        with tempfile.TemporaryDirectory() as run:
-            settings = {"image_generator": options.image_generator, "domain": "cross", "steps": options.steps}
-            model = ganloom.train("mocogan-hd", options.data, run, loss=weights, **settings)
-            scores = model.evaluate(count=48)
-        shown = ("content_drift", "change_per_frame", "three_frame_ratio")
-        rows.append({"contrastive terms": name} | {score: scores[score] for score in shown})
-    return rows
+def drawn(options):
+    """Motion that the critics alone teach, on bouncing shapes. DATA is a new folder for the clips and run."""
+    is_cross = "--domain=cross" in options.flags
+    shapes.write_clips(options.data / "clips")
+    shown = shapes.OTHERS if is_cross else shapes.USUAL
+    image = write_generator(taught(), shown, options.data / "image.safetensors")
+    flags = ("--image-generator", image, "--clips.stride", 1, "--trace.steps", 0)[: 4 if is_cross else None]
+    ganloom_command(
+        "train", "mocogan-hd", options.data / "clips", "--out", options.data / "run", *flags, *options.flags
+    )
+    model = ganloom.load(options.data / "run")
+    sets = {
+        "generated": model.stream(256),
+        "generated, last 16 of 1,000 frames": (clip[-16:] for clip in model.stream(32, frames=1000)),
+        "real": shapes.clips(256, 16, seed=1),
+        "real, shuffled": (clip[torch.randperm(16)] for clip in shapes.clips(256, 16, seed=1)),
+        "random walks at a real speed": shapes.random_walks(256, 16),
+    }
+    return [{"clips": name} | shapes.shares(clips) for name, clips in sets.items()]
 
 
 if __name__ == "__main__":
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (throughput, memory, cross)}
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (throughput, memory, drawn)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("data", type=Path, nargs="?", help="a folder of clips")
-    parser.add_argument("--image-generator", help="cross: a StyleGAN2 of another subject")
-    parser.add_argument("--steps", type=int, default=300, help="cross: the length of each run")
-    arguments = parser.parse_args()
+    arguments, arguments.flags = parser.parse_known_args()  # those of drawn go to `ganloom train`
     print_table(benchmarks[arguments.benchmark](arguments))

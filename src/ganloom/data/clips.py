@@ -108,20 +108,32 @@ class ClipSet(Data):
 
 
 class Frames(PictureSet):
-    """Every frame of a set of clips, as a picture."""
+    """The frames of a set of clips, as pictures. If they exceed `most`, evenly spread runs of them."""
 
-    def __init__(self, clips: ClipSet) -> None:
-        self.clips, self.first_frames = clips, [0, *itertools.accumulate(clips.lengths)]
+    def __init__(self, clips: ClipSet, most: int | None = None) -> None:
+        self.clips, self.lengths = clips, clips.lengths
+        self.runs = [(clip, 0) for clip in range(len(clips.lengths))]  # each one's clip and first frame
+        if most and sum(clips.lengths) > most:
+            longest = min(most, 2 * clips.span)
+            count = most // longest
+            self.runs = [_locate(clips.first_windows, n * len(clips) // count) for n in range(count)]
+            self.lengths = [min(longest, clips.lengths[clip] - start) for clip, start in self.runs]
+        self.first_frames = [0, *itertools.accumulate(self.lengths)]
         super().__init__(
-            summary=clips.summary, fingerprint=clips.fingerprint, path=clips.source.path, shape=clips.shape
+            summary=clips.summary,
+            fingerprint=clips.fingerprint,
+            path=clips.source.path,
+            shape=clips.shape,
+            labels=[0] * len(self),
         )
 
     def __len__(self) -> int:
         return self.first_frames[-1]
 
     def __getitem__(self, index: int) -> tuple[Tensor, int]:
-        clip, frame = _locate(self.first_frames, index)
-        return self.clips.read(clip, range(frame, frame + 1))[0], 0
+        run, frame = _locate(self.first_frames, index)
+        clip, start = self.runs[run]
+        return self.clips.read(clip, range(start + frame, start + frame + 1))[0], 0
 
 
 def _locate(firsts: list[int], index: int) -> tuple[int, int]:
@@ -139,11 +151,12 @@ def read_clips(
     aspect: float | None = None,
     channels: int = 3,
     cache_bytes: int = 1 << 30,
+    animations: bool = True,
 ) -> ClipSet:
     """`size` is the longer side, or both. By default the aspect and the frame rate follow the set."""
     source = Source(path, may_be_one_file=True)
     skipped: dict[str, str] = {}
-    videos = _videos(source, skipped)
+    videos = _videos(source, skipped, animations)
     folders = _frame_folders(source, videos, skipped)
     rate = rate or round(_usual_rate(videos), 2)
     clips, span = [], (frames - 1) * stride + 1
@@ -200,7 +213,7 @@ def _usual_rate(videos: list[Video]) -> float:
     return ordered[bisect_left(ends, ends[-1] / 2)].rate if videos else FOLDER_RATE
 
 
-def _videos(source: Source, skipped: dict[str, str]) -> list[Video]:
+def _videos(source: Source, skipped: dict[str, str], animations: bool) -> list[Video]:
     """With the animated pictures, which only here are more than their first frames."""
     videos = []
     for name in source.names:
@@ -208,7 +221,7 @@ def _videos(source: Source, skipped: dict[str, str]) -> list[Video]:
             with source.open(name) as file:
                 if source.medium(name) != "picture":
                     videos.append(Video(name, inspect_video(file)))
-                elif is_animation(file):
+                elif animations and is_animation(file):
                     videos.append(Video(name, inspect_animation(file)))
         except (OSError, UnreadableMedia, UnreadablePicture) as error:
             skipped[name] = cause_of(error)

@@ -9,6 +9,7 @@ RECIPE = RecipeInfo(
     summary="video from clips",
     recipe=f"{__name__}.recipe:MoCoGANRecipe",
     settings=MoCoGANSettings,
+    tools=[tools.ANIMATE],
     sample=tools.Sample,
     evaluate=tools.Evaluate,
     imports=tools.Import,

@@ -1,5 +1,7 @@
 """The multi-scale patch critics, for pictures and for clips."""
 
+from contextlib import nullcontext
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -12,16 +14,21 @@ LONGEST_WHOLE = 16  # frames; the coarser critic sees longer clips at half the f
 class PatchCritic(nn.Module):
     """Two copies, for the input and for its half. `axes` is 2, or 3 for (batch, channels, time, y, x)."""
 
-    def __init__(self, axes: int, channels: int, width: int, kernel: int) -> None:
+    def __init__(self, axes: int, channels: int, width: int, kernel: int, output_scale: float = 1) -> None:
         super().__init__()
         self.layout = torch.channels_last if axes == 2 else torch.channels_last_3d
         self.copies = nn.ModuleList(_patch_network(axes, channels, width, kernel) for _ in range(2))
+        for network in self.copies:
+            network[-1].weight.data *= output_scale
 
     def forward(self, inputs: Tensor) -> list[Tensor]:
         return [self.at_scale(scale, inputs) for scale in range(len(self.copies))]
 
     def at_scale(self, scale: int, inputs: Tensor) -> Tensor:
-        return self.copies[scale]((halved(inputs) if scale else inputs).contiguous(memory_format=self.layout))
+        inputs = (halved(inputs) if scale else inputs).contiguous(memory_format=self.layout)
+        # On a CPU, bfloat16 gives small 3-D convolutions wrong and even infinite gradients.
+        with torch.autocast("cpu", enabled=False) if inputs.ndim == 5 else nullcontext():
+            return self.copies[scale](inputs)
 
 
 def halved(inputs: Tensor) -> Tensor:

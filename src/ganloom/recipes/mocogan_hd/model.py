@@ -1,24 +1,27 @@
 """A trained MoCoGAN-HD: the image generator, the basis and the motion together."""
 
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import torch
 import torch.nn.functional as F
+from PIL import Image
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from ganloom.config.settings import Section
 from ganloom.errors import require_range
-from ganloom.media.pictures import as_saved, contact_sheet
+from ganloom.media.pictures import PictureLike, as_saved, contact_sheet
 from ganloom.model import Model
 from ganloom.randomness import generator_for
-from ganloom.recipes.mocogan_hd import tools
+from ganloom.recipes.mocogan_hd import paths, tools
 from ganloom.recipes.mocogan_hd.motion import Motion
 from ganloom.recipes.stylegan2 import model as stylegan2
 
-PIXELS_AT_ONCE = 1 << 19  # drawn per pass when sampling
+PIXELS_AT_ONCE = 1 << 17  # drawn per pass when sampling
+REACH_SAMPLES = 128
 
 
 class Spec(Section):
@@ -32,6 +35,7 @@ class Spec(Section):
     rate: PositiveFloat
     size: tuple[PositiveInt, PositiveInt]
     is_generator_given: bool = False
+    feedback: bool = False
 
 
 class MoCoGAN(Model):
@@ -41,7 +45,9 @@ class MoCoGAN(Model):
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         self.image = stylegan2.StyleGAN2(spec.image)
-        self.motion = Motion(spec.image.arch.latent, spec.directions, spec.step_size, spec.state)
+        self.motion = Motion(
+            spec.image.arch.latent, spec.directions, spec.step_size, spec.state, spec.feedback
+        )
         self.fps = spec.rate / spec.stride
 
     def render(self, styles: Tensor, noise: list[Tensor]) -> Tensor:
@@ -56,21 +62,26 @@ class MoCoGAN(Model):
             return clips
         return F.adaptive_avg_pool2d(clips.flatten(0, -4), self.spec.size).unflatten(0, clips.shape[:-3])
 
+    def stream(self, count: int = 1, seed: int = 0, **options: Any) -> Iterator[Tensor]:
+        """Clips (frames, channels, height, width), with the options of `stream_frames`."""
+        return (torch.stack(list(clip)) for clip in self.stream_frames(count, seed, **options))
+
     @torch.no_grad()
-    def stream(  # type: ignore[override]
+    def stream_frames(  # type: ignore[override]
         self,
         count: int = 1,
         seed: int = 0,
         *,
         frames: int | None = None,
         interpolate: int = 0,
+        loop: bool = False,
         content: int | None = None,
         motion: int | None = None,
         truncation: float = 1.0,
         label: str | None = None,
         noise: str = "random",
-    ) -> Iterator[Tensor]:
-        """Clips (frames, channels, height, width). A longer one begins with the shorter.
+    ) -> Iterator[Iterator[Tensor]]:
+        """A longer clip begins with the shorter, unless it is to `loop`.
 
         `interpolate` adds that many frames between each two. `content` and `motion` name a sample of this
         seed, whose first frame or whose motion noise every clip then has. The rest is as for StyleGAN2.
@@ -82,18 +93,41 @@ class MoCoGAN(Model):
             ("interpolate", interpolate, 0),
         ):
             require_range(name, value, least)
-        arch = self.spec.image.arch
         for index in range(count):
             random = generator_for(seed, "sample", index if content is None else content)
             styles, maps = self.image.choose(random, truncation, label, noise)
             random = generator_for(seed, "motion", index if motion is None else motion)
-            steps = torch.stack([torch.randn(1, arch.latent, generator=random) for _ in range(frames - 1)], 1)
-            path, _ = self.motion(styles[:, 0], steps.to(self.device))
-            if interpolate:
-                length = (frames - 1) * (interpolate + 1) + 1
-                path = F.interpolate(path.mT, length, mode="linear", align_corners=True).mT
-            parts = path.split(max(1, PIXELS_AT_ONCE // (arch.height * arch.width)), dim=1)
-            yield torch.cat([self.render(part, maps)[0].clamp(-1, 1).cpu() for part in parts])
+            yield self.play(styles[0, 0], maps, random, frames, interpolate, loop)
+
+    @torch.no_grad()
+    def play(
+        self,
+        first: Tensor,
+        maps: list[Tensor],
+        random: torch.Generator,
+        frames: int,
+        interpolate: int,
+        loop: bool,
+    ) -> Iterator[Tensor]:
+        """One clip from the style `first`, drawn a few frames at a time."""
+        path = paths.walk(self.motion, first, random, self.spec.frames, self._reach)
+        path = paths.slowed(paths.closed(path, frames) if loop else path, interpolate)
+        path = islice(path, frames * (interpolate + 1) - (0 if loop else interpolate))
+        arch = self.spec.image.arch
+        while part := list(islice(path, max(1, PIXELS_AT_ONCE // (arch.height * arch.width)))):
+            yield from self.render(torch.stack(part)[None], maps)[0].clamp(-1, 1).cpu()
+
+    def _reach(self) -> Tensor:
+        """How far clips of the trained length get from their start, along each direction of the basis."""
+        random = generator_for("reach")
+        first = self.image.styles(random, REACH_SAMPLES)[:, 0]
+        noise = torch.randn(REACH_SAMPLES, self.spec.frames - 1, first.shape[1], generator=random)
+        path, _ = self.motion(first, noise.to(self.device))
+        return ((path - first[:, None]) @ self.motion.basis.T).abs().amax((0, 1))
+
+    @tools.Animate.documents
+    def animate(self, picture: PictureLike, **options: Any) -> list[Image.Image]:
+        return list(tools.ANIMATE(self, picture=picture, **options).content)
 
     def preview(self) -> dict[str, Tensor]:
         side = max(self.spec.image.arch.height, self.spec.image.arch.width)

@@ -1,5 +1,6 @@
 """MoCoGAN-HD as a recipe: StyleGAN2 on the frames, and then motion through the frozen generator."""
 
+import copy
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ganloom.data.clips import ClipSet, Frames, read_clips
+from ganloom.data.clips import ClipSet, read_clips
 from ganloom.engine.health import Advice, Diagnostics
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
 from ganloom.engine.schedules import named_schedule
@@ -22,13 +23,21 @@ from ganloom.media.resize import scaled_to
 from ganloom.metrics.clips import motion_statistics
 from ganloom.model import Model
 from ganloom.nets.spectral import iterate_spectral_norms
+from ganloom.optim.ema import EMA
 from ganloom.optim.muon import Muon
 from ganloom.randomness import generator_for
+from ganloom.recipes.mocogan_hd.coded import CodedTraces
 from ganloom.recipes.mocogan_hd.contrastive import ContrastiveCritic, augment, contrastive_loss
 from ganloom.recipes.mocogan_hd.critics import PatchCritic
 from ganloom.recipes.mocogan_hd.importing import import_mocogan
 from ganloom.recipes.mocogan_hd.model import MoCoGAN, Spec
-from ganloom.recipes.mocogan_hd.pictures import draws_the_like_of, open_image_generator
+from ganloom.recipes.mocogan_hd.motion import Motion
+from ganloom.recipes.mocogan_hd.pictures import (
+    draws_the_like_of,
+    first_frames,
+    image_recipe,
+    open_image_generator,
+)
 from ganloom.recipes.mocogan_hd.settings import MoCoGANSettings
 from ganloom.recipes.mocogan_hd.tracing import Traces
 from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
@@ -65,6 +74,7 @@ class MoCoGANRecipe(Recipe):
             frames=options.frames,
             stride=options.stride,
             rate=options.fps,
+            animations=options.animations,
             cache_bytes=options.cache_mb << 20,
         )
         if not settings.image_generator:
@@ -80,6 +90,11 @@ class MoCoGANRecipe(Recipe):
             )
         return clips
 
+    @classmethod
+    def defaults_here(cls, settings: MoCoGANSettings) -> dict[str, Any]:
+        here = {} if settings.image_generator else StyleGAN2Recipe.defaults_here(settings.for_images())
+        return {f"image.{name}" if name.startswith("fit.") else name: value for name, value in here.items()}
+
     def __init__(self, settings: MoCoGANSettings, data: ClipSet) -> None:
         super().__init__(settings, data)
         critic, (channels, height, width) = settings.critic, data.shape
@@ -87,7 +102,7 @@ class MoCoGANRecipe(Recipe):
         if settings.image_generator:
             image = open_image_generator(Path(settings.image_generator))
         else:
-            self.image_training = StyleGAN2Recipe(settings.for_images(), Frames(data))
+            self.image_training = image_recipe(settings, data)
             image = self.image_training.model
         self.model = MoCoGAN(
             Spec(
@@ -100,31 +115,41 @@ class MoCoGANRecipe(Recipe):
                 rate=data.rate,
                 size=(height, width),
                 is_generator_given=self.image_training is None,
+                feedback=settings.model.feedback,
             )
         )
         self.model.image = image
+        self.unaveraged = copy.deepcopy(self.model.motion) if settings.optim.ema else None
+        self.is_coded = bool(self.image_training and self.image_training.fitting)
         self.is_cross = settings.domain == "cross"
         self.window = min(settings.optim.window or data.frames, data.frames - 1)
         self.critic_video = PatchCritic(
-            3, channels * (1 if self.is_cross else 2), critic.width, critic.kernel
+            3, channels * (1 if self.is_cross else 2), critic.width, critic.kernel, critic.output_scale
         )
         if self.is_cross:
             self.critic_content = ContrastiveCritic(
                 channels, max(height, width), critic.contrastive_width, critic.queue, critic.ema
             )
         else:
-            self.critic_pairs = PatchCritic(2, 2 * channels, critic.width, critic.kernel)
+            self.critic_pairs = PatchCritic(2, 2 * channels, critic.width, critic.kernel, critic.output_scale)
 
     def stages(self) -> list[Stage]:
         optim, stages = self.settings.optim, []
         if self.image_training:
-            stages += [replace(stage, name="images") for stage in self.image_training.stages()]
+            *fitting, images = self.image_training.stages()
+            stages += [*fitting, replace(images, name="images")]
         if self.settings.is_traced:
             stages.append(Stage("tracing", self.settings.trace.steps, cost=TRACING_COST))
-        return [*stages, Stage("motion", optim.steps, self.data, cost=optim.repeats * self.window)]
+        examples = first_frames(self.image_training.data) if self.is_coded else self.data
+        return [*stages, Stage("motion", optim.steps, examples, cost=optim.repeats * self.window)]
 
     def _is_motion(self, stage: int) -> bool:
-        return stage > 0 or self.image_training is None
+        return stage > self.is_coded or self.image_training is None
+
+    @property
+    def motion(self) -> Motion:
+        """The one that is trained."""
+        return self.unaveraged or self.model.motion
 
     def begin_stage(self, stage: int) -> None:
         # Motion that is being fine-tuned keeps the basis that its weights refer to.
@@ -132,13 +157,17 @@ class MoCoGANRecipe(Recipe):
             count, random = self.settings.model.basis_samples, generator_for(self.settings.seed, "basis")
             sizes = (min(BASIS_CHUNK, count - start) for start in range(0, count, BASIS_CHUNK))
             self.model.motion.fit_basis(self.model.image.styles(random, size)[:, 0] for size in sizes)
+            self.motion.load_state_dict(self.model.motion.state_dict())
 
     @cached_property
-    def traces(self) -> Traces:
-        return Traces(self.model, self.data, self.settings.trace.samples, self.settings.seed)
+    def traces(self) -> Traces | CodedTraces:
+        samples, seed = self.settings.trace.samples, self.settings.seed
+        if self.image_training and self.is_coded:
+            return CodedTraces(self.model, self.image_training.data, samples, seed)
+        return Traces(self.model, self.data, samples, seed)
 
     def tracing_loss(self, batch: Batch) -> dict[str, Tensor]:
-        distance, noise, recovered = self.traces.loss(batch)
+        distance, noise, recovered = self.traces.loss(self.motion, batch)
         return {
             "trace": self.settings.trace.weight * distance,
             "mutual_information": self._information(noise, recovered),
@@ -149,14 +178,16 @@ class MoCoGANRecipe(Recipe):
 
     def motion_loss(self, batch: Batch) -> dict[str, Tensor]:
         weights, real = self.settings.loss, self._real(batch)
-        fake, noise, recovered = self._generate(batch)
+        fake, path, noise, recovered = self._generate(batch)
         batch.stash("fake", fake)
         terms = {
             "video": self._outscore(self.critic_video, self._video(batch, fake), self._video(batch, real)),
             "mutual_information": self._information(noise, recovered),
         }
+        if weights.sparsity:
+            terms["sparsity"] = weights.sparsity * self.motion.spread_of(path)
         if self.settings.is_traced:
-            terms["trace"] = self.settings.trace.weight * self.traces.loss(batch)[0]
+            terms["trace"] = self.settings.trace.weight * self.traces.loss(self.motion, batch)[0]
         if not self.is_cross:
             ours, theirs = (torch.cat(self._two_frames(batch, clips), dim=1) for clips in (fake, real))
             return terms | {"image": self._outscore(self.critic_pairs, ours, theirs)}
@@ -212,18 +243,20 @@ class MoCoGANRecipe(Recipe):
             reported_to.report_scores(*pairs[0])
         return torch.stack([relativistic_least_squares(*pair, group) for pair in pairs]).sum()
 
-    def _generate(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        """Clips, the noise ε that moved them, and ε as the motion network recovers it."""
+    def _generate(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Clips, their paths, the noise ε that moved them, and ε as the motion network recovers it."""
         image, latent = self.model.image, self.model.spec.image.arch.latent
         first = image.generator.styles(batch.randn(latent), image.labels_at(batch.rand()))[:, 0]
         noise, maps = batch.randn(self.data.frames - 1, latent), image.generator.draw_noise(batch.randn)
-        path, recovered = self.model.motion(first, noise)
+        path, recovered = self.motion(first, noise)
         # Drawn apart, since the first frame needs no backward pass.
         parts = [self.model.render(styles, maps) for styles in (first[:, None], self._later(batch, path))]
-        return self.model.at_clip_size(torch.cat(parts, dim=1)), noise, recovered
+        return self.model.at_clip_size(torch.cat(parts, dim=1)), path, noise, recovered
 
     def _real(self, batch: Batch) -> Tensor:
-        return torch.cat([batch.examples[:, :1], self._later(batch, batch.examples)], dim=1) / 127.5 - 1
+        """With fitted codes, as the generator redraws them, so that only motion gives the fakes away."""
+        clips = self.traces.redrawn(batch.examples) if self.is_coded else batch.examples
+        return torch.cat([clips[:, :1], self._later(batch, clips)], dim=1) / 127.5 - 1
 
     def _later(self, batch: Batch, sequences: Tensor) -> Tensor:
         """`window` steps in a row from each of `sequences`, anywhere after the first."""
@@ -245,31 +278,33 @@ class MoCoGANRecipe(Recipe):
 
     def phases(self, stage: int) -> list[Phase]:
         if self.image_training and not self._is_motion(stage):
-            return self.image_training.phases(0)
+            return self.image_training.phases(stage)
         optim = self.settings.optim
         phase = partial(Phase, schedule=named_schedule(optim.schedule))
-
-        if self.settings.is_traced:
+        ema = self.unaveraged and EMA(self.model.motion, self.unaveraged, optim.ema)
+        if self.settings.is_traced or self.is_coded:
             _ = self.traces  # made here, outside a step's reduced precision
         if self.stages()[stage].name == "tracing":
             lr = self.settings.trace.lr
-            muon = Muon(self.model.motion.parameters(), lr, (0.9, 0.99), matrix_lr=lr, momentum=0.9)
-            return [phase("tracing", muon, self.tracing_loss)]
+            muon = Muon(self.motion.parameters(), lr, (0.9, 0.99), matrix_lr=lr, momentum=0.9)
+            return [phase("tracing", muon, self.tracing_loss, ema=ema)]
 
-        def adam(network: nn.Module, momentum: float = 0.5, eps: float = 1e-8) -> torch.optim.Adam:
+        def optimizer(network: nn.Module, momentum: float = 0.5, eps: float = 1e-8) -> torch.optim.Optimizer:
+            if optim.muon_lr:
+                return Muon(network.parameters(), optim.lr, (momentum, 0.99), optim.muon_lr)
             return torch.optim.Adam(network.parameters(), optim.lr, (momentum, 0.999), eps, fused=True)
 
         return [
-            phase("motion", adam(self.model.motion), self.motion_loss, repeats=optim.repeats),
-            phase("video_critic", adam(self.critic_video), self.video_critic_loss),
+            phase("motion", optimizer(self.motion), self.motion_loss, repeats=optim.repeats, ema=ema),
+            phase("video_critic", optimizer(self.critic_video), self.video_critic_loss),
             phase(
                 "image_critic",
-                adam(self.critic_content.encoder, 0.0, 1e-6),
+                optimizer(self.critic_content.encoder, 0.0, 1e-6),
                 self.content_critic_loss,
                 ema=self.critic_content.ema,
             )
             if self.is_cross
-            else phase("image_critic", adam(self.critic_pairs), self.pair_critic_loss),
+            else phase("image_critic", optimizer(self.critic_pairs), self.pair_critic_loss),
         ]
 
     def after_step(self, progress: Progress, results: Mapping[str, Tensor]) -> None:
@@ -281,7 +316,7 @@ class MoCoGANRecipe(Recipe):
 
     def diagnostics(self, stage: int) -> Diagnostics:
         if self.image_training and not self._is_motion(stage):
-            return self.image_training.diagnostics(0)
+            return self.image_training.diagnostics(stage)
         ours, real = (
             torch.stack([clip.std(0).mean() for clip in clips]).mean()
             for clips in (self.model.clips_to_score(4, seed=0), self.data.spread(4))
@@ -303,8 +338,8 @@ class MoCoGANRecipe(Recipe):
         return {
             "size": max(spec.size),
             "clips": {"aspect": image["pictures"]["aspect"], "frames": spec.frames, "stride": spec.stride},
-            "image": {section: image[section] for section in image.keys() & {"model", "critic"}},
-            "model": spec.model_dump(include={"directions", "state", "step_size"}),
+            "image": {section: image[section] for section in image.keys() & {"model", "critic", "fit"}},
+            "model": spec.model_dump(include={"directions", "state", "step_size", "feedback"}),
         }
 
     def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:
@@ -315,7 +350,8 @@ class MoCoGANRecipe(Recipe):
             self.image_training.init_from(model.image, state and strip_prefix("image_training.", state))
         elif not torch.equal(self.model.image.generator.mean_style, model.image.generator.mean_style):
             raise InputError("its motion belongs to another image generator than --image-generator")
-        load_strict(self.model.motion, model.motion.state_dict())
+        for motion in (self.model.motion, self.motion):
+            load_strict(motion, model.motion.state_dict())
         for name, critic in self.named_children():
             if state and name.startswith("critic"):
                 try:

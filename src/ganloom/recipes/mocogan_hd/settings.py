@@ -1,13 +1,14 @@
 """MoCoGAN-HD's options and presets."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from ganloom.config.options import Aspect, CacheSize, LearningRate, Schedule
+from ganloom.config.options import Aspect, CacheSize, LearningRate, MuonRate, Schedule
 from ganloom.config.resolve import flatten
 from ganloom.config.settings import Section, Settings
-from ganloom.recipes.stylegan2.settings import Method, StyleGAN2Settings
+from ganloom.recipes.stylegan2.settings import Fitting, Method, StyleGAN2Settings
 
 
 class Clips(Section):
@@ -17,6 +18,8 @@ class Clips(Section):
     """A window takes every so-many-th frame."""
     fps: Annotated[float, Field(ge=0.01, le=240)] | None = None
     """The rate that videos are resampled to, before the stride. Default: their median."""
+    animations: bool = False
+    """Read animated WebP, PNG and AVIF files as clips. Every preset turns this on."""
     aspect: Aspect = None
     cache_mb: CacheSize = 1024
 
@@ -28,6 +31,8 @@ class MotionNetwork(Section):
     """The LSTM's width."""
     step_size: NonNegativeFloat = 0.2
     """The largest step along a direction, in its standard deviations."""
+    feedback: bool = False
+    """Show the LSTM where it is and where it began, and start it from a random state."""
     basis_samples: Annotated[int, Field(ge=1000)] = 100_000
     """Styles from which the directions are found."""
 
@@ -48,6 +53,8 @@ class Critics(Section):
     """Channels of a patch critic's first layer."""
     kernel: Annotated[int, Field(ge=3, le=5)] = 3
     """The side of a patch critic's convolutions."""
+    output_scale: PositiveFloat = 1
+    """Scales the first weights of a patch critic's last layer. At 1, its first scores are mostly noise."""
     group: PositiveInt = 4
     """Clips whose scores share a mean in the relativistic loss."""
     contrastive_width: PositiveInt = 8
@@ -61,6 +68,8 @@ class Critics(Section):
 class Losses(Section):
     mutual_information: NonNegativeFloat = 1
     """The weight that keeps motion dependent on its noise."""
+    sparsity: NonNegativeFloat = 0
+    """The weight that keeps a clip still along every direction that the critics do not ask it to move."""
     penalty: NonNegativeFloat = 0
     """The weight of the video critic's gradient penalty."""
     contrastive: NonNegativeFloat = 2
@@ -73,6 +82,9 @@ class Optimisation(Section):
     steps: PositiveInt = 2000
     """Steps of the motion stage when no length is given. Otherwise, its weight against the image stage's."""
     lr: LearningRate = 0.001
+    muon_lr: MuonRate = 0
+    ema: Annotated[float, Field(ge=0, lt=1)] = 0
+    """The decay of the motion network's weight average, which becomes the model. 0 keeps none."""
     schedule: Schedule = "linear"
     repeats: PositiveInt = 1
     """Motion updates per update of the critics."""
@@ -82,10 +94,30 @@ class Optimisation(Section):
     """Train the critics on the clips of the last motion update, which saves drawing more."""
 
 
+class Images(Method):
+    fit: Fitting = Fitting()
+
+
 def _image(preset: str, **changes: Any) -> dict[str, Any]:
     """What StyleGAN2's preset of that name says about the method."""
     options = flatten(StyleGAN2Settings.presets[preset]) | flatten(changes)
-    return {name: value for name, value in options.items() if name.partition(".")[0] in Method.model_fields}
+    return {name: value for name, value in options.items() if name.partition(".")[0] in Images.model_fields}
+
+
+# What `cpu` adds if its image stage fits codes, as StyleGAN2's does unless published options are chosen.
+_FITTED: dict[str, Any] = {
+    "image.fit.share": 0.5,
+    "image.model": {"channel_base": 1024, "channel_max": 128},
+    "image.optim.ema_examples": 2500,
+    "trace": {"steps": 3000, "lr": 0.003},
+    "model": {"state": 256, "step_size": 2, "basis_samples": 20_000},
+}
+# And if the critics alone must teach the motion.
+_UNTRACED: dict[str, Any] = {
+    "model": {"state": 64, "step_size": 0.5},
+    "loss.sparsity": 4,
+    "optim": {"steps": 3000, "lr": 0.002, "muon_lr": 0.002, "window": 0},
+}
 
 
 class MoCoGANSettings(Settings):
@@ -107,9 +139,10 @@ class MoCoGANSettings(Settings):
             "size": 64,
             "train.batch": 8,
             "image": _image("cpu"),
-            "model.step_size": 0.8,
+            "model": {"step_size": 0.8, "feedback": True},
             "trace.steps": 8000,
-            "optim": {"steps": 600, "lr": 0.0002, "window": 4},
+            "critic.output_scale": 0.05,
+            "optim": {"steps": 600, "lr": 0.0002, "muon_lr": 0.0002, "ema": 0.99, "window": 4},
         },
         "gpu": {
             "size": 128,
@@ -141,12 +174,26 @@ class MoCoGANSettings(Settings):
     domain: Literal["in", "cross"] = "in"
     """cross: the image generator draws something else than the clips show, and borrows their motion."""
     clips: Clips = Clips()
-    image: Method = Method()
+    image: Images = Images()
     model: MotionNetwork = MotionNetwork()
     trace: Tracing = Tracing()
     critic: Critics = Critics()
     loss: Losses = Losses()
     optim: Optimisation = Optimisation()
+
+    @classmethod
+    def preset_values(cls, name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
+        values = flatten(cls.presets[name]) | {"clips.animations": True}  # stored runs skipped them
+        if name != "cpu":
+            return values
+        of_images = {key.removeprefix("image."): v for key, v in chosen.items() if key.startswith("image.")}
+        if not chosen.get("image_generator") and StyleGAN2Settings.preset_values(name, of_images).get(
+            "fit.share"
+        ):
+            values |= flatten(_FITTED)
+        if chosen.get("domain") == "cross" or str(chosen.get("trace.steps")) == "0":
+            values |= flatten(_UNTRACED)
+        return values
 
     @model_validator(mode="after")
     def _has_a_generator_to_move(self) -> Self:
@@ -172,5 +219,5 @@ class MoCoGANSettings(Settings):
 
     def for_images(self) -> StyleGAN2Settings:
         return StyleGAN2Settings(
-            size=self.size, train=self.train, init_from=self.init_from, **dict(self.image)
+            size=self.size, train=self.train, init_from=self.init_from, device=self.device, **dict(self.image)
         )

@@ -7,15 +7,24 @@ from pydantic import Field
 from ganloom.hub import DEFAULT_MAPS
 from ganloom.recipes.stylegan2 import tools as stylegan2
 from ganloom.tools import declaring
-from ganloom.tools.declaring import Flag, Request, Tool
+from ganloom.tools.declaring import CLIP, Flag, Request, Tool
 from ganloom.tools.fields import Backbone, BackboneWeights, Count, FileName, Seed, Strict
 
 
-class Sample(stylegan2.Drawing):
+class Playing(Request):
     frames: int | None = None
     """A clip's length. Default: as trained."""
     interpolate: Annotated[int, Flag(bare=1)] = 0
     """Add this many frames between each two."""
+    loop: bool = False
+    """End where it began, so that it repeats without a jump."""
+
+
+class Animate(Playing, stylegan2.Project):
+    """Make a clip that starts from the model's nearest drawing of a picture."""
+
+
+class Sample(Playing, stylegan2.Drawing):
     content: int | None = None
     """Give every clip the content of this sample."""
     motion: int | None = None
@@ -39,4 +48,5 @@ class Import(Request):
     """As it was trained with."""
 
 
+ANIMATE = Tool(Animate, f"{__package__}.applications:animate", CLIP)
 EVALUATE = Tool(Evaluate, f"{__package__}.evaluation:evaluate")

@@ -14,6 +14,7 @@ from ganloom.engine.recipe import Batch
 from ganloom.media.resize import scaled_to
 from ganloom.randomness import generator_for
 from ganloom.recipes.mocogan_hd.model import MoCoGAN
+from ganloom.recipes.mocogan_hd.motion import Motion
 
 WINDOWS, NEIGHBOURS, SIDE = 1024, 16, 32  # paths; samples averaged per frame; pixels that are compared
 PATHS_PER_EXAMPLE, TRIES = 8, 4
@@ -25,7 +26,7 @@ class Traces:
 
     @torch.no_grad()
     def __init__(self, model: MoCoGAN, clips: ClipSet, samples: int, seed: int) -> None:
-        self.motion, size = model.motion, scaled_to(model.spec.size, min(SIDE, max(model.spec.size)))
+        size = scaled_to(model.spec.size, min(SIDE, max(model.spec.size)))
 
         def looks(frames: Tensor) -> Tensor:
             """Without the overall colour, which the generator gets wrong more often than shapes."""
@@ -43,7 +44,7 @@ class Traces:
         self.starts = nearest[:, 0]  # (windows, neighbours), into `styles`
         self.paths = torch.stack([self.styles[window].mean(1) for window in nearest])
 
-    def loss(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+    def loss(self, motion: Motion, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """The squared distance to real paths in units of w's variance, the noise ε, and ε as recovered.
 
         One start has several futures. Only the nearest of a few tries is pulled to each, or the motion
@@ -59,9 +60,9 @@ class Traces:
 
         noise = batch.randn(PATHS_PER_EXAMPLE, TRIES, frames - 1, latent).flatten(0, 1)
         with torch.no_grad():
-            tries, _ = self.motion(first.repeat_interleave(TRIES, dim=0), noise.flatten(0, 1))
+            tries, _ = motion(first.repeat_interleave(TRIES, dim=0), noise.flatten(0, 1))
             best = (tries.unflatten(0, (-1, TRIES)) - target[:, None]).square().sum((2, 3)).argmin(1)
         noise = noise[torch.arange(len(noise), device=best.device), best]
-        path, recovered = self.motion(first, noise)
-        distance = (path - target).square().sum(2).mean() / self.motion.deviations.square().sum()
+        path, recovered = motion(first, noise)
+        distance = (path - target).square().sum(2).mean() / motion.deviations.square().sum()
         return distance, noise, recovered

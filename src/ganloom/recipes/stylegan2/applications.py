@@ -68,12 +68,12 @@ def mix(model: StyleGAN2, request: Mix, progress: ProgressSink) -> Result:
 
 
 def project(model: StyleGAN2, request: Project, progress: ProgressSink) -> Result:
-    drawn = _projected(model, request)
+    drawn = projected(model, request)
     np.save(file := io.BytesIO(), np.array(drawn.style, np.float32), allow_pickle=False)
     return Result(model.redraw(drawn), sidecars={".npy": file.getvalue()})
 
 
-def _projected(model: StyleGAN2, request: Project | Vary) -> Drawn:
+def projected(model: StyleGAN2, request: Project | Vary) -> Drawn:
     """The backbone "none" compares pixels only."""
     arch, random = model.spec.arch, generator_for(request.seed, "project")
     target = cover(with_channels(read_picture(request.picture), arch.channels), (arch.height, arch.width))
@@ -97,7 +97,7 @@ def vary(model: StyleGAN2, request: Vary, progress: ProgressSink) -> Result:
     read_picture(request.picture)
     drawn = _recorded(model, request.picture)
     notes = [] if drawn else ["It is not a sample of these weights, so it was projected first."]
-    drawn = drawn or _projected(model, request)
+    drawn = drawn or projected(model, request)
     with torch.no_grad():
         own = model.styles(
             generator_for(drawn.seed, "sample", drawn.index), 1, drawn.truncation, drawn.label
