@@ -4,9 +4,10 @@ import argparse
 import multiprocessing
 import tempfile
 import time
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median, mode
 
 import av
 import numpy as np
@@ -14,9 +15,12 @@ import torch
 
 import ganloom
 from benchmarks import plain_mocogan, shapes
-from benchmarks.shape_generator import taught, write_generator
 from benchmarks.measuring import built_recipe, ganloom_command, peak_gb, print_table, runner_of
+from benchmarks.shape_generator import taught, write_generator
 from ganloom import Progress
+from ganloom.data.clips import read_clips
+from ganloom.metrics.clips import motion_statistics
+from ganloom.metrics.flow import FlowEvaluator
 from ganloom.recipes.mocogan_hd.recipe import MoCoGANRecipe
 
 BATCH = 4
@@ -26,7 +30,10 @@ PUBLISHED_SCHEDULE = {
     "critic": {"width": 16, "kernel": 4},
     "loss.penalty": 10,
     "trace.steps": 0,
-    "optim": {"repeats": 5, "window": 0, "reuse_fakes": False},
+    "image.fit.share": 0,
+    "model": {"state": 128, "feedback": False},
+    "loss.sparsity": 0,
+    "optim": {"repeats": 5, "window": 0, "reuse_fakes": False, "muon_lr": 0, "ema": 0},
 }
 
 
@@ -81,11 +88,12 @@ def memory(options):
 
 def drawn(options):
     """Motion that the critics alone teach, on bouncing shapes. DATA is a new folder for the clips and run."""
-    is_cross = "--domain=cross" in options.flags
+    is_cross = options.domain == "cross"
     shapes.write_clips(options.data / "clips")
     shown = shapes.OTHERS if is_cross else shapes.USUAL
     image = write_generator(taught(), shown, options.data / "image.safetensors")
-    flags = ("--image-generator", image, "--clips.stride", 1, "--trace.steps", 0)[: 4 if is_cross else None]
+    flags = ["--image-generator", image, "--clips.stride", 1, "--domain", options.domain]
+    flags += [] if is_cross else ["--trace.steps", 0]
     ganloom_command(
         "train", "mocogan-hd", options.data / "clips", "--out", options.data / "run", *flags, *options.flags
     )
@@ -100,10 +108,50 @@ def drawn(options):
     return [{"clips": name} | shapes.shares(clips) for name, clips in sets.items()]
 
 
+def actions(options):
+    """How each --model's clips compare with DATA, whose files are named PERSON_ACTION.
+
+    A generated frame shows the person and action of the real frame that is nearest in pixels.
+    """
+    real = read_clips(options.data, 64, frames=16, stride=2)
+    frames, flow = torch.cat(real.cache).flatten(1) / 127.5 - 1, FlowEvaluator(real.spread(256))
+    names = [
+        Path(c.name).stem.split("_") for c, n in zip(real.clips, real.lengths, strict=True) for _ in range(n)
+    ]
+
+    def nearest(clip):
+        distances, numbers = torch.cdist(clip.flatten(1), frames).min(1)
+        return 127.5 * distances / frames.shape[1] ** 0.5, [names[n] for n in numbers]
+
+    rows = []
+    for path in options.model:
+        model = ganloom.load(path)
+        clips = list(model.clips_to_score(256, seed=0))
+        shown = [nearest(clip)[1] for clip in clips]
+        ends = [nearest(clip[[0, 15, -1]]) for clip in model.stream(options.long, frames=1000)]
+        rows.append(
+            {
+                "model": Path(path).name,
+                "flow distance": flow.distance(clips),
+                "change per frame, of real": motion_statistics(clips)["change_per_frame"]
+                / motion_statistics(real.spread(256))["change_per_frame"],
+                "keep their person": fmean(len({person for person, _ in clip}) == 1 for clip in shown),
+                "actions": str(dict(Counter(mode(action for _, action in clip) for clip in shown))),
+                "from a real frame at 16": fmean(float(distances[1]) for distances, _ in ends),
+                "at 1,000": fmean(float(distances[2]) for distances, _ in ends),
+                "same person at 1,000": fmean(seen[0][0] == seen[2][0] for _, seen in ends),
+            }
+        )
+    return rows
+
+
 if __name__ == "__main__":
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (throughput, memory, drawn)}
-    parser = argparse.ArgumentParser(description=__doc__)
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (throughput, memory, drawn, actions)}
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("data", type=Path, nargs="?", help="a folder of clips")
+    parser.add_argument("--domain", default="in", help="drawn: cross moves other shapes than the clips show")
+    parser.add_argument("--model", action="append", help="actions: a run or checkpoint; may be repeated")
+    parser.add_argument("--long", type=int, default=24, help="actions: how many clips of 1,000 frames")
     arguments, arguments.flags = parser.parse_known_args()  # those of drawn go to `ganloom train`
     print_table(benchmarks[arguments.benchmark](arguments))

@@ -66,6 +66,8 @@ class Verdict(NamedTuple):
     follows_a_real_path: bool
     """Within 1.5 px, as a root mean square, of a straight line at a constant speed that bounces at walls."""
     bounces: bool
+    is_steep: bool
+    """It moves more up and down than sideways, as half of the real ones do."""
 
 
 def judge(clip) -> Verdict:
@@ -89,6 +91,7 @@ def judge(clip) -> Verdict:
         is_real(speed),
         bool(miss.sum().sqrt() < 1.5) and is_real(tries[best, 1].norm()),
         bool(turns.any()),
+        bool(tries[best, 1].abs().diff() < 0),
     )
 
 

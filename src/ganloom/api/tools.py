@@ -45,17 +45,18 @@ def run_tool(
         out = options.pop("out", None) if tool.makes else None
         request, path = tool.request.of(options, command), out and output_path(Path(out), tool)
         opened = None if loading is None else _opened(model, loading)
-        if (
-            opened
-            and isinstance(box, RecipeInfo)
-            and not isinstance(opened, wanted := box.recipe_type.model_type)
-        ):
-            name = "That" if opened is model else model
-            raise InputError(
-                f"{name} is a {type(opened).__name__} model. This command needs a {wanted.__name__}."
-            )
+        if opened and isinstance(box, RecipeInfo):
+            opened = _of_kind(opened, box.recipe_type.model_type, "That" if opened is model else model)
         result = tool.run(opened, request)
         return write_result(result, path) if path else result
+
+
+def _of_kind(model: Model, wanted: type[Model], name: object) -> Model:
+    """The model, or the one inside it, such as a video model's image generator."""
+    for part in (model, *model.children()):
+        if isinstance(part, wanted):
+            return part
+    raise InputError(f"{name} is a {type(model).__name__} model. This command needs a {wanted.__name__}.")
 
 
 def _find(command: str) -> tuple[Toolbox, Tool]:

@@ -31,6 +31,18 @@ class PatchCritic(nn.Module):
             return self.copies[scale](inputs)
 
 
+def blurred(clips: Tensor, share: float) -> Tensor:
+    """For (batch, frames, channels, y, x): where things are, without their detail, brightness or contrast."""
+
+    def gaussian(side: int) -> Tensor:
+        places = torch.arange(side, device=clips.device)
+        return ((places[::2, None] - places) / (share * max(clips.shape[3:]))).square().div(-2).softmax(1)
+
+    soft = (gaussian(clips.shape[3]) @ clips @ gaussian(clips.shape[4]).T).float()
+    centred = soft - soft.mean((1, 3, 4), keepdim=True)
+    return centred * (centred.square().mean((1, 2, 3, 4), keepdim=True) + 1e-4).rsqrt()
+
+
 def halved(inputs: Tensor) -> Tensor:
     if inputs.ndim == 4:
         return F.avg_pool2d(inputs, 3, 2, 1, count_include_pad=False)

@@ -1,12 +1,14 @@
-"""The image generator that the first stage trains, or that --image-generator names."""
+"""The image generator that the first stages train or that --image-generator names, and its clips."""
 
+from functools import partial
 from pathlib import Path
 
 import torch
 import torch.nn.functional as F
 
-from ganloom.data.clips import ClipSet, Frames
+from ganloom.data.clips import ClipSet, Frames, read_clips
 from ganloom.errors import InputError
+from ganloom.media.resize import scaled_to
 from ganloom.recipes.mocogan_hd.coded import smooth_codes
 from ganloom.recipes.mocogan_hd.model import MoCoGAN
 from ganloom.recipes.mocogan_hd.settings import MoCoGANSettings
@@ -15,6 +17,37 @@ from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
 from ganloom.storage.loading import build_model, read_model
 
 ALIKE = 0.15  # the mean difference, in −1..1, up to which two average pictures pass as one subject
+
+
+def read_training_clips(path: Path, settings: MoCoGANSettings) -> ClipSet:
+    options, size = settings.clips, settings.size or 64
+    read = partial(
+        read_clips,
+        path,
+        frames=options.frames,
+        stride=options.stride,
+        rate=options.fps,
+        animations=options.animations,
+        cache_bytes=options.cache_mb << 20,
+    )
+    if not settings.image_generator:
+        clips, fit = read(size, aspect=options.aspect), settings.image.fit
+        if fit.share and sum(clips.lengths) > fit.pictures:
+            clips.warnings.append(
+                f"Only about {fit.pictures:,} of the frames get a code and are trained on. "
+                "For more, raise --image.fit.pictures. For all, give --image.fit.share 0."
+            )
+        return clips
+    image = open_image_generator(Path(settings.image_generator))
+    arch = image.spec.arch
+    size = min(size, max(arch.height, arch.width))
+    clips = read(scaled_to((arch.height, arch.width), size), channels=min(3, arch.channels))
+    if settings.domain == "in" and not draws_the_like_of(image, clips):
+        clips.warnings.append(
+            "The image generator's pictures look unlike these clips. If their subject differs, "
+            "train with --domain cross."
+        )
+    return clips
 
 
 def image_recipe(settings: MoCoGANSettings, clips: ClipSet) -> StyleGAN2Recipe:

@@ -12,14 +12,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ganloom.data.clips import ClipSet, read_clips
+from ganloom.data.clips import ClipSet
 from ganloom.engine.health import Advice, Diagnostics
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
 from ganloom.engine.schedules import named_schedule
 from ganloom.errors import InputError
 from ganloom.losses.adversarial import HINGE, relativistic_least_squares
 from ganloom.losses.penalties import input_gradient
-from ganloom.media.resize import scaled_to
 from ganloom.metrics.clips import motion_statistics
 from ganloom.model import Model
 from ganloom.nets.spectral import iterate_spectral_norms
@@ -28,15 +27,15 @@ from ganloom.optim.muon import Muon
 from ganloom.randomness import generator_for
 from ganloom.recipes.mocogan_hd.coded import CodedTraces
 from ganloom.recipes.mocogan_hd.contrastive import ContrastiveCritic, augment, contrastive_loss
-from ganloom.recipes.mocogan_hd.critics import PatchCritic
+from ganloom.recipes.mocogan_hd.critics import PatchCritic, blurred
 from ganloom.recipes.mocogan_hd.importing import import_mocogan
 from ganloom.recipes.mocogan_hd.model import MoCoGAN, Spec
 from ganloom.recipes.mocogan_hd.motion import Motion
 from ganloom.recipes.mocogan_hd.pictures import (
-    draws_the_like_of,
     first_frames,
     image_recipe,
     open_image_generator,
+    read_training_clips,
 )
 from ganloom.recipes.mocogan_hd.settings import MoCoGANSettings
 from ganloom.recipes.mocogan_hd.tracing import Traces
@@ -44,7 +43,9 @@ from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
 from ganloom.weights import load_strict, strip_prefix
 
 BASIS_CHUNK = 10_000  # styles
-TRACING_COST = 0.4  # of a step of the image stage, which costs about as much as one drawn frame per clip
+STAGES = 4  # with fitted codes
+# Without codes and with, beside a step of the image stage, which costs as much as one drawn frame per clip.
+TRACING_COSTS = 0.4, 1.2
 
 
 class MoCoGANRecipe(Recipe):
@@ -67,31 +68,12 @@ class MoCoGANRecipe(Recipe):
 
     @classmethod
     def read_data(cls, path: Path, settings: MoCoGANSettings) -> ClipSet:
-        options, size = settings.clips, settings.size or 64
-        read = partial(
-            read_clips,
-            path,
-            frames=options.frames,
-            stride=options.stride,
-            rate=options.fps,
-            animations=options.animations,
-            cache_bytes=options.cache_mb << 20,
-        )
-        if not settings.image_generator:
-            return read(size, aspect=options.aspect)
-        image = open_image_generator(Path(settings.image_generator))
-        arch = image.spec.arch
-        size = min(size, max(arch.height, arch.width))
-        clips = read(scaled_to((arch.height, arch.width), size), channels=min(3, arch.channels))
-        if settings.domain == "in" and not draws_the_like_of(image, clips):
-            clips.warnings.append(
-                "The image generator's pictures look unlike these clips. If their subject differs, "
-                "train with --domain cross."
-            )
-        return clips
+        return read_training_clips(path, settings)
 
     @classmethod
     def defaults_here(cls, settings: MoCoGANSettings) -> dict[str, Any]:
+        if settings.image.fit.share and (settings.steps or STAGES) < STAGES:
+            return {"image.fit.share": 0}
         here = {} if settings.image_generator else StyleGAN2Recipe.defaults_here(settings.for_images())
         return {f"image.{name}" if name.startswith("fit.") else name: value for name, value in here.items()}
 
@@ -139,7 +121,7 @@ class MoCoGANRecipe(Recipe):
             *fitting, images = self.image_training.stages()
             stages += [*fitting, replace(images, name="images")]
         if self.settings.is_traced:
-            stages.append(Stage("tracing", self.settings.trace.steps, cost=TRACING_COST))
+            stages.append(Stage("tracing", self.settings.trace.steps, cost=TRACING_COSTS[self.is_coded]))
         examples = first_frames(self.image_training.data) if self.is_coded else self.data
         return [*stages, Stage("motion", optim.steps, examples, cost=optim.repeats * self.window)]
 
@@ -270,6 +252,8 @@ class MoCoGANRecipe(Recipe):
 
     def _video(self, batch: Batch, clips: Tensor) -> Tensor:
         """What the video critic sees, (batch, channels, frames, height, width), half of it backwards."""
+        if self.is_cross and self.settings.critic.blur:
+            clips = blurred(clips, self.settings.critic.blur)
         if not self.is_cross:
             clips = torch.cat([clips[:, :1].expand_as(clips[:, 1:]), clips[:, 1:]], dim=2)
         elif clips.shape[1] < self.data.frames:  # the later frames do not follow on from the first

@@ -6,9 +6,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from ganloom.config.options import Aspect, CacheSize, LearningRate, MuonRate, Schedule
-from ganloom.config.resolve import flatten
+from ganloom.config.resolve import flatten, validate
 from ganloom.config.settings import Section, Settings
-from ganloom.recipes.stylegan2.settings import Fitting, Method, StyleGAN2Settings
+from ganloom.recipes.stylegan2.settings import UNFITTED, Fitting, Method, StyleGAN2Settings
 
 
 class Clips(Section):
@@ -57,6 +57,8 @@ class Critics(Section):
     """Scales the first weights of a patch critic's last layer. At 1, its first scores are mostly noise."""
     group: PositiveInt = 4
     """Clips whose scores share a mean in the relativistic loss."""
+    blur: Annotated[float, Field(ge=0, le=0.5)] = 0
+    """cross: hide the subject's look from the video critic, by a blur of this share of the side."""
     contrastive_width: PositiveInt = 8
     """cross: channels of the contrastive critic's first block."""
     queue: PositiveInt = 512
@@ -104,19 +106,24 @@ def _image(preset: str, **changes: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if name.partition(".")[0] in Images.model_fields}
 
 
-# What `cpu` adds if its image stage fits codes, as StyleGAN2's does unless published options are chosen.
+# What `cpu` adds if the critics alone must teach the motion.
+_UNTRACED: dict[str, Any] = {
+    "model": {"state": 64, "step_size": 0.5, "feedback": True},
+    "critic.output_scale": 0.05,
+    "loss.sparsity": 4,
+    "optim": {"steps": 3000, "lr": 0.002, "muon_lr": 0.002, "ema": 0.99, "window": 0},
+}
+
+# And if its image stage fits codes, as StyleGAN2's does unless options of the published training are chosen.
 _FITTED: dict[str, Any] = {
     "image.fit.share": 0.5,
     "image.model": {"channel_base": 1024, "channel_max": 128},
-    "image.optim.ema_examples": 2500,
+    "image.optim": {"examples": 48_000, "ema_examples": 2500},
+    "model": {"state": 256, "step_size": 2, "basis_samples": 20_000, "feedback": True},
     "trace": {"steps": 3000, "lr": 0.003},
-    "model": {"state": 256, "step_size": 2, "basis_samples": 20_000},
-}
-# And if the critics alone must teach the motion.
-_UNTRACED: dict[str, Any] = {
-    "model": {"state": 64, "step_size": 0.5},
-    "loss.sparsity": 4,
-    "optim": {"steps": 3000, "lr": 0.002, "muon_lr": 0.002, "window": 0},
+    "critic.output_scale": 0.05,
+    "loss.sparsity": 0,  # paths of codes move along every direction
+    "optim": {"steps": 1200, "muon_lr": 0.0002, "ema": 0.99},
 }
 
 
@@ -139,10 +146,9 @@ class MoCoGANSettings(Settings):
             "size": 64,
             "train.batch": 8,
             "image": _image("cpu"),
-            "model": {"step_size": 0.8, "feedback": True},
+            "model.step_size": 0.8,
             "trace.steps": 8000,
-            "critic.output_scale": 0.05,
-            "optim": {"steps": 600, "lr": 0.0002, "muon_lr": 0.0002, "ema": 0.99, "window": 4},
+            "optim": {"steps": 600, "lr": 0.0002, "window": 4},
         },
         "gpu": {
             "size": 128,
@@ -186,13 +192,14 @@ class MoCoGANSettings(Settings):
         values = flatten(cls.presets[name]) | {"clips.animations": True}  # stored runs skipped them
         if name != "cpu":
             return values
+        is_cross = chosen.get("domain") == "cross"
+        if is_cross or not validate(Tracing, {"steps": chosen.get("trace.steps", 1)}, {}).steps:
+            values |= flatten(_UNTRACED) | {"critic.blur": 0.1 * is_cross}
         of_images = {key.removeprefix("image."): v for key, v in chosen.items() if key.startswith("image.")}
-        if not chosen.get("image_generator") and StyleGAN2Settings.preset_values(name, of_images).get(
-            "fit.share"
+        if not chosen.get("image_generator") and "fit.share" in StyleGAN2Settings.preset_values(
+            name, of_images
         ):
             values |= flatten(_FITTED)
-        if chosen.get("domain") == "cross" or str(chosen.get("trace.steps")) == "0":
-            values |= flatten(_UNTRACED)
         return values
 
     @model_validator(mode="after")
@@ -207,10 +214,14 @@ class MoCoGANSettings(Settings):
 
     def idle_options(self) -> dict[str, str]:
         idle = self.image.idle_variants("image.") | self.idle_length("optim.steps", is_shared=True)
+        if self.image.fit.share:
+            idle |= {f"image.{name}": "with --image.fit.share 0" for name in UNFITTED}
+        else:
+            idle["image.fit.[!s]*"] = "with --image.fit.share"
         if self.image_generator:
             idle |= dict.fromkeys(("image.*", "clips.aspect"), "without --image-generator")
         if self.domain == "in":
-            names = ("*.contrastive*", "critic.queue", "critic.ema", "loss.matching")
+            names = ("*.contrastive*", "critic.blur", "critic.queue", "critic.ema", "loss.matching")
             idle |= dict.fromkeys(names, "with --domain cross")
         if not self.is_traced:
             names = ("trace.lr", "trace.samples", "trace.weight", "trace.steps" * (self.domain == "cross"))

@@ -204,7 +204,7 @@ _FITTED: dict[str, Any] = {
     "model": {"channel_base": 1024, "channel_max": 256, "latent": 128},
     "optim.ema_examples": 2500,
 }
-_UNFITTED = ("critic.*", "loss.*", "augment.*", "optim.reuse_fakes")
+UNFITTED = ("critic.*", "loss.*", "augment.*", "optim.reuse_fakes")
 
 
 class StyleGAN2Settings(Method, Settings):
@@ -246,7 +246,7 @@ class StyleGAN2Settings(Method, Settings):
     @classmethod
     def preset_values(cls, name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
         values = flatten(cls.presets[name])
-        is_unfitted = any(fnmatchcase(option, pattern) for option in chosen for pattern in _UNFITTED)
+        is_unfitted = any(fnmatchcase(option, pattern) for option in chosen for pattern in UNFITTED)
         share = chosen.get("fit.share", 0 if is_unfitted else FITTING_SHARE)
         if name == "cpu" and validate(Fitting, {"share": share}, {}).share:
             values |= flatten(_FITTED)
@@ -268,7 +268,7 @@ class StyleGAN2Settings(Method, Settings):
     def idle_options(self) -> dict[str, str]:
         idle = self.idle_variants() | self.idle_length("optim.examples")
         if self.fit.share:
-            idle = dict.fromkeys(_UNFITTED, "with --fit.share 0") | self.idle_length("optim.examples")
+            idle = dict.fromkeys(UNFITTED, "with --fit.share 0") | self.idle_length("optim.examples")
         else:
             idle["fit.[!s]*"] = "with --fit.share"
         if self.fit.backbone == "random":
