@@ -16,15 +16,21 @@ COLOURS = torch.tensor([[1.0, 0.2, 0.2], [0.2, 1.0, 0.2], [0.3, 0.4, 1.0]])
 # An outline is where the p-norm from the centre is the radius times a factor; a ring also has a hole.
 SHAPES = {"disc": (2, 1, 0), "square": (16, 0.9, 0), "diamond": (1, 1.1, 0), "ring": (2, 1, 0.55)}
 USUAL, OTHERS = ("disc", "square"), ("diamond", "ring")
-PIXELS = torch.stack(torch.meshgrid(*[torch.arange(SIZE) - (SIZE - 1) / 2] * 2, indexing="ij"), dim=2)
+AXIS = torch.arange(SIZE) - (SIZE - 1) / 2
+PIXELS = torch.stack(torch.meshgrid(AXIS, AXIS, indexing="ij"), dim=2)
+
+
+def cover(centres, shapes):
+    """Opacities (n, SIZE, SIZE), for centres (n, 2) and numbers into SHAPES."""
+    power, factor, hole = torch.tensor(list(SHAPES.values()))[shapes].T[..., None, None]
+    y, x = ((AXIS - centres[..., None]).abs().clamp(min=0.01) ** power).unbind(1)
+    distance = (y[:, :, None] + x[:, None]) ** (1 / power)
+    return (RADIUS * factor - distance + 0.5).clamp(0, 1) - (RADIUS * hole - distance).clamp(0, 1)
 
 
 def draw(centres, shapes, colours):
-    """Pictures (n, 3, SIZE, SIZE) in −1..1, for centres (n, 2) and numbers into SHAPES and COLOURS."""
-    power, factor, hole = torch.tensor(list(SHAPES.values()))[shapes].T[..., None, None]
-    distance = ((PIXELS - centres[:, None, None]).abs() ** power[..., None]).sum(3) ** (1 / power)
-    cover = (RADIUS * factor - distance + 0.5).clamp(0, 1) - (RADIUS * hole - distance).clamp(0, 1)
-    return 2 * cover[:, None] * COLOURS[colours][..., None, None] - 1
+    """Pictures (n, 3, SIZE, SIZE) in −1..1."""
+    return 2 * cover(centres, shapes)[:, None] * COLOURS[colours][..., None, None] - 1
 
 
 def bouncing(start, velocity, frames):
@@ -46,7 +52,8 @@ def clips(count, frames, seed=0):
 
 def random_walks(count, frames):
     """A control: the right speed, and no sense of direction."""
-    steps = sum(SPEEDS) / 2 * F.normalize(torch.randn(count, frames, 2), dim=2)
+    headings = torch.randn(count, frames, 2, generator=torch.Generator().manual_seed(0))
+    steps = sum(SPEEDS) / 2 * F.normalize(headings, dim=2)
     looks = torch.zeros(2, frames, dtype=torch.long)
     return (draw(centres, *looks) for centres in steps.cumsum(1).clamp(-REACH, REACH))
 

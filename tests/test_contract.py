@@ -66,7 +66,18 @@ AS_USED = {
         "fit.backbone": "random",
         "precision": "float32",  # which would otherwise depend on the CPU
     },
-    "mocogan-hd": {"trace.steps": 20, "trace.samples": 64, "optim.window": 2, "loss.penalty": 0},
+    "mocogan-hd": {
+        "image.fit.share": 0.5,
+        "image.fit.backbone": "random",
+        "model.feedback": True,
+        "trace.steps": 20,
+        "trace.samples": 64,
+        "optim.window": 2,
+        "optim.muon_lr": 0.0002,
+        "optim.ema": 0.99,
+        "loss.penalty": 0,
+        "precision": "float32",
+    },
     "cmcgan": {
         "loss.energy": 20,
         "loss.match": 1,
@@ -141,9 +152,8 @@ def test_the_cases_have_every_term_of_the_cpu_preset(recipe, term, tmp_path):
         return {name for row in metrics(tmp_path / name) for name in row}
 
     data = (partial(draw_clips, length=40) if recipe == "mocogan-hd" else draw_pairs)(tmp_path)
-    small = {
-        name: value for name, value in AS_USED[recipe].items() if name in ("trace.samples", "pairs.by_class")
-    }
+    kept = ("trace.samples", "image.fit.backbone", "pairs.by_class")
+    small = {name: value for name, value in AS_USED[recipe].items() if name in kept}
     assert term in terms("cpu", preset="cpu", **small) <= terms("tiny", preset="tiny", **AS_USED[recipe])
 
 

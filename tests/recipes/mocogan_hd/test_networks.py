@@ -38,6 +38,16 @@ def test_halving_is_a_pool_that_leaves_padding_out(frames, stride):
     )
 
 
+def test_the_video_critics_gradients_survive_bfloat16():
+    torch.manual_seed(0)
+    critic, clips, gradients = PatchCritic(3, 6, 16, 3), torch.randn(8, 6, 15, 16, 16), []
+    for is_reduced in (False, True):
+        with torch.autocast("cpu", enabled=is_reduced):
+            loss = sum(scores.float().square().mean() for scores in critic(clips))
+        gradients.append(torch.autograd.grad(loss, critic.parameters()))
+    torch.testing.assert_close(*gradients)
+
+
 def test_the_basis_is_the_principal_components_and_bounds_every_step():
     torch.manual_seed(0)
     axes, spreads = torch.linalg.qr(torch.randn(6, 6))[0], torch.tensor([8, 4, 2, 1, 0.5, 0.2])

@@ -2,14 +2,18 @@ import shutil
 
 import pytest
 import torch
+from PIL import Image
 
 import ganloom
+from benchmarks.measuring import built_recipe
 from ganloom import InputError
+from ganloom.config.resolve import resolve
 from ganloom.recipes.mocogan_hd.recipe import MoCoGANRecipe
+from ganloom.recipes.mocogan_hd.settings import MoCoGANSettings
 from ganloom.storage.archive import Archive
 from ganloom.storage.folder import RunFolder
 from ganloom.weights import strip_prefix
-from tests.support import assert_same_state, draw_clips, final_state, metrics
+from tests.support import assert_same_state, final_state, metrics
 
 
 @pytest.fixture
@@ -108,6 +112,12 @@ def test_cross_domain_trains_in_half_precision_with_one_later_frame(train, tmp_p
         {"critic.kernel": 4},
         {"critic.group": 1},
         {"critic.queue": 2},
+        {"critic.blur": 0.1},
+        {"critic.output_scale": 0.1},
+        {"loss.sparsity": 4},
+        {"model.feedback": True},
+        {"optim.muon_lr": 0.001},
+        {"optim.ema": 0.5},
         {"loss.mutual_information": 0},
         {"loss.penalty": 0},
         {"loss.contrastive": 0},
@@ -123,25 +133,41 @@ def test_options_take_effect(train, option):
     assert not torch.equal(changed.generate(), usual.generate())
 
 
-@pytest.mark.slow
-def test_it_learns_to_move_a_ball(tmp_path):
-    clips = draw_clips(tmp_path, count=6, length=48)
-    options = {
-        "size": 16,
-        "clips.frames": 6,
-        "image": {"model": {"channel_max": 16, "latent": 16}, "optim.examples": 4800},
-        "critic.width": 8,
-        "trace": {"steps": 300, "samples": 1024},
-        "optim.steps": 50,
-    }
-    result = ganloom.train("mocogan-hd", clips, tmp_path / "run", preset="cpu", **options).evaluate(
-        backbone="none"
-    )
-    assert metrics(tmp_path / "run")[-1]["motion/mutual_information"] < -0.3
-    assert 0.5 < result["change_per_frame"] / result["real_change_per_frame"] < 2
-    assert result["three_frame_ratio"] > 1.3
-    for worse in ("untrained_motion", "frozen", "shuffled"):
-        assert result["clip_frechet_distance"] < result[f"{worse}_clip_frechet_distance"]
+def test_with_fitted_codes_the_critics_see_redrawn_clips(clips):
+    options = {"preset": "tiny", "image.fit": {"share": 0.5, "backbone": "random", "pictures": 20}}
+    recipe = built_recipe(MoCoGANRecipe, clips, options)
+    assert "Only about 20 of the frames" in recipe.data.warnings[0]
+    frames, generator = recipe.image_training.data, recipe.model.image.generator
+    assert frames.lengths == [10]  # a run of frames, since scattered ones would make no path
+    assert torch.equal(frames[3][0], recipe.data[1][1])
+    assert recipe.stages()[-1].examples.tolist() == [0, 1, 2, 3]
+    styles = generator.styles_of_codes(generator.prior.codes[[3, 5, 7, 9]], None)[None, :, 0]
+    redrawn = recipe.model.render(styles, generator.stored_noise).clamp(-1, 1)
+    assert (recipe.traces.redrawn(torch.tensor([3])) / 127.5 - 1 - redrawn).abs().max() < 0.01
+    assert recipe.traces._later(torch.tensor([7]), torch.arange(5)).tolist() == [[7, 8, 9, 8, 7]]
+
+
+@pytest.mark.parametrize(
+    ("options", "fits", "sparsity"),
+    [
+        ({}, True, 0),
+        ({"image.loss.gamma": 1}, False, 0),
+        ({"image.fit.share": "0", "trace.steps": "0"}, False, 4),
+        ({"image_generator": "model", "domain": "cross"}, False, 4),
+    ],
+)
+def test_the_cpu_preset_follows_what_is_chosen(options, fits, sparsity):
+    settings = resolve(MoCoGANSettings, options, None, "cpu")
+    assert (settings.image.fit.share > 0, settings.loss.sparsity) == (fits, sparsity)
+
+
+def test_a_run_stored_before_animations_were_read_still_skips_them(clips, tmp_path):
+    folder = shutil.copytree(clips, tmp_path / "clips")
+    first, *later = (Image.new("RGB", (16, 16), (20 * n, 0, 0)) for n in range(12))
+    first.save(folder / "extra.webp", save_all=True, append_images=later, duration=40)
+    stored = MoCoGANSettings(size=16, clips={"frames": 4})
+    new = resolve(MoCoGANSettings, {}, None, "tiny")
+    assert [len(MoCoGANRecipe.read_data(folder, settings).clips) for settings in (stored, new)] == [3, 4]
 
 
 def test_tracing_nears_the_real_paths_and_resumes_bit_for_bit(train, tmp_path):

@@ -19,7 +19,7 @@ SMOOTHINGS = 6  # which blur the first codes over about two frames each way
 
 
 def smooth_codes(codes: Tensor, lengths: list[int]) -> Tensor:
-    """Codes that start as smooth paths stay so, and what lies between two frames' codes is a frame too."""
+    """Codes that start as smooth paths stay fairly smooth, which makes them easier to follow."""
     paths = []
     for path in codes.split(lengths):
         for _ in range(SMOOTHINGS):
@@ -37,9 +37,8 @@ class CodedTraces:
         self.styles = generator.styles_of_codes(generator.prior.codes, None)[:, 0]
         lengths = torch.tensor(frames.lengths, device=model.device)
         # For each frame: the first of its clip, and the frames from that to the last.
-        self.firsts, self.spans = (
-            x.repeat_interleave(lengths) for x in (lengths.cumsum(0) - lengths, lengths - 1)
-        )
+        self.firsts = (lengths.cumsum(0) - lengths).repeat_interleave(lengths)
+        self.spans = (lengths - 1).repeat_interleave(lengths)
         self.starts = model.image.styles(generator_for(seed, "traces"), samples)[:, 0]
         self.places = torch.cdist(self.starts, self.styles).argmin(1)
         drawn = (model.render(part[None], generator.stored_noise)[0] for part in self.styles.split(32))

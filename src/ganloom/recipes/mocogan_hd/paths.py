@@ -42,12 +42,10 @@ def closed(path: Iterator[Tensor], frames: int) -> Iterator[Tensor]:
     if gap > step:
         times = torch.arange(frames + 1, device=styles.device)
         return iter(styles[times.minimum(frames - times)])
-    cycle = F.interpolate(
-        styles[: shortest + int(extra) + 1].T[None], frames + 1, mode="linear", align_corners=True
-    )[0].T
-    return iter(
-        cycle - torch.linspace(0, 1, frames + 1, device=styles.device)[:, None] * (cycle[-1] - cycle[0])
-    )
+    cycle = styles[: shortest + int(extra) + 1]
+    cycle = F.interpolate(cycle.T[None], frames + 1, mode="linear", align_corners=True)[0].T
+    done = torch.linspace(0, 1, frames + 1, device=styles.device)[:, None]
+    return iter(cycle - done * (cycle[-1] - cycle[0]))
 
 
 def slowed(path: Iterator[Tensor], between: int) -> Iterator[Tensor]:

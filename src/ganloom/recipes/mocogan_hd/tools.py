@@ -12,9 +12,9 @@ from ganloom.tools.fields import Backbone, BackboneWeights, Count, FileName, See
 
 
 class Playing(Request):
-    frames: int | None = None
+    frames: Annotated[int, Field(ge=2)] | None = None
     """A clip's length. Default: as trained."""
-    interpolate: Annotated[int, Flag(bare=1)] = 0
+    interpolate: Annotated[int, Field(ge=0), Flag(bare=1)] = 0
     """Add this many frames between each two."""
     loop: bool = False
     """End where it began, so that it repeats without a jump."""
