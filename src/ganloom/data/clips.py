@@ -111,13 +111,10 @@ class Frames(PictureSet):
     """The frames of a set of clips, as pictures. If they exceed `most`, evenly spread runs of them."""
 
     def __init__(self, clips: ClipSet, most: int | None = None) -> None:
-        self.clips, self.lengths = clips, clips.lengths
-        self.runs = [(clip, 0) for clip in range(len(clips.lengths))]  # each one's clip and first frame
+        self.clips, self.runs = clips, [(clip, range(n)) for clip, n in enumerate(clips.lengths)]
         if most and sum(clips.lengths) > most:
-            longest = min(most, 2 * clips.span)
-            count = most // longest
-            self.runs = [_locate(clips.first_windows, n * len(clips) // count) for n in range(count)]
-            self.lengths = [min(longest, clips.lengths[clip] - start) for clip, start in self.runs]
+            self.runs = _some_runs(clips.lengths, min(most, 2 * clips.span), most)
+        self.lengths = [len(frames) for _, frames in self.runs]
         self.first_frames = [0, *itertools.accumulate(self.lengths)]
         super().__init__(
             summary=clips.summary,
@@ -132,8 +129,21 @@ class Frames(PictureSet):
 
     def __getitem__(self, index: int) -> tuple[Tensor, int]:
         run, frame = _locate(self.first_frames, index)
-        clip, start = self.runs[run]
-        return self.clips.read(clip, range(start + frame, start + frame + 1))[0], 0
+        clip, frames = self.runs[run]
+        return self.clips.read(clip, frames[frame : frame + 1])[0], 0
+
+
+def _some_runs(lengths: list[int], longest: int, most: int) -> list[tuple[int, range]]:
+    """Clips' numbers and frames, `most` in all. No clip gives a second run before each has given one."""
+    runs = [
+        (clip, range(start, min(length, start + longest)))
+        for clip, length in enumerate(lengths)
+        for start in range(0, max(1, length - longest + 1), longest)
+    ]
+    # Multiples of the golden ratio spread evenly, however many are taken.
+    order = sorted(range(len(runs)), key=lambda n: (runs[n][1].start > 0, n * 0.618034 % 1))
+    taken = bisect_right(list(itertools.accumulate(len(runs[n][1]) for n in order)), most)
+    return [runs[n] for n in sorted(order[:taken])]
 
 
 def _locate(firsts: list[int], index: int) -> tuple[int, int]:

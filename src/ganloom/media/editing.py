@@ -16,13 +16,12 @@ from ganloom.media.marking import source_type
 from ganloom.media.picture_files import is_still_picture
 from ganloom.media.pictures import opaque
 from ganloom.media.sound_tracks import Tracks, copied_tracks
-from ganloom.media.video import VideoFacts, decoded_frames, has_frames, inspect_video, to_picture
+from ganloom.media.video import UNTAGGED, VideoFacts, decoded_frames, has_frames, inspect_video, to_picture
 
 if TYPE_CHECKING:
     from av.container import InputContainer, OutputContainer
 
 CONTAINERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska"}
-_UNTAGGED = 2  # FFmpeg's number for an unspecified colour matrix
 
 
 class Rewriter:
@@ -40,8 +39,8 @@ class Rewriter:
         self.stream.codec_context.time_base = self.tick = source.time_base or Fraction(1, 90_000)
         ours, theirs = self.stream.codec_context, source.codec_context
         ours.color_primaries, ours.color_trc = theirs.color_primaries, theirs.color_trc
-        if theirs.colorspace == _UNTAGGED:  # so that players guess for both alike
-            ours.colorspace = _UNTAGGED
+        if theirs.colorspace == UNTAGGED:  # so that players guess for both alike
+            ours.colorspace = UNTAGGED
         self.stamp: int | None = None
         self.sound = sound()
 

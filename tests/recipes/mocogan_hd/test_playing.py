@@ -38,8 +38,9 @@ def test_frames_are_drawn_when_they_are_asked_for(model):
 def test_a_loop_takes_a_whole_cycle_or_else_goes_out_and_back():
     fitted = torch.stack(list(paths.closed(circle(20), 16)))
     torch.testing.assert_close(fitted, torch.stack(list(islice(circle(16), 17))), rtol=0, atol=0.02)
-    line = (torch.tensor([float(n)]) for n in count())
-    assert torch.cat(list(paths.closed(line, 6))).tolist() == [0, 1, 2, 3, 2, 1, 0]
+    for frames, expected in ((6, [0, 1, 2, 3, 2, 1, 0]), (5, [0, 1, 2, 1.5, 0.5, 0])):
+        line = (torch.tensor([float(n)]) for n in count())
+        assert torch.cat(list(paths.closed(line, frames))).tolist() == expected
 
 
 @pytest.mark.parametrize(("frames", "between"), [(2, 0), (9, 0), (8, 2)])

@@ -8,6 +8,7 @@ import ganloom
 from benchmarks.measuring import built_recipe
 from ganloom import InputError
 from ganloom.config.resolve import resolve
+from ganloom.data.clips import _some_runs
 from ganloom.recipes.mocogan_hd.recipe import MoCoGANRecipe
 from ganloom.recipes.mocogan_hd.settings import MoCoGANSettings
 from ganloom.storage.archive import Archive
@@ -136,15 +137,24 @@ def test_options_take_effect(train, option):
 def test_with_fitted_codes_the_critics_see_redrawn_clips(clips):
     options = {"preset": "tiny", "image.fit": {"share": 0.5, "backbone": "random", "pictures": 20}}
     recipe = built_recipe(MoCoGANRecipe, clips, options)
-    assert "Only about 20 of the frames" in recipe.data.warnings[0]
+    assert "Only 20 frames, from 2 of the clips" in recipe.data.warnings[0]
     frames, generator = recipe.image_training.data, recipe.model.image.generator
-    assert frames.lengths == [10]  # a run of frames, since scattered ones would make no path
+    assert frames.lengths == [10, 10]  # runs of frames, since scattered ones would make no path
     assert torch.equal(frames[3][0], recipe.data[1][1])
-    assert recipe.stages()[-1].examples.tolist() == [0, 1, 2, 3]
+    assert recipe.stages()[-1].examples.tolist() == [0, 1, 2, 3, 10, 11, 12, 13]
     styles = generator.styles_of_codes(generator.prior.codes[[3, 5, 7, 9]], None)[None, :, 0]
     redrawn = recipe.model.render(styles, generator.stored_noise).clamp(-1, 1)
     assert (recipe.traces.redrawn(torch.tensor([3])) / 127.5 - 1 - redrawn).abs().max() < 0.01
     assert recipe.traces._later(torch.tensor([7]), torch.arange(5)).tolist() == [[7, 8, 9, 8, 7]]
+    with pytest.raises(InputError, match="a window spans 7"):
+        built_recipe(MoCoGANRecipe, clips, options | {"image.fit.pictures": 6})
+
+
+def test_every_clip_gives_a_run_before_a_long_one_gives_more():
+    runs = _some_runs([32] * 60 + [3000], longest=62, most=4096)
+    assert len(dict(runs)) == 61
+    assert 4096 - 62 < sum(len(frames) for _, frames in runs) <= 4096
+    assert runs[-1][1].start > 2800
 
 
 @pytest.mark.parametrize(

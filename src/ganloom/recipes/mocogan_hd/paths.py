@@ -40,8 +40,9 @@ def closed(path: Iterator[Tensor], frames: int) -> Iterator[Tensor]:
     pairs = styles.unfold(0, 2, 1)  # two frames tell the direction too
     gap, extra = (pairs[shortest:] - pairs[0]).norm(dim=1).mean(1).min(0)
     if gap > step:
-        times = torch.arange(frames + 1, device=styles.device)
-        return iter(styles[times.minimum(frames - times)])
+        out = styles[: frames // 2 + 1]
+        back = out[:-1].lerp(out[1:], 0.5) if frames % 2 else out[1:-1]  # so that no frame stands twice
+        return iter(torch.cat([out, back.flip(0), out[:1]]))
     cycle = styles[: shortest + int(extra) + 1]
     cycle = F.interpolate(cycle.T[None], frames + 1, mode="linear", align_corners=True)[0].T
     done = torch.linspace(0, 1, frames + 1, device=styles.device)[:, None]

@@ -32,10 +32,14 @@ def read_training_clips(path: Path, settings: MoCoGANSettings) -> ClipSet:
     )
     if not settings.image_generator:
         clips, fit = read(size, aspect=options.aspect), settings.image.fit
-        if fit.share and sum(clips.lengths) > fit.pictures:
+        if fit.share and fit.pictures < clips.span:
+            raise InputError(
+                f"image.fit.pictures is {fit.pictures}, but a window spans {clips.span}. Raise it."
+            )
+        if fit.share and len(frames := Frames(clips, fit.pictures)) < sum(clips.lengths):
             clips.warnings.append(
-                f"Only about {fit.pictures:,} of the frames get a code and are trained on. "
-                "For more, raise --image.fit.pictures. For all, give --image.fit.share 0."
+                f"Only {len(frames):,} frames, from {len(dict(frames.runs)):,} of the clips, get a code "
+                "and are trained on. For more, raise --image.fit.pictures. For all, give --image.fit.share 0."
             )
         return clips
     image = open_image_generator(Path(settings.image_generator))
@@ -64,7 +68,7 @@ def image_recipe(settings: MoCoGANSettings, clips: ClipSet) -> StyleGAN2Recipe:
 def first_frames(frames: Frames) -> torch.Tensor:
     """The numbers of those from which a whole window follows."""
     runs = zip(frames.first_frames, frames.lengths, strict=False)
-    return torch.cat([first + torch.arange(max(1, length - frames.clips.span + 1)) for first, length in runs])
+    return torch.cat([first + torch.arange(length - frames.clips.span + 1) for first, length in runs])
 
 
 def open_image_generator(path: Path) -> StyleGAN2:

@@ -56,7 +56,7 @@ class MoCoGANRecipe(Recipe):
     import_model = staticmethod(import_mocogan)
     learns_from = "files"
     advice = Advice(
-        divergence="a lower --optim.lr or, while it learns the images, --image.optim.lr",
+        divergence="a lower --optim.lr and --optim.muon-lr or, while it learns the images, --image.optim.lr",
         critic_won="a smaller --critic.width or, while it learns the images, a larger --image.loss.gamma",
         memory="--image.augment.kind diffaugment or ada, or more clips",
         variety="a lower --image.optim.lr, or a larger --image.loss.gamma",
@@ -120,9 +120,10 @@ class MoCoGANRecipe(Recipe):
         if self.image_training:
             *fitting, images = self.image_training.stages()
             stages += [*fitting, replace(images, name="images")]
+        places = first_frames(self.image_training.data) if self.image_training and self.is_coded else None
         if self.settings.is_traced:
-            stages.append(Stage("tracing", self.settings.trace.steps, cost=TRACING_COSTS[self.is_coded]))
-        examples = first_frames(self.image_training.data) if self.is_coded else self.data
+            stages.append(Stage("tracing", self.settings.trace.steps, places, TRACING_COSTS[self.is_coded]))
+        examples = self.data if places is None else places
         return [*stages, Stage("motion", optim.steps, examples, cost=optim.repeats * self.window)]
 
     def _is_motion(self, stage: int) -> bool:
@@ -230,10 +231,13 @@ class MoCoGANRecipe(Recipe):
         image, latent = self.model.image, self.model.spec.image.arch.latent
         first = image.generator.styles(batch.randn(latent), image.labels_at(batch.rand()))[:, 0]
         noise, maps = batch.randn(self.data.frames - 1, latent), image.generator.draw_noise(batch.randn)
+        if self.is_coded:  # as the real clips are redrawn
+            maps = [stored.expand(batch.size, -1, -1, -1) for stored in image.generator.stored_noise]
         path, recovered = self.motion(first, noise)
         # Drawn apart, since the first frame needs no backward pass.
         parts = [self.model.render(styles, maps) for styles in (first[:, None], self._later(batch, path))]
-        return self.model.at_clip_size(torch.cat(parts, dim=1)), path, noise, recovered
+        clips = self.model.at_clip_size(torch.cat(parts, dim=1))
+        return clips.clamp(-1, 1) if self.is_coded else clips, path, noise, recovered
 
     def _real(self, batch: Batch) -> Tensor:
         """With fitted codes, as the generator redraws them, so that only motion gives the fakes away."""

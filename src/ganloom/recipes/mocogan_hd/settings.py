@@ -106,7 +106,7 @@ def _image(preset: str, **changes: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if name.partition(".")[0] in Images.model_fields}
 
 
-# What `cpu` adds if the critics alone must teach the motion.
+# What `cpu` adds last, if the critics alone must teach the motion.
 _UNTRACED: dict[str, Any] = {
     "model": {"state": 64, "step_size": 0.5, "feedback": True},
     "critic.output_scale": 0.05,
@@ -114,7 +114,7 @@ _UNTRACED: dict[str, Any] = {
     "optim": {"steps": 3000, "lr": 0.002, "muon_lr": 0.002, "ema": 0.99, "window": 0},
 }
 
-# And if its image stage fits codes, as StyleGAN2's does unless options of the published training are chosen.
+# What it adds if it fits codes, as StyleGAN2's does unless options of the published training are chosen.
 _FITTED: dict[str, Any] = {
     "image.fit.share": 0.5,
     "image.model": {"channel_base": 1024, "channel_max": 128},
@@ -122,7 +122,6 @@ _FITTED: dict[str, Any] = {
     "model": {"state": 256, "step_size": 2, "basis_samples": 20_000, "feedback": True},
     "trace": {"steps": 3000, "lr": 0.003},
     "critic.output_scale": 0.05,
-    "loss.sparsity": 0,  # paths of codes move along every direction
     "optim": {"steps": 1200, "muon_lr": 0.0002, "ema": 0.99},
 }
 
@@ -192,14 +191,13 @@ class MoCoGANSettings(Settings):
         values = flatten(cls.presets[name]) | {"clips.animations": True}  # stored runs skipped them
         if name != "cpu":
             return values
-        is_cross = chosen.get("domain") == "cross"
+        of_images = {key.removeprefix("image."): v for key, v in chosen.items() if key.startswith("image.")}
+        images = {} if chosen.get("image_generator") else StyleGAN2Settings.preset_values(name, of_images)
+        is_fitted, is_cross = "fit.share" in images, chosen.get("domain") == "cross"
+        if is_fitted:
+            values |= flatten(_FITTED)
         if is_cross or not validate(Tracing, {"steps": chosen.get("trace.steps", 1)}, {}).steps:
             values |= flatten(_UNTRACED) | {"critic.blur": 0.1 * is_cross}
-        of_images = {key.removeprefix("image."): v for key, v in chosen.items() if key.startswith("image.")}
-        if not chosen.get("image_generator") and "fit.share" in StyleGAN2Settings.preset_values(
-            name, of_images
-        ):
-            values |= flatten(_FITTED)
         return values
 
     @model_validator(mode="after")
