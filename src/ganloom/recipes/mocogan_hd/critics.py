@@ -17,9 +17,9 @@ class PatchCritic(nn.Module):
     def __init__(self, axes: int, channels: int, width: int, kernel: int, output_scale: float = 1) -> None:
         super().__init__()
         self.layout = torch.channels_last if axes == 2 else torch.channels_last_3d
-        self.copies = nn.ModuleList(_patch_network(axes, channels, width, kernel) for _ in range(2))
-        for network in self.copies:
-            network[-1].weight.data *= output_scale
+        self.copies = nn.ModuleList(
+            _patch_network(axes, channels, width, kernel, output_scale) for _ in range(2)
+        )
 
     def forward(self, inputs: Tensor) -> list[Tensor]:
         return [self.at_scale(scale, inputs) for scale in range(len(self.copies))]
@@ -53,14 +53,14 @@ def halved(inputs: Tensor) -> Tensor:
     return pooled.unflatten(3, frames.shape[3:])
 
 
-def _patch_network(axes: int, channels: int, width: int, kernel: int) -> nn.Sequential:
+def _patch_network(axes: int, channels: int, width: int, kernel: int, output_scale: float) -> nn.Sequential:
     """Only the first layer has a bias. A norm cancels the next three, and the relativistic loss the last."""
     convolution = nn.Conv2d if axes == 2 else nn.Conv3d
     widths, layers = [channels, width, 2 * width, 4 * width, 8 * width, 1], nn.Sequential()
     for index in range(5):
         stride = 2 if index < 3 else 1
         layer = convolution(widths[index], widths[index + 1], kernel, stride, kernel // 2, bias=not index)
-        nn.init.normal_(layer.weight, std=0.02)
+        nn.init.normal_(layer.weight, std=0.02 * (output_scale if index == 4 else 1))
         layers.append(layer)
         if 0 < index < 4:
             layers.append(InstanceNorm())

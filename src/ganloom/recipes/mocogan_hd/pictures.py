@@ -54,12 +54,9 @@ def read_training_clips(path: Path, settings: MoCoGANSettings) -> ClipSet:
     return clips
 
 
-def image_recipe(settings: MoCoGANSettings, clips: ClipSet) -> StyleGAN2Recipe:
-    fit = settings.image.fit
-    recipe = StyleGAN2Recipe(
-        settings.for_images(), frames := Frames(clips, fit.pictures if fit.share else None)
-    )
-    if fit.share:
+def image_recipe(settings: MoCoGANSettings, frames: Frames) -> StyleGAN2Recipe:
+    recipe = StyleGAN2Recipe(settings.for_images(), frames)
+    if recipe.fitting:
         for prior in (recipe.generator.prior, recipe.model.generator.prior):
             prior.directions.data = smooth_codes(prior.codes.detach(), frames.lengths).flatten()
     return recipe

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ganloom.data.clips import ClipSet
+from ganloom.data.clips import ClipSet, Frames
 from ganloom.engine.health import Advice, Diagnostics
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
 from ganloom.engine.schedules import named_schedule
@@ -84,7 +84,9 @@ class MoCoGANRecipe(Recipe):
         if settings.image_generator:
             image = open_image_generator(Path(settings.image_generator))
         else:
-            self.image_training = image_recipe(settings, data)
+            fit = settings.image.fit
+            self._frames = Frames(data, fit.pictures if fit.share else None)
+            self.image_training = image_recipe(settings, self._frames)
             image = self.image_training.model
         self.model = MoCoGAN(
             Spec(
@@ -120,7 +122,7 @@ class MoCoGANRecipe(Recipe):
         if self.image_training:
             *fitting, images = self.image_training.stages()
             stages += [*fitting, replace(images, name="images")]
-        places = first_frames(self.image_training.data) if self.image_training and self.is_coded else None
+        places = first_frames(self._frames) if self.is_coded else None
         if self.settings.is_traced:
             stages.append(Stage("tracing", self.settings.trace.steps, places, TRACING_COSTS[self.is_coded]))
         examples = self.data if places is None else places
@@ -145,8 +147,8 @@ class MoCoGANRecipe(Recipe):
     @cached_property
     def traces(self) -> Traces | CodedTraces:
         samples, seed = self.settings.trace.samples, self.settings.seed
-        if self.image_training and self.is_coded:
-            return CodedTraces(self.model, self.image_training.data, samples, seed)
+        if self.is_coded:
+            return CodedTraces(self.model, self._frames, samples, seed)
         return Traces(self.model, self.data, samples, seed)
 
     def tracing_loss(self, batch: Batch) -> dict[str, Tensor]:
@@ -241,7 +243,7 @@ class MoCoGANRecipe(Recipe):
 
     def _real(self, batch: Batch) -> Tensor:
         """With fitted codes, as the generator redraws them, so that only motion gives the fakes away."""
-        clips = self.traces.redrawn(batch.examples) if self.is_coded else batch.examples
+        clips = cast(CodedTraces, self.traces).redrawn(batch.examples) if self.is_coded else batch.examples
         return torch.cat([clips[:, :1], self._later(batch, clips)], dim=1) / 127.5 - 1
 
     def _later(self, batch: Batch, sequences: Tensor) -> Tensor:
@@ -269,7 +271,7 @@ class MoCoGANRecipe(Recipe):
             return self.image_training.phases(stage)
         optim = self.settings.optim
         phase = partial(Phase, schedule=named_schedule(optim.schedule))
-        ema = self.unaveraged and EMA(self.model.motion, self.unaveraged, optim.ema)
+        ema = EMA(self.model.motion, self.motion, optim.ema) if optim.ema else None
         if self.settings.is_traced or self.is_coded:
             _ = self.traces  # made here, outside a step's reduced precision
         if self.stages()[stage].name == "tracing":

@@ -219,8 +219,8 @@ class MoCoGANSettings(Settings):
         if self.image_generator:
             idle |= dict.fromkeys(("image.*", "clips.aspect"), "without --image-generator")
         if self.domain == "in":
-            names = ("*.contrastive*", "critic.blur", "critic.queue", "critic.ema", "loss.matching")
-            idle |= dict.fromkeys(names, "with --domain cross")
+            of_cross = ("*.contrastive*", "critic.blur", "critic.queue", "critic.ema", "loss.matching")
+            idle |= dict.fromkeys(of_cross, "with --domain cross")
         if not self.is_traced:
             names = ("trace.lr", "trace.samples", "trace.weight", "trace.steps" * (self.domain == "cross"))
             idle |= dict.fromkeys(names, "with --domain in and --trace.steps")
