@@ -163,7 +163,7 @@ def test_every_clip_gives_a_run_before_a_long_one_gives_more():
         ({}, True, 0),
         ({"image.loss.gamma": 1}, False, 0),
         ({"image.fit.share": "0", "trace.steps": "0"}, False, 4),
-        ({"image_generator": "model", "domain": "cross"}, False, 4),
+        ({"image_generator": "model", "domain": "cross"}, False, 3),
     ],
 )
 def test_the_cpu_preset_follows_what_is_chosen(options, fits, sparsity):

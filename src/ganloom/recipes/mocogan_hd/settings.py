@@ -114,6 +114,7 @@ _UNTRACED: dict[str, Any] = {
     "optim": {"steps": 3000, "lr": 0.002, "muon_lr": 0.002, "ema": 0.99, "window": 0},
 }
 
+_CROSS: dict[str, Any] = {"critic.blur": 0.17, "loss.sparsity": 3}
 # What it adds if it fits codes, as StyleGAN2's does unless options of the published training are chosen.
 _FITTED: dict[str, Any] = {
     "image.fit.share": 0.5,
@@ -197,7 +198,7 @@ class MoCoGANSettings(Settings):
         if is_fitted:
             values |= flatten(_FITTED)
         if is_cross or not validate(Tracing, {"steps": chosen.get("trace.steps", 1)}, {}).steps:
-            values |= flatten(_UNTRACED) | {"critic.blur": 0.1 * is_cross}
+            values |= flatten(_UNTRACED) | (_CROSS if is_cross else {})
         return values
 
     @model_validator(mode="after")
