@@ -81,6 +81,7 @@ def memory(options):
         for minutes in (1, 30):
             write_long_video(file := Path(scratch) / f"{minutes}.mp4", minutes)
             flags = ("--out", file.with_suffix(""), "--steps", 20, "--clips.cache-mb", 0)
+            flags += ("--image.fit.share", 0)
             cost = ganloom_command("train", "mocogan-hd", file, *flags)
             rows.append({"minutes of video": minutes, "seconds": cost.seconds, "peak GB": cost.peak_gb})
     return rows
