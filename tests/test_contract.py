@@ -73,7 +73,7 @@ AS_USED = {
         "trace.steps": 20,
         "trace.samples": 64,
         "optim.window": 2,
-        "optim.muon_lr": 0.0002,
+        "optim.muon_lr": 0.00002,  # likewise; one rounding can turn a whole step of these plain weights
         "optim.ema": 0.99,
         "loss.penalty": 0,
         "precision": "float32",
