@@ -129,7 +129,8 @@ def draw_clips(folder, count=3, length=10, side=16):
             ImageDraw.Draw(frame).circle(
                 (x, 2 * side), side, fill=[(250, 200, 40), (60, 220, 250)][index % 2]
             )
-        write_video(folder / "clips" / f"{index}.mp4", frames)
+        # With its macroblock tree, x264 encodes such small frames differently from one call to the next.
+        write_video(folder / "clips" / f"{index}.mp4", frames, mbtree="0")
     return folder / "clips"
 
 

@@ -69,6 +69,7 @@ AS_USED = {
     "mocogan-hd": {
         "image.fit.share": 0.5,
         "image.fit.backbone": "random",
+        "image.optim.lr": 0.0001,  # a rounding at a kink of the L1 loss turns a whole step of Adam
         "model.feedback": True,
         "trace.steps": 20,
         "trace.samples": 64,
