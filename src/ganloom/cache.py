@@ -14,12 +14,14 @@ from ganloom.version import FORMAT_VERSION
 from ganloom.weights import checksum_of
 
 
+def cache_folder() -> Path:
+    return Path(os.getenv("XDG_CACHE_HOME") or Path.home() / ".cache") / "ganloom"
+
+
 def cached(kind: str, network: nn.Module, key: object, compute: Callable[[], Tensor]) -> Tensor:
     """What `compute` gets from `network`. `key` must tell apart all else that the result depends on."""
     name = hashlib.sha256(repr((FORMAT_VERSION, checksum_of(network), key)).encode()).hexdigest()[:32]
-    file = (
-        Path(os.getenv("XDG_CACHE_HOME") or Path.home() / ".cache") / "ganloom" / kind / f"{name}.safetensors"
-    )
+    file = cache_folder() / kind / f"{name}.safetensors"
     with suppress(OSError, KeyError, safetensors.SafetensorError):
         return safetensors.torch.load(file.read_bytes())[kind]
     result = compute()
