@@ -22,7 +22,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(autouse=True, scope="session")
 def _own_cache(tmp_path_factory):
-    """Downloads stay where they are."""
+    """So no test sees what `ganloom faces setup` has kept. The hub's downloads stay where they are."""
     user_cache = Path(os.getenv("XDG_CACHE_HOME") or Path.home() / ".cache")
     os.environ.setdefault("HF_HOME", str(user_cache / "huggingface"))
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
@@ -36,6 +36,13 @@ def _isolated(request, monkeypatch):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     # torch expects this one to be cached, as its own is.
     monkeypatch.setattr(torch.backends.mps, "is_available", functools.cache(lambda: False))
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    """For a test that sets up a detector or an encoder, which later tests would otherwise find."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return tmp_path / "cache" / "ganloom"
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 `python -m tests.test_stored_formats` adds the folder of a new format version.
 """
 
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -57,4 +58,5 @@ def store(recipe, run, scratch):
 if __name__ == "__main__":
     for recipe in BUILT_IN:
         with tempfile.TemporaryDirectory() as scratch:
+            os.environ["XDG_CACHE_HOME"] = scratch  # which has no set-up encoder
             store(recipe, FIXTURES / f"format-{FORMAT_VERSION}" / recipe, Path(scratch))

@@ -10,7 +10,7 @@ from typing import Any
 from ganloom.api.models import model_of
 from ganloom.backend.devices import choose_device
 from ganloom.config.resolve import flatten, resolve, shared_settings, validate
-from ganloom.config.settings import Settings
+from ganloom.config.settings import Settings, files_in, with_files
 from ganloom.data.base import Data
 from ganloom.data.in_memory import DataLike, as_path, is_path
 from ganloom.engine.distributed import World, connected
@@ -67,6 +67,8 @@ def train(
         run.say(f"Data: {path if is_path(data) else 'in memory'}: {found.summary}")
         for warning in (*found.lines_on_skipped(), *found.warnings):
             run.warn(warning)
+        for note in settings.notes():
+            run.say(note)
         run.recipe = build_recipe(kind, settings, found)
         if settings.init_from:
             _init_from(run, located(settings.init_from))
@@ -191,16 +193,24 @@ def _resumed_settings(
     settings = launch.share_batch(
         validate(kind.settings_type, record.settings | changes, origins), run, may_grow=False
     )
-    copies = {option: folder.given_model(option) for option in _given_models(settings)}
-    return settings.model_copy(update={option: str(file) for option, file in copies.items() if file.exists()})
+    return settings.model_copy(
+        update={option: _kept(folder, option, getattr(settings, option)) for option in settings.model_options}
+    )
+
+
+def _kept(folder: RunFolder, option: str, value: Any) -> Any:
+    """The value of one of `model_options`, naming the run's own copies where it has them."""
+    copies = ((folder.given_model(option, index=index), given) for index, given in enumerate(files_in(value)))
+    return with_files(value, [str(copy) if copy.exists() else given for copy, given in copies])
 
 
 def _keep_given_models(folder: RunFolder, settings: Settings) -> None:
-    for option, given in _given_models(settings).items():
-        if (path := located(given)).is_dir() or is_archive(path):
-            read_model(path).without_training().write(folder.given_model(option))
-        else:
-            write_atomically(folder.given_model(option, path.suffix or ".bin"), path.read_bytes())
+    for option in settings.model_options:
+        for index, path in enumerate(map(located, files_in(getattr(settings, option)))):
+            if path.is_dir() or is_archive(path):
+                read_model(path).without_training().write(folder.given_model(option, index=index))
+            else:
+                write_atomically(folder.given_model(option, path.suffix or ".bin", index), path.read_bytes())
 
 
 def _resolve(
@@ -217,10 +227,6 @@ def _resolve(
     settings = resolved(matched)
     here = kind.defaults_here(settings) if to_train else {}
     return resolved(flatten(matched) | here) if here else settings
-
-
-def _given_models(settings: Settings) -> dict[str, Path]:
-    return {option: Path(path) for option in settings.model_options if (path := getattr(settings, option))}
 
 
 def _importable_name(kind: type[Recipe], settings: Settings) -> str:

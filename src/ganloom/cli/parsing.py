@@ -102,6 +102,8 @@ def add_settings(parser: Parser, kind: type[Settings]) -> None:
             parser.switches.add(dashed(f"--{name}"))
         elif get_origin(field.annotation) in (tuple, list):
             form["type"] = list_in_brackets
+        elif name in kind.model_options and tuple[str, ...] in _kinds(field.annotation):
+            form |= {"action": "append", "metavar": "PATH"}
         note = "" if name == "preset" else " ({} unless a preset says otherwise)"
         groups[section].add_argument(dashed(f"--{name}"), dest=name, help=_help(field, note), **form)
 

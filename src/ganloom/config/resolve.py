@@ -38,6 +38,8 @@ def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         name = prefix + key.replace("-", "_")
         if isinstance(value, Mapping):
             flat.update(flatten(value, f"{name}."))
+        elif isinstance(value, list | tuple) and any(isinstance(item, PathLike) for item in value):
+            flat[name] = [fspath(item) if isinstance(item, PathLike) else item for item in value]
         else:
             flat[name] = fspath(value) if isinstance(value, PathLike) else value
     return flat

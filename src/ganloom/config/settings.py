@@ -1,6 +1,6 @@
 """The settings that every recipe shares. A field's docstring is its line in `--help`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -11,6 +11,16 @@ LENGTH_OPTIONS = ("steps", "epochs", "minutes")
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Memory = Annotated[float, Field(ge=0, lt=1)]  # the share of itself that a moving average keeps
+
+
+def files_in(value: str | Sequence[str] | None) -> tuple[str, ...]:
+    """What one of a recipe's `model_options` names."""
+    return () if not value else tuple(value) if isinstance(value, list | tuple) else (str(value),)
+
+
+def with_files(value: str | Sequence[str] | None, files: Sequence[str]) -> str | tuple[str, ...] | None:
+    """`value`, naming other files in the place of its own."""
+    return tuple(files) if isinstance(value, list | tuple) else next(iter(files), None)
 
 
 class Section(SectionAliases, BaseModel):
@@ -65,7 +75,8 @@ class Settings(Section):
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {"cpu": {}, "gpu": {}}
     smallest_size: ClassVar[int] = 1
-    # Options that name a model which training builds on. The run keeps a copy, so that it resumes alone.
+    # Options that name a model which training builds on, or a tuple of them. The run keeps a copy of each,
+    # so that it resumes alone.
     model_options: ClassVar[tuple[str, ...]] = ()
     # Patterns of the recipe's own options that may be edited between a stop and a resume.
     adjustable: ClassVar[tuple[str, ...]] = (
@@ -119,6 +130,10 @@ class Settings(Section):
     def needed_side(self) -> int | None:
         """Pictures in memory that are far larger than this are shrunk before they are stored."""
         return self.size
+
+    def notes(self) -> list[str]:
+        """What a new run says of the settings that were chosen for it."""
+        return []
 
     def idle_options(self) -> dict[str, str]:
         """Patterns of the options that these settings leave unused, each with when it would be used.

@@ -14,7 +14,7 @@ from ganloom.faces.space import IdentitySpace
 NO_ENCODER = (
     "There is no --identity-encoder, so the run first trains one on these people. A pretrained one has seen "
     "thousands more: it tells strangers apart by face and not by colouring, and leaves all the time to the "
-    "generator."
+    "generator. `ganloom faces setup` gets one."
 )
 
 
@@ -31,7 +31,7 @@ class Identities:
         self.settings, self.data = settings, data
         self.training, self.people, self.stages = None, None, []
         if settings.identity_encoder:
-            self.encoder = read_encoder(Path(settings.identity_encoder))
+            self.encoder = read_encoder(Path(settings.encoder_files[0]))
         else:
             self.training = training = EncoderTraining(settings, data)
             self.encoder, self.people, self.stages = (

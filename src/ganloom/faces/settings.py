@@ -1,11 +1,13 @@
 """The options that the face recipes share."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from ganloom.config.options import CacheSize, ExampleCount, Mirror, MuonRate
-from ganloom.config.settings import Section, Settings
+from ganloom.config.settings import Section, Settings, files_in
 
 Template = Literal["arcface", "views", "ffhq"]
 Depths = tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt]
@@ -80,8 +82,36 @@ class FaceSettings(Settings):
 class FaceGeneratorSettings(FaceSettings):
     model_options: ClassVar[tuple[str, ...]] = ("identity_encoder",)
 
-    identity_encoder: str | None = None
-    """A pretrained recogniser: an ArcFace file, dlib's .dat, or a ganloom face model. Default: train one."""
+    identity_encoder: str | tuple[str, ...] | None = None
+    """A pretrained recogniser: an ArcFace or SFace file, dlib's .dat, or a ganloom face model. Repeat it for
+    several. Default: that of `ganloom faces setup`. Without one, or with none, the run trains its own."""
+
+    @property
+    def encoder_files(self) -> tuple[str, ...]:
+        """Empty if the run trains its own encoder."""
+        return files_in(self.identity_encoder)
+
+    @classmethod
+    def preset_values(cls, name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
+        """With the set-up encoder, unless the options say anything of the encoder themselves."""
+        from ganloom.faces.installed import installed  # which imports torch
+
+        values = super().preset_values(name, chosen)
+        is_decided = chosen.get("init_from") or any(
+            option == "identity_encoder" or option.startswith("recogniser.") for option in chosen
+        )
+        encoder = None if is_decided else installed("encoder")
+        return {"identity_encoder": str(encoder)} | values if encoder else values
+
+    def notes(self) -> list[str]:
+        from ganloom.faces.installed import is_installed_copy
+
+        return [
+            f"Identity encoder: {Path(file).name}, from `ganloom faces setup`. "
+            "To train one instead, give --identity-encoder none."
+            for file in self.encoder_files
+            if is_installed_copy(file)
+        ]
 
     def idle_options(self) -> dict[str, str]:
         if self.identity_encoder:
@@ -95,4 +125,16 @@ class FaceGeneratorSettings(FaceSettings):
     @classmethod
     def _keep_the_sources_encoder(cls, values: Any) -> Any:
         """A generator works only with the encoder that it was trained with."""
-        return values | {"identity_encoder": values.get("identity_encoder") or values.get("init_from")}
+        given = _one_or_several(values.get("identity_encoder"))
+        return values | {"identity_encoder": given or values.get("init_from")}
+
+
+def _one_or_several(value: Any) -> str | tuple[str, ...] | None:
+    """A single file is always text, as stored runs have it."""
+    given = value if isinstance(value, list | tuple) else [value]
+    files = tuple(file for file in given if file not in (None, "", "none"))
+    if not all(isinstance(file, str) for file in files):
+        raise ValueError(f"identity_encoder is {value!r}, but must be a path, a list of paths, or none")
+    if files and len(files) < len(given):
+        raise ValueError("identity_encoder names both a file and none; give only one or the other")
+    return files if len(files) > 1 else next(iter(files), None)

@@ -26,10 +26,7 @@ def model_card(
         "training time": timedelta(seconds=round(last["seconds"])),
     }
     numbers = {name: f"{value:.4g}" for name, value in last.items() if "/" in name}
-    settings = {
-        name: PurePath(value).name if isinstance(value, str) and PurePath(value).is_absolute() else value
-        for name, value in flatten(record.settings).items()
-    }
+    settings = {name: _without_folders(value) for name, value in flatten(record.settings).items()}
     parts = [
         f"---\nlibrary_name: ganloom\ntags: {json.dumps(['gan', record.recipe])}\n---",
         "# A ganloom model",
@@ -43,6 +40,12 @@ def model_card(
         listing(settings),
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def _without_folders(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_without_folders, value))
+    return PurePath(value).name if isinstance(value, str) and PurePath(value).is_absolute() else value
 
 
 def write_card(path: Path, card: str) -> None:

@@ -10,7 +10,7 @@ import torch
 from ganloom.backend.devices import choose_device, choose_precision, describe_device, prepare_for_training
 from ganloom.backend.threads import num_threads
 from ganloom.config.resolve import validate
-from ganloom.config.settings import Settings
+from ganloom.config.settings import Settings, files_in
 from ganloom.data.base import Data
 from ganloom.data.in_memory import DataLike, as_path
 from ganloom.engine.distributed import World, connected, spawned_workers
@@ -130,7 +130,7 @@ def train_as_worker(
     checkpoint = Archive.from_bytes(world.broadcast(), "rank 0's state")
     kind, record = find_recipe(order["recipe"]), Record(**order["record"])
     for option in kind.settings_type.model_options:  # the run's copy may be on rank 0's disk alone
-        if order["settings"][option] and not Path(order["settings"][option]).exists():
+        if not all(Path(file).exists() for file in files_in(order["settings"][option])):
             order["settings"][option] = record.settings[option]
     settings = kind.settings_type(**order["settings"])
     if data is None:

@@ -65,9 +65,10 @@ class RunFolder:
             with replacing(self.data / data.name) as copy, data.open("rb") as original:
                 shutil.copyfileobj(original, copy)
 
-    def given_model(self, option: str, suffix: str = ".safetensors") -> Path:
-        """The run's own copy of the model that an option names, or the place for one."""
-        return next(self.data.glob(f"{option}.*"), self.data / f"{option}{suffix}")
+    def given_model(self, option: str, suffix: str = ".safetensors", index: int = 0) -> Path:
+        """The run's own copy of a model that an option names, or the place for one."""
+        stem = f"{option}-{index + 1}" if index else option
+        return next(self.data.glob(f"{stem}.*"), self.data / f"{stem}{suffix}")
 
     def find_data(self, recorded: str) -> Path:
         copy = self.data / Path(recorded).name
