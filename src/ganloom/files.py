@@ -1,5 +1,6 @@
 """Reading text files, and writing files so that nothing is left half-written or overwritten by accident."""
 
+import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -34,6 +35,11 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             for folder in new_folders:
                 folder.rmdir()
         raise
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def numbered(stem: str | Path, index: int) -> str:

@@ -10,9 +10,10 @@ from pydantic import Field, ValidationError
 from ganloom.cache import cache_folder
 from ganloom.config.settings import Section
 from ganloom.errors import InputError, cause_of
-from ganloom.files import replacing, write_atomically
+from ganloom.files import replacing, sha256_of, write_atomically
 
 Role = Literal["detector", "encoder"]
+FLAGS = {"detector": "--detector", "encoder": "--identity-encoder"}
 
 
 class Kept(Section):
@@ -20,6 +21,7 @@ class Kept(Section):
     """The file, or MTCNN's folder. Like the names in `sha256`, it is relative to the record."""
     sha256: dict[str, str] = Field(min_length=1)
     source: str
+    licence: str
 
 
 def installed(role: Role) -> Path | None:
@@ -46,7 +48,7 @@ def kept(role: Role) -> Kept | None:
         raise InputError(f"Cannot read {file}: {cause}. {_again(role)}") from None
 
 
-def install(role: Role, path: Path, files: list[Path], source: str) -> Path:
+def install(role: Role, path: Path, files: list[Path], source: str, licence: str = "unknown") -> Path:
     """Keep a copy of `path`, which is the only one of `files` or else their folder.
 
     The copy's place follows from its content. So it is alike on every machine, and what a run's config.toml
@@ -61,18 +63,19 @@ def install(role: Role, path: Path, files: list[Path], source: str) -> Path:
         path=folder if path.is_dir() else f"{folder}/{path.name}",
         sha256={f"{folder}/{file.name}": value for file, value in hashes.items()},
         source=source,
+        licence=licence,
     )
     write_atomically(_home() / f"{role}.json", record.model_dump_json(indent=1).encode())
     return _home() / record.path
 
 
+def forget(role: Role) -> None:
+    """Its copy stays, since a run's config.toml may name it."""
+    (_home() / f"{role}.json").unlink(missing_ok=True)
+
+
 def is_installed_copy(path: str | Path) -> bool:
     return Path(path).is_relative_to(_home())
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _home() -> Path:
@@ -80,5 +83,4 @@ def _home() -> Path:
 
 
 def _again(role: Role) -> str:
-    flag = "--detector" if role == "detector" else "--identity-encoder"
-    return f"Run `ganloom faces setup` again, with {flag} PATH if it was a file of yours."
+    return f"Run `ganloom faces setup` again, with {FLAGS[role]} PATH if it was a file of yours."

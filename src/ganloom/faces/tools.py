@@ -10,7 +10,12 @@ from ganloom.tools.declaring import Flag, Request, Tool, Toolbox
 from ganloom.tools.fields import Device, FileName, Strict
 
 DetectorFolder = Annotated[
-    FileName, Flag("DIR"), Field(description="MTCNN's weights. Default: $GANLOOM_DETECTOR.")
+    FileName,
+    Flag("PATH"),
+    Field(
+        description="YuNet's .onnx, InsightFace's det_10g.onnx or MTCNN's folder. "
+        "Default: $GANLOOM_DETECTOR, or else that of `ganloom faces setup`."
+    ),
 ]
 SecondEncoder = Annotated[FileName, Flag("PATH"), Field(description="Also score identity with this encoder.")]
 PairList = Annotated[
@@ -46,5 +51,17 @@ class Align(Finding):
     device: Device = "auto"
 
 
+class Setup(Request):
+    """Get a detector and an identity encoder, which the face commands then use without flags."""
+
+    detector: Annotated[FileName, Flag("PATH")] = None
+    """Keep this one, or none. Default: the one that is set up already, or else download YuNet."""
+    identity_encoder: Annotated[FileName, Flag("PATH")] = None
+    """Keep this one, or none. Default: the one that is set up already, or else download SFace."""
+
+
+SETUP = Tool(Setup, "ganloom.faces.setting_up:setup", needs_model=False)
 ALIGN = Tool(Align, "ganloom.faces.photos:align", needs_model=False)
-FACES = Toolbox(name="faces", summary="prepare photos for the face methods", tools=[ALIGN])
+FACES = Toolbox(
+    name="faces", summary="get models and prepare photos for the face methods", tools=[SETUP, ALIGN]
+)
