@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -40,6 +41,20 @@ class World:
         if "RANK" not in os.environ or "WORLD_SIZE" not in os.environ:
             return cls()
         return cls(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]), int(os.getenv("LOCAL_RANK", "0")))
+
+    @staticmethod
+    def in_step() -> "World":
+        """The processes that are all running the caller's code: within `together`, or else this one alone."""
+        return _in_step.get() or World()
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Around code that every process runs at the same point, and that may therefore share out work."""
+        token = _in_step.set(self)
+        try:
+            yield
+        finally:
+            _in_step.reset(token)
 
     def average(self, tensors: Sequence[Tensor]) -> None:
         """Replace float tensors by their mean over processes, in one flat exchange."""
@@ -93,6 +108,9 @@ class World:
         except RuntimeError as error:
             unknown = f"Lost contact with another process of this run. See its own output. ({error})"
             raise LostContact(self.cause_of_loss() or unknown) from None
+
+
+_in_step: ContextVar[World | None] = ContextVar("in_step", default=None)
 
 
 @contextmanager

@@ -84,9 +84,9 @@ class Trainer:
         if at.stage_step == 0:
             self.threads.apply(at.step)
             reseed(self.device, self.settings.seed, "begin", at.stage)
-            with torch.no_grad():
+            with torch.no_grad(), self.world.together():
                 self.recipe.begin_stage(at.stage)
-            self.runner = StageRunner(self.recipe, at.stage, self.world, self.device)
+            self.runner = self._new_runner()
         assert self.runner is not None
         least_steps = self.recipe.stages()[at.stage].least_steps
         timer = StageTimer(stage, at.stage_began, self._stage_deadline(), least_steps)
@@ -103,6 +103,10 @@ class Trainer:
             if self._end_step():
                 return True
         return False
+
+    def _new_runner(self) -> StageRunner:
+        with self.world.together():
+            return StageRunner(self.recipe, self.at.stage, self.world, self.device)
 
     def _end_step(self) -> bool:
         began, step, is_over = self.now(), self.at.step, self._stage_is_over()
@@ -245,20 +249,24 @@ class Trainer:
         training = {"position": asdict(self.at), "scalers": scalers, "unlogged": self._unlogged_values()}
         return Archive({"training": training}, tensors)
 
-    def restore(self, checkpoint: Archive) -> None:
-        training = checkpoint.config["training"]
+    def load_weights(self, checkpoint: Archive) -> None:
         try:
             load_strict(self.recipe, strip_prefix("recipe.", checkpoint.tensors))
         except InputError as error:
             raise InputError(
                 f"The checkpoint does not fit config.toml: {error}. Undo edits to that file."
             ) from None
+
+    def restore(self, checkpoint: Archive) -> None:
+        """Every process must do this at the same point."""
+        self.load_weights(checkpoint)
+        training = checkpoint.config["training"]
         self.at = Position(**training["position"])
         self.unlogged = defaultdict(list, with_released_metrics(with_current_metrics(training["unlogged"])))
         self.runner = None
         if self.at.stage_step:
             self.threads.apply(self.at.step - self.at.stage_step)  # as when its caches were first made
-            self.runner = StageRunner(self.recipe, self.at.stage, self.world, self.device)
+            self.runner = self._new_runner()
             self.runner.restore(strip_prefix("optimizer.", checkpoint.tensors), training["scalers"])
 
     @contextmanager

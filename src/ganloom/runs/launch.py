@@ -81,9 +81,9 @@ def train_as_main(
         _all_processes(recipe.settings.processes) as world,
     ):
         trainer = Trainer(recipe, record, world, device)
-        if checkpoint:
-            trainer.restore(checkpoint)
         if world.size > 1:
+            if checkpoint:
+                trainer.load_weights(checkpoint)  # so that only this process complains of a misfit
             order = {
                 "recipe": recipe_source,
                 "record": record.model_dump(),
@@ -91,7 +91,9 @@ def train_as_main(
                 "data": [str(data.absolute()), record.data],
             }
             world.broadcast(json.dumps(order).encode())
-            world.broadcast(trainer.checkpoint().to_bytes())
+            world.broadcast((checkpoint or trainer.checkpoint()).to_bytes())
+        if checkpoint:
+            trainer.restore(checkpoint)
         if superseded := folder.rewind(at.step):
             run.say(f"What came after step {at.step} is kept in {superseded}.")
         _introduce(run, record.recipe, device, world)
