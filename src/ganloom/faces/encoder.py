@@ -10,10 +10,11 @@ from torch import Tensor, nn
 
 from ganloom.cache import cached
 from ganloom.config.settings import Section
+from ganloom.engine.distributed import World
 from ganloom.errors import InputError
 from ganloom.faces import scores
 from ganloom.faces.crops import aligned_face
-from ganloom.faces.data import People, Split, read_for_scoring
+from ganloom.faces.data import BATCH, People, Split, read_for_scoring
 from ganloom.faces.pair_lists import score_pair_list
 from ganloom.faces.settings import Depths
 from ganloom.media.pictures import PictureLike
@@ -26,13 +27,14 @@ DLIB_CROP = (24 / 128, 12 / 128, 104 / 128)  # top, left and side of dlib's chip
 
 
 class EncoderSpec(Section):
-    kind: Literal["iresnet", "simswap", "dlib"]
+    kind: Literal["iresnet", "simswap", "dlib", "onnx"]
     side: int
     length: int
     width: int = 64
     depths: Depths = (1, 1, 1, 1)
     batch_norm: bool = True
     split: Split = Split()
+    file_size: int = 0  # of an ONNX file, which is stored whole
 
 
 class IdentityEncoder(Model):
@@ -48,12 +50,20 @@ class IdentityEncoder(Model):
         self.network: nn.Module
         if spec.kind == "dlib":
             self.network = DlibResNet()
+        elif spec.kind == "onnx":
+            from ganloom.faces.onnx_network import OnnxNetwork  # only now, since ONNX is slow to import
+
+            self.network = OnnxNetwork(spec.file_size)
         elif spec.kind == "simswap":
             self.network = SqueezedResNet(spec.width, spec.depths, spec.length)
         else:
             self.network = IResNet(spec.side, spec.width, spec.depths, spec.length, spec.batch_norm)
         self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.register_buffer("centre", torch.zeros(spec.length))
+
+    @property
+    def device(self) -> torch.device:
+        return self.centre.device  # an ONNX network has no parameters
 
     def forward(self, faces: Tensor) -> Tensor:
         return self.uncentred(faces) - self.centre
@@ -75,15 +85,29 @@ class IdentityEncoder(Model):
 
     @torch.no_grad()
     def uncentred_of(self, people: People, mirror: bool) -> Tensor:
-        """(photos, 1 or 2, length) on the CPU, the second for the mirror image. Computed once and cached."""
+        """(photos, 1 or 2, length) on the CPU, the second for the mirror image. Computed once and cached.
+
+        While a job's processes set up a stage they take whole batches in turn, so that no photo's batch
+        depends on their number.
+        """
+        world = World.in_step()
+
+        def embedded(start: int) -> Tensor:
+            """Filled up to a whole batch."""
+            rows = torch.zeros(BATCH, 1 + mirror, self.spec.length)
+            if photos := range(start, min(start + BATCH, len(people))):
+                batch = people.pictures(photos).to(self.device)
+                views = [batch, batch.flip(3)][: 1 + mirror]
+                rows[: len(photos)] = torch.stack([self.uncentred(view).cpu() for view in views], 1)
+            return rows
 
         def compute() -> Tensor:
-            views = ([batch, batch.flip(3)][: 1 + mirror] for batch in people.batches())
-            rows = (torch.stack([self.uncentred(v.to(self.device)).cpu() for v in pair], 1) for pair in views)
-            return torch.cat(list(rows))
+            starts = range(0, len(people), BATCH * world.size)
+            rounds = [world.concatenate([embedded(start + BATCH * world.rank)])[0] for start in starts]
+            return torch.cat(rounds)[: len(people)]
 
         key = (people.files.fingerprint, people.files.shape, people.indices, mirror, self.device.type)
-        return cached("identities", self.network, key, compute)
+        return cached("identities", self.network, key, compute, lambda lacks: any(world.maximum(lacks)))
 
     def embed(self, faces: Iterable[PictureLike] | str | Path) -> Tensor:
         """The network's own vectors (count, length) of aligned faces. Take `centre` off to compare them."""
