@@ -15,14 +15,14 @@ from ganloom.media.gifs import write_gif
 from ganloom.media.marking import source_type
 from ganloom.media.pictures import opaque, read_picture, to_pil
 from ganloom.media.resize import resize, size_of
-from ganloom.media.video import BT_709, usual_matrix
+from ganloom.media.video import FULL_RANGE, LIMITED_RANGE, matrix_name, usual_matrix
 
 if TYPE_CHECKING:
     from av import VideoFrame, VideoStream
     from av.container import OutputContainer
 
 CLIP_SUFFIXES = (".mp4", ".gif")
-SRGB_PRIMARIES, SRGB_CURVE, LIMITED_RANGE = 1, 13, 1  # FFmpeg's numbers
+SRGB_PRIMARIES, SRGB_CURVE = 1, 13  # FFmpeg's numbers
 
 
 def write_clip(
@@ -67,13 +67,13 @@ def add_video_stream(container: "OutputContainer", size: tuple[int, int], rate: 
     return stream
 
 
-def to_video_frame(picture: Tensor) -> "VideoFrame":
-    """In the matrix that is usual for its size, so that it looks right even where the tag is lost."""
+def to_video_frame(picture: Tensor, matrix: int | None = None, levels: int = LIMITED_RANGE) -> "VideoFrame":
+    """By default in the matrix that is usual for its size, so that it looks right even without the tag."""
     import av
 
     height, width = size_of(picture)
     even = F.pad(opaque(picture, channels=3), (0, width % 2, 0, height % 2), mode="replicate")
-    matrix = "ITU709" if usual_matrix(*size_of(even)) == BT_709 else "ITU601"
+    name = matrix_name(matrix or usual_matrix(*size_of(even)))
     return av.VideoFrame.from_image(to_pil(even)).reformat(
-        format="yuv420p", dst_colorspace=matrix, dst_color_range="MPEG"
+        format="yuv420p", dst_colorspace=name, dst_color_range="JPEG" if levels == FULL_RANGE else "MPEG"
     )

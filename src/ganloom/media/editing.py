@@ -1,4 +1,4 @@
-"""Rewriting a video frame by frame in constant memory, with its timing and sound."""
+"""Rewriting a video frame by frame in constant memory, with its timing, colour tags and sound."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -16,7 +16,16 @@ from ganloom.media.marking import source_type
 from ganloom.media.picture_files import is_still_picture
 from ganloom.media.pictures import opaque
 from ganloom.media.sound_tracks import Tracks, copied_tracks
-from ganloom.media.video import UNTAGGED, VideoFacts, decoded_frames, has_frames, inspect_video, to_picture
+from ganloom.media.video import (
+    FULL_RANGE,
+    UNTAGGED,
+    VideoFacts,
+    decoded_frames,
+    has_frames,
+    inspect_video,
+    matrix_name,
+    to_picture,
+)
 
 if TYPE_CHECKING:
     from av.container import InputContainer, OutputContainer
@@ -39,8 +48,11 @@ class Rewriter:
         self.stream.codec_context.time_base = self.tick = source.time_base or Fraction(1, 90_000)
         ours, theirs = self.stream.codec_context, source.codec_context
         ours.color_primaries, ours.color_trc = theirs.color_primaries, theirs.color_trc
-        if theirs.colorspace == UNTAGGED:  # so that players guess for both alike
-            ours.colorspace = UNTAGGED
+        self.matrix = theirs.colorspace if matrix_name(theirs.colorspace) else None
+        if self.matrix or theirs.colorspace == UNTAGGED:  # the latter so that players guess for both alike
+            ours.colorspace = theirs.colorspace
+        if self.matrix and theirs.color_range == FULL_RANGE:
+            ours.color_range = FULL_RANGE
         self.stamp: int | None = None
         self.sound = sound()
 
@@ -52,7 +64,7 @@ class Rewriter:
             yield opaque(to_picture(frame, self.size), 3), frame.time
 
     def write(self, picture: Tensor) -> None:
-        frame = to_video_frame(picture)
+        frame = to_video_frame(picture, self.matrix, self.stream.codec_context.color_range)
         frame.pts, frame.time_base = self.stamp, self.tick
         self.out.mux(self.stream.encode(frame))
         self.sound.write_until(frame.time)

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from av.container import InputContainer
 
 BT_709, UNTAGGED, BT_601 = 1, 2, 6  # FFmpeg's numbers of the matrices between RGB and YUV
+MATRICES = {1: "ITU709", 4: "FCC", 5: "ITU601", 6: "ITU601", 7: "SMPTE240M", 9: "BT2020"}  # and PyAV's names
+LIMITED_RANGE, FULL_RANGE = 1, 2
 
 
 @dataclass(frozen=True)
@@ -159,13 +161,21 @@ def usual_matrix(height: int, width: int) -> int:
     return BT_709 if width >= 1280 or height > 576 else BT_601
 
 
+def matrix_name(matrix: int) -> str | None:
+    """None for one that this PyAV cannot convert to."""
+    from av.video.reformatter import Colorspace
+
+    return name if (name := MATRICES.get(matrix)) in Colorspace.__members__ else None
+
+
 def _colour_options(frame: "VideoFrame") -> dict[str, Any]:
     """Left to itself, FFmpeg takes every untagged frame for BT.601."""
     matrix = usual_matrix(frame.height, frame.width) if frame.colorspace == UNTAGGED else frame.colorspace
-    if matrix != BT_709 or frame.format.is_rgb or frame.format.has_palette:
+    if (name := matrix_name(matrix)) is None or frame.format.is_rgb or frame.format.has_palette:
         return {}
     # RGB has no matrix, but older PyAV heeds the source's only if the two differ.
-    return {"src_colorspace": "ITU709", "dst_colorspace": "ITU601", "src_color_range": frame.color_range}
+    other = "ITU709" if name == "ITU601" else "ITU601"
+    return {"src_colorspace": name, "dst_colorspace": other, "src_color_range": frame.color_range}
 
 
 def to_picture(frame: "VideoFrame", size: tuple[int, int]) -> Tensor:
