@@ -1,7 +1,6 @@
 """Where tools' results go. The results of a folder keep their inputs' relative names."""
 
 import warnings
-import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -46,8 +45,6 @@ def usable_files(inputs: Path, read: Callable[[Path], Any], strict: bool) -> dic
         try:
             read(file)
         except InputError as error:
-            if file == inputs and zipfile.is_zipfile(file):
-                raise InputError(f"{file} is a zip file. Unpack it, and give the folder.") from None
             if strict or file == inputs:
                 raise
             warnings.warn(f"Skipped: {error}", stacklevel=1)

@@ -39,10 +39,13 @@ def test_the_format_can_be_chosen_but_not_against_the_name(pair_run, pairs, tmp_
     assert (tmp_path / "take0.webp").read_bytes()[8:12] == b"WEBP"
 
 
-def test_a_zip_of_inputs_says_to_unpack_it(pair_run, pairs, tmp_path, capsys):
-    packed = shutil.make_archive(tmp_path / "sounds", "zip", pairs / "images")
-    assert run_here("cmcgan", "to-sound", pair_run, packed, "--out", tmp_path / "out") == 2
-    assert "Unpack it" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("tool", "inputs", "suffix"), [("to-sound", "images", "wav"), ("to-image", "audio", "png")]
+)
+def test_a_zip_of_inputs_is_taken_like_its_folder(pair_run, pairs, tmp_path, tool, inputs, suffix):
+    packed = shutil.make_archive(tmp_path / "in", "zip", pairs / inputs, "red")
+    assert run_here("cmcgan", tool, pair_run, packed, "--out", tmp_path / "out") == 0
+    assert f"red/take0.{suffix}" in listing(tmp_path / "out")
 
 
 def test_to_sound_writes_variations_that_play(pair_run, pairs, tmp_path):

@@ -20,10 +20,12 @@ from ganloom.recipes.cmcgan.networks import Generator
 from ganloom.recipes.cmcgan.tools import ToImage, ToSound, Translate
 from ganloom.tools.declaring import Result
 from ganloom.tools.outputs import output_paths, usable_files
+from ganloom.tools.zips import taking_zips
 
 LONG = 3  # windows. A picture of one of them leaves out most of such a sound.
 
 
+@taking_zips("inputs")
 def to_image(model: CMCGAN, request: ToImage, progress: ProgressSink) -> Result:
     form, variations, notes = model.spec.spectrogram, request.variations, []
     window, seconds = form.samples / form.rate, {}
@@ -56,6 +58,7 @@ def to_image(model: CMCGAN, request: ToImage, progress: ProgressSink) -> Result:
     return Result(files=results, notes=notes)
 
 
+@taking_zips("inputs")
 def to_sound(model: CMCGAN, request: ToSound, progress: ProgressSink) -> Result:
     videos, variations = set(), request.variations
 

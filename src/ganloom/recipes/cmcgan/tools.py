@@ -32,7 +32,7 @@ class ToImage(Translate):
     """Write a picture for each sound, or a video with that sound."""
 
     inputs: Annotated[Path, Flag("SOUNDS", positional=True)]
-    """A file or a folder."""
+    """A file, a folder or a zip."""
     format: Literal["png", "jpg", "webp", "mp4"] | None = None
     """Default: png, of a sound's loudest part. mp4 follows the whole sound."""
     fps: FrameRate = 10
@@ -42,7 +42,7 @@ class ToSound(Translate):
     """Write a WAV for each picture, and give each video a sound track."""
 
     inputs: Annotated[Path, Flag("IMAGES", positional=True)]
-    """A picture, a video or a folder."""
+    """A picture, a video, a folder or a zip."""
     spectrogram: bool = False
     """Also write the spectrogram of each picture's sound."""
 

@@ -13,8 +13,10 @@ from ganloom.recipes.simswap.swapping import NoFace, Swapper
 from ganloom.recipes.simswap.tools import Swap
 from ganloom.tools.declaring import Result
 from ganloom.tools.outputs import output_paths, usable_files
+from ganloom.tools.zips import taking_zips
 
 
+@taking_zips("target")
 def swap(model: SimSwap, request: Swap, progress: ProgressSink) -> Result:
     swapper, target, written = Swapper(model, request), request.target, list[Path]()
     files = usable_files(target, lambda file: is_video(file) or read_picture(file), request.strict)

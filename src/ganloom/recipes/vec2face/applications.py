@@ -12,8 +12,10 @@ from ganloom.recipes.vec2face.model import Vec2Face
 from ganloom.recipes.vec2face.tools import Dataset, DatasetOptions, Render
 from ganloom.tools.declaring import Result
 from ganloom.tools.outputs import output_paths, usable_files
+from ganloom.tools.zips import taking_zips
 
 
+@taking_zips("inputs")
 def render(model: Vec2Face, request: Render, progress: ProgressSink) -> Result:
     inputs, variations, vectors = request.inputs, request.variations, {}
     if inputs.suffix.lower() == ".npy":
