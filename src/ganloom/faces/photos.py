@@ -19,7 +19,7 @@ from ganloom.media.pictures import decode_picture, opaque, to_pil
 from ganloom.progress import ProgressSink
 from ganloom.tools.declaring import Result
 
-NO_FACE = "no face was found"
+NO_FACE = "no face was found, or none whose way up is clear"
 
 
 @Align.documents
@@ -51,7 +51,7 @@ def align(model: None, request: Align, progress: ProgressSink) -> Result:
     if not written:
         example = next((f" ({name}: {cause})" for name, cause in skipped.items() if cause != NO_FACE), "")
         raise InputError(
-            f"No face was found in {request.photos}{example}. Give upright photos, or lower --smallest-face."
+            f"No face was found in {request.photos}{example}. Give clearer photos, or lower --smallest-face."
         )
     return Result(files=written, skipped=skipped)
 

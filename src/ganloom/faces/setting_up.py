@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ganloom.errors import InputError
-from ganloom.faces.detection import Detector
+from ganloom.faces.detection import Detector, onnx_files_in
 from ganloom.faces.encoder_files import read_encoder
 from ganloom.faces.installed import FLAGS, Role, forget, install, installed, kept
 from ganloom.faces.tools import Setup
@@ -98,8 +98,7 @@ def _keep(role: Role, path: Path, source: str, licence: str, scratch: Path) -> P
 
 
 def _detector_among(folder: Path) -> Path:
-    """InsightFace's packs hold one among larger models."""
-    for file in sorted(filter(Path.is_file, folder.glob("*.onnx")), key=lambda file: file.stat().st_size):
+    for file in onnx_files_in(folder):
         with suppress(InputError):
             Detector(file)
             return file

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ganloom.errors import InputError
 from ganloom.faces.alignment import yaw_of
 from ganloom.faces.detection import Detector
 from ganloom.recipes.vec2face.model import Vec2Face
@@ -41,6 +42,11 @@ def quality(model: Vec2Face, target: float) -> FaceAttribute:
 
 
 def turned(detector: Detector, degrees: float) -> FaceAttribute:
+    if not detector.has_gradients:
+        raise InputError(
+            f"--yaw needs gradients, which the ONNX detector {detector.path} does not give. "
+            "Give the folder of MTCNN's pnet.pt, rnet.pt and onet.pt as --detector, or leave --yaw out."
+        )
     return FaceAttribute("yaw", lambda faces: yaw_of(detector.landmarks_in_crops(faces)).abs(), degrees, 5)
 
 
