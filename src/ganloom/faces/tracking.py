@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from ganloom.faces.detection import Face
+from torch import Tensor
+
+from ganloom.faces.finder import Face
 
 MEMORY_SECONDS = 0.15  # how long a still face's landmarks are averaged over
-QUICK_MOVE = 0.08  # of the face's size per frame; such a move is followed at once, so that nothing lags
+QUICK_MOVE = 0.08  # of the face's size; an unforeseen move that large is followed at once
 LOST_SECONDS = 1.0  # how long a face keeps its rank while it is blurred or covered
 MUCH_LARGER = 1.5  # a face this many times the main one's size takes its place
 
@@ -15,15 +17,23 @@ class _Track:
     face: Face
     first_seen: float
     last_seen: float
+    velocity: Tensor | float = 0.0  # x and y, in pixels a second
 
     def claim(self, faces: list[Face], seconds: float) -> None:
         """Take the one of `faces` that continues this track out of the list, if there is one."""
-        before, elapsed = self.face.landmarks, max(seconds - self.last_seen, 1e-3)
-        moves = [float((face.landmarks - before).mean(0).norm()) / face.size for face in faces]
+        moves = [float((face.landmarks - self.face.landmarks).mean(0).norm()) / face.size for face in faces]
         if moves and min(moves) < 0.5:
-            face = faces.pop(moves.index(min(moves)))
-            weight = min(1.0, elapsed / (elapsed + MEMORY_SECONDS) + (min(moves) / QUICK_MOVE) ** 2)
-            self.face, self.last_seen = replace(face, landmarks=before.lerp(face.landmarks, weight)), seconds
+            self._follow(faces.pop(moves.index(min(moves))), seconds)
+
+    def _follow(self, face: Face, seconds: float) -> None:
+        """An alpha-beta filter, since a plain average would trail behind a face that moves slowly."""
+        elapsed = max(seconds - self.last_seen, 1e-3)
+        expected = self.face.landmarks + self.velocity * elapsed
+        surprise = (face.landmarks - expected).mean(0)
+        quickness = float(surprise.norm()) / (QUICK_MOVE * face.size)
+        alpha = min(1.0, elapsed / (elapsed + MEMORY_SECONDS) + quickness**2)
+        self.velocity = self.velocity + alpha**2 / (2 - alpha) * surprise / elapsed
+        self.face, self.last_seen = replace(face, landmarks=expected.lerp(face.landmarks, alpha)), seconds
 
 
 class Tracker:
