@@ -3,14 +3,17 @@
 import tempfile
 import time
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 import torch
 from PIL import Image
 
+import ganloom
 from benchmarks.measuring import built_recipe, ganloom_command, main, main_stage, peak_gb, runner_of
 from ganloom import Progress
+from ganloom.faces.alignment import face_mask
 from ganloom.faces.space import IdentitySpace
+from ganloom.media.pictures import read_picture
 from ganloom.recipes.simswap.recipe import SimSwapRecipe
 from ganloom.recipes.vec2face.identities import separated_identities
 from tests.support import write_video
@@ -78,6 +81,30 @@ def video(model, data, detector):
     return rows
 
 
+def sharpness(model, data):
+    """The mean absolute Laplacian inside held-out faces at 512 px, as a share of the target's."""
+    swapper = ganloom.load(model)
+    photos = [photo for person in swapper.spec.split.held_out for photo in sorted((data / person).iterdir())]
+    inside, side = face_mask(512, swapper.spec.template)[0, 1:-1, 1:-1] > 0.5, swapper.spec.side
+
+    def laplacian(image):
+        grey = read_picture(image).mean(0)
+        return float((grey.diff(2, dim=0)[:, 1:-1] + grey.diff(2, dim=1)[1:-1])[inside].abs().mean())
+
+    shares = {"ganloom": [], "the model's output, enlarged": []}
+    for index, photo in enumerate(photos):
+        source, target = (
+            photos[index - len(photos) // 2 - 1],
+            Image.open(photo).resize((512, 512), Image.LANCZOS),
+        )
+        large, small = (
+            swapper.swap(source, face, aligned=True) for face in (target, target.resize((side, side)))
+        )
+        for row, result in zip(shares.values(), (large, small.resize((512, 512))), strict=True):
+            row.append(laplacian(result) / laplacian(target))
+    return [{"result": name, "mean": mean(row), "least": min(row)} for name, row in shares.items()]
+
+
 def dataset(model):
     """Vec2Face writing 100 people × 20 pictures, start-up and rejected pictures included."""
     rows = []
@@ -99,7 +126,7 @@ def identities():
 if __name__ == "__main__":
     main(
         __doc__,
-        [training, video, dataset, identities],
+        [training, video, sharpness, dataset, identities],
         data={"type": Path},
         model={},
         identity_encoder={},

@@ -89,6 +89,8 @@ AS_USED = {
         "sound.tone_db": 5,
         "sound.noise": 0.2,
     },
+    "simswap": {"model.source_picture": True, "loss.schedule": "warped", "own_encoder": True},
+    "vec2face": {"model.expression": True, "own_encoder": True},
 }
 CASES = [pytest.param((name, {}), id=name.rpartition(":")[2]) for name in DATA]
 CASES += [pytest.param(case, id=f"{case[0]}-as-used") for case in AS_USED.items()]

@@ -18,7 +18,7 @@ from tests.support import ROOT, draw_photo, draw_pictures, run_python
 
 SOURCE = ROOT / "src" / "ganloom"
 # A method that is defined through another holds that one whole.
-BUILDS_ON = {"mocogan_hd": "stylegan2", "vec2face": "arcface"}
+BUILDS_ON = {"mocogan_hd": "stylegan2", "simswap": "arcface", "vec2face": "arcface"}
 MODULES = {
     ".".join(file.relative_to(SOURCE.parent).with_suffix("").parts).removesuffix(".__init__"): file
     for file in SOURCE.rglob("*.py")

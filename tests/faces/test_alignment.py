@@ -9,6 +9,7 @@ import ganloom
 from ganloom import InputError
 from ganloom.cli import main
 from ganloom.faces.alignment import Placement, face_mask, template_points, yaw_of
+from ganloom.faces.detail import Change
 from ganloom.faces.detection import Detector, Face
 from ganloom.faces.tracking import Tracker
 from ganloom.media.pictures import read_picture
@@ -34,7 +35,9 @@ def test_a_crop_is_the_photo_at_that_place_and_black_beyond():
 @pytest.mark.parametrize("size", [14, 60, 150])
 def test_pasting_scales_with_the_face_and_leaves_the_rest_untouched(size):
     photo = torch.rand(3, 200, 200, generator=torch.Generator().manual_seed(0)) - 1
-    pasted = placed(size, 20 + 30j).paste(photo, torch.ones(3, 32, 32), face_mask(32, "arcface"))
+    place, mask = placed(size, 20 + 30j), face_mask(32, "arcface")
+    change = Change.between(place.crop(photo, 32), torch.ones(3, 32, 32), mask)
+    pasted = place.paste(photo, change._replace(gain=0 * mask), mask)
     assert 0.2 < (pasted[0] > 0.99).sum() / size**2 < 0.6
     is_changed = (pasted != photo).any(0)
     is_changed[30 : 30 + size, 20 : 20 + size] = False

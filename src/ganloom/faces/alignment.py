@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ganloom.faces.detail import Change, resized
 from ganloom.faces.settings import Template
 
 # Eyes, nose and mouth corners as (x, y), for crops of the side given. "views" has five head turns.
@@ -46,6 +47,14 @@ class Placement:
         self.factor = 1 / complex(shrinking[view, 0])
         self.origin = complex(found.mean()) - self.factor * complex(centres[view, 0])
 
+    @classmethod
+    def centred_in(cls, picture: Tensor) -> "Placement":
+        """The largest square, for a picture that is a face crop already."""
+        height, width = picture.shape[1:]
+        side = min(height, width)
+        points = template_points("arcface")[0] * side + complex(width - side, height - side) / 2
+        return cls(torch.view_as_real(points), "arcface")
+
     def crop(self, photo: Tensor, side: int) -> Tensor:
         """Beyond the photo it is black. A larger face is sampled finely and averaged, against aliasing."""
         fine = math.ceil(abs(self.factor) / side - 0.25) or 1
@@ -59,19 +68,25 @@ class Placement:
         sampled = _sample(part, points - complex(columns.start, rows.start), "bilinear", "zeros")
         return F.avg_pool2d(sampled, fine) - 1
 
-    def paste(self, photo: Tensor, face: Tensor, mask: Tensor) -> Tensor:
-        """`photo` with the crop `face` blended in by `mask`. Where that is 0, no value changes."""
+    def paste(self, photo: Tensor, change: Change, mask: Tensor) -> Tensor:
+        """`photo` with the change to its crop blended in by `mask`. Where that is 0, no value changes."""
         rows, columns = self._window(photo, margin=0)
         photo = photo.clone()
         if not rows or not columns:
             return photo
-        side = max(2, round(abs(self.factor)))
-        layers = F.interpolate(torch.cat([face, mask])[None], (side, side), mode="bicubic", antialias=True)[0]
-        points = (_pixel_centres(rows, columns) - self.origin) / self.factor * side
-        opacity = _sample(layers[-1:], points, "bilinear", "zeros").clamp(0, 1)
-        opacity[opacity < 1 / 512] = 0  # what resampling has smeared beyond the mask
+        side, pixels = max(2, round(abs(self.factor))), _pixel_centres(rows, columns)
+        layers, points = (
+            resized(torch.cat([*change, mask])[None], side)[0],
+            (pixels - self.origin) / self.factor,
+        )
+        flow, warped, after, gain, opacity = _sample(layers, side * points, "bilinear", "border").split(
+            [*map(len, change), 1]
+        )
+        is_outside = torch.maximum((points.real - 0.5).abs(), (points.imag - 0.5).abs()) > 0.5
+        opacity[(opacity < 1 / 512) | is_outside] = 0  # what resampling has smeared beyond the mask
+        detail = _sample(photo, pixels + self.factor * torch.complex(*flow), "bicubic", "border") - warped
         part = photo[:, rows.start : rows.stop, columns.start : columns.stop]
-        part += opacity * (_sample(layers[:-1], points, "bilinear", "border").clamp(-1, 1) - part)
+        part += opacity.clamp(max=1) * ((after + gain * detail).clamp(-1, 1) - part)
         return photo
 
     def _window(self, photo: Tensor, margin: int) -> tuple[range, range]:

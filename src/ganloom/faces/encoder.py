@@ -1,6 +1,6 @@
 """Any face recogniser as one differentiable function: aligned faces to identity vectors."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
@@ -15,6 +15,7 @@ from ganloom.errors import InputError
 from ganloom.faces import scores
 from ganloom.faces.crops import aligned_face
 from ganloom.faces.data import BATCH, People, Split, read_for_scoring
+from ganloom.faces.joined import Joined
 from ganloom.faces.pair_lists import score_pair_list
 from ganloom.faces.settings import Depths
 from ganloom.media.pictures import PictureLike
@@ -27,7 +28,7 @@ DLIB_CROP = (24 / 128, 12 / 128, 104 / 128)  # top, left and side of dlib's chip
 
 
 class EncoderSpec(Section):
-    kind: Literal["iresnet", "simswap", "dlib", "onnx"]
+    kind: Literal["iresnet", "simswap", "dlib", "onnx", "joined"]
     side: int
     length: int
     width: int = 64
@@ -35,6 +36,11 @@ class EncoderSpec(Section):
     batch_norm: bool = True
     split: Split = Split()
     file_size: int = 0  # of an ONNX file, which is stored whole
+    parts: tuple["EncoderSpec", ...] = ()  # of a joined encoder
+
+    @property
+    def name(self) -> str:
+        return " + ".join(part.name for part in self.parts) or self.kind
 
 
 class IdentityEncoder(Model):
@@ -44,6 +50,7 @@ class IdentityEncoder(Model):
     is_called_in_parts = True  # so --compile compiles the network
     spec: EncoderSpec
     centre: Tensor  # Some networks' vectors all point much the same way. This is taken off them.
+    whitening: Tensor | None  # and those of a joined encoder are then multiplied by this
 
     def __init__(self, spec: EncoderSpec) -> None:
         super().__init__(spec)
@@ -54,21 +61,57 @@ class IdentityEncoder(Model):
             from ganloom.faces.onnx_network import OnnxNetwork  # only now, since ONNX is slow to import
 
             self.network = OnnxNetwork(spec.file_size)
+        elif spec.kind == "joined":
+            self.network = Joined([*map(IdentityEncoder, spec.parts)], [part.length for part in spec.parts])
         elif spec.kind == "simswap":
             self.network = SqueezedResNet(spec.width, spec.depths, spec.length)
         else:
             self.network = IResNet(spec.side, spec.width, spec.depths, spec.length, spec.batch_norm)
         self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.register_buffer("centre", torch.zeros(spec.length))
+        self.register_buffer("whitening", torch.eye(spec.length) if spec.parts else None)
+        self.register_buffer("completion", torch.eye(*self.lengths) if spec.parts else None)
+
+    @classmethod
+    def joining(cls, parts: Sequence["IdentityEncoder"]) -> "IdentityEncoder":
+        """It holds these very encoders, so one of them can still be trained."""
+        specs, lengths = tuple(part.spec for part in parts), [part.spec.length for part in parts]
+        side = max(spec.side for spec in specs)
+        joined = cls(EncoderSpec(kind="joined", side=side, length=sum(lengths), parts=specs))
+        joined.network = Joined(parts, lengths)
+        return joined
 
     @property
     def device(self) -> torch.device:
         return self.centre.device  # an ONNX network has no parameters
 
     def forward(self, faces: Tensor) -> Tensor:
-        return self.uncentred(faces) - self.centre
+        return self.centred(self.uncentred(faces))
+
+    def centred(self, vectors: Tensor) -> Tensor:
+        """The network's own vectors, of one of its `lengths`, as they are compared."""
+        vectors = vectors - self.centre[: vectors.shape[-1]].to(vectors.device)
+        if vectors.shape[-1] < self.spec.length:
+            vectors = vectors @ self.get_buffer("completion").to(vectors.device)
+        return vectors if self.whitening is None else (vectors @ self.whitening.to(vectors.device)).float()
+
+    @property
+    def lengths(self) -> tuple[int, int]:
+        """Of the first part's vectors, which other programs can compute too, and of the whole."""
+        return (self.spec.parts or [self.spec])[0].length, self.spec.length
+
+    def centre_on(self, vectors: Tensor) -> None:
+        """On the network's own `vectors` (..., length)."""
+        vectors = vectors.flatten(0, -2)
+        self.centre.copy_(vectors.mean(0))
+        if isinstance(self.network, Joined) and self.whitening is not None:
+            vectors = vectors - vectors.mean(0)
+            self.whitening.copy_(self.network.whitening(vectors))
+            self.get_buffer("completion").copy_(self.network.completion(vectors))
 
     def uncentred(self, faces: Tensor) -> Tensor:
+        if self.spec.parts:
+            return self.network(faces)
         if self.spec.kind == "dlib":
             top, left, side = (round(share * faces.shape[-1]) for share in DLIB_CROP)
             faces = faces[..., top : top + side, left : left + side]
@@ -112,7 +155,10 @@ class IdentityEncoder(Model):
     def embed(self, faces: Iterable[PictureLike] | str | Path) -> Tensor:
         """The network's own vectors (count, length) of aligned faces. Take `centre` off to compare them."""
         faces = [faces] if isinstance(faces, str | Path) else faces
-        return self.vectors(aligned_face(face, None)[None] for face in faces) + self.centre.cpu()
+        with torch.no_grad():
+            return torch.cat(
+                [self.uncentred(aligned_face(face, None)[None].to(self.device)) for face in faces]
+            ).cpu()
 
     def draw(self, random: torch.Generator) -> NoReturn:
         raise InputError(

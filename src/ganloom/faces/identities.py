@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from ganloom.faces.data import FaceSet, read_faces
+from ganloom.faces.encoder import IdentityEncoder
 from ganloom.faces.encoder_files import read_encoder
 from ganloom.faces.recognition import EncoderTraining
 from ganloom.faces.settings import FaceGeneratorSettings
@@ -30,15 +31,13 @@ class Identities:
     def __init__(self, settings: FaceGeneratorSettings, data: FaceSet) -> None:
         self.settings, self.data = settings, data
         self.training, self.people, self.stages = None, None, []
-        if settings.identity_encoder:
-            self.encoder = read_encoder(Path(settings.encoder_files[0]))
-        else:
+        parts = [read_encoder(Path(file)) for file in settings.encoder_files]
+        if settings.trains_encoder:
             self.training = training = EncoderTraining(settings, data)
-            self.encoder, self.people, self.stages = (
-                training.encoder,
-                training.people,
-                [training.stage(cost=0.15)],
-            )
+            self.people, self.stages = training.people, [training.stage(cost=0.15)]
+            parts.append(training.encoder)
+        is_joined = len(parts) > 1 or (settings.own_encoder and not settings.init_from)
+        self.encoder = IdentityEncoder.joining(parts) if is_joined else parts[0]
         template = settings.faces.template
         self.spec: dict[str, Any] = {"side": data.side, "template": template, "split": data.split}
         self.spec["encoder"] = self.encoder.spec
@@ -50,8 +49,8 @@ class Identities:
         """Centre the encoder, and fit `space`. Returns the photos' vectors and each person's mean."""
         vectors, deviation = self._uncentred(), space.deviation.clone()
         if not self.settings.init_from:  # whose generator is used to its own centre
-            self.encoder.centre.copy_(vectors.mean((0, 1)))
-        vectors = vectors - self.encoder.centre.cpu()
+            self.encoder.centre_on(vectors)
+        vectors = self.encoder.centred(vectors)
         means = space.fit(vectors, self.data.training.labels)
         if self.settings.init_from:  # and to its own scale
             space.deviation.copy_(deviation)
@@ -59,7 +58,7 @@ class Identities:
 
     def vectors(self) -> Tensor:
         """Of the training photos: (photos, 1 or 2 with the mirror image, length), on the device."""
-        return self._uncentred().to(self.encoder.device) - self.encoder.centre
+        return self.encoder.centred(self._uncentred().to(self.encoder.device))
 
     def _uncentred(self) -> Tensor:
         return self.encoder.eval().uncentred_of(self.data.training, self.settings.faces.mirror)

@@ -39,8 +39,10 @@ class FaceModel(Model):
 
     def second_encoder(self, identity_encoder: str | Path, people: People) -> IdentityEncoder:
         """Another encoder than the model's own, centred on `people`."""
-        encoder = read_encoder(Path(identity_encoder)).to(self.device)
-        encoder.centre += encoder.vectors(people.batches()).mean(0).to(self.device)
+        encoder = read_encoder(Path(identity_encoder), needs_gradients=False).to(self.device)
+        with torch.no_grad():
+            vectors = torch.cat([encoder.uncentred(faces.to(self.device)) for faces in people.batches()])
+        encoder.centre.copy_(vectors.mean(0))
         return encoder
 
     def response(self, faces: Tensor, asked: Tensor) -> float:

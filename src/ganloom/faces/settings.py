@@ -73,7 +73,7 @@ class FaceSettings(Settings):
         if (
             self.recogniser.batch_norm
             and self.train.microbatch == 1
-            and not getattr(self, "identity_encoder", None)
+            and getattr(self, "trains_encoder", True)
         ):
             raise ValueError("recogniser.batch_norm needs a train.microbatch above 1")
         return self
@@ -85,10 +85,15 @@ class FaceGeneratorSettings(FaceSettings):
     identity_encoder: str | tuple[str, ...] | None = None
     """A pretrained recogniser: an ArcFace or SFace file, dlib's .dat, or a ganloom face model. Repeat it for
     several. Default: that of `ganloom faces setup`. Without one, or with none, the run trains its own."""
+    own_encoder: bool = False
+    """Train an encoder on these people even beside pretrained ones, and weigh all their vectors evenly."""
+
+    @property
+    def trains_encoder(self) -> bool:
+        return not self.identity_encoder or (self.own_encoder and not self.init_from)
 
     @property
     def encoder_files(self) -> tuple[str, ...]:
-        """Empty if the run trains its own encoder."""
         return files_in(self.identity_encoder)
 
     @classmethod
@@ -114,11 +119,11 @@ class FaceGeneratorSettings(FaceSettings):
         ]
 
     def idle_options(self) -> dict[str, str]:
-        if self.identity_encoder:
-            idle = (
-                {"identity_encoder": "without --init-from, whose encoder is kept"} if self.init_from else {}
-            )
-            return idle | {"recogniser.*": "without --identity-encoder and --init-from"}
+        if self.init_from:
+            names = ("identity_encoder", "own_encoder", "recogniser.*")
+            return dict.fromkeys(names, "without --init-from, whose encoder is kept")
+        if not self.trains_encoder:
+            return {"recogniser.*": "without --identity-encoder, or with --own-encoder true"}
         return super().idle_options()
 
     @model_validator(mode="before")

@@ -17,7 +17,13 @@ DetectorFolder = Annotated[
         "Default: $GANLOOM_DETECTOR, or else that of `ganloom faces setup`."
     ),
 ]
-SecondEncoder = Annotated[FileName, Flag("PATH"), Field(description="Also score identity with this encoder.")]
+SecondEncoder = Annotated[
+    FileName,
+    Flag("PATH"),
+    Field(
+        description="An encoder that training never saw, or none. Default: train one, which takes minutes."
+    ),
+]
 PairList = Annotated[
     FileName, Flag("FILE"), Field(description="An LFW-style list of pairs among the pictures of --data.")
 ]

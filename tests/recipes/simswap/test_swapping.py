@@ -16,6 +16,7 @@ from ganloom.media.editing import edited_video
 from ganloom.media.marking import source_type
 from ganloom.media.sounds import inspect_sound
 from ganloom.nets.faces.resnets import IResNet
+from ganloom.recipes.arcface import judging
 from ganloom.recipes.simswap import swapping
 from ganloom.recipes.simswap.networks import Generator
 from ganloom.recipes.simswap.settings import Networks
@@ -195,11 +196,36 @@ def test_a_real_portrait_changes_only_around_its_face(run):
 
 def test_copying_either_input_fails_the_scores(run, face_encoder, monkeypatch):
     model = ganloom.load(run)
-    monkeypatch.setattr(type(model), "forward", lambda self, targets, identities: targets)
-    scores = model.evaluate(count=40, second_encoder=face_encoder)
+    monkeypatch.setattr(type(model), "forward", lambda self, targets, *sources: targets)
+    with pytest.warns(UserWarning, match="flatters"):
+        scores = model.evaluate(count=40, second_encoder=face_encoder)
     assert (scores["scored_on"], scores["people"]) == ("held-out people", 2)
     assert scores["source_retrieval"] < 0.2 < 0.8 < scores["second_encoder_target_leakage"]
     assert scores["pose_kept"] == scores["real_pose_kept"] == 1
+
+
+def test_scores_lead_with_a_judge_that_is_trained_if_none_is_given(run, monkeypatch):
+    model = ganloom.load(run)
+    monkeypatch.setattr(type(model), "forward", lambda self, targets, identities, sources: sources)
+    monkeypatch.setattr(judging, "JUDGES_EPOCHS", 20)
+    scores = model.evaluate(count=40)
+    assert next(iter(scores)) == "second_encoder_source_retrieval"
+    assert scores["second_encoder_source_retrieval"] > 0.8
+    assert "trained on the training people" in scores["second_encoder"]
+    assert "second_encoder_source_retrieval" not in model.evaluate(count=2, second_encoder="none")
+
+
+def test_an_aligned_face_keeps_its_size_and_its_surroundings(run):
+    target = draw_face(1, turn=1, side=96)
+    result = ganloom.load(run).swap(draw_face(2, turn=1, side=48), target, aligned=True)
+    is_changed = (np.asarray(result) != np.asarray(target)).any(2)
+    assert is_changed[48, 48]
+    assert not is_changed[:16, :12].any()
+
+
+def test_a_face_far_larger_than_the_model_gets_a_warning(run):
+    with pytest.warns(UserWarning, match="200 px wide, and the model draws 16 px"):
+        ganloom.load(run).swap(draw_face(2, turn=1, side=48), draw_face(1, turn=1, side=200), aligned=True)
 
 
 def original_names(generator, first_level):

@@ -90,14 +90,18 @@ def test_skipped_files_are_named_in_scoring_too(faces, face_encoder, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("schedule", "swap_terms"), [("cycle", {"cycle", "cycle_features"}), ("public", {"features"})]
+    ("schedule", "swap_terms"),
+    [("cycle", {"cycle", "cycle_features"}), ("public", {"features"}), ("warped", {"shading"})],
 )
 def test_each_schedule_has_its_terms(faces, face_encoder, tmp_path, schedule, swap_terms):
     options = {"loss": {"schedule": schedule}, "optim.restoring_examples": 0}
-    train(faces, tmp_path, identity_encoder=face_encoder, steps=2, **options)
+    if schedule == "warped":
+        options |= {"model.source_picture": True, "optim.reposing_examples": 1}
+    train(faces, tmp_path, identity_encoder=face_encoder, steps=2 + (schedule == "warped"), **options)
     always = {"adversarial", "identity", "gradient_norm", "lr"}
     even, odd = (
-        {n.partition("/")[2] for n in row if n.startswith("generator/")} - always for row in metrics(tmp_path)
+        {n.partition("/")[2] for n in row if n.startswith("generator/")} - always
+        for row in metrics(tmp_path)[-2:]
     )
     assert (even, odd) == ({"reconstruction", "features"}, swap_terms)
 
@@ -105,11 +109,11 @@ def test_each_schedule_has_its_terms(faces, face_encoder, tmp_path, schedule, sw
 def test_cycle_gradients_pass_through_both_generator_passes(faces, face_encoder, tmp_path, monkeypatch):
     forward, reached = Generator.forward, []
 
-    def watched(generator, targets, identities):
+    def watched(generator, targets, *sources):
         if targets.requires_grad:
             targets = targets.clone()
             targets.register_hook(lambda gradient: reached.append(gradient.abs().sum()))
-        return forward(generator, targets, identities)
+        return forward(generator, targets, *sources)
 
     monkeypatch.setattr(Generator, "forward", watched)
     train(faces, tmp_path, identity_encoder=face_encoder, steps=2, optim={"restoring_examples": 0})

@@ -189,8 +189,8 @@ def test_a_model_with_little_room_is_still_scored(vec2face_run, separation, any_
     model.space.separation.fill_(separation)
     model.space.match.fill_(1)
     with pytest.warns(UserWarning, match="invented people fit"):
-        scores = model.evaluate()
+        scores = model.evaluate(second_encoder="none")
     assert scores["psnr"] > 0
     assert ("consistency" in scores) == (scores["invented_people"] > 1) == any_fit
     with pytest.raises(ganloom.InputError, match="not 200"):
-        model.evaluate(count=200)
+        model.evaluate(count=200, second_encoder="none")

@@ -157,7 +157,7 @@ def test_unseen_vectors_give_their_people_and_invented_ones_teach_a_recogniser(t
     model = train(
         faces, tmp_path / "run", steps=400, identity_encoder=tmp_path / "encoder", **quick, **options
     )
-    assert model.evaluate(count=4)["retrieval"] > 0.6  # among eight people
+    assert model.evaluate(count=4, second_encoder="none")["retrieval"] > 0.6  # among eight people
 
     vectors = model.space.invented(torch.randn(32, 16, generator=generator_for(0)))
     likeness = cosines(model.encoder.vectors([model.faces(vectors, generator_for(0))]), vectors)

@@ -7,21 +7,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ganloom.config.resolve import resolve
-from ganloom.engine.distributed import World
 from ganloom.engine.health import Diagnostics
-from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage, build_recipe
-from ganloom.engine.step import StageRunner
+from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
 from ganloom.errors import InputError
 from ganloom.faces import scores
-from ganloom.faces.data import FaceSet, People, read_faces
+from ganloom.faces.data import FaceSet, read_faces
 from ganloom.faces.encoder import IdentityEncoder
 from ganloom.faces.encoder_files import read_encoder
 from ganloom.faces.recognition import EncoderTraining
 from ganloom.media.pictures import contact_sheet
 from ganloom.model import Model
-from ganloom.progress import current_sink
-from ganloom.randomness import preserved_random_state
 from ganloom.recipes.arcface.settings import ArcFaceSettings
 from ganloom.weights import load_strict
 
@@ -87,19 +82,3 @@ class ArcFaceRecipe(Recipe):
     @classmethod
     def import_model(cls, path: Path) -> tuple[IdentityEncoder, dict[str, Tensor]]:
         return read_encoder(path), {}
-
-
-def quick_recogniser(people: People, device: torch.device, seed: int) -> IdentityEncoder:
-    """As `ganloom train arcface` would train it on all of `people`, but leaving no files."""
-    preset, side = "cpu" if device.type == "cpu" else "gpu", people.files.shape[1]
-    settings = resolve(ArcFaceSettings, {"size": side, "seed": seed}, None, preset)
-    data = FaceSet(summary="", fingerprint="", training=people, held_out=People.of(people.files, {}))
-    recipe = build_recipe(ArcFaceRecipe, settings, data).to(device)
-    with preserved_random_state(device), torch.enable_grad():
-        runner, steps = StageRunner(recipe, 0, World(), device), recipe.stages()[0].steps
-        for step in current_sink().track(
-            range(steps), steps, f"training a recogniser on {len(people.names)} people"
-        ):
-            runner.step(Progress(0, step, steps))
-    assert isinstance(recipe.model, IdentityEncoder)
-    return recipe.model.eval()

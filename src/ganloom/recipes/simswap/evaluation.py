@@ -1,6 +1,5 @@
 """Whom a swap looks like, and whether it keeps the target's pose and expression."""
 
-import os
 import re
 from collections import Counter
 from pathlib import Path
@@ -9,15 +8,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ganloom.faces.alignment import yaw_of
+from ganloom.faces.alignment import face_mask, yaw_of
 from ganloom.faces.data import BATCH, People, read_for_scoring
-from ganloom.faces.detection import VARIABLE, Detector
+from ganloom.faces.detection import Detector, has_detector
 from ganloom.faces.encoder import IdentityEncoder
 from ganloom.faces.scores import identification, nearest_person, share
+from ganloom.faces.skin import toned_like
 from ganloom.media.pictures import as_saved
 from ganloom.metrics.classifier import accuracy, train_classifier
 from ganloom.progress import ProgressSink
 from ganloom.randomness import generator_for
+from ganloom.recipes.arcface.judging import judge_of
 from ganloom.recipes.simswap.model import SimSwap
 from ganloom.recipes.simswap.tools import Evaluate
 from ganloom.tools.declaring import Result
@@ -36,32 +37,48 @@ def evaluate(model: SimSwap, request: Evaluate, progress: ProgressSink) -> Resul
     training, people, who = read_for_scoring(
         data, model.spec.side, model.spec.split, request.strict, model.spec.template
     )
-    encoders = {"": model.encoder}
-    if request.second_encoder:
-        encoders["second_encoder_"] = model.second_encoder(request.second_encoder, people)
-    finder = Detector(detector) if detector or os.getenv(VARIABLE) else None
+    finder = Detector(detector) if has_detector(detector) else None
+    judge, judged_by = judge_of(model, request.second_encoder, training, people, seed)
+    encoders = ({"second_encoder_": judge} if judge else {}) | {"": model.encoder}
 
     random, labels = generator_for(seed, "swaps"), people.labels
     targets = torch.randint(len(people), (count,), generator=random)
     sources = torch.cat([(labels != labels[t]).float().multinomial(1, generator=random) for t in targets])
     identities = model.encoder.vectors(people.batches())[sources]
-    parts = zip(targets.split(BATCH), identities.split(BATCH), strict=True)
-    swaps = torch.cat([as_saved(model(people.pictures(some.tolist()), ids)) for some, ids in parts])
+    swaps = torch.cat(
+        [
+            as_saved(model(people.pictures(these.tolist()), vectors, people.pictures(those.tolist())))
+            for these, vectors, those in zip(
+                *(x.split(BATCH) for x in (targets, identities, sources)), strict=True
+            )
+        ]
+    )
 
     result: dict[str, Any] = {}
     for prefix, encoder in encoders.items():
         result |= {prefix + k: v for k, v in _identity(encoder, people, swaps, sources, targets).items()}
+        if encoder is judge:  # as in whole photos, where the new face has to match the neck
+            toned = toned_like(
+                swaps, people.pictures(targets.tolist()), face_mask(model.spec.side, model.spec.template)
+            )
+            found = _identity(encoder, people, toned, sources, targets)
+            result |= {
+                f"{prefix}{k}_in_targets_colour": found[k] for k in ("source_retrieval", "target_leakage")
+            }
     attributes: dict[str, Any] = _by_file_names(training or people, people, swaps, targets)
     if finder:
         attributes |= _by_landmarks(finder, swaps, people, sources, targets)
     if not attributes:
-        attributes["pose_and_expression"] = "not scored: give --detector, or name files like smiling_left.jpg"
+        attributes["pose_and_expression"] = (
+            "not scored: run `ganloom faces setup`, or name files like smiling_left.jpg"
+        )
     facts = {
         "scored_on": who,
         "people": len(people.names),
         "swaps": count,
         "seed": seed,
-        "encoder": model.spec.encoder.kind,
+        "encoder": model.spec.encoder.name,
+        "second_encoder": judged_by,
     }
     return Result(scores=result | attributes | facts)
 
@@ -119,7 +136,8 @@ def _by_landmarks(
         return (points[:, 3] - points[:, 4]).norm(dim=1) / (points[:, 0] - points[:, 1]).norm(dim=1)
 
     result = {}
-    for name, measure in (("mtcnn_yaw_error", yaw_of), ("mtcnn_mouth_width_error", mouth_width)):
+    for kind, measure in (("yaw", yaw_of), ("mouth_width", mouth_width)):
+        name = f"{finder.name.lower()}_{kind}_error"
         result[name] = (measure(swapped) - measure(real[targets])).abs().mean().item()
         result[f"{name}_of_sources"] = (measure(real[sources]) - measure(real[targets])).abs().mean().item()
     return result

@@ -37,9 +37,10 @@ class SimSwap(FaceModel):
         self.register_buffer("average_faces", torch.zeros(AVERAGE_FACES, 3, spec.side, spec.side))
 
     @torch.no_grad()
-    def forward(self, targets: Tensor, identities: Tensor) -> Tensor:
-        """Aligned `targets` with the identities of these vectors, on the CPU."""
-        return self.generator(targets.to(self.device), identities.to(self.device)).clamp(-1, 1).cpu()
+    def forward(self, targets: Tensor, identities: Tensor, sources: Tensor | None = None) -> Tensor:
+        """Aligned `targets` with the identities of `sources`, whose vectors these are. On the CPU."""
+        inputs = (x.to(self.device) for x in (targets, identities, sources) if x is not None)
+        return self.generator(*inputs).clamp(-1, 1).cpu()
 
     @tools.SwapOptions.documents
     def swap(
@@ -56,13 +57,13 @@ class SimSwap(FaceModel):
         Swapper(self, tools.SwapOptions.of(options | {"source": source})).video(Path(target), Path(out))
 
     def likenesses(self, photos: Tensor, vectors: Tensor) -> Tensor:
-        return self(photos.roll(1, 0), vectors)
+        return self(photos.roll(1, 0), vectors, photos)
 
     def grid(self, faces: Tensor) -> Tensor:
         """Sources along the top, targets down the left, and each source on each target between them."""
         identities, cells = self.encoder.vectors([faces]), [torch.ones_like(faces[:1]), faces]
         for target in faces:
-            cells += [target[None], self(target.expand_as(faces), identities)]
+            cells += [target[None], self(target.expand_as(faces), identities, faces)]
         return contact_sheet(torch.cat(cells), len(faces) + 1)
 
     def learn_average_faces(self, faces: Tensor) -> None:
@@ -86,7 +87,7 @@ class SimSwap(FaceModel):
         return tools.EVALUATE(self, data=data, **options).scores
 
     def forward_for_export(self, sources: Tensor, targets: Tensor) -> dict[str, Tensor]:
-        return {"faces": self.generator(targets, self.encoder(sources)).clamp(-1, 1)}
+        return {"faces": self.generator(targets, self.encoder(sources), sources).clamp(-1, 1)}
 
     def inputs_for_export(self, count: int) -> dict[str, Tensor]:
         side = self.spec.side

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from ganloom.faces.alignment import face_mask, mouth_mask
 from ganloom.faces.settings import Template
 from ganloom.nets.imagenet import from_imagenet, to_imagenet
+from ganloom.recipes.simswap.reposing import Reposer
 from ganloom.recipes.simswap.settings import Networks
 
 
@@ -18,31 +19,39 @@ class Blend(nn.Module):
 
     face: Tensor
     mouth: Tensor
+    box: Tensor  # (side, side): a moving average, which as a product is many times as fast as by pooling
 
     def __init__(self, side: int, template: Template) -> None:
         super().__init__()
-        self.reach = max(1, side // 20)  # pixels; coarser changes, such as the lips' colour, pass
+        reach = max(1, side // 20)  # pixels; coarser changes, such as the lips' colour, pass
+        box = torch.ones(side, side).triu(-reach).tril(reach) / (2 * reach + 1)
+        self.register_buffer("box", box, persistent=False)
         self.register_buffer("face", face_mask(side, template), persistent=False)
         self.register_buffer("mouth", mouth_mask(side, template), persistent=False)
 
     def forward(self, targets: Tensor, faces: Tensor) -> Tensor:
         change = faces - targets
-        coarse = F.avg_pool2d(change, 2 * self.reach + 1, 1, self.reach)
+        coarse = self.box @ change @ self.box
         return targets + self.face * (change + self.mouth * (coarse - change))
 
 
 class Generator(nn.Module):
-    """Targets in −1..1 and identity vectors of any length, to faces in about −1..1."""
+    """Targets in −1..1 and identity vectors of any length, to faces in about −1..1.
+
+    With a `reposer` it also takes the sources' pictures. It then mixes the target with the warped source,
+    and draws a correction. Grey, the default, stands for an identity without a picture.
+    """
 
     def __init__(self, networks: Networks, length: int, blend: Blend | None = None) -> None:
         super().__init__()
-        self.blend = blend
+        self.blend, self.reposer = blend, Reposer() if networks.source_picture else None
+        inputs, outputs = (6, 4) if self.reposer else (3, 3)
         widths, kernel, self.pixels = networks.widths, networks.kernel, networks.pixels
 
         def layer(*parts: nn.Module, outputs: int) -> nn.Module:
             return nn.Sequential(*parts, *[nn.BatchNorm2d(outputs)] * networks.batch_norm, nn.ReLU())
 
-        self.stem = layer(_mirrored_convolution(3, widths[0], kernel), outputs=widths[0])
+        self.stem = layer(_mirrored_convolution(inputs, widths[0], kernel), outputs=widths[0])
         self.down = nn.Sequential(*(layer(nn.Conv2d(a, b, 3, 2, 1), outputs=b) for a, b in pairwise(widths)))
         self.blocks = nn.ModuleList(
             _Injection(widths[-1], length, bias=networks.batch_norm) for _ in range(networks.blocks)
@@ -53,10 +62,12 @@ class Generator(nn.Module):
                 for a, b in pairwise(widths[::-1])
             )
         )
-        self.to_picture = _mirrored_convolution(widths[0], 3, kernel)
+        self.to_picture = _mirrored_convolution(widths[0], outputs, kernel)
         self.identity_length = 1.0 if networks.batch_norm else math.sqrt(length) / 2
         if not networks.batch_norm:
             self._start_without_norms()
+        if self.reposer:
+            self.to_picture.weight.data.mul_(0.1)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def _start_without_norms(self) -> None:
@@ -69,14 +80,21 @@ class Generator(nn.Module):
             block.get_parameter("styles.1.bias").data.chunk(2)[0].fill_(-0.8)
             block.get_parameter("styles.1.weight").data.mul_(0.2)
 
-    def forward(self, targets: Tensor, identities: Tensor) -> Tensor:
+    def forward(self, targets: Tensor, identities: Tensor, sources: Tensor | None = None) -> Tensor:
+        reposed = None
+        if self.reposer:
+            reposed = torch.zeros_like(targets) if sources is None else self.reposer(sources, targets)
         identities = F.normalize(identities, dim=1) * self.identity_length
-        maps = to_imagenet(targets) if self.pixels == "imagenet" else (targets + 1) / 2
+        shown = [targets] if reposed is None else [targets, reposed]
+        maps = torch.cat([to_imagenet(x) if self.pixels == "imagenet" else (x + 1) / 2 for x in shown], 1)
         maps = self.down(self.stem(maps.contiguous(memory_format=torch.channels_last)))
         for block in self.blocks:
             maps = block(maps, identities)
         faces = self.to_picture(self.up(maps)).float()
-        faces = from_imagenet(faces) if self.pixels == "imagenet" else faces.tanh()
+        if reposed is not None:
+            faces = targets + (faces[:, 3:] + 2).sigmoid() * (reposed - targets) + faces[:, :3] / 4
+        else:
+            faces = from_imagenet(faces) if self.pixels == "imagenet" else faces.tanh()
         return self.blend(targets, faces) if self.blend else faces
 
 

@@ -12,7 +12,9 @@ from ganloom.faces.alignment import face_mask, mouth_mask
 from ganloom.faces.augment import recoloured
 from ganloom.faces.data import People
 from ganloom.faces.settings import Template
+from ganloom.faces.skin import skin_mask, toned_like
 from ganloom.randomness import derive_seed
+from ganloom.recipes.simswap.networks import Blend
 
 CANDIDATES = 12  # strangers' photos, of which the one posed most like the target becomes its double
 
@@ -20,8 +22,13 @@ CANDIDATES = 12  # strangers' photos, of which the one posed most like the targe
 class Pairs:
     """Every person equally often: a target, and the numbers of a photo of them and of a stranger."""
 
-    def __init__(self, people: People, seed: int, with_doubles: bool) -> None:
-        self.people, self.seed, self.with_doubles = people, seed, with_doubles
+    def __init__(self, people: People, seed: int, with_doubles: bool, with_sources: bool = False) -> None:
+        self.people, self.seed, self.with_doubles, self.with_sources = (
+            people,
+            seed,
+            with_doubles,
+            with_sources,
+        )
         self.photos = torch.arange(len(people)).split(people.labels.bincount().tolist())
 
     def __len__(self) -> int:
@@ -35,6 +42,8 @@ class Pairs:
         people = [index, index, *(index + chance.randrange(1, count) for _ in range(1 + CANDIDATES))]
         target, same, other, *candidates = (chance.choice(self.photos[person % count]) for person in people)
         example = {"picture": self.people[int(target)][0], "target": target, "same": same, "other": other}
+        if self.with_sources:
+            example |= {f"{role}_picture": self.people[int(example[role])][0] for role in ("same", "other")}
         if self.with_doubles:
             likeness = (self.outlines[torch.stack(candidates)] * self.outlines[target]).sum(1)
             example["double"] = self.people[int(candidates[int(likeness.argmax())])][0]
@@ -56,6 +65,7 @@ class Disguise(nn.Module):
 
     def __init__(self, side: int, template: Template) -> None:
         super().__init__()
+        self.blend = Blend(side, template)
         self.register_buffer("face", face_mask(side, template), persistent=False)
         self.register_buffer("mouth", mouth_mask(side, template), persistent=False)
 
@@ -70,3 +80,14 @@ class Disguise(nn.Module):
             grid = F.affine_grid(unmoved, list(faces.shape), align_corners=False) + flow.permute(0, 2, 3, 1)
             faces = F.grid_sample(faces, grid, padding_mode="border", align_corners=False)
         return faces.lerp(recoloured(faces, batch, 1.5), self.face)
+
+    def wholly(self, faces: Tensor, doubles: Tensor) -> Tensor:
+        """Only the outline and the lines of the mouth stay. Even the neck has the double's colour."""
+        toned = toned_like(faces, doubles, self.face)
+        return self.pasted(faces, doubles) + (1 - self.face) * (toned - faces)
+
+    def pasted(self, faces: Tensor, doubles: Tensor) -> Tensor:
+        """The doubles' faces where both have skin, and their colour where only `faces` do."""
+        skin = skin_mask(faces, self.face) * skin_mask(doubles, self.face)
+        toned = toned_like(faces, doubles, self.face)
+        return self.blend(faces, toned + skin * (doubles - toned))

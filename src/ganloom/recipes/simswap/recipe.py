@@ -13,9 +13,10 @@ from torch import Tensor
 
 from ganloom.engine.health import Advice, Diagnostics
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
-from ganloom.engine.schedules import named_schedule
+from ganloom.engine.schedules import Decay, named_schedule
 from ganloom.faces.augment import mirrored, moved, recoloured
 from ganloom.faces.data import FaceSet
+from ganloom.faces.detail import blurred
 from ganloom.faces.identities import Identities, read_generator_faces
 from ganloom.faces.model import identity_distance
 from ganloom.faces.scores import person_means
@@ -39,6 +40,8 @@ class Task(NamedTuple):
     own: Tensor  # the target's vector
     source: Tensor  # the source's
     wanted: Tensor  # the one that the result should have
+    own_picture: Tensor | None  # a photo of the target's person, if the generator takes pictures
+    picture: Tensor | None  # the source's, which is grey if the generator must do with the vector
 
 
 class SimSwapRecipe(Recipe):
@@ -70,6 +73,7 @@ class SimSwapRecipe(Recipe):
             data.training,
             settings.seed,
             with_doubles=bool(settings.loss.disguised or settings.optim.restoring_examples),
+            with_sources=settings.model.source_picture,
         )
         self.critic = ProjectedDiscriminator(
             (data.side, data.side),
@@ -83,10 +87,12 @@ class SimSwapRecipe(Recipe):
     def stages(self) -> list[Stage]:
         pairs, optim, batch = self.pairs, self.settings.optim, self.settings.train.batch
         swapping = Stage("swapping", math.ceil(optim.examples / batch), pairs)
-        if not optim.restoring_examples or self.settings.init_from:
-            return [*self.identities.stages, swapping]
-        restoring = Stage("restoring", math.ceil(optim.restoring_examples / batch), pairs, cost=0.35)
-        return [*self.identities.stages, restoring, swapping]
+        stages = list(self.identities.stages)
+        if self.generator.reposer and not self.settings.init_from:
+            stages.append(Stage("reposing", math.ceil(optim.reposing_examples / batch), pairs, cost=0.06))
+        if optim.restoring_examples and not self.settings.init_from:
+            stages.append(Stage("restoring", math.ceil(optim.restoring_examples / batch), pairs, cost=0.35))
+        return [*stages, swapping]
 
     def begin_stage(self, stage: int) -> None:
         if not self.identities.trained_in(stage):
@@ -94,29 +100,39 @@ class SimSwapRecipe(Recipe):
             people = self.data.training
             self.model.learn_average_faces(people.pictures(range(0, len(people), -(-len(people) // 512))))
 
+    def reposing_loss(self, batch: Batch) -> dict[str, Tensor]:
+        """Warp one photo of a person onto another."""
+        assert self.generator.reposer
+        is_mirrored = batch.rand() < 0.5 * self.settings.faces.mirror
+        source, target = (self._seen(batch, name, is_mirrored) for name in ("same_picture", "picture"))
+        return self.generator.reposer.loss(source, target, self.disguise.face)
+
     def restoring_loss(self, batch: Batch) -> dict[str, Tensor]:
         """A quick start without the encoder or the critic: undo a disguise, given who the person is."""
         task = self._task(batch, is_swap=False, disguised=1)
-        return {"reconstruction": _difference(self.generator(task.given, task.source), task.target)}
+        result = self.generator(task.given, task.source, task.picture)
+        return {"reconstruction": _difference(result, task.target)}
 
     def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
         loss, is_swap = self.settings.loss, _is_swap(batch.progress)
-        target, given, own, source, wanted = self._task(batch, is_swap, loss.disguised)
-        result = self.generator(given, source)
+        task = self._task(batch, is_swap, loss.disguised)
+        target, result = task.target, self.generator(task.given, task.source, task.picture)
         features, target_features = self.critic.features(result), self.critic.features(target)
         for stage, pair in enumerate(zip(target_features, features, strict=True)):
             batch.stash(f"features{stage}", torch.stack(pair))
         terms = {
             "adversarial": loss.adversarial * HINGE.generator(self.critic.logits(features)),
             "identity": loss.identity
-            * identity_distance(self.model.encoder(moved(result, batch, loss.jitter)), wanted),
+            * identity_distance(self.model.encoder(moved(result, batch, loss.jitter)), task.wanted),
         }
         if not is_swap:
             terms["reconstruction"] = loss.reconstruction * _difference(result, target)
         if not is_swap or loss.schedule == "public":
             terms["features"] = loss.features * F.l1_loss(features[-1], target_features[-1])
+        elif loss.schedule == "warped":
+            terms["shading"] = loss.reconstruction * self._shading_error(result, task)
         else:
-            returned = self.generator(result, own)
+            returned = self.generator(result, task.own, task.own_picture)
             terms["cycle"] = loss.reconstruction * _difference(returned, target)
             terms["cycle_features"] = loss.features * F.l1_loss(
                 self.critic.features(returned)[-1], target_features[-1]
@@ -131,11 +147,23 @@ class SimSwapRecipe(Recipe):
             task = self._task(batch, _is_swap(batch.progress), self.settings.loss.disguised)
             # The generator's running statistics belong to its own phase.
             buffers = {name: buffer.clone() for name, buffer in self.generator.named_buffers()}
-            result = torch.func.functional_call(self.generator, buffers, (task.given, task.source))
+            result = torch.func.functional_call(
+                self.generator, buffers, (task.given, task.source, task.picture)
+            )
             real, fake = (tuple(self.critic.features(faces)) for faces in (task.target, result))
         real_scores, fake_scores = self.critic.logits(real), self.critic.logits(fake)
         batch.report_scores(real_scores, fake_scores)
         return {"adversarial": HINGE.critic(real_scores, fake_scores)}
+
+    def _shading_error(self, result: Tensor, task: Task) -> Tensor:
+        """Against the warped source, laid on the target's skin. Finer things are the generator's to mend."""
+        assert self.generator.reposer
+        assert task.picture is not None
+        pasted = self.disguise.pasted(task.target, self.generator.reposer(task.picture, task.target))
+        has_picture = task.picture.abs().amax((1, 2, 3), keepdim=True) > 0
+        weights = has_picture * (1 - self.disguise.mouth)  # the source's teeth would bleach closed lips
+        result, pasted = (blurred(weights * x, x.shape[-1] / 28) for x in (result, pasted))
+        return _difference(result, pasted)
 
     def _task(self, batch: Batch, is_swap: bool, disguised: float) -> Task:
         loss, examples, space = self.settings.loss, batch.examples, self.model.space
@@ -143,20 +171,40 @@ class SimSwapRecipe(Recipe):
         has_double = disguised and not is_swap
         pictures = torch.cat([examples["picture"], *([examples["double"]] if has_double else [])], 1)
         pictures = moved(mirrored(pictures / 127.5 - 1, target_view == 1), batch, loss.jitter)
-        given = target = recoloured(pictures[:, :3], batch, loss.jitter / 2)
-        if has_double:
-            is_disguised = batch.rand(1, 1, 1) < disguised
-            given = torch.where(is_disguised, self.disguise(target, pictures[:, 3:], batch), target)
+        target, double, own_picture, picture = pictures[:, :3], pictures[:, 3:], None, None
+        if self.generator.reposer:
+            own_picture = self._seen(batch, "same_picture", source_view == 1)
+            # Side by side they are recoloured alike, so the colours are in the picture and not in the vector.
+            both = recoloured(torch.cat([target, own_picture], 3), batch, loss.jitter)
+            target, own_picture = both.chunk(2, 3)
+            picture = self._seen(batch, "other_picture", source_view == 1) if is_swap else own_picture
+        else:
+            target = recoloured(target, batch, loss.jitter / 2)
+        given = target
+        if has_double and self.generator.reposer:
+            given = torch.where(batch.rand(1, 1, 1) < disguised, self.disguise.wholly(target, double), target)
+            target = given + self.disguise.face * (target - given)
+        elif has_double:
+            given = torch.where(batch.rand(1, 1, 1) < disguised, self.disguise(target, double, batch), target)
         own = self.vectors[examples["target"], target_view]
         photo = examples["other" if is_swap else "same"]
         source, person = self.vectors[photo, source_view], self.means[photo]
-        if is_swap and loss.invented:
+        if loss.invented and (is_swap or picture is not None):
             is_invented, length = batch.rand(1) < loss.invented, own.shape[1]
-            person = torch.where(is_invented, space.invented(batch.randn(length)), person)
-            source = torch.where(is_invented, person + batch.randn(length) @ space.within, source)
+            if picture is not None:
+                picture = picture.masked_fill(is_invented[..., None, None], 0)
+            if is_swap:
+                person = torch.where(is_invented, space.invented(batch.randn(length)), person)
+                source = torch.where(is_invented, person + batch.randn(length) @ space.within, source)
         # How a photo's vector differs from its person's mean is pose, expression and light.
         as_the_target = person + own - self.means[examples["target"]]
-        return Task(target, given, own, source, source + loss.keep_attributes * (as_the_target - source))
+        wanted = source + loss.keep_attributes * (as_the_target - source)
+        return Task(target, given, own, source, wanted, own_picture, picture)
+
+    def _seen(self, batch: Batch, name: str, is_mirrored: Tensor) -> Tensor:
+        return moved(
+            mirrored(batch.examples[name] / 127.5 - 1, is_mirrored), batch, self.settings.loss.jitter
+        )
 
     def phases(self, stage: int) -> list[Phase]:
         if recognition := self.identities.trained_in(stage):
@@ -169,14 +217,22 @@ class SimSwapRecipe(Recipe):
         means = person_means(self.vectors.mean(1).cpu(), labels)
         self.means = means[labels].to(self.model.device)  # by photo
         phase, betas = partial(Phase, schedule=named_schedule(optim.schedule), variant=_is_swap), (0.0, 0.99)
-        generator = adam_or_muon(self.generator.parameters(), optim.lr, betas, optim.muon_lr, momentum=0.8)
+        if self.generator.reposer and self.stages()[stage].name == "reposing":
+            reposer = adam_or_muon(
+                self.generator.reposer.parameters(), 2 * optim.lr, (0.9, 0.99), 2 * optim.muon_lr, 0.9
+            )
+            return [Phase("reposing", reposer, self.reposing_loss, schedule=Decay("cosine"), ema=ema)]
+        drawing = [
+            value for name, value in self.generator.named_parameters() if not name.startswith("reposer.")
+        ]
+        generator = adam_or_muon(drawing, optim.lr, betas, optim.muon_lr, momentum=0.8)
         if self.stages()[stage].name == "restoring":
             return [Phase("restoring", generator, self.restoring_loss, ema=ema)]
         phases = [
             phase("generator", generator, self.generator_loss, ema=ema),
             phase("critic", adam_or_muon(self.critic.trainable(), optim.lr, betas, 0), self.critic_loss),
         ]
-        return phases if optim.reuse_fakes or self.settings.loss.schedule == "public" else phases[::-1]
+        return phases if optim.reuse_fakes or self.settings.loss.schedule != "cycle" else phases[::-1]
 
     def after_step(self, progress: Progress, results: Mapping[str, Tensor]) -> None:
         if recognition := self.identities.trained_in(progress.stage):
@@ -188,10 +244,10 @@ class SimSwapRecipe(Recipe):
         if self.stages()[stage].name != "swapping":
             return Diagnostics()
         targets = self.data.training.pictures(self.data.training.spread(12))
-        sources = self.model.encoder.vectors([targets]).roll(1, 0)
-        return Diagnostics(
-            response=self.model.response(self.model(targets[:1].expand_as(targets), sources), sources)
-        )
+        sources = targets.roll(1, 0)
+        vectors = self.model.encoder.vectors([sources])
+        swaps = self.model(targets[:1].expand_as(targets), vectors, sources)
+        return Diagnostics(response=self.model.response(swaps, vectors))
 
     def preview(self) -> Mapping[str, Tensor]:
         return {"samples": self.model.grid(self.data.shown.pictures(self.data.shown.spread(7)))}

@@ -22,6 +22,8 @@ class Networks(Section):
     """Use batch norms around those blocks, as published."""
     face_only: bool = True
     """Keep the target's own pixels around the face, and the outlines of its lips and teeth."""
+    source_picture: bool = False
+    """Show the generator the source's picture too, warped into the target's pose."""
     pixels: Pixels = "imagenet"
     """imagenet: normalised in and out, as in both trainers. unit: 0..1, as in the released models."""
 
@@ -40,8 +42,9 @@ class Critic(Section):
 
 
 class Losses(Section):
-    schedule: Literal["cycle", "public"] = "cycle"
-    """cycle: swaps must swap back. public: they keep the target's deepest features instead."""
+    schedule: Literal["cycle", "public", "warped"] = "cycle"
+    """cycle: swaps must swap back. public: they keep the target's deepest features instead. warped: they
+    keep the warped source's shading, which needs model.source_picture."""
     adversarial: NonNegativeFloat = 0.2
     """The weight of fooling the critic."""
     identity: NonNegativeFloat = 6
@@ -53,7 +56,7 @@ class Losses(Section):
     disguised: Share = 0.5
     """The share of same-person steps whose target is disguised, so that copying it does not pay."""
     invented: Share = 0.75
-    """The share of swaps whose source is a random identity, so that few people teach the whole space."""
+    """The share of swaps whose source is a random identity, which has a vector and no picture."""
     keep_attributes: Share = 1
     """How far a swap aims at the target's pose and expression, as the encoder sees them."""
     jitter: Annotated[float, Field(ge=0, le=2)] = 0.5
@@ -62,6 +65,8 @@ class Losses(Section):
 
 class Optimisation(Section):
     examples: ExampleCount = 25_000
+    reposing_examples: ExampleCount = 24_000
+    """Pairs of a still earlier stage, which learns to warp the source's picture."""
     restoring_examples: NonNegativeInt = 20_000
     """Pairs of a quick first stage, which only restores disguised faces. At 0 there is none."""
     lr: LearningRate = 0.0007
@@ -72,6 +77,15 @@ class Optimisation(Section):
     """Train the critic on the generator's last batch, whose features are at hand."""
 
 
+# A cycle would reward hiding the target in the swap.
+_WITH_PICTURES = {
+    "schedule": "warped",
+    "adversarial": 0.3,
+    "features": 5,
+    "identity": 3,
+    "disguised": 0.9,
+    "invented": 0.1,
+}
 _PAPER: dict[str, Any] = {
     "size": 224,
     "train": {"batch": 24, "workers": 8},
@@ -108,15 +122,29 @@ class SimSwapSettings(FaceGeneratorSettings):
             "recogniser": TINY_RECOGNISER,
             "model": {"widths": [4, 8], "blocks": 1},
             "critic": {"backbone": "random", "head_width": 2},
-            "optim": {"examples": 320, "restoring_examples": 100, "lr": 0.00005, "muon_lr": 0},
+            "optim": {
+                "examples": 320,
+                "reposing_examples": 600,
+                "restoring_examples": 100,
+                "lr": 0.00005,
+                "muon_lr": 0,
+            },
             "log.every": 1,
         },
-        "cpu": {"size": 64, "train.batch": 4},
+        "cpu": {
+            "size": 64,
+            "train.batch": 8,
+            "own_encoder": True,
+            "model": {"blocks": 2, "source_picture": True},
+            "loss": _WITH_PICTURES,
+            "optim": {"examples": 20_000, "reposing_examples": 32_000, "restoring_examples": 10_000},
+        },
         "gpu": {
             "size": 128,
             "train": {"batch": 16, "workers": 8},
             "recogniser": LARGE_RECOGNISER | {"examples": 1_000_000},
-            "model": {"widths": [48, 96, 192, 384], "blocks": 6},
+            "model": {"widths": [48, 96, 192, 384], "blocks": 6, "source_picture": True},
+            "loss": _WITH_PICTURES,
             "critic": {"head_width": 64, "stages": 4},
             "optim": {"examples": 1_500_000, "lr": 0.0004, "muon_lr": 0.0003, "ema": 0.998},
         },
@@ -132,7 +160,9 @@ class SimSwapSettings(FaceGeneratorSettings):
     def idle_options(self) -> dict[str, str]:
         idle = {"critic.backbone_weights": "with a timm backbone"} if self.critic.backbone == "random" else {}
         if self.init_from:
-            idle["optim.restoring_examples"] = "without --init-from"
+            idle["optim.re*_examples"] = "without --init-from"
+        if not self.model.source_picture:
+            idle["optim.reposing_examples"] = "with --model.source-picture true"
         return super().idle_options() | idle | self.idle_length("optim.examples", is_shared=True)
 
     @model_validator(mode="after")
@@ -140,6 +170,8 @@ class SimSwapSettings(FaceGeneratorSettings):
         factor = 2 ** (len(self.model.widths) - 1)
         if self.size is not None and (self.size % factor or self.size < 2 * factor):
             raise ValueError(f"size is {self.size}, and model.widths needs a larger multiple of {factor}")
+        if self.loss.schedule == "warped" and not self.model.source_picture:
+            raise ValueError("loss.schedule warped needs model.source_picture; choose cycle or public")
         if self.model.kernel % 2 == 0:
             raise ValueError(f"model.kernel is {self.model.kernel}, but must be odd")
         return self

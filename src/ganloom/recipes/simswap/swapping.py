@@ -1,24 +1,28 @@
 """Finding the faces to swap in a photo or a video, and putting the results back."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ganloom.errors import InputError
 from ganloom.faces.alignment import Placement, face_mask
 from ganloom.faces.crops import aligned_face
+from ganloom.faces.detail import Change
 from ganloom.faces.detection import Detector, Face
 from ganloom.faces.model import FaceModel
 from ganloom.faces.scores import cosines
+from ganloom.faces.skin import toned_like
 from ganloom.faces.tracking import Tracker
 from ganloom.media.editing import edited_video
 from ganloom.media.label import with_label
-from ganloom.media.pictures import PictureLike, opaque, read_picture, split_alpha
+from ganloom.media.pictures import PictureLike, cover, opaque, read_picture, split_alpha
 from ganloom.progress import current_sink
 from ganloom.recipes.simswap.tools import SwapOptions
+
+MOST_ENLARGED = 8  # times the model's side. On a face beyond that, most of what one sees is the target's.
 
 
 class NoFace(InputError):
@@ -53,12 +57,15 @@ class Swapper:
         self.only_main = not all_faces and not persons
         self.detector = None if aligned else Detector(*finding).to(model.device)
         self.mask = face_mask(model.spec.side, model.spec.template)
-        self.sources = self._vectors(sources).expand(len(persons) or 1, -1)
-        self.persons = self._vectors(persons) if persons else None
+        self.sources = self._main_faces(sources).expand(len(persons) or 1, -1, -1, -1)
+        self.sources = self.sources if aligned else self._in_usual_light(self.sources)
+        self.identities = model.encoder.vectors([self.sources])
+        self.persons = model.encoder.vectors([self._main_faces(persons)]) if persons else None
+        self.has_warned = False
 
     def photo(self, target: PictureLike) -> Tensor:
         if self.detector is None:
-            return self.model(self._main_face(target)[None], self.sources)[0]
+            return self._swapped_crop(aligned_face(target, None, self.model.spec.template))
         picture = read_picture(target)
         colour = split_alpha(picture)[0].expand(3, -1, -1)
         result = self._swapped(colour, self.detector.find(opaque(picture, 3)))
@@ -72,8 +79,7 @@ class Swapper:
         with edited_video(target, out) as video:
             for frame, seconds in current_sink().track(video.frames(), video.length, target.name, "frame"):
                 if self.detector is None:
-                    crop = self.photo(frame)[None]
-                    result: Tensor | None = F.interpolate(crop, frame.shape[1:], mode="bicubic")[0]
+                    result: Tensor | None = self._swapped_crop(frame)
                 else:
                     result = self._swapped(frame, tracker.update(self.detector.find(frame), seconds))
                 changed += result is not None
@@ -96,21 +102,44 @@ class Swapper:
             chosen = chosen[best >= self.match]
         if not len(chosen):
             return None
-        targets, usual = crops[chosen], self.model.get_buffer("average_faces").mean(0, keepdim=True).cpu()
-        # A model knows only the light of its training photos. An imported one has no average face.
-        given = self._lit_like(targets, usual) if usual.any() else targets
-        results = self._lit_like(self.model(given, self.sources[which[chosen]]), targets)
-        for index, result in zip(chosen, results, strict=True):
-            photo = places[index].paste(photo, result, self.mask)
+        targets, which = crops[chosen], which[chosen]
+        given = self._in_usual_light(targets)
+        results = toned_like(self.model(given, self.identities[which], self.sources[which]), given, self.mask)
+        for index, result in zip(chosen, self._lit_like(results, targets), strict=True):
+            photo = self._pasted(photo, places[index], crops[index], result, self.mask)
         return photo
+
+    def _swapped_crop(self, picture: Tensor) -> Tensor:
+        """At its own size, and with the source's colouring."""
+        place, spec = Placement.centred_in(picture), self.model.spec
+        crop = cover(picture, (spec.side, spec.side))
+        result = self.model(crop[None], self.identities, self.sources)[0]
+        drawn = (self.mask > 0).float() if spec.networks.face_only else torch.ones_like(self.mask)
+        return self._pasted(picture, place, crop, result, drawn)
+
+    def _pasted(self, photo: Tensor, place: Placement, before: Tensor, after: Tensor, mask: Tensor) -> Tensor:
+        side, size = self.model.spec.side, round(abs(place.factor))
+        if size > MOST_ENLARGED * side and not self.has_warned:
+            self.has_warned = True
+            warnings.warn(
+                f"A face is {size:,} px wide, and the model draws {side} px, so all finer detail is the "
+                "target's own. Use a smaller picture, or train with a larger --size.",
+                stacklevel=2,
+            )
+        return place.paste(photo, Change.between(before, after, self.mask), mask)
+
+    def _in_usual_light(self, faces: Tensor) -> Tensor:
+        """A model knows only the light of its training photos. An imported one has no average face."""
+        usual = self.model.get_buffer("average_faces").mean(0, keepdim=True).cpu()
+        return self._lit_like(faces, usual) if usual.any() else faces
 
     def _lit_like(self, faces: Tensor, others: Tensor) -> Tensor:
         """With a gain on each colour that gives the middle of each face the other's mean."""
         own, wanted = (((x + 1) * self.mask**4).sum((2, 3), keepdim=True) + 1e-3 for x in (faces, others))
         return ((faces + 1) * wanted / own - 1).clamp(-1, 1)
 
-    def _vectors(self, pictures: list[PictureLike]) -> Tensor:
-        return self.model.encoder.vectors(self._main_face(picture)[None] for picture in pictures)
+    def _main_faces(self, pictures: list[PictureLike]) -> Tensor:
+        return torch.stack([self._main_face(picture) for picture in pictures])
 
     def _main_face(self, picture: PictureLike) -> Tensor:
         spec = self.model.spec
@@ -132,7 +161,7 @@ class Swapper:
 
 def _no_face(picture: PictureLike) -> NoFace:
     return NoFace(
-        f"No face was found in {_name(picture)}. Use one with an upright face, lower --smallest-face, "
+        f"No face was found in {_name(picture)}. Use one with a clearer face, lower --smallest-face, "
         "or give --aligned for face crops."
     )
 

@@ -42,7 +42,7 @@ class Swap(SwapOptions):
     """Give the faces in photos or videos the identity of a source."""
 
     target: Annotated[Path, Flag("FILE|DIR")]
-    """Photos or videos to change."""
+    """A photo, a video, or a folder or zip of them."""
     out: Out
     format: Literal["png", "jpg", "webp", "mp4", "mov", "mkv"] | None = None
     """Default: png, or mp4 for videos."""

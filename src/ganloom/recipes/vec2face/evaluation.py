@@ -20,7 +20,7 @@ from ganloom.losses.similarity import ssim
 from ganloom.media.pictures import as_saved
 from ganloom.progress import ProgressSink
 from ganloom.randomness import generator_for
-from ganloom.recipes.arcface.recipe import quick_recogniser
+from ganloom.recipes.arcface.judging import judge_of, quick_recogniser
 from ganloom.recipes.vec2face.dataset import DatasetFolder
 from ganloom.recipes.vec2face.identities import Crowded
 from ganloom.recipes.vec2face.model import Vec2Face
@@ -43,21 +43,21 @@ def evaluate(model: Vec2Face, request: Evaluate, progress: ProgressSink) -> Resu
     listed = read_pair_list(Path(pairs), data, side) if pairs else None
     if training is None and model.training_data and model.training_data.exists():
         training = read_for_scoring(model.training_data, side, split)[0]
-    encoders = {"": model.encoder}
-    if request.second_encoder:
-        encoders["second_encoder_"] = model.second_encoder(request.second_encoder, people)
+    judge, judged_by = judge_of(model, request.second_encoder, training, people, seed)
+    encoders = ({"second_encoder_": judge} if judge else {}) | {"": model.encoder}
 
     result = _reconstruction(model, people, encoders, seed)
-    facts = {"scored_on": who, "people": len(people.names), "seed": seed, "encoder": model.spec.encoder.kind}
+    facts = {"scored_on": who, "people": len(people.names), "seed": seed, "encoder": model.spec.encoder.name}
+    facts["second_encoder"] = judged_by
     with TemporaryDirectory() as temporary:
         pictures = PER_IDENTITY_TO_TEACH if recogniser else PER_IDENTITY
         if dataset is None and not _invent(model, temporary, count, pictures, seed):
             return Result(scores=result | {"invented_people": 0} | facts)
         invented = read_for_scoring(Path(dataset or temporary), side, Split(), strict)[1]
         result |= _invented(model, invented) | _rejected_share(Path(dataset or temporary))
-        if request.second_encoder and training is not None:
+        if judge and training is not None:
             result["second_encoder_leakage"], result["second_encoder_real_leakage"] = _leakage_under(
-                encoders["second_encoder_"], training, invented, people
+                judge, training, invented, people
             )
         for name, teachers in {"synthetic": invented, "real": training}.items() if recogniser else ():
             accuracy = None
@@ -92,17 +92,17 @@ def _reconstruction(
     chosen = torch.arange(0, len(people), -(-len(people) // MOST_RECONSTRUCTED))
     photos, labels = people.pictures(chosen.tolist()), people.labels
     faces = as_saved(model.faces(model.encoder.vectors(photos.split(BATCH)), generator_for(seed, "evaluate")))
-    result: dict[str, Any] = {
-        "psnr": (10 * (4 / (faces - photos).square().mean((1, 2, 3))).log10()).mean().item(),
-        "ssim": torch.cat(list(map(ssim, faces.split(BATCH), photos.split(BATCH)))).mean().item(),
-    }
+    result: dict[str, Any] = {}
     for prefix, encoder in encoders.items():
         real, drawn = encoder.vectors(people.batches()), encoder.vectors(faces.split(BATCH))
         found = scores.nearest_person(drawn, real, labels, left_out=[chosen])
-        result[f"{prefix}identity_cosine"] = torch.cosine_similarity(drawn, real[chosen]).mean().item()
         result[f"{prefix}retrieval"] = scores.share(found == labels[chosen])
         result[f"{prefix}real_retrieval"] = scores.identification(real, labels)
-    return result
+        result[f"{prefix}identity_cosine"] = torch.cosine_similarity(drawn, real[chosen]).mean().item()
+    return result | {
+        "psnr": (10 * (4 / (faces - photos).square().mean((1, 2, 3))).log10()).mean().item(),
+        "ssim": torch.cat(list(map(ssim, faces.split(BATCH), photos.split(BATCH)))).mean().item(),
+    }
 
 
 def _invented(model: Vec2Face, invented: People) -> dict[str, float | None]:

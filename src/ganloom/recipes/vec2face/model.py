@@ -14,6 +14,7 @@ from ganloom.faces.model import FaceModel, FaceSpec
 from ganloom.media.pictures import PictureLike, to_pil
 from ganloom.randomness import generator_for
 from ganloom.recipes.vec2face import tools
+from ganloom.recipes.vec2face.expression import Expressions
 from ganloom.recipes.vec2face.networks import Generator
 from ganloom.recipes.vec2face.pose import STRENGTH, HeadPose
 from ganloom.recipes.vec2face.settings import Networks
@@ -33,30 +34,44 @@ class Vec2Face(FaceModel):
         super().__init__(spec)
         self.generator = Generator(spec.networks, spec.encoder.length, spec.side)
         self.pose = HeadPose(spec.encoder.length) if spec.networks.pose else None
+        self.expressions = Expressions(spec.encoder.length) if spec.networks.expression else None
         self.register_buffer("people", torch.zeros(spec.people, spec.encoder.length))
 
     def mask(self, count: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
         chances = torch.rand(count, 1 + self.generator.tokens, generator=random).to(self.device)
         return self.generator.mask(chances, self.spec.networks.render_masking)
 
-    def codes(self, vectors: Tensor, yaws: Tensor | None = None) -> Tensor:
-        """What the generator takes. By default the heads are turned as the vectors suggest."""
+    def codes(self, vectors: Tensor, yaws: Tensor | None = None, expressions: Tensor | None = None) -> Tensor:
+        """What the generator takes. By default, poses and expressions are those that the vectors suggest."""
         vectors = vectors.to(self.device)
-        if self.pose is None:
-            return vectors / self.space.deviation
-        yaws = self.pose.guess(vectors) if yaws is None else yaws
-        return torch.cat([vectors / self.space.deviation, STRENGTH * yaws[:, None]], 1)
+        parts = [vectors / self.space.deviation]
+        if self.pose:
+            parts.append(STRENGTH * (self.pose.guess(vectors) if yaws is None else yaws)[:, None])
+        if self.expressions:
+            parts.append(
+                STRENGTH / 2 * (self.expressions.guess(vectors) if expressions is None else expressions)
+            )
+        return torch.cat(parts, 1)
 
     def yaws_at(self, chances: Tensor) -> Tensor | None:
         return None if self.pose is None else self.pose.at(chances)
+
+    def any_expressions(self, count: int, random: torch.Generator) -> Tensor | None:
+        return self.expressions.at(torch.rand(count, generator=random)) if self.expressions else None
 
     def forward(self, codes: Tensor, mask: tuple[Tensor, Tensor]) -> Tensor:
         return self.generator(codes, *mask)[0].clamp(-1, 1)
 
     @torch.no_grad()
-    def faces(self, vectors: Tensor, random: torch.Generator, yaws: Tensor | None = None) -> Tensor:
+    def faces(
+        self,
+        vectors: Tensor,
+        random: torch.Generator,
+        yaws: Tensor | None = None,
+        expressions: Tensor | None = None,
+    ) -> Tensor:
         """On the CPU. `random` decides the masks."""
-        parts = self.codes(vectors, yaws).split(32)
+        parts = self.codes(vectors, yaws, expressions).split(32)
         return torch.cat([self(part, self.mask(len(part), random)).cpu() for part in parts])
 
     def likenesses(self, photos: Tensor, vectors: Tensor) -> Tensor:
@@ -65,7 +80,8 @@ class Vec2Face(FaceModel):
     def draw(self, random: torch.Generator) -> Tensor:
         """A person who does not exist. Unlike `dataset`, this does not check for likeness to real ones."""
         person, photo = torch.randn(2, 1, self.spec.encoder.length, generator=random)
-        return self.faces(self.space.varied(self.space.invented(person), photo), random)[0]
+        vector = self.space.varied(self.space.invented(person), photo)
+        return self.faces(vector, random, expressions=self.any_expressions(1, random))[0]
 
     def render(
         self,
@@ -78,7 +94,7 @@ class Vec2Face(FaceModel):
         """Faces for an aligned picture, or for one identity vector (length,) as the encoder's file gives it.
 
         `noise` varies the vector: by 1 as much as one person's photos do. Default: 0 for one face, else 1.
-        One face is turned as its vector suggests, and several at random.
+        One face has the pose and expression that its vector suggests, and several have random ones.
         """
         require_range("variations", variations, 1)
         noise = float(variations > 1) if noise is None else noise
@@ -86,11 +102,9 @@ class Vec2Face(FaceModel):
         if isinstance(source, np.ndarray):
             source = torch.tensor(source)
         if isinstance(source, Tensor) and source.ndim == 1:
-            if len(source) != self.spec.encoder.length or not source.isfinite().all():
-                raise InputError(
-                    f"A vector for this model must be {self.spec.encoder.length} finite numbers."
-                )
-            vector = source.float().cpu()[None] - self.encoder.centre.cpu()
+            if len(source) not in self.encoder.lengths or not source.isfinite().all():
+                raise InputError(f"A vector for this model must be {self.encoder.lengths[0]} finite numbers.")
+            vector = self.encoder.centred(source.float().cpu()[None])
         else:
             vector = self.encoder.vectors([aligned_face(source, self.spec.side, self.spec.template)[None]])
         pictures = []
@@ -98,12 +112,13 @@ class Vec2Face(FaceModel):
             random = generator_for(seed, "render", index)
             varied = self.space.varied(vector, torch.randn(vector.shape, generator=random), noise)
             yaws = self.yaws_at(torch.rand(1, generator=random)) if variations > 1 else None
-            pictures.append(to_pil(self.faces(varied, random, yaws)[0]))
+            expressions = self.any_expressions(1, random) if variations > 1 else None
+            pictures.append(to_pil(self.faces(varied, random, yaws, expressions)[0]))
         return pictures
 
     def read_vectors(self, path: Path) -> Tensor:
         """(count, length), from an .npy file."""
-        length = self.spec.encoder.length
+        lengths = self.encoder.lengths
         try:
             array = np.load(path, mmap_mode="r", allow_pickle=False)
             vectors = torch.from_numpy(np.atleast_2d(array).astype(np.float32))
@@ -111,10 +126,15 @@ class Vec2Face(FaceModel):
             raise InputError(
                 f"Cannot read vectors from {path}: {cause_of(error)}. Save plain numbers."
             ) from None
-        if vectors.shape[1:] != (length,) or not len(vectors) or not vectors.isfinite().all():
+        if (
+            vectors.ndim != 2
+            or vectors.shape[1] not in lengths
+            or not len(vectors)
+            or not vectors.isfinite().all()
+        ):
             raise InputError(
-                f"{path} holds an array {array.shape}, and this model takes rows of {length} finite numbers. "
-                "Compute them with the model's own encoder."
+                f"{path} holds an array {array.shape}, and this model takes rows of {lengths[0]} finite "
+                "numbers. Compute them with the model's own encoder."
             )
         return vectors
 
@@ -130,10 +150,11 @@ class Vec2Face(FaceModel):
 
     def inputs_for_export(self, count: int) -> dict[str, Tensor]:
         people = self.space.invented(torch.randn(count, self.spec.encoder.length))
-        return {"vectors": people + self.encoder.centre, "chances": torch.rand(count, self.generator.tokens)}
+        vectors = (people + self.encoder.centre)[:, : self.encoder.lengths[0]].contiguous()
+        return {"vectors": vectors, "chances": torch.rand(count, self.generator.tokens)}
 
     def forward_for_export(self, vectors: Tensor, chances: Tensor) -> dict[str, Tensor]:
         """Uniform `chances` choose the masked tokens, of which there are always the usual number."""
         least, usual = self.spec.networks.render_masking
         mask = self.generator.mask_of(chances, max(least, usual), least)
-        return {"faces": self(self.codes(vectors - self.encoder.centre), mask)}
+        return {"faces": self(self.codes(self.encoder.centred(vectors)), mask)}

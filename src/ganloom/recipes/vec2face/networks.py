@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ganloom.recipes.vec2face import expression
 from ganloom.recipes.vec2face.settings import Critic, Networks
 
 PATCH = 16  # pixels per token, each way
@@ -14,13 +15,14 @@ MASK_DEVIATION = 0.25
 
 
 class Generator(nn.Module):
-    """Codes to faces in about −1..1. A code is an identity vector of deviation 1, and perhaps a yaw."""
+    """Codes to faces in about −1..1. A code is an identity vector of deviation 1, and perhaps traits."""
 
     def __init__(self, networks: Networks, length: int, side: int) -> None:
         super().__init__()
         width, self.grid = networks.width, side // PATCH
         self.tokens = self.grid**2
-        self.embed, self.to_tokens = nn.Linear(length + networks.pose, width), nn.Linear(1, self.tokens)
+        traits = networks.pose + networks.expression * expression.LENGTH
+        self.embed, self.to_tokens = nn.Linear(length + traits, width), nn.Linear(1, self.tokens)
         self.positions, self.decoder_positions = (
             nn.Parameter(networks.positions * torch.randn(1 + self.tokens, width)) for _ in range(2)
         )

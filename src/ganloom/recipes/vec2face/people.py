@@ -79,8 +79,8 @@ class Portraitist:
         chances = torch.rand(len(indices), generator=random)
         if self.pose_goals and request.yaw:  # these start from the furthest turn, to either side
             chances = torch.where(is_turned, chances.round(), chances)
-        yaws = self.model.yaws_at(chances)
-        codes, faces = self.model.codes(vectors, yaws), self.model.faces(vectors, random, yaws)
+        traits = self.model.yaws_at(chances), self.model.any_expressions(len(indices), random)
+        codes, faces = self.model.codes(vectors, *traits), self.model.faces(vectors, random, *traits)
         for chosen, goals in (
             (~is_turned, self.picture_goals),
             (is_turned, self.picture_goals + self.pose_goals),

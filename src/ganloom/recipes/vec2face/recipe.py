@@ -25,6 +25,7 @@ from ganloom.media.pictures import contact_sheet
 from ganloom.model import Model
 from ganloom.optim.ema import EMA
 from ganloom.optim.muon import Muon
+from ganloom.recipes.vec2face.expression import measure_expressions
 from ganloom.recipes.vec2face.importing import import_vec2face
 from ganloom.recipes.vec2face.model import Spec, Vec2Face
 from ganloom.recipes.vec2face.networks import Generator, PatchCritic
@@ -100,22 +101,24 @@ class Vec2FaceRecipe(Recipe):
             self.model.people[: len(means)] = means
             if self.model.pose:
                 self.model.pose.fit(vectors, self.yaws)
+            if self.model.expressions:
+                self.model.expressions.fit(vectors, self.expressions)
 
     def sketching_loss(self, batch: Batch) -> dict[str, Tensor]:
         """A quick start. The noise keeps the generator from learning the photos by heart."""
-        photos, vectors, yaws = self._examples(batch)
+        photos, vectors, *traits = self._examples(batch)
         space, (person, photo) = self.model.space, batch.randn(2, vectors.shape[1]).unbind(1)
         faces, _ = self._draw(
-            batch, vectors + 0.3 * space.invented(person) + 0.5 * photo @ space.within, yaws
+            batch, vectors + 0.3 * space.invented(person) + 0.5 * photo @ space.within, traits
         )
         return {"pixel": F.l1_loss(faces, photos), "structure": 0.2 * (1 - ssim(faces, photos).mean())}
 
     def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
-        loss, space, (photos, vectors, yaws) = self.settings.loss, self.model.space, self._examples(batch)
+        loss, space, (photos, vectors, *traits) = self.settings.loss, self.model.space, self._examples(batch)
         if loss.invent:
             person, photo = batch.randn(2, vectors.shape[1]).unbind(1)
             vectors[1::2] = (space.invented(person) + photo @ space.within)[1::2]
-        faces, token_error = self._draw(batch, vectors, yaws)
+        faces, token_error = self._draw(batch, vectors, traits)
         seen = moved(faces, batch, loss.jitter)
         batch.stash("fake", seen)
         batch.stash("real", moved(photos, batch, loss.jitter))
@@ -139,24 +142,31 @@ class Vec2FaceRecipe(Recipe):
         batch.report_scores(real, fake)
         return {"adversarial": LEAST_SQUARES.critic(real, fake)}
 
-    def _examples(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        """Photos, their vectors and their yaws."""
+    def _examples(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Photos, and their vectors, yaws and expressions."""
         (pictures, numbers), views = batch.examples, (batch.rand() * self.vectors.shape[1]).long()
         return (
             mirrored(pictures / 127.5 - 1, views == 1),
             self.vectors[numbers, views],
             self.yaws[numbers, views],
+            self.expressions[numbers],
         )
 
-    def _draw(self, batch: Batch, vectors: Tensor, yaws: Tensor) -> tuple[Tensor, Tensor]:
+    def _draw(self, batch: Batch, vectors: Tensor, traits: list[Tensor]) -> tuple[Tensor, Tensor]:
         mask = self.generator.mask(batch.rand(1 + self.generator.tokens), self.settings.model.masking)
-        return self.generator(self.model.codes(vectors.float(), yaws), *mask)
+        return self.generator(self.model.codes(vectors.float(), *traits), *mask)
 
     @cached_property
     def yaws(self) -> Tensor:
         people, views = self.data.training, 1 + self.settings.faces.mirror
-        yaws = measure_yaws(people, views) if self.model.pose else torch.zeros(len(people), views)
-        return yaws.to(self.model.device)
+        return measure_yaws(people, views).to(self.model.device)
+
+    @cached_property
+    def expressions(self) -> Tensor:
+        people, template = self.data.training, self.settings.faces.template
+        if not self.model.expressions:
+            return torch.zeros(len(people), 0, device=self.model.device)
+        return measure_expressions(people, self.yaws[:, 0].cpu(), template).to(self.model.device)
 
     def _balance(self, others: Mapping[str, Tensor], fooling: Tensor) -> Tensor | float:
         if not self.settings.loss.adaptive:
@@ -197,7 +207,7 @@ class Vec2FaceRecipe(Recipe):
             if optim.muon_lr
             else adamw(self.generator)
         )
-        _ = self.yaws  # measured here, outside a step's reduced precision
+        _ = self.yaws, self.expressions  # measured here, outside a step's reduced precision
         if self.stages()[stage].name == "sketching":
             return [
                 Phase(
@@ -265,7 +275,7 @@ class Vec2FaceRecipe(Recipe):
 
 def _earlier_people(settings: Vec2FaceSettings) -> int:
     """In a fine-tuning the encoder's file is the source itself, of which the run keeps a copy."""
-    if not (settings.init_from and settings.identity_encoder):
+    if not settings.init_from:
         return 0
-    source = located(settings.identity_encoder)
+    source = located(settings.encoder_files[0])
     return read_model(source).config["spec"].get("people", 0) if source.is_dir() or is_archive(source) else 0

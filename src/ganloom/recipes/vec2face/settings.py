@@ -36,6 +36,8 @@ class Networks(Section):
     """Of its group norms."""
     pose: bool = True
     """Also tell the generator how far the head is turned, as measured from the photos' symmetry."""
+    expression: bool = False
+    """Also tell it the expression, as measured from the edges around the mouth."""
     published_shortcut: bool = False
     """Where the width changes, leave the input out of the sum, as the original's weights need."""
 
@@ -126,13 +128,13 @@ class Vec2FaceSettings(FaceGeneratorSettings):
             "optim": {"examples": 320, "sketching_examples": 100, "lr": 0.00005, "muon_lr": 0},
             "log.every": 1,
         },
-        "cpu": {"size": 64, "train": {"batch": 8, "clip": 2}},
+        "cpu": {"size": 64, "train": {"batch": 8, "clip": 2}, "own_encoder": True, "model.expression": True},
         "gpu": {
             "size": 112,
             "train": {"batch": 32, "clip": 2, "workers": 8},
             "recogniser": LARGE_RECOGNISER | {"examples": 1_000_000},
             "model": {"width": 384, "blocks": [4, 4], "heads": [6, 6], "projection": 256, "depth": 2}
-            | {"widths": [256, 256, 128, 96, 64], "groups": 8},
+            | {"widths": [256, 256, 128, 96, 64], "groups": 8, "expression": True},
             "critic.width": 64,
             "optim": {"examples": 3_000_000, "lr": 0.0003, "muon_lr": 0.0003, "ema": 0.998},
         },

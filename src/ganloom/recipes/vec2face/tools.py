@@ -32,7 +32,7 @@ class Render(Request):
     """Draw the face of each aligned picture or vector."""
 
     inputs: Annotated[Path, Flag("IMAGES", positional=True)]
-    """A picture, a folder, or an .npy of vectors."""
+    """A picture, a folder, a zip, or an .npy of vectors."""
     out: Out
     variations: Variations = 1
     noise: float | None = None

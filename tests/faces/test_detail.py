@@ -1,0 +1,47 @@
+import pytest
+import torch
+
+from ganloom.faces.alignment import Placement, face_mask
+from ganloom.faces.detail import Change, resized
+from ganloom.faces.skin import toned_like
+
+MASK = face_mask(64, "arcface")
+
+
+def with_line(row):
+    """Grainy skin at 256 px with a dark, sharp line, such as a lash."""
+    face = 0.3 + 0.03 * torch.randn(1, 256, 256, generator=torch.Generator().manual_seed(0)).repeat(3, 1, 1)
+    if row:
+        face[:, row : row + 3, 80:176] = -0.8
+    return face
+
+
+def changed(before, after):
+    change = Change.between(*(resized(face[None], 64)[0] for face in (before, after)), MASK)
+    return Placement.centred_in(before).paste(before, change, MASK)
+
+
+def test_no_change_leaves_every_detail():
+    torch.testing.assert_close(changed(with_line(130), with_line(130)), with_line(130), atol=0.02, rtol=0)
+
+
+def test_an_edge_that_moves_stays_sharp_and_single():
+    rows = changed(with_line(130), with_line(136))[0, :, 100:156].mean(1)
+    assert rows[137] < -0.5  # enlarged from 64 px it would be above −0.3
+    assert rows[128:133].min() > 0.1
+
+
+def test_an_edge_that_goes_leaves_no_ghost_but_the_grain_stays():
+    result = changed(with_line(130), with_line(None))[0, :, 100:156]
+    assert result[125:138].mean(1).min() > 0.2
+    assert result[165:185].std() == pytest.approx(0.03, rel=0.2)
+
+
+def test_skin_takes_another_colour_and_a_white_wall_does_not():
+    pale, dark = (
+        torch.tensor(c).view(1, 3, 1, 1).repeat(1, 1, 64, 64) for c in ([0.7, 0.4, 0.3], [0, -0.4, -0.6])
+    )
+    pale[..., :16] = 0.8
+    result = toned_like(pale, dark, MASK)
+    torch.testing.assert_close(result[..., 24:], dark[..., 24:], atol=0.01, rtol=0)
+    assert torch.equal(result[..., :12], pale[..., :12])
