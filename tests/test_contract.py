@@ -89,11 +89,17 @@ AS_USED = {
         "sound.tone_db": 5,
         "sound.noise": 0.2,
     },
-    "simswap": {"model.source_picture": True, "loss.schedule": "warped", "own_encoder": True},
-    "vec2face": {"model.expression": True, "own_encoder": True},
+    "simswap": {"model.source_picture": True, "loss.schedule": "warped"},
+    "vec2face": {"model.expression": True},
 }
 CASES = [pytest.param((name, {}), id=name.rpartition(":")[2]) for name in DATA]
 CASES += [pytest.param(case, id=f"{case[0]}-as-used") for case in AS_USED.items()]
+# Tests that start processes or trace graphs are costly. They take each recipe once, as it is used,
+# and those of the engine alone take two.
+each_recipe = pytest.mark.parametrize("case", [c for c in CASES if c.id not in AS_USED], indirect=True)
+two_recipes = pytest.mark.parametrize(
+    "case", [c for c in CASES if c.id in ("singan", "Plain")], indirect=True
+)
 
 
 @dataclass
@@ -199,15 +205,21 @@ def test_every_phase_changes_its_own_parameters_and_no_others(case, tmp_path, mo
     }
 
 
+@each_recipe
 @pytest.mark.parametrize(
-    ("moment", "step"),
-    [
-        ("mid-stage", 11),
-        pytest.param("stage-boundary", 0, marks=SLOW),
-        pytest.param("during-save", 4, marks=SLOW),
-    ],
+    ("moment", "step"), [("mid-stage", 11), pytest.param("stage-boundary", 0, marks=SLOW)]
 )
 def test_a_killed_run_resumes_bit_for_bit(case, tmp_path, moment, step):
+    kill_and_resume(case, tmp_path, moment, step)
+
+
+@pytest.mark.slow
+@two_recipes
+def test_a_run_killed_while_it_saves_resumes_bit_for_bit(case, tmp_path):
+    kill_and_resume(case, tmp_path, "during-save", 4)
+
+
+def kill_and_resume(case, tmp_path, moment, step):
     command = case.command(tmp_path / "run", "--checkpoint-every", 2, "--device", "cpu")
     result = run_python("tests/interrupt.py", "SIGKILL", moment, step, *command)
     assert result.returncode == -signal.SIGKILL, result.stderr
@@ -218,6 +230,7 @@ def test_a_killed_run_resumes_bit_for_bit(case, tmp_path, moment, step):
     assert not list(moved.rglob("*.partial"))
 
 
+@each_recipe
 @pytest.mark.parametrize(
     "step", [n if n in (0, 3, 6, 11) else pytest.param(n, marks=SLOW) for n in range(12)]
 )
@@ -241,6 +254,7 @@ def test_accumulation_matches_a_larger_batch(case, tmp_path):
 
 
 @pytest.mark.slow
+@each_recipe
 def test_two_processes_match_one(case, tmp_path):
     case.train(tmp_path / "run", processes=2, keep_every=5)
     assert "2 processes" in (tmp_path / "run" / "log.txt").read_text()
@@ -253,6 +267,7 @@ def test_two_processes_match_one(case, tmp_path):
 
 
 @pytest.mark.slow
+@two_recipes
 def test_two_torchrun_nodes_match_one_process(case, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -448,6 +463,7 @@ def test_the_gpu_preset_trains_resumes_samples_and_exports(recipe, tmp_path, pre
 
 @pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@each_recipe
 def test_compiling_changes_nothing_but_rounding(case, tmp_path, monkeypatch, device):
     graphs = []
     if device == "cpu":  # traced as for real, but without a C++ compiler
@@ -467,6 +483,7 @@ def test_compiling_changes_nothing_but_rounding(case, tmp_path, monkeypatch, dev
 
 
 @pytest.mark.parametrize("suffix", [pytest.param(".onnx", marks=SLOW), ".pt2"])
+@each_recipe
 def test_an_export_takes_any_batch(case, tmp_path, suffix):
     file, model = tmp_path / f"model{suffix}", case.load(case.finished)
     if case.recipe == TOY:

@@ -35,6 +35,15 @@ def test_a_vector_of_the_first_encoder_alone_is_completed(run, faces):
     assert model.render(whole[:8].numpy())[0].size == (32, 32)
 
 
+def test_an_export_takes_the_first_encoders_vectors(run, tmp_path):
+    ganloom.export(run, tmp_path / "model.pt2")
+    model, inputs = ganloom.load(run), {"vectors": torch.rand(3, 8), "chances": torch.rand(3, 4)}
+    torch.testing.assert_close(
+        list(torch.export.load(tmp_path / "model.pt2").module()(**inputs)),
+        list(model.forward_for_export(**inputs).values()),
+    )
+
+
 def test_a_fine_tuning_keeps_all_the_encoders(run, faces, tmp_path):
     tuned = ganloom.train("vec2face", faces, tmp_path, preset="tiny", steps=1, init_from=run)
     torch.testing.assert_close(tuned.encoder.state_dict(), ganloom.load(run).encoder.state_dict())

@@ -56,7 +56,7 @@ def optical_flow(old: Tensor, new: Tensor) -> Tensor:
             xx, yy = xx + STIFFNESS, yy + STIFFNESS
             step = torch.stack([yy * x - xy * y, xx * y - xy * x], 1) / (xx * yy - xy * xy)[:, None]
             flow = blurred(flow + step.clamp(-1, 1) / side, 1)
-    return resized(flow, old.shape[-1])
+    return resized(blurred(flow, 1.5), old.shape[-1])  # or the skin would ripple
 
 
 def warp(pictures: Tensor, flow: Tensor, mode: str = "bicubic") -> Tensor:

@@ -36,8 +36,7 @@ class Identities:
             self.training = training = EncoderTraining(settings, data)
             self.people, self.stages = training.people, [training.stage(cost=0.15)]
             parts.append(training.encoder)
-        is_joined = len(parts) > 1 or (settings.own_encoder and not settings.init_from)
-        self.encoder = IdentityEncoder.joining(parts) if is_joined else parts[0]
+        self.encoder = IdentityEncoder.joining(parts) if len(parts) > 1 else parts[0]
         template = settings.faces.template
         self.spec: dict[str, Any] = {"side": data.side, "template": template, "split": data.split}
         self.spec["encoder"] = self.encoder.spec

@@ -86,7 +86,7 @@ class FaceGeneratorSettings(FaceSettings):
     """A pretrained recogniser: an ArcFace or SFace file, dlib's .dat, or a ganloom face model. Repeat it for
     several. Default: that of `ganloom faces setup`. Without one, or with none, the run trains its own."""
     own_encoder: bool = False
-    """Train an encoder on these people even beside pretrained ones, and weigh all their vectors evenly."""
+    """Train an encoder on these people even if pretrained ones are given, and use it beside them."""
 
     @property
     def trains_encoder(self) -> bool:

@@ -177,8 +177,9 @@ def test_unseen_people_keep_the_sources_identity_and_the_targets_pose(tmp_path):
             log={"every": 100},
         )
     options = {"model.widths": [16, 32], "optim": {"lr": 0.002, "muon_lr": 0.002}, "log.every": 100}
+    options |= {"model.source_picture": True, "loss": SimSwapSettings.presets["cpu"]["loss"]}
     model = train(
-        faces, tmp_path / "run", identity_encoder=tmp_path / "encoder", steps=1800, train=batch, **options
+        faces, tmp_path / "run", identity_encoder=tmp_path / "encoder", steps=600, train=batch, **options
     )
     scores = model.evaluate(count=200, second_encoder=tmp_path / "second")
     assert scores["people"] == 8

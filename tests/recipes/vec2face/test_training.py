@@ -13,6 +13,7 @@ from ganloom.nets.faces.resnets import IResNet
 from ganloom.randomness import generator_for
 from ganloom.recipes.vec2face.networks import Generator, PatchCritic
 from ganloom.recipes.vec2face.settings import PUBLISHED, Critic
+from ganloom.recipes.vec2face.spreading import spread
 from tests.support import draw_faces, final_state, metrics
 
 
@@ -162,6 +163,12 @@ def test_unseen_vectors_give_their_people_and_invented_ones_teach_a_recogniser(t
     vectors = model.space.invented(torch.randn(32, 16, generator=generator_for(0)))
     likeness = cosines(model.encoder.vectors([model.faces(vectors, generator_for(0))]), vectors)
     assert likeness.diagonal().mean() > 0.5 + likeness.roll(1, 0).diagonal().mean()
+
+    def nearest(identities):
+        drawn = model.encoder.vectors([model.faces(identities, generator_for(0))])
+        return cosines(drawn, drawn).fill_diagonal_(-1).amax(1).mean()
+
+    assert nearest(spread(model, vectors[:12], 0.2, seed=0)) < nearest(vectors[:12]) - 0.05
     model.dataset(tmp_path / "invented", identities=20, per_identity=5)
     assert (
         ganloom.train("arcface", tmp_path / "invented", tmp_path / "taught", **learning).evaluate(faces)[

@@ -168,24 +168,12 @@ class SimSwapRecipe(Recipe):
     def _task(self, batch: Batch, is_swap: bool, disguised: float) -> Task:
         loss, examples, space = self.settings.loss, batch.examples, self.model.space
         target_view, source_view = (batch.rand(2) * self.vectors.shape[1]).long().unbind(1)
-        has_double = disguised and not is_swap
-        pictures = torch.cat([examples["picture"], *([examples["double"]] if has_double else [])], 1)
-        pictures = moved(mirrored(pictures / 127.5 - 1, target_view == 1), batch, loss.jitter)
-        target, double, own_picture, picture = pictures[:, :3], pictures[:, 3:], None, None
-        if self.generator.reposer:
-            own_picture = self._seen(batch, "same_picture", source_view == 1)
-            # Side by side they are recoloured alike, so the colours are in the picture and not in the vector.
-            both = recoloured(torch.cat([target, own_picture], 3), batch, loss.jitter)
-            target, own_picture = both.chunk(2, 3)
-            picture = self._seen(batch, "other_picture", source_view == 1) if is_swap else own_picture
-        else:
-            target = recoloured(target, batch, loss.jitter / 2)
-        given = target
-        if has_double and self.generator.reposer:
-            given = torch.where(batch.rand(1, 1, 1) < disguised, self.disguise.wholly(target, double), target)
-            target = given + self.disguise.face * (target - given)
-        elif has_double:
-            given = torch.where(batch.rand(1, 1, 1) < disguised, self.disguise(target, double, batch), target)
+        target, given, own_picture = self._target(
+            batch, target_view, source_view, 0 if is_swap else disguised
+        )
+        picture = own_picture
+        if is_swap and picture is not None:
+            picture = self._seen(batch, "other_picture", source_view == 1)
         own = self.vectors[examples["target"], target_view]
         photo = examples["other" if is_swap else "same"]
         source, person = self.vectors[photo, source_view], self.means[photo]
@@ -200,6 +188,28 @@ class SimSwapRecipe(Recipe):
         as_the_target = person + own - self.means[examples["target"]]
         wanted = source + loss.keep_attributes * (as_the_target - source)
         return Task(target, given, own, source, wanted, own_picture, picture)
+
+    def _target(
+        self, batch: Batch, view: Tensor, other_view: Tensor, disguised: float
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The target, what the generator is given of it, and perhaps another photo of its person."""
+        jitter, names = self.settings.loss.jitter, ["picture", "double"] if disguised else ["picture"]
+        pictures = torch.cat([batch.examples[name] for name in names], 1)
+        target, double = moved(mirrored(pictures / 127.5 - 1, view == 1), batch, jitter).tensor_split([3], 1)
+        if not self.generator.reposer:
+            given = target = recoloured(target, batch, jitter / 2)
+            if disguised:
+                given = torch.where(
+                    batch.rand(1, 1, 1) < disguised, self.disguise(target, double, batch), target
+                )
+            return target, given, None
+        # Side by side they are recoloured alike, so the colours are in the picture and not in the vector.
+        both = torch.cat([target, self._seen(batch, "same_picture", other_view == 1)], 3)
+        target, other = recoloured(both, batch, jitter).chunk(2, 3)
+        if not disguised:
+            return target, target, other
+        given = torch.where(batch.rand(1, 1, 1) < disguised, self.disguise.wholly(target, double), target)
+        return given + self.disguise.face * (target - given), given, other
 
     def _seen(self, batch: Batch, name: str, is_mirrored: Tensor) -> Tensor:
         return moved(

@@ -25,6 +25,7 @@ from ganloom.recipes.vec2face.attributes import FaceAttribute
 from ganloom.recipes.vec2face.identities import separated_identities
 from ganloom.recipes.vec2face.model import Vec2Face
 from ganloom.recipes.vec2face.people import Portraitist
+from ganloom.recipes.vec2face.spreading import spread
 from ganloom.recipes.vec2face.tools import DatasetOptions
 from ganloom.storage.archive import Archive, require_known_format
 from ganloom.version import FORMAT_VERSION
@@ -106,9 +107,13 @@ def write_dataset(
 
 def _identities(model: Vec2Face, request: DatasetOptions) -> Tensor:
     assert request.separation is not None
-    return separated_identities(
+    identities = separated_identities(
         model.space, model.people, request.identities, request.separation, request.seed
     )
+    if request.match is None or not len(model.people):
+        return identities
+    with num_threads(1):  # rounding depends on their number
+        return spread(model, identities, request.match, request.seed)
 
 
 def write_share(folder: DatasetFolder, portraitist: Portraitist, rank: int, processes: int) -> None:

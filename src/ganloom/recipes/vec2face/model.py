@@ -48,9 +48,7 @@ class Vec2Face(FaceModel):
         if self.pose:
             parts.append(STRENGTH * (self.pose.guess(vectors) if yaws is None else yaws)[:, None])
         if self.expressions:
-            parts.append(
-                STRENGTH / 2 * (self.expressions.guess(vectors) if expressions is None else expressions)
-            )
+            parts.append(STRENGTH * (self.expressions.guess(vectors) if expressions is None else expressions))
         return torch.cat(parts, 1)
 
     def yaws_at(self, chances: Tensor) -> Tensor | None:

@@ -14,8 +14,10 @@ from torch import Tensor, nn
 from ganloom.engine.health import Advice, Diagnostics, variety
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
 from ganloom.engine.schedules import Decay
+from ganloom.faces.alignment import mouth_mask
 from ganloom.faces.augment import mirrored, moved
 from ganloom.faces.data import FaceSet, People
+from ganloom.faces.detail import blurred
 from ganloom.faces.identities import Identities, read_generator_faces
 from ganloom.faces.model import identity_distance
 from ganloom.hub import located
@@ -65,6 +67,7 @@ class Vec2FaceRecipe(Recipe):
     data: FaceSet
     model: Vec2Face
     generator: Generator
+    mouth: Tensor
 
     @classmethod
     def read_data(cls, path: Path, settings: Vec2FaceSettings) -> FaceSet:
@@ -80,6 +83,7 @@ class Vec2FaceRecipe(Recipe):
         )
         self.model.encoder = identities.encoder
         self.generator, loss = copy.deepcopy(self.model.generator), settings.loss
+        self.register_buffer("mouth", mouth_mask(data.side, settings.faces.template), persistent=False)
         self.critic = PatchCritic(settings.critic) if loss.adversarial else nn.Module()
         if loss.perceptual:
             weights = loss.backbone_weights
@@ -111,7 +115,8 @@ class Vec2FaceRecipe(Recipe):
         faces, _ = self._draw(
             batch, vectors + 0.3 * space.invented(person) + 0.5 * photo @ space.within, traits
         )
-        return {"pixel": F.l1_loss(faces, photos), "structure": 0.2 * (1 - ssim(faces, photos).mean())}
+        terms = {"pixel": F.l1_loss(faces, photos), "structure": 0.2 * (1 - ssim(faces, photos).mean())}
+        return terms | self._mouth_error(faces, photos)
 
     def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
         loss, space, (photos, vectors, *traits) = self.settings.loss, self.model.space, self._examples(batch)
@@ -130,6 +135,7 @@ class Vec2FaceRecipe(Recipe):
             "identity": loss.identity * identity_distance(self.model.encoder(seen), vectors),
             "token": loss.token * token_error,
         }
+        terms |= self._mouth_error(y, x)
         if loss.perceptual:
             terms["lpips" if loss.lpips else "perceptual"] = loss.perceptual * self.perceptual(y, x)
         if self._has_critic(batch.progress):
@@ -141,6 +147,14 @@ class Vec2FaceRecipe(Recipe):
         real, fake = self.critic(torch.cat([batch.stashed("real"), batch.stashed("fake")])).chunk(2)
         batch.report_scores(real, fake)
         return {"adversarial": LEAST_SQUARES.critic(real, fake)}
+
+    def _mouth_error(self, faces: Tensor, photos: Tensor) -> dict[str, Tensor]:
+        """Teeth are too few pixels to count otherwise. It compares contrast, and not colour."""
+        if not self.model.expressions:
+            return {}
+        error = faces - photos
+        error = self.mouth * (error - blurred(error, error.shape[-1] / 24))
+        return {"mouth": 4 * error.square().mean() / self.mouth.mean()}
 
     def _examples(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Photos, and their vectors, yaws and expressions."""
