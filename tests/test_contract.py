@@ -89,7 +89,7 @@ AS_USED = {
         "sound.tone_db": 5,
         "sound.noise": 0.2,
     },
-    "simswap": {"model.source_picture": True, "loss.schedule": "warped"},
+    "simswap": {"model.source_picture": True, "loss.schedule": "warped", "loss.leakage": 4},
     "vec2face": {"model.expression": True},
 }
 CASES = [pytest.param((name, {}), id=name.rpartition(":")[2]) for name in DATA]

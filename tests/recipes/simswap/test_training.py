@@ -142,6 +142,13 @@ def test_as_published_frozen_parts_stay_and_the_critics_phase_leaves_the_generat
     assert last["recipe.generator.stem.1.num_batches_tracked"] == 4  # three steps and one cycle
 
 
+def test_the_cpu_preset_fine_tunes_a_model_that_takes_no_pictures(faces, face_encoder, tmp_path):
+    train(faces, tmp_path / "old", identity_encoder=face_encoder, steps=2)
+    small = {"critic.backbone": "random", "critic.head_width": 2}
+    train(faces, tmp_path / "new", preset="cpu", steps=2, init_from=tmp_path / "old", **small)
+    assert "generator/cycle" in metrics(tmp_path / "new")[-1]
+
+
 def test_a_run_resumes_without_its_encoders_file(faces, tmp_path):
     torch.save(IResNet(16, 4, (1, 1, 1, 1), 8, True).state_dict(), tmp_path / "encoder.pth")
     train(faces, tmp_path / "run", identity_encoder=tmp_path / "encoder.pth", keep_every=1)

@@ -120,11 +120,14 @@ class SimSwapRecipe(Recipe):
         features, target_features = self.critic.features(result), self.critic.features(target)
         for stage, pair in enumerate(zip(target_features, features, strict=True)):
             batch.stash(f"features{stage}", torch.stack(pair))
+        seen = self.model.encoder(moved(result, batch, loss.jitter))
         terms = {
             "adversarial": loss.adversarial * HINGE.generator(self.critic.logits(features)),
-            "identity": loss.identity
-            * identity_distance(self.model.encoder(moved(result, batch, loss.jitter)), task.wanted),
+            "identity": loss.identity * identity_distance(seen, task.wanted),
         }
+        if is_swap and loss.leakage:
+            excess = F.cosine_similarity(seen, task.own) - F.cosine_similarity(task.source.float(), task.own)
+            terms["leakage"] = loss.leakage * excess.relu().mean()
         if not is_swap:
             terms["reconstruction"] = loss.reconstruction * _difference(result, target)
         if not is_swap or loss.schedule == "public":

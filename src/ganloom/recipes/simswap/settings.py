@@ -1,10 +1,12 @@
 """SimSwap's options and presets."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from ganloom.config.options import Averaging, ExampleCount, LearningRate, MuonRate, Schedule
+from ganloom.config.resolve import validate
 from ganloom.config.settings import Section, Share
 from ganloom.faces.settings import LARGE_RECOGNISER, TINY_RECOGNISER, FaceGeneratorSettings
 
@@ -49,6 +51,8 @@ class Losses(Section):
     """The weight of fooling the critic."""
     identity: NonNegativeFloat = 6
     """The weight of looking like the source."""
+    leakage: NonNegativeFloat = 0
+    """The weight of a swap looking no more like the target than the source does."""
     reconstruction: NonNegativeFloat = 10
     """The weight of the target's pixels, in same-person steps and after a cycle."""
     features: NonNegativeFloat = 10
@@ -83,6 +87,7 @@ _WITH_PICTURES = {
     "adversarial": 0.3,
     "features": 5,
     "identity": 3,
+    "leakage": 4,
     "disguised": 0.9,
     "invented": 0.1,
 }
@@ -156,6 +161,14 @@ class SimSwapSettings(FaceGeneratorSettings):
     critic: Critic = Critic()
     loss: Losses = Losses()
     optim: Optimisation = Optimisation()
+
+    @classmethod
+    def preset_values(cls, name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
+        """A generator of vectors alone, as --init-from may bring, gets the losses that suit it."""
+        values = super().preset_values(name, chosen)
+        networks = validate(Networks, {"source_picture": chosen.get("model.source_picture", True)}, {})
+        is_unsuited = values.get("loss") == _WITH_PICTURES and not networks.source_picture
+        return values | {"loss": {}} if is_unsuited else values
 
     def idle_options(self) -> dict[str, str]:
         idle = {"critic.backbone_weights": "with a timm backbone"} if self.critic.backbone == "random" else {}
