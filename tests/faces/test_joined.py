@@ -6,6 +6,7 @@ import ganloom
 from ganloom.faces.data import read_faces
 from ganloom.faces.settings import FaceOptions
 from ganloom.nets.faces.resnets import IResNet
+from ganloom.recipes.arcface.judging import judge_of
 from tests.support import metrics
 
 
@@ -35,6 +36,11 @@ def test_a_vector_of_the_first_encoder_alone_is_completed(run, faces):
     assert model.render(whole[:8].numpy())[0].size == (32, 32)
 
 
+def test_a_judge_that_shares_a_part_with_the_model_gets_a_warning(run, face_encoder):
+    with pytest.warns(UserWarning, match="flatters"):
+        judge_of(ganloom.load(run), face_encoder, None, ganloom.load(run).training_people(), 0)
+
+
 def test_an_export_takes_the_first_encoders_vectors(run, tmp_path):
     ganloom.export(run, tmp_path / "model.pt2")
     model, inputs = ganloom.load(run), {"vectors": torch.rand(3, 8), "chances": torch.rand(3, 4)}
@@ -45,5 +51,5 @@ def test_an_export_takes_the_first_encoders_vectors(run, tmp_path):
 
 
 def test_a_fine_tuning_keeps_all_the_encoders(run, faces, tmp_path):
-    tuned = ganloom.train("vec2face", faces, tmp_path, preset="tiny", steps=1, init_from=run)
+    tuned = ganloom.train("vec2face", faces, tmp_path, config=run / "config.toml", steps=1, init_from=run)
     torch.testing.assert_close(tuned.encoder.state_dict(), ganloom.load(run).encoder.state_dict())

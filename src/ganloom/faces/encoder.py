@@ -75,11 +75,18 @@ class IdentityEncoder(Model):
     @classmethod
     def joining(cls, parts: Sequence["IdentityEncoder"]) -> "IdentityEncoder":
         """It holds these very encoders, so one of them can still be trained."""
+        parts = [member for part in parts for member in part.members()]
         specs, lengths = tuple(part.spec for part in parts), [part.spec.length for part in parts]
         side = max(spec.side for spec in specs)
-        joined = cls(EncoderSpec(kind="joined", side=side, length=sum(lengths), parts=specs))
+        joined = cls(
+            EncoderSpec(kind="joined", side=side, length=sum(lengths), parts=specs, split=specs[-1].split)
+        )
         joined.network = Joined(parts, lengths)
         return joined
+
+    def members(self) -> list["IdentityEncoder"]:
+        """The parts of a joined encoder, or else itself."""
+        return [part for part in self.modules() if isinstance(part, IdentityEncoder) and not part.spec.parts]
 
     @property
     def device(self) -> torch.device:
@@ -153,7 +160,7 @@ class IdentityEncoder(Model):
         return cached("identities", self.network, key, compute, lambda lacks: any(world.maximum(lacks)))
 
     def embed(self, faces: Iterable[PictureLike] | str | Path) -> Tensor:
-        """The network's own vectors (count, length) of aligned faces. Take `centre` off to compare them."""
+        """The network's own vectors (count, length) of aligned faces. Compare them as `centred`."""
         faces = [faces] if isinstance(faces, str | Path) else faces
         with torch.no_grad():
             return torch.cat(

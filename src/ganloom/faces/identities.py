@@ -14,8 +14,8 @@ from ganloom.faces.space import IdentitySpace
 
 NO_ENCODER = (
     "There is no --identity-encoder, so the run first trains one on these people. A pretrained one has seen "
-    "thousands more: it tells strangers apart by face and not by colouring, and leaves all the time to the "
-    "generator. `ganloom faces setup` gets one."
+    "thousands more: it tells strangers apart by face and not by colouring. "
+    "`ganloom faces setup` gets one."
 )
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ganloom.config.settings import Section
 from ganloom.errors import InputError
-from ganloom.faces.data import People, Split
+from ganloom.faces.data import People, Split, read_for_scoring
 from ganloom.faces.encoder import EncoderSpec, IdentityEncoder
 from ganloom.faces.encoder_files import read_encoder
 from ganloom.faces.scores import cosines
@@ -44,6 +44,12 @@ class FaceModel(Model):
             vectors = torch.cat([encoder.uncentred(faces.to(self.device)) for faces in people.batches()])
         encoder.centre.copy_(vectors.mean(0))
         return encoder
+
+    def training_people(self) -> People | None:
+        """If their photos are still where they were."""
+        if not (self.training_data and self.training_data.exists()):
+            return None
+        return read_for_scoring(self.training_data, self.spec.side, self.spec.split)[0]
 
     def response(self, faces: Tensor, asked: Tensor) -> float:
         """How much nearer `faces` are to the vectors they were asked for than to the others', in cosine."""

@@ -90,7 +90,7 @@ class FaceGeneratorSettings(FaceSettings):
 
     @property
     def trains_encoder(self) -> bool:
-        return not self.identity_encoder or (self.own_encoder and not self.init_from)
+        return not self.identity_encoder or self.own_encoder
 
     @property
     def encoder_files(self) -> tuple[str, ...]:
@@ -102,9 +102,10 @@ class FaceGeneratorSettings(FaceSettings):
         from ganloom.faces.installed import installed  # which imports torch
 
         values = super().preset_values(name, chosen)
-        is_decided = chosen.get("init_from") or any(
-            option == "identity_encoder" or option.startswith("recogniser.") for option in chosen
+        wants_only_its_own = any(option.startswith("recogniser.") for option in chosen) and not (
+            values.get("own_encoder") or "own_encoder" in chosen
         )
+        is_decided = chosen.get("init_from") or "identity_encoder" in chosen or wants_only_its_own
         encoder = None if is_decided else installed("encoder")
         return {"identity_encoder": str(encoder)} | values if encoder else values
 
@@ -124,13 +125,16 @@ class FaceGeneratorSettings(FaceSettings):
             return dict.fromkeys(names, "without --init-from, whose encoder is kept")
         if not self.trains_encoder:
             return {"recogniser.*": "without --identity-encoder, or with --own-encoder true"}
-        return super().idle_options()
+        idle = {} if self.identity_encoder else {"own_encoder": "with a pretrained encoder"}
+        return super().idle_options() | idle
 
     @model_validator(mode="before")
     @classmethod
     def _keep_the_sources_encoder(cls, values: Any) -> Any:
         """A generator works only with the encoder that it was trained with."""
         given = _one_or_several(values.get("identity_encoder"))
+        if values.get("init_from") and values.get("own_encoder"):  # a config's files lack the trained part
+            return values | {"identity_encoder": values["init_from"], "own_encoder": False}
         return values | {"identity_encoder": given or values.get("init_from")}
 
 

@@ -216,7 +216,7 @@ def test_scores_lead_with_a_judge_that_is_trained_if_none_is_given(run, monkeypa
 
 
 def test_an_aligned_face_keeps_its_size_and_its_surroundings(run):
-    target = draw_face(1, turn=1, side=96)
+    target = draw_face(1, turn=1, side=96).resize((96, 110))
     result = ganloom.load(run).swap(draw_face(2, turn=1, side=48), target, aligned=True)
     is_changed = (np.asarray(result) != np.asarray(target)).any(2)
     assert is_changed[48, 48]

@@ -29,16 +29,15 @@ def judge_of(
         return None, "none"
     if given:
         judge = model.second_encoder(given, people)
-        seen = {
-            checksum_of(part.network) for part in model.encoder.modules() if isinstance(part, IdentityEncoder)
-        }
-        if checksum_of(judge.network) in seen:
+        seen, own = ({checksum_of(part.network) for part in e.members()} for e in (model.encoder, judge))
+        if seen & own:
             warnings.warn(
-                f"The model was trained with {given}, which therefore flatters it. "
+                f"The model was trained with {given} or a part of it, which therefore flatters it. "
                 "Give another --second-encoder, or leave that out to have one trained.",
                 stacklevel=2,
             )
         return judge, str(given)
+    training = training or model.training_people()
     # From the run's own seed, it would be the twin of the run's own encoder.
     judge = quick_recogniser(
         training or people, model.device, derive_seed(seed, "judge") % 2**31, JUDGES_EPOCHS
@@ -50,8 +49,11 @@ def judge_of(
 def quick_recogniser(
     people: People, device: torch.device, seed: int, most_epochs: int | None = None
 ) -> IdentityEncoder:
-    """As `ganloom train arcface` would train it on all of `people`, but leaving no files."""
-    preset, side = "cpu" if device.type == "cpu" else "gpu", people.files.shape[1]
+    """As `ganloom train arcface` would train it on all of `people`, but leaving no files.
+
+    With `most_epochs` it is the small one on any device, so that it takes minutes.
+    """
+    preset, side = "cpu" if device.type == "cpu" or most_epochs else "gpu", people.files.shape[1]
     settings = resolve(ArcFaceSettings, {"size": side, "seed": seed}, None, preset)
     data = FaceSet(summary="", fingerprint="", training=people, held_out=People.of(people.files, {}))
     recipe = build_recipe(ArcFaceRecipe, settings, data).to(device)

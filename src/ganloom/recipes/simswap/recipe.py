@@ -171,12 +171,12 @@ class SimSwapRecipe(Recipe):
     def _task(self, batch: Batch, is_swap: bool, disguised: float) -> Task:
         loss, examples, space = self.settings.loss, batch.examples, self.model.space
         target_view, source_view = (batch.rand(2) * self.vectors.shape[1]).long().unbind(1)
-        target, given, own_picture = self._target(
-            batch, target_view, source_view, 0 if is_swap else disguised
-        )
-        picture = own_picture
-        if is_swap and picture is not None:
-            picture = self._seen(batch, "other_picture", source_view == 1)
+        disguised, own_picture, picture = 0 if is_swap else disguised, None, None
+        if self.generator.reposer:
+            target, given, own_picture = self._pictured_target(batch, target_view, source_view, disguised)
+            picture = self._seen(batch, "other_picture", source_view == 1) if is_swap else own_picture
+        else:
+            target, given = self._target(batch, target_view, disguised)
         own = self.vectors[examples["target"], target_view]
         photo = examples["other" if is_swap else "same"]
         source, person = self.vectors[photo, source_view], self.means[photo]
@@ -192,27 +192,38 @@ class SimSwapRecipe(Recipe):
         wanted = source + loss.keep_attributes * (as_the_target - source)
         return Task(target, given, own, source, wanted, own_picture, picture)
 
-    def _target(
+    def _target(self, batch: Batch, view: Tensor, disguised: float) -> tuple[Tensor, Tensor]:
+        """The target, and what a generator of vectors alone is given of it."""
+        target, double = self._with_double(batch, view, disguised)
+        target = recoloured(target, batch, self.settings.loss.jitter / 2)
+        if not disguised:
+            return target, target
+        is_disguised = batch.rand(1, 1, 1) < disguised
+        return target, torch.where(is_disguised, self.disguise(target, double, batch), target)
+
+    def _pictured_target(
         self, batch: Batch, view: Tensor, other_view: Tensor, disguised: float
-    ) -> tuple[Tensor, Tensor, Tensor | None]:
-        """The target, what the generator is given of it, and perhaps another photo of its person."""
-        jitter, names = self.settings.loss.jitter, ["picture", "double"] if disguised else ["picture"]
-        pictures = torch.cat([batch.examples[name] for name in names], 1)
-        target, double = moved(mirrored(pictures / 127.5 - 1, view == 1), batch, jitter).tensor_split([3], 1)
-        if not self.generator.reposer:
-            given = target = recoloured(target, batch, jitter / 2)
-            if disguised:
-                given = torch.where(
-                    batch.rand(1, 1, 1) < disguised, self.disguise(target, double, batch), target
-                )
-            return target, given, None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The target, what a generator of pictures is given of it, and another photo of its person."""
+        target, double = self._with_double(batch, view, disguised)
         # Side by side they are recoloured alike, so the colours are in the picture and not in the vector.
         both = torch.cat([target, self._seen(batch, "same_picture", other_view == 1)], 3)
-        target, other = recoloured(both, batch, jitter).chunk(2, 3)
-        if not disguised:
-            return target, target, other
-        given = torch.where(batch.rand(1, 1, 1) < disguised, self.disguise.wholly(target, double), target)
-        return given + self.disguise.face * (target - given), given, other
+        target, other = recoloured(both, batch, self.settings.loss.jitter).chunk(2, 3)
+        given = target
+        if disguised:
+            given = torch.where(batch.rand(1, 1, 1) < disguised, self.disguise.wholly(target, double), target)
+            target = given + self.disguise.face * (
+                target - given
+            )  # the neck is not the generator's to restore
+        return target, given, other
+
+    def _with_double(self, batch: Batch, view: Tensor, disguised: float) -> tuple[Tensor, Tensor]:
+        """Both moved alike. The double has no channels unless it is needed."""
+        pictures = torch.cat(
+            [batch.examples[name] for name in ["picture", "double"][: 1 + bool(disguised)]], 1
+        )
+        pictures = moved(mirrored(pictures / 127.5 - 1, view == 1), batch, self.settings.loss.jitter)
+        return pictures[:, :3], pictures[:, 3:]
 
     def _seen(self, batch: Batch, name: str, is_mirrored: Tensor) -> Tensor:
         return moved(

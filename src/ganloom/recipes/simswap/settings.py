@@ -60,7 +60,7 @@ class Losses(Section):
     disguised: Share = 0.5
     """The share of same-person steps whose target is disguised, so that copying it does not pay."""
     invented: Share = 0.75
-    """The share of swaps whose source is a random identity, which has a vector and no picture."""
+    """The share of swaps whose source is a random vector, and of all steps that get no source picture."""
     keep_attributes: Share = 1
     """How far a swap aims at the target's pose and expression, as the encoder sees them."""
     jitter: Annotated[float, Field(ge=0, le=2)] = 0.5

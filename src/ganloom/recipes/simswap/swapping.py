@@ -65,7 +65,8 @@ class Swapper:
 
     def photo(self, target: PictureLike) -> Tensor:
         if self.detector is None:
-            return self._swapped_crop(aligned_face(target, None, self.model.spec.template))
+            self._main_face(target)  # checks that it is a crop, and of the model's template
+            return self._swapped_crop(opaque(read_picture(target), 3))
         picture = read_picture(target)
         colour = split_alpha(picture)[0].expand(3, -1, -1)
         result = self._swapped(colour, self.detector.find(opaque(picture, 3)))

@@ -113,7 +113,7 @@ def _identities(model: Vec2Face, request: DatasetOptions) -> Tensor:
     if request.match is None or not len(model.people):
         return identities
     with num_threads(1):  # rounding depends on their number
-        return spread(model, identities, request.match, request.seed)
+        return spread(model, identities, request.match, request.separation, request.seed)
 
 
 def write_share(folder: DatasetFolder, portraitist: Portraitist, rank: int, processes: int) -> None:

@@ -41,8 +41,8 @@ def evaluate(model: Vec2Face, request: Evaluate, progress: ProgressSink) -> Resu
     side, split = model.spec.side, model.spec.split
     training, people, who = read_for_scoring(data, side, split, strict, model.spec.template)
     listed = read_pair_list(Path(pairs), data, side) if pairs else None
-    if training is None and model.training_data and model.training_data.exists():
-        training = read_for_scoring(model.training_data, side, split)[0]
+    given = read_for_scoring(Path(dataset), side, Split(), strict)[1] if dataset else None
+    training = training or model.training_people()
     judge, judged_by = judge_of(model, request.second_encoder, training, people, seed)
     encoders = ({"second_encoder_": judge} if judge else {}) | {"": model.encoder}
 
@@ -53,12 +53,10 @@ def evaluate(model: Vec2Face, request: Evaluate, progress: ProgressSink) -> Resu
         pictures = PER_IDENTITY_TO_TEACH if recogniser else PER_IDENTITY
         if dataset is None and not _invent(model, temporary, count, pictures, seed):
             return Result(scores=result | {"invented_people": 0} | facts)
-        invented = read_for_scoring(Path(dataset or temporary), side, Split(), strict)[1]
+        invented = given or read_for_scoring(Path(temporary), side, Split(), strict)[1]
         result |= _invented(model, invented) | _rejected_share(Path(dataset or temporary))
         if judge and training is not None:
-            result["second_encoder_leakage"], result["second_encoder_real_leakage"] = _leakage_under(
-                judge, training, invented, people
-            )
+            result |= _by_judge(judge, training, invented, people)
         for name, teachers in {"synthetic": invented, "real": training}.items() if recogniser else ():
             accuracy = None
             if teachers is not None:
@@ -108,15 +106,9 @@ def _reconstruction(
 def _invented(model: Vec2Face, invented: People) -> dict[str, float | None]:
     vectors, match = model.encoder.vectors(invented.batches()), float(model.space.match)
     means = scores.person_means(vectors, invented.labels)
-    to_earlier = torch.cat(
-        [
-            (scores.cosines(rows, means) + 1).tril(256 * block - 1).amax(1) - 1
-            for block, rows in enumerate(means.split(256))
-        ]
-    )
     to_real = _nearest(vectors, model.people.cpu()) if len(model.people) else None
     return {
-        "separability": scores.share(to_earlier < match),
+        "separability": _separability(means, match),
         "consistency": torch.cosine_similarity(vectors, means[invented.labels]).mean().item(),
         "leakage": None if to_real is None else scores.share(to_real >= match),
         "nearest_real_cosine": None if to_real is None else to_real.max().item(),
@@ -132,13 +124,28 @@ def _rejected_share(dataset: Path) -> dict[str, float]:
     return {}
 
 
-def _leakage_under(encoder: IdentityEncoder, training: People, *groups: People) -> list[float]:
-    """The share of each group's pictures that this encoder takes for a training person."""
-    space = IdentitySpace(encoder.spec.length)
-    people = space.fit(encoder.vectors(training.batches())[:, None], training.labels)
-    return [
-        scores.share(_nearest(encoder.vectors(group.batches()), people) >= space.match) for group in groups
+def _by_judge(
+    judge: IdentityEncoder, training: People, invented: People, strangers: People
+) -> dict[str, float]:
+    """`dataset` has not chosen its pictures to please this encoder."""
+    space, drawn = IdentitySpace(judge.spec.length), judge.vectors(invented.batches())
+    known, match = space.fit(judge.vectors(training.batches())[:, None], training.labels), float(space.match)
+    return {
+        "second_encoder_separability": _separability(scores.person_means(drawn, invented.labels), match),
+        "second_encoder_leakage": scores.share(_nearest(drawn, known) >= match),
+        "second_encoder_real_leakage": scores.share(
+            _nearest(judge.vectors(strangers.batches()), known) >= match
+        ),
+    }
+
+
+def _separability(means: Tensor, match: float) -> float:
+    """The share of people who pass for no earlier one."""
+    blocks = enumerate(means.split(256))
+    to_earlier = [
+        (scores.cosines(rows, means) + 1).tril(256 * block - 1).amax(1) - 1 for block, rows in blocks
     ]
+    return scores.share(torch.cat(to_earlier) < match)
 
 
 def _nearest(vectors: Tensor, others: Tensor) -> Tensor:

@@ -20,8 +20,11 @@ ENOUGH = 0.9  # of the people pass for nobody else, so nothing needs to move
 
 
 @torch.no_grad()
-def spread(model: Vec2Face, identities: Tensor, match: float, seed: int) -> Tensor:
-    """`identities` (count, length) on the CPU, each moved away from whoever it is mistaken for."""
+def spread(model: Vec2Face, identities: Tensor, match: float, separation: float, seed: int) -> Tensor:
+    """`identities` (count, length) on the CPU, each moved away from whoever it is mistaken for.
+
+    No vector comes nearer than `separation` to another, or to a real person's.
+    """
     if len(identities) > MOST_SPREAD:
         return identities
     identities, random = identities.clone(), generator_for(seed, "spreading")
@@ -47,7 +50,10 @@ def spread(model: Vec2Face, identities: Tensor, match: float, seed: int) -> Tens
                 (gradient,) = torch.autograd.grad((20 * likenesses(now, people)).logsumexp(1).sum(), vectors)
             seen[people], velocity[people] = now, velocity[people] / 2 + F.normalize(gradient @ usual)
             moved = F.normalize(identities[people]) - STEP * (1 - done / ROUNDS) * velocity[people]
-            identities[people] = F.normalize(moved) * lengths[people]
+            for person, vector in zip(people, F.normalize(moved) * lengths[people], strict=True):
+                others = cosines(vector[None], torch.cat([identities, model.people.cpu()]))[0]
+                if others.index_fill(0, person, -1).max() < separation:
+                    identities[person] = vector
     return identities
 
 
