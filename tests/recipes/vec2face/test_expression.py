@@ -10,7 +10,7 @@ def test_smiles_are_told_without_labels_and_drawn_as_often_as_in_the_photos(face
     people = read_faces(faces, 32, FaceOptions()).training
     codes = measure_expressions(people, measure_yaws(people, 1)[:, 0], "arcface")
     smiles = torch.tensor(["smiling" in name for name in people.file_names()])
-    direction = torch.linalg.lstsq(codes, smiles[:, None] - 0.5).solution[:, 0]
+    direction = torch.linalg.lstsq(codes, smiles[:, None].float() - 0.5).solution[:, 0]
     assert ((codes @ direction > 0) == smiles).float().mean() > 0.85
 
     expressions = Expressions(3)

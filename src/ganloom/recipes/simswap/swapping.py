@@ -59,7 +59,7 @@ class Swapper:
         self.mask = face_mask(model.spec.side, model.spec.template)
         self.sources = self._main_faces(sources).expand(len(persons) or 1, -1, -1, -1)
         self.sources = self.sources if aligned else self._in_usual_light(self.sources)
-        self.identities = model.encoder.vectors([self.sources])
+        self.identities = model.encoder.vectors(self.sources.split(1))
         self.persons = model.encoder.vectors([self._main_faces(persons)]) if persons else None
         self.has_warned = False
 
@@ -103,11 +103,15 @@ class Swapper:
             chosen = chosen[best >= self.match]
         if not len(chosen):
             return None
-        targets, which = crops[chosen], which[chosen]
-        given = self._in_usual_light(targets)
-        results = toned_like(self.model(given, self.identities[which], self.sources[which]), given, self.mask)
-        for index, result in zip(chosen, self._lit_like(results, targets), strict=True):
-            photo = self._pasted(photo, places[index], crops[index], result, self.mask)
+        for index, source in zip(chosen, which[chosen, None], strict=True):
+            target = crops[index, None]
+            given = self._in_usual_light(target)
+            result = toned_like(
+                self.model(given, self.identities[source], self.sources[source]), given, self.mask
+            )
+            photo = self._pasted(
+                photo, places[index], target[0], self._lit_like(result, target)[0], self.mask
+            )
         return photo
 
     def _swapped_crop(self, picture: Tensor) -> Tensor:
