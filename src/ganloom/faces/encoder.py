@@ -107,13 +107,13 @@ class IdentityEncoder(Model):
         """Of the first part's vectors, which other programs can compute too, and of the whole."""
         return (self.spec.parts or [self.spec])[0].length, self.spec.length
 
-    def centre_on(self, vectors: Tensor) -> None:
+    def centre_on(self, vectors: Tensor, whitening: float) -> None:
         """On the network's own `vectors` (..., length)."""
         vectors = vectors.flatten(0, -2)
         self.centre.copy_(vectors.mean(0))
         if isinstance(self.network, Joined) and self.whitening is not None:
             vectors = vectors - vectors.mean(0)
-            self.whitening.copy_(self.network.whitening(vectors))
+            self.whitening.copy_(self.network.whitening(vectors, whitening))
             self.get_buffer("completion").copy_(self.network.completion(vectors))
 
     def uncentred(self, faces: Tensor) -> Tensor:

@@ -44,11 +44,11 @@ class Identities:
     def trained_in(self, stage: int) -> EncoderTraining | None:
         return self.training if stage == 0 else None
 
-    def fit(self, space: IdentitySpace) -> tuple[Tensor, Tensor]:
+    def fit(self, space: IdentitySpace, whitening: float = 0) -> tuple[Tensor, Tensor]:
         """Centre the encoder, and fit `space`. Returns the photos' vectors and each person's mean."""
         vectors, deviation = self._uncentred(), space.deviation.clone()
         if not self.settings.init_from:  # whose generator is used to its own centre
-            self.encoder.centre_on(vectors)
+            self.encoder.centre_on(vectors, whitening)
         vectors = self.encoder.centred(vectors)
         means = space.fit(vectors, self.data.training.labels)
         if self.settings.init_from:  # and to its own scale

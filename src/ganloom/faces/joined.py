@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-WHITENING = 0.5  # 0 leaves the vectors as they are, and 1 gives all directions the same spread
 FLOOR = 0.3  # of the mean variance; weaker directions are mostly noise, and are not lifted further
 
 
@@ -19,12 +18,12 @@ class Joined(nn.Module):
     def forward(self, faces: Tensor) -> Tensor:
         return torch.cat([part.uncentred(faces) for part in self.parts], 1)  # type: ignore[operator]
 
-    def whitening(self, vectors: Tensor) -> Tensor:
+    def whitening(self, vectors: Tensor, strength: float) -> Tensor:
         """A matrix that gives each part of centred `vectors` the same weight, and lifts its weak directions.
 
-        A few directions, such as skin tone and sex, would otherwise decide every cosine.
+        At `strength` 0, a few directions such as skin tone and sex decide every cosine. At 1, all do.
         """
-        return torch.block_diag(*map(_whitening, vectors.split(self.lengths, 1)))
+        return torch.block_diag(*(_whitening(part, strength) for part in vectors.split(self.lengths, 1)))
 
     def completion(self, vectors: Tensor) -> Tensor:
         """A matrix that guesses the whole of centred `vectors` from their first part, by ridge regression."""
@@ -34,9 +33,9 @@ class Joined(nn.Module):
         return torch.cat([same, torch.linalg.solve(products + ridge, first.T @ others).float()], 1)
 
 
-def _whitening(vectors: Tensor) -> Tensor:
+def _whitening(vectors: Tensor, strength: float) -> Tensor:
     """Symmetric, so that it changes smoothly with the vectors. Their mean squared length becomes 1."""
     variances, axes = torch.linalg.eigh((vectors.T @ vectors).double() / len(vectors))
     variances = variances.clamp(min=1e-12)
-    gains = (variances + FLOOR * variances.mean()) ** (-WHITENING / 2)
+    gains = (variances + FLOOR * variances.mean()) ** (-strength / 2)
     return (axes * (gains / (gains.square() @ variances).sqrt()) @ axes.T).float()

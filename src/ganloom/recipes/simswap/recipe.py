@@ -96,7 +96,7 @@ class SimSwapRecipe(Recipe):
 
     def begin_stage(self, stage: int) -> None:
         if not self.identities.trained_in(stage):
-            self.identities.fit(self.model.space)
+            self.identities.fit(self.model.space, whitening=0.5)  # the picture brings the colouring anyway
             people = self.data.training
             self.model.learn_average_faces(people.pictures(range(0, len(people), -(-len(people) // 512))))
 
