@@ -19,7 +19,6 @@ LENGTH, KEPT, SIDE = 4, 256, 16  # numbers for an expression, expressions that a
 def measure_expressions(people: People, yaws: Tensor, template: Template) -> Tensor:
     """(photos, LENGTH) of deviation 1: the main ways in which edges around one person's mouth come and go."""
     edges = torch.cat([_edges(batch.double().mean(1, keepdim=True)) for batch in people.batches()])
-    edges = torch.where((yaws < 0).view(-1, 1, 1, 1), edges.flip(3), edges)
     rows = ((edges + edges.flip(3)) * mouth_mask(SIDE, template)).flatten(1)
     turns = yaws.double().abs()[:, None] ** torch.arange(3)
     rows -= turns @ (turns.pinverse(1e-6) @ rows)  # what the head's turn explains
