@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from ganloom.recipes.vec2face.attributes import FaceAttribute
     from ganloom.recipes.vec2face.recipe import Vec2FaceRecipe
     from ganloom.runs.callbacks import Callback, Run
+    from ganloom.studio.server import open_studio
     from ganloom.tools.declaring import Flag, RecipeInfo, Request, Result, Tool
 
 _HOMES = {
@@ -53,6 +54,7 @@ _HOMES = {
     "recipes.vec2face.attributes": "FaceAttribute",
     "recipes.vec2face.recipe": "Vec2FaceRecipe",
     "runs.callbacks": "Callback Run",
+    "studio.server": "open_studio",
     "tools.declaring": "Flag RecipeInfo Request Result Tool",
 }
 _MODULES = ("augment", "losses", "optim")

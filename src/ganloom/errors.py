@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+ERROR_PREFIX = "ganloom: "
+
 
 class InputError(ValueError):
     """A file or an option is wrong. The message gives the culprit, the cause and the remedy. Exit 2."""
@@ -19,6 +21,12 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, signal_number: int) -> None:
         super().__init__()
         self.signal_number = signal_number
+
+
+def split_error(printed: str) -> tuple[str, str]:
+    """What a failed command has written to standard error: its remarks, and then its error or traceback."""
+    remarks, _, error = f"\n{printed}".rpartition(f"\n{ERROR_PREFIX}")
+    return remarks.lstrip(), error.strip() or "It ended without a word."
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -7,10 +7,11 @@ import warnings
 from collections.abc import Sequence
 from functools import partial
 
-from ganloom.cli import models, tools, training
-from ganloom.cli.parsing import Parser, dashed
+from ganloom.cli import models, studio, tools, training
+from ganloom.cli.parsing import Parser
 from ganloom.demo import DEMO
-from ganloom.errors import InputError, Interrupted, RunFailed, is_out_of_memory
+from ganloom.errors import ERROR_PREFIX, InputError, Interrupted, RunFailed, is_out_of_memory
+from ganloom.tools.flags import dashed
 from ganloom.version import VERSION
 
 
@@ -49,6 +50,7 @@ def build_parser(words: Sequence[str]) -> Parser:
     parser.add_argument("--version", action="version", version=f"ganloom {VERSION}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     tools.add_tool(commands, DEMO, partial(DEMO, None))
+    studio.add_commands(commands)
     training.add_commands(commands, words)
     models.add_commands(commands)
     tools.add_toolboxes(commands)
@@ -56,5 +58,5 @@ def build_parser(words: Sequence[str]) -> Parser:
 
 
 def _fail(message: str, status: int) -> int:
-    print(f"ganloom: {message}", file=sys.stderr)
+    print(ERROR_PREFIX + message, file=sys.stderr)
     return status

@@ -4,7 +4,7 @@ import argparse
 import json
 from collections.abc import Callable, Mapping
 from itertools import pairwise
-from typing import Annotated, Any, NoReturn, TypeAlias, get_args, get_origin
+from typing import Any, NoReturn, TypeAlias, get_origin
 
 from pydantic.fields import FieldInfo
 
@@ -13,7 +13,7 @@ from ganloom.config.resolve import options_of
 from ganloom.config.settings import Settings
 from ganloom.errors import InputError, suggest
 from ganloom.scores import shown_scores
-from ganloom.tools.declaring import Flag
+from ganloom.tools.flags import choices_of, dashed, flag_of, kinds_of, spelling
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
 
@@ -51,12 +51,6 @@ def _respelled(word: str, known: set[str]) -> str:
         if word[:2] == "--"
         else word
     )
-
-
-def dashed(word: str) -> str:
-    """Flags may be spelled with underscores, as in config files."""
-    flag, equals, value = word.partition("=")
-    return flag.replace("_", "-") + equals + value if word.startswith("--") else word
 
 
 def add_command(commands: Commands, name: str, handler: Callable[..., object], summary: str) -> Parser:
@@ -102,7 +96,7 @@ def add_settings(parser: Parser, kind: type[Settings]) -> None:
             parser.switches.add(dashed(f"--{name}"))
         elif get_origin(field.annotation) in (tuple, list):
             form["type"] = list_in_brackets
-        elif name in kind.model_options and tuple[str, ...] in _kinds(field.annotation):
+        elif name in kind.model_options and tuple[str, ...] in kinds_of(field.annotation):
             form |= {"action": "append", "metavar": "PATH"}
         note = "" if name == "preset" else " ({} unless a preset says otherwise)"
         groups[section].add_argument(dashed(f"--{name}"), dest=name, help=_help(field, note), **form)
@@ -110,13 +104,13 @@ def add_settings(parser: Parser, kind: type[Settings]) -> None:
 
 def add_field(parser: Any, name: str, field: FieldInfo, shows_default: bool = True) -> None:
     """A request's field as an argument. Its value stays text, too."""
-    flag = next((part for part in field.metadata if isinstance(part, Flag)), Flag())
+    flag = flag_of(field)
     form: dict[str, Any] = {"help": _help(field, " Default: {}." * shows_default)}
     if field.annotation is bool:
         form["action"] = "store_false" if field.default else "store_true"
     else:
         form |= {"metavar": flag.metavar or _metavar(field), "action": "append" if flag.repeats else "store"}
-        if {int, float} & {*_kinds(field.annotation)} and str not in _kinds(field.annotation):
+        if {int, float} & {*kinds_of(field.annotation)} and str not in kinds_of(field.annotation):
             form["type"] = _value
         if flag.positional and flag.repeats:
             form |= {"action": "store", "nargs": "+"}
@@ -125,8 +119,9 @@ def add_field(parser: Any, name: str, field: FieldInfo, shows_default: bool = Tr
     if flag.positional:
         parser.add_argument(name, **form)
     elif not flag.python_only:
-        spelling = flag.name or dashed(f"--{'no-' * (field.default is True)}{name}")
-        parser.add_argument(spelling, dest=name, required=field.is_required() or flag.required, **form)
+        parser.add_argument(
+            spelling(name, field), dest=name, required=field.is_required() or flag.required, **form
+        )
 
 
 def _help(field: FieldInfo, note: str) -> str:
@@ -137,16 +132,8 @@ def _help(field: FieldInfo, note: str) -> str:
 
 
 def _metavar(field: FieldInfo) -> str:
-    kinds = _kinds(field.annotation)
-    choices = [str(kind) for kind in kinds if isinstance(kind, str | int)]
-    return "|".join(choices) or ("N" if int in kinds else "X" if float in kinds else "VALUE")
-
-
-def _kinds(annotation: Any) -> list[Any]:
-    """The plain types and the literal values that it allows."""
-    parts = get_args(annotation)[: 1 if get_origin(annotation) is Annotated else None]
-    is_plain = not parts or get_origin(annotation) in (tuple, list)
-    return [annotation] if is_plain else [kind for part in parts for kind in _kinds(part)]
+    kinds = kinds_of(field.annotation)
+    return "|".join(choices_of(field)) or ("N" if int in kinds else "X" if float in kinds else "VALUE")
 
 
 def _value(text: str) -> Any:

@@ -9,6 +9,8 @@ from ganloom.faces.settings import Template
 from ganloom.tools.declaring import Flag, Request, Tool, Toolbox
 from ganloom.tools.fields import Device, FileName, Strict
 
+CONSENT = "This is for research, and everyone whose face it uses has agreed to that."
+
 DetectorFolder = Annotated[
     FileName,
     Flag("PATH"),
@@ -45,7 +47,7 @@ class Finding(Request):
 class Align(Finding):
     """Crop and align each photo's face."""
 
-    photos: Annotated[Path, Flag("PHOTOS", positional=True)]
+    photos: Annotated[Path, Flag("PHOTOS", positional=True, role="subject")]
     """A photo, a folder or a zip. Sub-folders are kept."""
     out: Annotated[Path, Flag("DIR")]
     """A new or empty folder."""
@@ -69,5 +71,8 @@ class Setup(Request):
 SETUP = Tool(Setup, "ganloom.faces.setting_up:setup", needs_model=False)
 ALIGN = Tool(Align, "ganloom.faces.photos:align", needs_model=False)
 FACES = Toolbox(
-    name="faces", summary="get models and prepare photos for the face methods", tools=[SETUP, ALIGN]
+    name="faces",
+    summary="get models and prepare photos for the face methods",
+    tools=[SETUP, ALIGN],
+    consent=CONSENT,
 )

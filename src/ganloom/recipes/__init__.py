@@ -31,6 +31,7 @@ BUILT_IN = {
 }
 COMMANDS = (
     "demo",
+    "studio",
     "check",
     "train",
     "resume",

@@ -1,8 +1,6 @@
 """Several runs side by side: a table, and a page with their curves and samples."""
 
-from collections.abc import Mapping, Sequence
-from datetime import timedelta
-from itertools import chain
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,47 +12,24 @@ from ganloom.config.resolve import flatten
 from ganloom.progress import plain_console
 from ganloom.report.charts import HEIGHT, WIDTH, overlaid_charts
 from ganloom.report.rendering import embedded_file, template
+from ganloom.report.tables import latest_scores
 from ganloom.runs.record import Record
-from ganloom.scores import shown_scores
 from ganloom.storage.folder import RunFolder
 
 COLOURS = ("#2f7ed8", "#e0662b", "#2a9d62", "#b052c0", "#c9a227", "#d6455d", "#1fa5b5", "#808080")
 
 
 def summary_of(path: Path) -> dict[str, Any]:
-    """Its scores are the newest evaluation's of these weights, or else training's last."""
     (folder := RunFolder(path)).require_run()
     record, rows, step = Record.read(folder.config), folder.read_metrics(), folder.model_step()
-    scored = [{k.removeprefix("score/"): v for k, v in row.items() if k.startswith("score/")} for row in rows]
-    scored += [entry["scores"] for entry in folder.read_evaluations() if entry["step"] == step]
     return {
         "run": str(path),
         "recipe": record.recipe,
         "steps": step,
         "seconds": rows[-1]["seconds"] if rows else 0,
-        "scores": next(filter(None, reversed(scored)), {}),
+        "scores": latest_scores(rows, folder.read_evaluations(), step),
         "settings": flatten(record.settings),
     }
-
-
-def table_of(runs: Sequence[Mapping[str, Any]]) -> list[list[str]]:
-    """A row for each fact, each score and each setting that differs, and a column for each run."""
-    facts = [
-        {
-            "": run["run"],
-            "recipe": run["recipe"],
-            "steps": f"{run['steps']:,}",
-            "time": str(timedelta(seconds=round(run["seconds"]))),
-        }
-        | shown_scores(run["scores"], False)
-        for run in runs
-    ]
-    settings = [run["settings"] for run in runs]
-    rows = [[name, *(own.get(name, "") for own in facts)] for name in dict.fromkeys(chain(*facts))]
-    others = (
-        [name, *(str(own.get(name, "")) for own in settings)] for name in dict.fromkeys(chain(*settings))
-    )
-    return rows + [row for row in others if len(set(row[1:])) > 1]
 
 
 def as_text(rows: list[list[str]]) -> str:

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -37,6 +38,10 @@ class Flag:
     python_only: bool = False
     required: bool = False
     """On the command line, although Python may leave it out."""
+    role: Literal["subject", "mask", "sample"] | None = None
+    """What a file is to the tool. The studio shows the subject beside the result, has a brush to paint a mask
+    on the subject, and runs a tool that takes a sample when one is clicked."""
+    in_studio: bool = True
 
 
 class Request(Section):
@@ -140,6 +145,8 @@ class Toolbox:
     name: str
     summary: str
     tools: Sequence[Tool] = ()
+    consent: str | None = None
+    """What a user of the studio must confirm before training it or running its tools."""
 
 
 class Sample(Request):
@@ -181,6 +188,8 @@ class RecipeInfo(Toolbox):
     """Its fields go to the model's `evaluate`."""
     imports: type[Request] = Request
     """Its fields go to the recipe's `import_model`."""
+    suits: Callable[[Counter[str]], bool] | None = None
+    """Whether the studio suggests it for data with so many of "picture", "video" and "sound" files."""
 
     def request(self, purpose: str) -> type[Request]:
         """For "sample", "evaluate" or "imports"."""

@@ -15,5 +15,5 @@ class ScorePictures(Evaluate):
     backbone: Backbone = DINOV2
     backbone_weights: BackboneWeights = None
     strict: Strict = False
-    sheet: Annotated[Path | None, Flag("FILE")] = None
+    sheet: Annotated[Path | None, Flag("FILE", in_studio=False)] = None
     """Write the samples that come nearest to real pictures, each beside its own. A run keeps one anyway."""

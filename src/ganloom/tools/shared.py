@@ -13,7 +13,8 @@ from ganloom.media import SUFFIXES, require_suffix, save
 from ganloom.media.pictures import contact_sheet
 from ganloom.model import Model
 from ganloom.progress import ProgressSink
-from ganloom.report.comparison import as_text, comparison_page, summary_of, table_of
+from ganloom.report.comparison import as_text, comparison_page, summary_of
+from ganloom.report.tables import table_of
 from ganloom.tools.declaring import Compare, Evaluate, Result, Sample
 from ganloom.tools.outputs import require_format
 

@@ -12,4 +12,5 @@ RECIPE = RecipeInfo(
     tools=[tools.TO_IMAGE, tools.TO_SOUND],
     sample=tools.Sample,
     evaluate=tools.Evaluate,
+    suits=lambda found: found["sound"] > 0 and found["picture"] > 0,
 )

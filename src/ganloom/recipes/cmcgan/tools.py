@@ -31,7 +31,7 @@ class Translate(Request):
 class ToImage(Translate):
     """Write a picture for each sound, or a video with that sound."""
 
-    inputs: Annotated[Path, Flag("SOUNDS", positional=True)]
+    inputs: Annotated[Path, Flag("SOUNDS", positional=True, role="subject")]
     """A file, a folder or a zip."""
     format: Literal["png", "jpg", "webp", "mp4"] | None = None
     """Default: png, of a sound's loudest part. mp4 follows the whole sound."""
@@ -41,7 +41,7 @@ class ToImage(Translate):
 class ToSound(Translate):
     """Write a WAV for each picture, and give each video a sound track."""
 
-    inputs: Annotated[Path, Flag("IMAGES", positional=True)]
+    inputs: Annotated[Path, Flag("IMAGES", positional=True, role="subject")]
     """A picture, a video, a folder or a zip."""
     spectrogram: bool = False
     """Also write the spectrogram of each picture's sound."""

@@ -13,4 +13,5 @@ RECIPE = RecipeInfo(
     sample=tools.Sample,
     evaluate=tools.Evaluate,
     imports=tools.Import,
+    suits=lambda found: found["video"] >= max(1, found["picture"], 10 * found["sound"]),
 )

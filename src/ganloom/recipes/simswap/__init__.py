@@ -1,5 +1,6 @@
 """SimSwap (Chen et al., ACM MM 2020): one network gives any face the identity of any other."""
 
+from ganloom.faces.tools import CONSENT
 from ganloom.recipes.simswap import tools
 from ganloom.recipes.simswap.settings import SimSwapSettings
 from ganloom.tools.declaring import RecipeInfo
@@ -12,4 +13,5 @@ RECIPE = RecipeInfo(
     tools=[tools.SWAP],
     evaluate=tools.Evaluate,
     imports=tools.Import,
+    consent=CONSENT,
 )

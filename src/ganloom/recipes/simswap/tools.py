@@ -34,14 +34,14 @@ class SwapOptions(Finding):
     """Swap only whom this shows. Repeat it, each with a --source."""
     match: Annotated[float | None, Field(ge=-1, le=1), Flag("COS")] = None
     """How like that photo a face must be."""
-    visible_label: Annotated[bool, Flag(name="--no-label")] = True
+    visible_label: Annotated[bool, Flag(name="--no-label", in_studio=False)] = True
     """Without the label, a result is marked only in its metadata."""
 
 
 class Swap(SwapOptions):
     """Give the faces in photos or videos the identity of a source."""
 
-    target: Annotated[Path, Flag("FILE|DIR")]
+    target: Annotated[Path, Flag("FILE|DIR", role="subject")]
     """A photo, a video, or a folder or zip of them."""
     out: Out
     format: Literal["png", "jpg", "webp", "mp4", "mov", "mkv"] | None = None

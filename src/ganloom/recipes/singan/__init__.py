@@ -21,4 +21,5 @@ RECIPE = RecipeInfo(
     sample=tools.Sample,
     evaluate=tools.Evaluate,
     imports=tools.Import,
+    suits=lambda found: found["picture"] == found.total() == 1,
 )

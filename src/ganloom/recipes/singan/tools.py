@@ -11,7 +11,8 @@ from ganloom.tools.declaring import CLIP, PICTURE, Flag, Request, Tool
 from ganloom.tools.fields import Backbone, BackboneWeights, Count, FileName, FrameRate, Seed
 
 Tiling: TypeAlias = Literal["both", "x", "y"]
-Picture = Annotated[Any, Flag("PICTURE", positional=True)]
+Picture = Annotated[Any, Flag("PICTURE", positional=True, role="subject")]
+Mask = Annotated[Any, Flag("FILE", role="mask")]
 Photo = Annotated[Any, Flag("FILE"), Field(description="The full-size photo. Default: the run's own.")]
 Strength = Annotated[Share, Field(description="0 is a light touch, and 1 redraws freely.")]
 Variety = Annotated[
@@ -78,7 +79,7 @@ class Redraw(Scaled):
 
 
 class RedrawPart(Redraw):
-    mask: Annotated[Any, Flag("FILE")] = None
+    mask: Mask = None
     """White on the change. Default: where the picture differs from the photo."""
 
 
@@ -113,7 +114,7 @@ class Inpaint(Request):
 
     picture: Picture
     """The photo, or an edit of it."""
-    mask: Annotated[Any, Flag("FILE")]
+    mask: Mask
     """White on what is to go."""
     seed: Seed = 0
 
@@ -125,7 +126,8 @@ class Extend(Request):
     right: Margin = 0
     top: Margin = 0
     bottom: Margin = 0
-    photo: Photo = None
+    photo: Annotated[Any, Flag("FILE", role="subject")] = None
+    """The full-size photo. Default: the run's own."""
     seed: Seed = 0
 
 

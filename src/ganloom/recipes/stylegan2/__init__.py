@@ -12,4 +12,5 @@ RECIPE = RecipeInfo(
     tools=[tools.INTERPOLATE, tools.MIX, tools.PROJECT, tools.VARY],
     sample=tools.SAMPLE,
     evaluate=tools.Evaluate,
+    suits=lambda found: found["picture"] > max(1, found["video"], 10 * found["sound"]),
 )

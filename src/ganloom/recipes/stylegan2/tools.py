@@ -74,7 +74,7 @@ class Mix(Styled):
 class Project(Request):
     """Find a picture's latent, and write its rendering with the latent beside it as .npy."""
 
-    picture: Annotated[Any, Flag("PICTURE", positional=True)]
+    picture: Annotated[Any, Flag("PICTURE", positional=True, role="subject")]
     """The picture to match."""
     steps: PositiveInt = 500
     """Of gradient descent."""
@@ -87,7 +87,7 @@ class Project(Request):
 class Vary(Request):
     """Draw relatives of a favourite sample, or of any picture."""
 
-    picture: Annotated[Any, Flag("SAMPLE", positional=True)]
+    picture: Annotated[Any, Flag("SAMPLE", positional=True, role="sample")]
     """One of this model's samples. Any other picture is projected first."""
     out: Annotated[Path | None, Flag("DIR", required=True)] = None
     """The folder to write to."""

@@ -1,6 +1,6 @@
 """Vec2Face (Wu et al., ICLR 2025): faces from identity vectors, and data sets of invented people."""
 
-from ganloom.faces.tools import ImportWithEncoder
+from ganloom.faces.tools import CONSENT, ImportWithEncoder
 from ganloom.recipes.vec2face import tools
 from ganloom.recipes.vec2face.settings import Vec2FaceSettings
 from ganloom.tools.declaring import RecipeInfo
@@ -13,4 +13,5 @@ RECIPE = RecipeInfo(
     tools=[tools.RENDER, tools.DATASET],
     evaluate=tools.Evaluate,
     imports=ImportWithEncoder,
+    consent=CONSENT,
 )

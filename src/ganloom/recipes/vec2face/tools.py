@@ -31,7 +31,7 @@ class Evaluate(declaring.Evaluate):
 class Render(Request):
     """Draw the face of each aligned picture or vector."""
 
-    inputs: Annotated[Path, Flag("IMAGES", positional=True)]
+    inputs: Annotated[Path, Flag("IMAGES", positional=True, role="subject")]
     """A picture, a folder, a zip, or an .npy of vectors."""
     out: Out
     variations: Variations = 1

@@ -1,0 +1,35 @@
+// Paints a mask over a picture. Gradio runs this with `element` and `props` in scope.
+// The value is {picture, size, mask}, where the pictures are data URLs, and only painted pixels are opaque.
+const part = (selector) => element.querySelector(selector);
+let last = null;
+
+function stroke(event) {
+  const canvas = part("canvas"), box = canvas.getBoundingClientRect(), scale = canvas.width / box.width;
+  const point = [(event.clientX - box.left) * scale, (event.clientY - box.top) * scale];
+  const pen = Object.assign(canvas.getContext("2d"), {
+    strokeStyle: "#f0f", lineCap: "round", lineWidth: part("input").valueAsNumber * scale,
+  });
+  pen.beginPath();
+  pen.moveTo(...(last ?? point));
+  pen.lineTo(...point);
+  pen.stroke();
+  last = point;
+}
+
+function clear() {
+  Object.assign(part("canvas"), { width: part("img").naturalWidth, height: part("img").naturalHeight });
+  props.value = { ...props.value, mask: null };
+}
+
+element.addEventListener("load", clear, true);
+element.addEventListener("click", ({ target }) => target.matches("button") && clear());
+element.addEventListener("pointerdown", (event) => {
+  if (!event.target.matches("canvas")) return;
+  event.target.setPointerCapture(event.pointerId);
+  stroke(event);
+});
+element.addEventListener("pointermove", (event) => last && stroke(event));
+element.addEventListener("lostpointercapture", () => {
+  if (last) props.value = { ...props.value, mask: part("canvas").toDataURL() };
+  last = null;
+});

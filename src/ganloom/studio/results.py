@@ -1,0 +1,114 @@
+"""What the studio has made. Each result is a folder under made/RUN, with its command beside it."""
+
+import base64
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from ganloom.errors import InputError
+from ganloom.files import write_atomically
+from ganloom.studio.forms import command_line
+from ganloom.studio.workers import Answer
+from ganloom.studio.workspace import Work, Workspace, numbered_folder
+from ganloom.version import FORMAT_VERSION
+
+MOST_RESULTS, MOST_FILES = 8, 64  # that the page shows
+
+
+@dataclass(frozen=True)
+class Made:
+    folder: Path
+    tool: str
+    """The command's name, such as "sample"."""
+    seed: str | None
+    command: str
+    output: str
+    remarks: str
+
+    @property
+    def before(self) -> Path | None:
+        """A small copy of the picture that it started from."""
+        return file if (file := _beside(self.folder, "before.webp")).exists() else None
+
+    def files(self) -> list[Path]:
+        return list(islice(_files_in(self.folder), MOST_FILES))
+
+
+def read(folder: Path) -> Made | None:
+    """None if its record is damaged, or from a later release."""
+    with suppress(OSError, ValueError, TypeError, LookupError, AttributeError):
+        record = json.loads(_beside(folder, "json").read_bytes())
+        if record.pop("format_version") <= FORMAT_VERSION:
+            return Made(folder, **record)
+    return None
+
+
+def newest(workspace: Workspace, shelf: str) -> list[Made]:
+    """`shelf` is the name of a run, or of a toolbox that needs none."""
+    records = sorted((workspace.made / shelf).glob("*.json"), reverse=True)[:MOST_RESULTS]
+    return [made for record in records if (made := read(record.with_suffix("")))]
+
+
+def under_way(workspace: Workspace, shelf: str) -> list[Work]:
+    return [work for work in [*workspace.under_way.values()] if work.folder.parent == workspace.made / shelf]
+
+
+def make(
+    workspace: Workspace,
+    shelf: str,
+    tool: str,
+    arguments: Sequence[str],
+    *,
+    out: str | None = "",
+    seed: str | None = None,
+    before: str | None = None,
+) -> Work:
+    """Start `ganloom TOOL ARGUMENTS`. It writes to `out` in a new folder, or has no --out if that is None.
+
+    `before` is the path of a picture to show beside the result.
+    """
+    name = tool.split()[-1] + (f" seed {seed}" if seed else "")
+    folder = numbered_folder(workspace.made / shelf, "-" + re.sub(r"[^\w-]+", "-", name)[:60])
+    words = [*tool.split(), *arguments, *([] if out is None else ["--out", workspace.typed(folder / out)])]
+
+    def keep(answer: Answer) -> None:
+        with suppress(OSError):
+            folder.rmdir()  # if nothing was written
+        if answer["error"] and not folder.exists():
+            return
+        remarks = answer.get("remarks", "") + answer["error"]
+        record = {"tool": tool, "seed": seed, "command": command_line(words), "remarks": remarks}
+        record |= {"output": answer.get("output", "")}
+        content = json.dumps({"format_version": FORMAT_VERSION, **record}, indent=1)
+        write_atomically(_beside(folder, "json"), content.encode())
+        if before and folder.exists() and (workspace.home / before).is_file():
+            with suppress(InputError):
+                if "size" in (found := workspace.workers.ask(survey=before)):
+                    write_atomically(_beside(folder, "before.webp"), bytes_of(found["pictures"][0]))
+
+    try:
+        job = workspace.workers.start({"words": words}, keep)
+    except InputError:
+        folder.rmdir()
+        raise
+    work = workspace.under_way[folder] = Work(folder, tool, job)
+    job.answer.add_done_callback(lambda _: workspace.under_way.pop(folder))
+    return work
+
+
+def bytes_of(data_url: str) -> bytes:
+    return base64.b64decode(data_url.partition(",")[2])
+
+
+def _beside(folder: Path, suffix: str) -> Path:
+    """Not within it, since the folder may become another run's data."""
+    return folder.with_name(f"{folder.name}.{suffix}")
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    for entry in sorted(folder.glob("[!.]*")):
+        yield from _files_in(entry) if entry.is_dir() else [entry]

@@ -1,0 +1,105 @@
+"""A run as the studio sees it from outside, whoever trains it."""
+
+import json
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from ganloom.config.resolve import flatten, read_toml, without_record
+from ganloom.errors import InputError
+from ganloom.recipes import installed
+from ganloom.report.tables import latest_scores
+from ganloom.storage.layout import RunFiles
+from ganloom.tools.declaring import RecipeInfo
+
+MOST_CHARTED_ROWS = 1000
+
+
+class RunView:
+    """It reads each thing once, so it is replaced when it is no longer current."""
+
+    def __init__(self, files: RunFiles, key: str, name: str) -> None:
+        self.files, self.key, self.name = files, key, files.path.name if name == "." else name
+        self._stamp, self.created = self._changed(), files.config.stat().st_mtime
+        self.problem, self.status, table = "", {}, {}
+        try:
+            table = read_toml(files.config)
+        except InputError as error:
+            self.problem = str(error)
+        with suppress(OSError, ValueError, TypeError):  # the first release wrote none
+            self.status = dict(json.loads(files.status.read_bytes()))
+        self._record = table["run"] if isinstance(table.get("run"), dict) else {}
+        self.recipe, self.settings = str(self._record.get("recipe", "")), flatten(without_record(table))
+        self._last_rows = files.read_metrics(most=1)
+        last = self._last_rows[-1] if self._last_rows else {}
+        self.step, self.seconds = (self.status.get(name, last.get(name, 0)) for name in ("step", "seconds"))
+
+    def is_current(self) -> bool:
+        return self._stamp == self._changed()
+
+    def _changed(self) -> list[int]:
+        files = self.files
+        watched = (files.path, files.config, files.status, files.metrics, files.samples, files.evaluations)
+        return [path.stat().st_mtime_ns for path in watched if path.exists()]
+
+    @property
+    def info(self) -> RecipeInfo | None:
+        """None for a recipe from a Python file, which the studio never runs."""
+        return installed().get(self.recipe)
+
+    @property
+    def state(self) -> str:
+        """That of status.json, or else "stopping", "interrupted", "damaged" or "saved"."""
+        if (state := self.status.get("state")) != "training":
+            return "damaged" if self.problem else state or "saved"
+        with suppress(psutil.Error, KeyError):
+            process = psutil.Process(self.status["pid"])
+            # Numbers are used again, so a process that began after the last report is another one.
+            if (
+                process.status() != psutil.STATUS_ZOMBIE
+                and process.create_time() < self.status["updated"] + 2
+            ):
+                return "stopping" if self.files.stop.exists() else "training"
+        return "interrupted"
+
+    @property
+    def share_done(self) -> float | None:
+        left = self.status.get("seconds_left")
+        return None if left is None else self.seconds / max(self.seconds + left, 1e-9)
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, [self.problem, *self.status.get("warnings", [])])))
+
+    @cached_property
+    def previews(self) -> dict[str, Path]:
+        """The newest of each name, with the samples first."""
+        newest = {name: file for _, name, file in self.files.previews()}
+        return dict(sorted(newest.items(), key=lambda item: item[0] != "samples"))
+
+    @cached_property
+    def scores(self) -> dict[str, Any]:
+        return latest_scores(self._last_rows, self.files.read_evaluations(), self.step)
+
+    @cached_property
+    def rows(self) -> list[dict[str, Any]]:
+        return self.files.read_metrics(most=MOST_CHARTED_ROWS)
+
+    @property
+    def model(self) -> Path | None:
+        saved = [self.files.model, *map(self.files.checkpoint, reversed(self.files.checkpoint_steps()))]
+        return next(filter(Path.exists, saved), None)
+
+    @property
+    def single_input(self) -> Path | None:
+        """What it learned from, if that is one file."""
+        data = self.files.find_data(str(self._record.get("data", "")))
+        return data if data.is_file() and data.suffix.lower() != ".zip" else None
+
+    def summary(self) -> dict[str, Any]:
+        """For `table_of`."""
+        facts = {"run": self.name, "recipe": self.recipe, "steps": self.step, "seconds": self.seconds}
+        return facts | {"scores": self.scores, "settings": self.settings}

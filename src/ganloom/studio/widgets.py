@@ -1,0 +1,181 @@
+"""Gradio components for a form's entries."""
+
+import io
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+from gradio.utils import get_upload_folder
+from PIL import Image
+
+from ganloom.errors import InputError, cause_of
+from ganloom.studio.forms import Entry, as_path, culprit
+from ganloom.studio.results import bytes_of
+from ganloom.studio.views import render
+from ganloom.studio.workspace import (
+    LARGEST_UPLOAD_BYTES,
+    MOST_UPLOADED_FILES,
+    UPLOAD_LIMIT,
+    Workspace,
+    numbered_folder,
+)
+
+Updates = dict[Any, Any]
+# For every event. The page shows its own progress, and offers no API.
+QUIETLY: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
+
+DROP = """<button class="button">Choose files</button><input type="file" multiple hidden>
+<button class="button">Choose a folder</button><input type="file" webkitdirectory hidden>
+<output></output>"""
+BRUSH = """<div ${value.picture ? "" : "hidden"}>
+<div class="sheet"><img src="${value.picture ?? "data:,"}" alt="The picture to paint on"><canvas></canvas></div>
+<div class="line"><input type="range" min="4" max="100" value="28" aria-label="Brush size">
+<button class="button">Clear</button></div></div>"""
+
+
+@cache
+def script(name: str) -> str:
+    return Path(__file__).with_name(f"{name}.js").read_text("utf-8")
+
+
+def view(*classes: str, **options: Any) -> Any:
+    """For what `render` gives. It takes no room while it is empty."""
+    return gr.HTML(
+        js_on_load=script("view"), apply_default_css=False, elem_classes=["view", *classes], **options
+    )
+
+
+class Field:
+    """An entry's input, and the line below it for its error."""
+
+    def __init__(self, entry: Entry, workspace: Workspace, **options: Any) -> None:
+        self.entry, self.workspace = entry, workspace
+        options = {"label": entry.name.replace("_", " "), "info": entry.help or None} | options
+        with gr.Column(min_width=140, elem_classes=["field", f"{entry.kind}-field"]):
+            self.input: Any = _input(entry, options)
+            self.drop = self._drop_zone() if entry.kind == "file" else None
+            self.problem = view()
+        if self.drop:
+            self.uploaded = self.drop.upload(self._keep, self.input, [self.input, self.problem], **QUIETLY)
+
+    def _drop_zone(self) -> Any:
+        return gr.HTML(
+            html_template=DROP,
+            js_on_load=script("drop"),
+            apply_default_css=False,
+            elem_classes="drop",
+            most_files=MOST_UPLOADED_FILES,
+            most_bytes=LARGEST_UPLOAD_BYTES,
+            refusal=f"An upload may have up to {UPLOAD_LIMIT}. Type the path instead.",
+        )
+
+    def _keep(self, typed: str, event: gr.EventData) -> tuple[Any, str]:
+        # The page says where Gradio has put them, and it could name any file.
+        cache, files = (
+            Path(get_upload_folder()).resolve(),
+            {n: Path(file).resolve() for n, file in event.files},
+        )
+        files = {name: file for name, file in files.items() if file.is_relative_to(cache)}
+        try:
+            path = self.workspace.typed(self.workspace.keep_upload(files))
+        except (InputError, OSError) as error:
+            return gr.skip(), render("problem", f"The upload was not kept. {cause_of(error)}")
+        finally:
+            for file in files.values():
+                with suppress(OSError):
+                    file.unlink()
+        return f"{typed or ''}\n{path}".strip() if self.entry.flag.repeats else path, ""
+
+
+def _input(entry: Entry, options: dict[str, Any]) -> Any:
+    options["interactive"] = True
+    if entry.kind == "switch":
+        return gr.Checkbox(bool(entry.default), **options)
+    if entry.kind == "slider":
+        return gr.Slider(*entry.bounds, entry.default, step=0.01, buttons=[], **options)
+    has_default = isinstance(entry.default, str | int | float) and not isinstance(entry.default, bool)
+    default = str(entry.default) if has_default else ""
+    if entry.kind == "choice":
+        others = [(choice, choice) for choice in entry.choices if choice != default]
+        return gr.Dropdown([(default or "default", ""), *others], value="", **options)
+    options.setdefault("placeholder", "Drop here, or type a path" if entry.kind == "file" else default)
+    return gr.Textbox(max_lines=6 if entry.flag.repeats else 1, **options)
+
+
+class Brush:
+    """Paints a mask on the picture that `subject` names."""
+
+    def __init__(self, subject: Field, start: str | None) -> None:
+        self.workspace, self.painted_on = subject.workspace, gr.State(start or "")
+        self.input: Any = gr.HTML(
+            self._blank(start or ""),
+            html_template=BRUSH,
+            js_on_load=script("brush"),
+            apply_default_css=False,
+            elem_classes="brush",
+        )
+        ends: dict[str, Any] = {
+            "inputs": [subject.input, self.painted_on],
+            "outputs": [self.input, self.painted_on],
+        }
+        gr.on([subject.input.submit, subject.input.blur], self._follow, **ends, **QUIETLY)
+        subject.uploaded.then(self._follow, **ends, **QUIETLY)
+
+    def _follow(self, typed: str, before: str) -> Any:
+        return gr.skip() if typed == before else (self._blank(typed), typed)
+
+    def _blank(self, typed: str | None) -> dict[str, Any]:
+        with suppress(InputError):  # the tool will say what is wrong with it
+            if typed and "size" in (found := self.workspace.workers.ask(survey=as_path(typed))):
+                return {"picture": found["pictures"][0], "size": found["size"], "mask": None}
+        return {"picture": None}
+
+    def saved(self, value: Mapping[str, Any]) -> str | None:
+        """The path of a new file, white on black and as large as the picture. None if nothing is painted."""
+        if not value.get("mask"):
+            return None
+        file = numbered_folder(self.workspace.uploads) / "mask.png"
+        with Image.open(io.BytesIO(bytes_of(value["mask"])), formats=["PNG"]) as painted:
+            painted.getchannel("A").resize(value["size"], Image.Resampling.BILINEAR).save(file)
+        return self.workspace.typed(file)
+
+
+class Consent:
+    def __init__(self, text: str | None) -> None:
+        self.input = gr.Checkbox(label=text or "", visible=bool(text), interactive=True, container=False)
+
+    @staticmethod
+    def require(text: str | None, is_given: bool) -> None:
+        if text and not is_given:
+            raise InputError("Confirm the consent above first.")
+
+
+class Form:
+    """Fields, some of which may be in `fold`, and a line for errors that belong to none."""
+
+    def __init__(self, fields: Iterable[Field], problem: Any, fold: Any, folded: Iterable[Field]) -> None:
+        self.folded = list(folded)
+        self.fields, self.problem, self.fold = [*fields, *self.folded], problem, fold
+        self.entries = [field.entry for field in self.fields]
+        self.inputs = {field.input for field in self.fields}
+        self.outputs = {problem, fold, *(field.problem for field in self.fields)}
+
+    def entered(self, values: Updates) -> dict[str, Any]:
+        return {field.entry.name: values[field.input] for field in self.fields}
+
+    def cleared(self) -> Updates:
+        return dict.fromkeys(self.outputs - {self.fold}, "")
+
+    def showing(self, error: str, entered: Mapping[str, Any]) -> Updates:
+        """Each of its lines beside the field that it is about."""
+        lines: dict[Any, list[str]] = {}
+        for line in error.splitlines():
+            entry = culprit(line, self.entries, entered)
+            place = next((field.problem for field in self.fields if field.entry is entry), self.problem)
+            lines.setdefault(place, []).append(line)
+        is_in_fold = any(field.problem in lines for field in self.folded)
+        shown = {place: render("problem", "\n".join(own)) for place, own in lines.items()}
+        return self.cleared() | shown | ({self.fold: gr.update(open=True)} if is_in_fold else {})
