@@ -68,7 +68,7 @@ def test_no_modules_import_each_other():
     assert set(order) == MODULES.keys()
 
 
-@pytest.mark.parametrize("part", ["cli", "api", "tools", "runs", "report", "engine"])
+@pytest.mark.parametrize("part", ["cli", "studio", "api", "tools", "runs", "report", "engine"])
 def test_shared_parts_name_no_method(part):
     names = re.compile("|".join(name.split("-")[0] for name in BUILT_IN), re.IGNORECASE)
     assert [file.name for file in (SOURCE / part).glob("*.py") if names.search(file.read_text("utf-8"))] == []

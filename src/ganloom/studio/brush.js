@@ -11,7 +11,7 @@ function stroke(event) {
   });
   pen.beginPath();
   pen.moveTo(...(last ?? point));
-  pen.lineTo(...point);
+  pen.lineTo(point[0] + 0.01, point[1]);  // a line of no length would not be drawn
   pen.stroke();
   last = point;
 }

@@ -45,7 +45,7 @@ class Entry:
 
     def words(self, entered: Any) -> list[str]:
         if self.kind == "switch":
-            return [str(self.spelling)] * (bool(entered) != bool(self.default))
+            return [str(self.spelling)] * (entered is not None and bool(entered) != bool(self.default))
         words = []
         for value in self.values(entered):
             if "\0" in value:

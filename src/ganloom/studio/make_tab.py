@@ -97,7 +97,7 @@ class MakeTab:
             )
         varied = ["sample", varier[0]] if (varier := bench.varier()) else []
         under_way = results.under_way(self.workspace, bench.name)
-        return render("results", under_way, results.newest(self.workspace, bench.name), varied)
+        return render("results", key, under_way, results.newest(self.workspace, bench.name), varied)
 
     def _cancel(self, key: str | None, event: gr.EventData) -> None:
         if event.action == "cancel" and (bench := self._bench(key)):
@@ -118,7 +118,7 @@ class ToolForm:
         tool = tools_of(bench.box)[command]
         self.entries = entries_of(tool.request)
         hidden, self.roles = folded(self.entries), {entry.flag.role: entry for entry in self.entries}
-        view(value=render("summary", summary_of(command, tool)))
+        view(value=render("summary", f"{bench.name} {command}", summary_of(command, tool)))
         self.brush: Brush | None = None
         fields = [self._field(entry) for entry in self.entries if entry not in hidden]
         with gr.Accordion("More", open=False, visible=bool(hidden)) as fold:

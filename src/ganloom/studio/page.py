@@ -47,5 +47,9 @@ def looks() -> dict[str, Any]:
         radius_size="lg",
         font=["system-ui", "sans-serif"],
         font_mono=["ui-monospace", "Consolas", "monospace"],
-    ).set(body_text_color_subdued="*neutral_500", button_large_text_size="*text_md")
+    ).set(
+        input_placeholder_color_dark="*neutral_400",
+        body_text_color_subdued="*neutral_500",
+        button_large_text_size="*text_md",
+    )
     return {"theme": theme, "css_paths": Path(__file__).with_name("style.css")}

@@ -1,8 +1,16 @@
-// Gradio runs this with `element` and `trigger` in scope.
+// Gradio runs this with `element`, `trigger` and `watch` in scope.
 element.addEventListener("click", ({ target }) => {
   const action = target.closest("[data-action]"), copy = target.closest("[data-copy]");
   if (action) trigger("click", { action: action.dataset.action, subject: action.dataset.subject ?? "" });
   if (copy) navigator.clipboard?.writeText(copy.dataset.copy);
+});
+// On a narrow screen, or below a long form, a new result would be out of sight.
+const newest = () => element.querySelector("[data-result]");
+let last;
+watch("value", () => {
+  const name = newest()?.dataset.result, isSameShelf = name && last?.split("|")[0] === name.split("|")[0];
+  if (isSameShelf && name !== last) newest().scrollIntoView({ behavior: "smooth", block: "nearest" });
+  last = name;
 });
 // A video that is added to the page later ignores its muted attribute.
 element.addEventListener("loadstart", ({ target }) => { target.muted = target.defaultMuted; }, true);

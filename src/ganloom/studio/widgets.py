@@ -27,11 +27,14 @@ Updates = dict[Any, Any]
 # For every event. The page shows its own progress, and offers no API.
 QUIETLY: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
 
-DROP = """<button class="button">Choose files</button><input type="file" multiple hidden>
+ONE_FILE = ("FILE", "PICTURE", "SAMPLE")  # the metavars of what cannot be a folder
+DROP_ONE = '<button class="button">Choose a file</button><input type="file" hidden><output></output>'
+DROP_MANY = """<button class="button">Choose files</button><input type="file" multiple hidden>
 <button class="button">Choose a folder</button><input type="file" webkitdirectory hidden>
 <output></output>"""
 BRUSH = """<div ${value.picture ? "" : "hidden"}>
-<div class="sheet"><img src="${value.picture ?? "data:,"}" alt="The picture to paint on"><canvas></canvas></div>
+<div class="sheet"><img src="${value.picture ?? "data:,"}" alt="The picture to paint on">
+<canvas></canvas></div>
 <div class="line"><input type="range" min="4" max="100" value="28" aria-label="Brush size">
 <button class="button">Clear</button></div></div>"""
 
@@ -63,7 +66,7 @@ class Field:
 
     def _drop_zone(self) -> Any:
         return gr.HTML(
-            html_template=DROP,
+            html_template=DROP_ONE if self.entry.flag.metavar in ONE_FILE else DROP_MANY,
             js_on_load=script("drop"),
             apply_default_css=False,
             elem_classes="drop",

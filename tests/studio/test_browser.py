@@ -1,0 +1,189 @@
+"""The main paths, as a user clicks through them."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from PIL import Image, ImageChops
+from playwright.sync_api import expect
+
+import ganloom
+from tests.studio.browsing import CHROMIUM, browser_page, choose, click, studio_command
+from tests.support import EXAMPLE, ROOT, draw_face, draw_pictures
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="needs Debian's chromium")]
+expect.set_options(timeout=120_000)
+
+ODD = "${1}{{a}}<img src=x>"
+
+
+@pytest.fixture
+def page():
+    """No script may fail, and nothing may be asked of another server."""
+    faults, ours = [], ("http://127.0.0.1:", "data:", "blob:")
+    with browser_page() as page:
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda request: request.url.startswith(ours) or faults.append(request.url))
+        yield page
+    assert faults == []
+
+
+def download(page, name):
+    with page.expect_download() as started:
+        click(page, name, "link")
+    return Path(started.value.path()).read_bytes()
+
+
+def add_setting(page, name):
+    choose(page, "settings to change", name)
+    expect(field := page.locator(".field").get_by_label(name)).to_be_visible()
+    field.focus()
+    field.blur()
+    return field
+
+
+def use(page, run, tool):
+    expect(page.locator("[data-form]")).to_be_visible()
+    if not page.get_by_role("combobox", name="run", exact=True).input_value().startswith(run):
+        choose(page, "run", run)
+    page.locator("#tools").get_by_text(tool, exact=True).click()
+    expect(page.locator(f"[data-form$='{tool}'][data-form^='{run}']")).to_be_visible()
+
+
+def make(page, command, button="Make"):
+    click(page, button)
+    expect(newest := page.locator(".result:visible").first).to_contain_text(command)
+    return newest
+
+
+def test_a_dropped_folder_trains_outlives_the_studio_and_stops_and_resumes(page, tmp_path):
+    pictures, run = draw_pictures(tmp_path), tmp_path / "runs" / "pictures"
+    (pictures / f"{ODD}.png").write_text("no picture")
+    try:
+        with studio_command(run.parent) as url:
+            page.goto(url)
+            click(page, "Try the example photo")
+            expect(page.locator(".found")).to_contain_text("1 colour picture")
+            expect(page.get_by_label("method")).to_have_value("singan: new pictures from one photo")
+            page.locator("input[webkitdirectory]").set_input_files(pictures)
+            expect(page.locator("div.warning")).to_contain_text(f"{ODD}.png")
+            expect(page.get_by_label("method")).to_have_value("stylegan2: a generator from a folder")
+
+            page.get_by_text("Other settings").click()
+            add_setting(page, "preset")
+            choose(page, "preset", "tiny")
+            page.get_by_label("minutes").fill("ten")
+            click(page, "Train")
+            field = page.locator(".field", has=page.get_by_label("minutes"))
+            expect(field.get_by_role("alert")).to_contain_text("Option minutes cannot be 'ten'.")
+            expect(page.get_by_label("minutes")).to_have_value("ten")
+            page.get_by_label("minutes").fill("10")
+            click(page, "Train")
+            expect(page.get_by_text("--minutes 10 --preset tiny --out runs/pictures")).to_be_visible()
+            expect(page.locator(".large")).to_contain_text(" left")
+            expect(page.locator(".charts svg").first).to_be_visible()
+            page.goto("about:blank")
+
+        with studio_command(run.parent) as url:
+            page.goto(url)
+            page.locator(".card", has_text="training").click()
+            click(page, "Stop")
+            expect(page.locator(".state.stopped")).to_be_visible()
+            stopped_at = json.loads((run / "status.json").read_text())["step"]
+            click(page, "Resume")
+            click(page, "Stop")
+            expect(page.locator(".state.stopped")).to_be_visible()
+            assert f"from step {stopped_at}." in (run / "log.txt").read_text()
+            page.goto("about:blank")
+    finally:
+        if run.exists():
+            (run / "stop").touch()
+
+
+def test_runs_are_compared_downloaded_and_used(page, tiny_run, photo, tmp_path):
+    runs, pictures = tmp_path / "runs", draw_pictures(tmp_path)
+    shutil.copytree(tiny_run, runs / "photo")
+    shutil.copytree(ROOT / "tests" / "fixtures" / "format-1", runs / "old")
+    ganloom.train(EXAMPLE, pictures, runs / ODD, preset="tiny", steps=2)
+    with studio_command(runs) as url:
+        page.goto(url)
+        page.locator(".card", has_text=ODD).click()
+        expect(page.get_by_text("the studio loads none from a file")).to_be_visible()
+        click(page, "← All runs")
+        page.locator(".card", has_text="photo").click()
+        assert download(page, "Download model") == (tiny_run / "model.safetensors").read_bytes()
+        assert download(page, "Download report") == (tiny_run / "report.html").read_bytes()
+        choose(page, "compare with", ODD)
+        expect(page.get_by_role("row", name="steps 12 2").first).to_be_visible()
+        choose(page, "compare with", "no other run")
+        click(page, "Export PyTorch")
+        assert download(page, "Download model.pt2").startswith(b"PK")
+
+        click(page, "Make things")
+        use(page, "photo", "inpaint")
+        expect(canvas := page.locator("canvas")).to_have_attribute("width", "40")
+        scale = canvas.bounding_box()["width"] / 40
+        canvas.click(position={"x": 10 * scale, "y": 20 * scale})
+        expect(make(page, "singan inpaint").locator("figcaption")).to_have_text(["before", "after"])
+        (mask,), (result,) = runs.glob("uploads/*/mask.png"), runs.glob("made/photo/*-seed-0/inpaint.png")
+        for picture in (Image.open(mask), ImageChops.difference(Image.open(result), Image.open(photo))):
+            left, top, right, bottom = picture.getbbox()
+            assert 7 <= left < right <= 13 and 17 <= top < bottom <= 23
+
+        use(page, "old/stylegan2", "sample")
+        page.get_by_label("count").fill("2")
+        make(page, "--seed 0")
+        make(page, "--count 2 --seed 1", "Next seed").get_by_alt_text("sample-1-0001.png").click()
+        expect(page.locator(".result:visible").first).to_contain_text(
+            "0002-sample-seed-1/sample-1-0001.png --seed 0"
+        )
+
+        use(page, "old/mocogan-hd", "sample")
+        page.get_by_label("count").fill("1")
+        expect(make(page, "sample runs/old/mocogan-hd").locator("video")).to_have_js_property("paused", False)
+        use(page, "old/cmcgan", "to-sound")
+        page.locator("input[multiple]").last.set_input_files(photo)
+        expect(page.get_by_label("inputs")).to_have_value("runs/uploads/0002/photo.png")
+        expect(make(page, "cmcgan to-sound").locator("audio")).to_have_js_property("readyState", 4)
+
+        use(page, "old/simswap", "swap")
+        draw_face(1).save(tmp_path / "face.png")
+        for name in ("source", "target"):
+            page.get_by_label(name).first.fill("face.png")
+        page.get_by_label("aligned").check()
+        click(page, "Make")
+        expect(page.get_by_role("alert")).to_have_text("Confirm the consent above first.")
+        assert not (runs / "made" / "old" / "simswap").exists()
+        page.get_by_label("has agreed").check()
+        make(page, "simswap swap")
+
+        page.set_viewport_size({"width": 380, "height": 800})
+        for tab in ("Make", "Runs", "Train"):
+            click(page, tab, "tab")
+            page.wait_for_function("document.documentElement.scrollWidth <= 380")
+        page.goto("about:blank")
+
+
+def test_a_plug_ins_tool_gets_a_form(page, tmp_path):
+    (info := tmp_path / "mirrored-1.0.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: mirrored\nVersion: 1.0\n")
+    (info / "entry_points.txt").write_text("[ganloom.recipes]\nmirrored = ganloom_mirrored:RECIPE\n")
+    path = os.pathsep.join(map(str, (tmp_path, ROOT / "examples" / "plugin")))
+    with studio_command(tmp_path / "runs", env=os.environ | {"PYTHONPATH": path}) as url:
+        page.goto(url)
+        page.get_by_label("data").fill(str(draw_pictures(tmp_path)))
+        page.keyboard.press("Enter")
+        choose(page, "method", "mirrored")
+        page.get_by_text("Other settings").click()
+        add_setting(page, "steps").fill("2")
+        add_setting(page, "preset")
+        choose(page, "preset", "tiny")
+        click(page, "Train")
+        expect(page.locator(".state.finished")).to_be_visible()
+        click(page, "Make things")
+        use(page, "pictures", "strip")
+        page.get_by_label("length").fill("3")
+        expect(make(page, "mirrored strip").locator("img")).to_have_js_property("naturalWidth", 48)
+        page.goto("about:blank")
