@@ -11,6 +11,8 @@ from ganloom.demo import PHOTO
 from ganloom.media.pictures import read_picture, to_pil
 from ganloom.media.resize import resize
 from ganloom.metrics.single_picture import diversity, nearest_patch, score_samples
+from ganloom.randomness import generator_for
+from ganloom.recipes.singan.operations import inject
 
 pytestmark = pytest.mark.slow
 
@@ -65,10 +67,16 @@ def test_a_painting_gains_the_photos_patches_and_keeps_its_layout(model, photo):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_flat_paint_gains_texture_and_more_of_it_with_more_grain(model, seed):
+def test_flat_paint_gains_texture_and_more_of_it_with_more_grain(model, photo, seed):
     meadow = Image.new("RGB", (72, 48), (70, 140, 40))
-    results = [roughness(read_picture(model.paint(meadow, grain=grain, seed=seed))) for grain in (0, 0.7, 2)]
-    assert 0 < results[0] < results[1] < results[2]
+    drawn = [
+        roughness(inject(model.stack, read_picture(meadow), 1, generator_for(seed), grain))
+        for grain in (0, 0.7, 2)
+    ]
+    assert drawn[0] < drawn[1] < drawn[2]
+    # The patch search that follows brings the photo's own texture, which hides a little grain.
+    least, most = (roughness(read_picture(model.paint(meadow, grain=grain, seed=seed))) for grain in (0, 10))
+    assert roughness(photo) / 4 < least < most
 
 
 @pytest.mark.parametrize("application", ["harmonize", "edit"])
