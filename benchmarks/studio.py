@@ -44,8 +44,8 @@ def use(page, times: dict[str, list[float]], when: str, first_seed: int) -> None
             click(page, "← All runs")
             shown(page, ".card", RUNS)
         click(page, "Make", "tab")
-        page.get_by_label("count").fill("1")
-        page.get_by_label("seed").fill(str(seed))
+        page.get_by_label("count").locator("visible=true").fill("1")
+        page.get_by_label("seed").locator("visible=true").fill(str(seed))
         with timing(times, f"a sample appears, {when}"):
             click(page, "Make")
             shown(page, f"img[alt^='sample-{seed}-']")

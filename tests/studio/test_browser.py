@@ -38,18 +38,23 @@ def download(page, name):
 
 def add_setting(page, name):
     choose(page, "settings to change", name)
-    expect(field := page.locator(".field").get_by_label(name)).to_be_visible()
-    field.focus()
-    field.blur()
-    return field
+    expect(added := page.locator(".field").get_by_label(name)).to_be_visible()
+    added.focus()
+    added.blur()
+    return added
 
 
-def use(page, run, tool):
-    expect(page.locator("[data-form]")).to_be_visible()
+def use(page, run, tool, recipe=None):
+    recipe = recipe or run.removeprefix("old/")
+    expect(page.locator("[data-form]:visible")).to_be_visible()
     if not page.get_by_role("combobox", name="run", exact=True).input_value().startswith(run):
         choose(page, "run", run)
     page.locator("#tools").get_by_text(tool, exact=True).click()
-    expect(page.locator(f"[data-form$='{tool}'][data-form^='{run}']")).to_be_visible()
+    expect(page.locator(f"[data-form$='{tool}'][data-form^='{recipe}']")).to_be_visible()
+
+
+def field(page, label):
+    return page.get_by_label(label).locator("visible=true").first
 
 
 def make(page, command, button="Make"):
@@ -76,8 +81,8 @@ def test_a_dropped_folder_trains_outlives_the_studio_and_stops_and_resumes(page,
             choose(page, "preset", "tiny")
             page.get_by_label("minutes").fill("ten")
             click(page, "Train")
-            field = page.locator(".field", has=page.get_by_label("minutes"))
-            expect(field.get_by_role("alert")).to_contain_text("Option minutes cannot be 'ten'.")
+            beside = page.locator(".field", has=page.get_by_label("minutes"))
+            expect(beside.get_by_role("alert")).to_contain_text("Option minutes cannot be 'ten'.")
             expect(page.get_by_label("minutes")).to_have_value("ten")
             page.get_by_label("minutes").fill("10")
             click(page, "Train")
@@ -115,14 +120,14 @@ def test_runs_are_compared_downloaded_and_used(page, tiny_run, photo, tmp_path):
         page.locator(".card", has_text="photo").click()
         assert download(page, "Download model") == (tiny_run / "model.safetensors").read_bytes()
         assert download(page, "Download report") == (tiny_run / "report.html").read_bytes()
-        choose(page, "compare with", ODD)
+        page.get_by_label("compare with").select_option(label=ODD)
         expect(page.get_by_role("row", name="steps 12 2").first).to_be_visible()
-        choose(page, "compare with", "no other run")
+        page.get_by_label("compare with").select_option("")
         click(page, "Export PyTorch")
         assert download(page, "Download model.pt2").startswith(b"PK")
 
         click(page, "Make things")
-        use(page, "photo", "inpaint")
+        use(page, "photo", "inpaint", "singan")
         expect(canvas := page.locator("canvas")).to_have_attribute("width", "40")
         scale = canvas.bounding_box()["width"] / 40
         canvas.click(position={"x": 10 * scale, "y": 20 * scale})
@@ -133,30 +138,38 @@ def test_runs_are_compared_downloaded_and_used(page, tiny_run, photo, tmp_path):
             assert 7 <= left < right <= 13 and 17 <= top < bottom <= 23
 
         use(page, "old/stylegan2", "sample")
-        page.get_by_label("count").fill("2")
+        field(page, "count").fill("2")
         make(page, "--seed 0")
         make(page, "--count 2 --seed 1", "Next seed").get_by_alt_text("sample-1-0001.png").click()
         expect(page.locator(".result:visible").first).to_contain_text(
             "0002-sample-seed-1/sample-1-0001.png --seed 0"
         )
+        use(page, "old/stylegan2", "mix")
+        make(page, "mix runs/old/stylegan2 --seed 0 --out")  # nothing is carried over
+        use(page, "old/stylegan2", "sample")
+        expect(field(page, "count")).to_have_value("2")
+        field(page, "count").fill("9000")
+        click(page, "Make")
+        click(page, "Cancel")
+        expect(page.get_by_role("alert")).to_have_text("Cancelled.")
 
         use(page, "old/mocogan-hd", "sample")
-        page.get_by_label("count").fill("1")
+        field(page, "count").fill("1")
         expect(make(page, "sample runs/old/mocogan-hd").locator("video")).to_have_js_property("paused", False)
         use(page, "old/cmcgan", "to-sound")
         page.locator("input[multiple]").last.set_input_files(photo)
-        expect(page.get_by_label("inputs")).to_have_value("runs/uploads/0002/photo.png")
+        expect(field(page, "inputs")).to_have_value("runs/uploads/0002/photo.png")
         expect(make(page, "cmcgan to-sound").locator("audio")).to_have_js_property("readyState", 4)
 
         use(page, "old/simswap", "swap")
         draw_face(1).save(tmp_path / "face.png")
         for name in ("source", "target"):
-            page.get_by_label(name).first.fill("face.png")
-        page.get_by_label("aligned").check()
+            field(page, name).fill("face.png")
+        field(page, "aligned").check()
         click(page, "Make")
         expect(page.get_by_role("alert")).to_have_text("Confirm the consent above first.")
         assert not (runs / "made" / "old" / "simswap").exists()
-        page.get_by_label("has agreed").check()
+        field(page, "has agreed").check()
         make(page, "simswap swap")
 
         page.set_viewport_size({"width": 380, "height": 800})
@@ -177,13 +190,18 @@ def test_a_plug_ins_tool_gets_a_form(page, tmp_path):
         page.keyboard.press("Enter")
         choose(page, "method", "mirrored")
         page.get_by_text("Other settings").click()
+        page.get_by_label("minutes").fill("")
+        add_setting(page, "seed").fill("77")
         add_setting(page, "steps").fill("2")
+        page.locator(".token", has_text="seed").locator(".token-remove").click()
+        expect(page.locator(".field").get_by_label("seed")).to_have_count(0)
         add_setting(page, "preset")
         choose(page, "preset", "tiny")
         click(page, "Train")
         expect(page.locator(".state.finished")).to_be_visible()
+        expect(page.locator(".facts code")).to_contain_text("pictures --steps 2 --preset tiny --out")
         click(page, "Make things")
-        use(page, "pictures", "strip")
-        page.get_by_label("length").fill("3")
+        use(page, "pictures", "strip", "mirrored")
+        field(page, "length").fill("3")
         expect(make(page, "mirrored strip").locator("img")).to_have_js_property("naturalWidth", 48)
         page.goto("about:blank")

@@ -85,7 +85,11 @@ def test_names_stay_text(workspace):
     name = os.fsdecode(b'<img src=x>"\xe9')
     (workspace.folder / "tiny").rename(workspace.folder / name)
     (run,) = workspace.runs().values()
-    for page in (views.render("run_list", [run]), views.run_page(run), views.comparison([run, run], name)):
+    for page in (
+        views.render("run_list", [run]),
+        views.run_page(run),
+        views.comparison([run, run], [run], name),
+    ):
         assert b"&lt;img src=x&gt;&#34;?" in page.encode() and "<img src=x" not in page
 
 

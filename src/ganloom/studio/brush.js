@@ -1,4 +1,4 @@
-// Paints a mask over a picture. Gradio runs this with `element` and `props` in scope.
+// Paints a mask over a picture. Gradio runs this with `element`, `props` and `trigger` in scope.
 // The value is {picture, size, mask}, where the pictures are data URLs, and only painted pixels are opaque.
 const part = (selector) => element.querySelector(selector);
 let last = null;
@@ -21,6 +21,7 @@ function clear() {
   props.value = { ...props.value, mask: null };
 }
 
+setTimeout(() => trigger("expand"));  // asks for the first picture, so that the form need not wait for it
 element.addEventListener("load", clear, true);
 element.addEventListener("click", ({ target }) => target.matches("button") && clear());
 element.addEventListener("pointerdown", (event) => {

@@ -18,7 +18,7 @@ from ganloom.tools.declaring import SHARED, Flag, RecipeInfo, Request, Tool, Too
 from ganloom.tools.flags import choices_of, dashed, flag_of, kinds_of, spelling
 
 WIDEST_SLIDER = 16
-MOST_UNFOLDED = 4  # of the entries that may be left alone
+MOST_UNFOLDED = 3  # of the entries that may be left alone
 ROUTINE = ("grid", "format", "strict", "device", "backbone")  # always folded
 
 

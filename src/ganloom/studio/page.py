@@ -33,7 +33,9 @@ def build(workspace: Workspace) -> gr.Blocks:
 
         def arrive() -> Updates:
             workspace.workers.warm_up()
-            return navigation.to_tab("runs" if workspace.runs() else "train")
+            return navigation.to_tab(
+                "make" if workspace.under_way else "runs" if workspace.runs() else "train"
+            )
 
         page.load(arrive, None, {navigation.tabs}, **QUIETLY)
     return page.queue(default_concurrency_limit=None)

@@ -95,7 +95,7 @@ def make(
     except InputError:
         folder.rmdir()
         raise
-    work = workspace.under_way[folder] = Work(folder, tool, job)
+    work = workspace.under_way[folder] = Work(folder, tool, command_line(words), job)
     job.answer.add_done_callback(lambda _: workspace.under_way.pop(folder))
     return work
 

@@ -25,17 +25,16 @@ from ganloom.tools.declaring import Flag, RecipeInfo
 
 DATA = Entry("data", "file", None, f"Uploads may have up to {UPLOAD_LIMIT}.", flag=Flag("DATA"))
 USUAL_MINUTES = "5"
+INVITATION = render("empty", "Drop a photo, a folder or a zip", "Pictures, clips or sounds.")
 
 
 class TrainTab:
     def __init__(self, workspace: Workspace, navigation: Navigation) -> None:
         self.workspace, self.navigation = workspace, navigation
-        self.surveyed, self.is_chosen = gr.State(""), gr.State(False)  # the latter: by the user, the method
+        self.surveyed, self.suggested = gr.State(""), gr.State(None)  # the data, and the method for it
         with gr.Row(elem_classes="columns"):
             with gr.Column(scale=3, elem_classes="drop-zone"):
-                self.glimpse = view(
-                    value=render("empty", "Drop a photo, a folder or a zip", "Pictures, clips or sounds.")
-                )
+                self.glimpse = view(value=INVITATION)
                 self.data = Field(
                     DATA, workspace, placeholder="Or type a path, and press Enter", elem_id="path"
                 )
@@ -45,13 +44,19 @@ class TrainTab:
 
         survey: dict[str, Any] = {
             "fn": self._survey,
-            "inputs": [self.data.input, self.surveyed, self.is_chosen],
-            "outputs": {self.glimpse, self.data.problem, self.panel, self.method, self.surveyed},
+            "inputs": [self.data.input, self.surveyed, self.suggested],
+            "outputs": {
+                self.glimpse,
+                self.data.problem,
+                self.panel,
+                self.method,
+                self.surveyed,
+                self.suggested,
+            },
         }
         gr.on([self.data.input.submit, self.data.input.blur], **survey, **QUIETLY)
         self.data.uploaded.then(**survey, **QUIETLY)
         example.click(self._example, None, self.data.input, **QUIETLY).then(**survey, **QUIETLY)
-        self.method.input(lambda: True, None, self.is_chosen, **QUIETLY)
         self.method.change(
             self._offer, [self.method, self.picker], [self.picker, self.consent.input], **QUIETLY
         )
@@ -76,12 +81,15 @@ class TrainTab:
         with gr.Accordion("Other settings", open=False) as fold:
             self.picker = gr.Dropdown([], multiselect=True, label="settings to change", interactive=True)
 
-            @gr.render([self.method, self.picker], show_progress="hidden")
-            def picked(method: str | None, names: list[str] | None) -> None:
-                entries = settings_of(installed()[method].settings) if method else {}
-                fields = [
-                    Field(entries[name], self.workspace, key=name) for name in names or () if name in entries
-                ]
+            @gr.render([self.method, self.picker, gr.State([])], show_progress="hidden")
+            def picked(method: str | None, names: list[str] | None, placed: list[str]) -> None:
+                entries, fields = settings_of(installed()[method].settings) if method else {}, []
+                # Gradio keeps what was typed by its place, so a setting that is taken away leaves a gap.
+                placed += [name for name in names or () if name not in placed]
+                for name in placed:
+                    with gr.Column():
+                        if name in entries and name in (names or ()):
+                            fields.append(Field(entries[name], self.workspace, key=name))
                 self._wire(Form([self.data, minutes, size], self.problem, fold, fields))
 
         self.consent = Consent(None)
@@ -91,24 +99,29 @@ class TrainTab:
         (copy := self.workspace.uploads / PHOTO.name).parent.mkdir(exist_ok=True)
         return self.workspace.typed(copy if copy.exists() else shutil.copyfile(PHOTO, copy))
 
-    def _survey(self, typed: str, surveyed: str, is_chosen: bool) -> Iterator[Updates]:
-        if not (paths := DATA.values(typed)) or typed == surveyed:
+    def _survey(self, typed: str, surveyed: str, suggested: str | None) -> Iterator[Updates]:
+        if typed == surveyed:
             yield {self.data.problem: gr.skip()}
+            return
+        nothing = {self.glimpse: INVITATION, self.panel: gr.update(visible=False), self.surveyed: ""}
+        if not (paths := DATA.values(typed)):
+            yield nothing
             return
         yield {self.data.problem: render("bar", None)}
         try:
             found = self.workspace.workers.ask(survey=paths[0])
         except InputError as error:
-            yield {self.data.problem: render("problem", str(error)), self.surveyed: ""}
+            yield nothing | {self.data.problem: render("problem", str(error))}
             return
         is_example = self.workspace.home / paths[0] == self.workspace.uploads / PHOTO.name
         media = Counter[str](found["media"])
         suited = next((name for name, info in installed().items() if info.suits and info.suits(media)), None)
         yield {
-            self.glimpse: render("glimpse", found["pictures"], CREDIT * is_example),
+            self.glimpse: render("glimpse", found["pictures"], media, CREDIT * is_example),
             self.data.problem: "",
             self.panel: gr.update(visible=True),
-            self.method: gr.skip() if is_chosen else suited,
+            self.method: gr.skip() if suited == suggested else suited,  # a choice holds for data of its kind
+            self.suggested: suited,
             self.surveyed: typed,
         }
 
@@ -142,11 +155,6 @@ class TrainTab:
             try:
                 info = _info(values[self.method])
                 Consent.require(info.consent, values[self.consent.input])
-                if (
-                    any(entered.get(name) for name in ("steps", "epochs"))
-                    and entered["minutes"] == USUAL_MINUTES
-                ):
-                    del entered["minutes"]
                 words = ["train", info.name, *words_of(form.entries, entered)]
                 folder = self.workspace.new_run(Path(*DATA.values(entered["data"])))
                 words += ["--out", self.workspace.typed(folder)]
@@ -158,11 +166,13 @@ class TrainTab:
                 finally:
                     with suppress(OSError):
                         folder.rmdir()  # if it never began
-            except InputError as error:
+            except (InputError, OSError) as error:
                 yield form.showing(str(error), entered)
                 return
-            notice = render("notice", "Training goes on if you close this page.", command_line(words))
-            yield form.cleared() | self.navigation.to_run(self.workspace.key_of(folder), notice)
+            self.workspace.notices[key := self.workspace.key_of(folder)] = render(
+                "command", command_line(words)
+            )
+            yield form.cleared() | self.navigation.to_runs(key)
 
         inputs = {self.method, self.consent.input, *form.inputs}
         self.button.click(train, inputs, form.outputs | self.navigation.outputs, **QUIETLY)

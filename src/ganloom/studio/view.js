@@ -1,9 +1,11 @@
 // Gradio runs this with `element`, `trigger` and `watch` in scope.
 element.addEventListener("click", ({ target }) => {
-  const action = target.closest("[data-action]"), copy = target.closest("[data-copy]");
-  if (action) trigger("click", { action: action.dataset.action, subject: action.dataset.subject ?? "" });
-  if (copy) navigator.clipboard?.writeText(copy.dataset.copy);
+  const { action, subject = "", sample, copy } = target.closest("button")?.dataset ?? {};
+  if (action) trigger("click", { action, subject });
+  if (sample) trigger("select", { sample });
+  if (copy) navigator.clipboard?.writeText(copy);
 });
+element.addEventListener("change", ({ target }) => trigger("click", { action: target.dataset.choice, subject: target.value }));
 // On a narrow screen, or below a long form, a new result would be out of sight.
 const newest = () => element.querySelector("[data-result]");
 let last;

@@ -1,11 +1,12 @@
 """The parts of the page that only show things. Their templates escape all text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from ganloom.report.charts import HEIGHT, WIDTH, Chart, make_charts, overlaid_charts
 from ganloom.report.tables import table_of
@@ -21,13 +22,16 @@ def render(view: str, *arguments: Any, **options: Any) -> str:
     return str(getattr(_macros(), view)(*arguments, **options)).encode(errors="replace").decode()
 
 
-def run_page(run: RunView) -> str:
-    return render("run_page", run, _main(make_charts(run.rows)))
+def run_page(run: RunView, everyone: Iterable[RunView] = (), notice: str = "") -> str:
+    """`notice` is what `render` gave."""
+    return render("run_page", run, everyone, Markup(notice), _main(make_charts(run.rows)))
 
 
-def comparison(runs: Sequence[RunView], command: str) -> str:
+def comparison(runs: Sequence[RunView], everyone: Iterable[RunView], command: str) -> str:
     charts = _main(overlaid_charts([run.rows for run in runs]))
-    return render("comparison", runs, table_of([run.summary() for run in runs])[1:], charts, command)
+    return render(
+        "comparison", runs, everyone, table_of([run.summary() for run in runs])[1:], charts, command
+    )
 
 
 def _main(charts: list[Chart]) -> list[Chart]:

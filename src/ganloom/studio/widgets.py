@@ -1,7 +1,7 @@
 """Gradio components for a form's entries."""
 
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -44,11 +44,9 @@ def script(name: str) -> str:
     return Path(__file__).with_name(f"{name}.js").read_text("utf-8")
 
 
-def view(*classes: str, **options: Any) -> Any:
+def view(**options: Any) -> Any:
     """For what `render` gives. It takes no room while it is empty."""
-    return gr.HTML(
-        js_on_load=script("view"), apply_default_css=False, elem_classes=["view", *classes], **options
-    )
+    return gr.HTML(js_on_load=script("view"), apply_default_css=False, elem_classes="view", **options)
 
 
 class Field:
@@ -77,11 +75,9 @@ class Field:
 
     def _keep(self, typed: str, event: gr.EventData) -> tuple[Any, str]:
         # The page says where Gradio has put them, and it could name any file.
-        cache, files = (
-            Path(get_upload_folder()).resolve(),
-            {n: Path(file).resolve() for n, file in event.files},
-        )
-        files = {name: file for name, file in files.items() if file.is_relative_to(cache)}
+        named = {name: Path(file).resolve() for name, file in event.files}
+        received = Path(get_upload_folder()).resolve()
+        files = {name: file for name, file in named.items() if file.is_relative_to(received)}
         try:
             path = self.workspace.typed(self.workspace.keep_upload(files))
         except (InputError, OSError) as error:
@@ -109,26 +105,24 @@ def _input(entry: Entry, options: dict[str, Any]) -> Any:
 
 
 class Brush:
-    """Paints a mask on the picture that `subject` names."""
+    """Paints a mask on the picture that `choose` names, given what is in `subject` and in `key`."""
 
-    def __init__(self, subject: Field, start: str | None) -> None:
-        self.workspace, self.painted_on = subject.workspace, gr.State(start or "")
+    def __init__(self, subject: Field, key: gr.State, choose: Callable[[str, str], str | None]) -> None:
+        self.workspace, self.choose, painted_on = subject.workspace, choose, gr.State(None)
         self.input: Any = gr.HTML(
-            self._blank(start or ""),
+            {"picture": None},
             html_template=BRUSH,
             js_on_load=script("brush"),
             apply_default_css=False,
             elem_classes="brush",
         )
-        ends: dict[str, Any] = {
-            "inputs": [subject.input, self.painted_on],
-            "outputs": [self.input, self.painted_on],
-        }
-        gr.on([subject.input.submit, subject.input.blur], self._follow, **ends, **QUIETLY)
-        subject.uploaded.then(self._follow, **ends, **QUIETLY)
+        follow = self._follow, [subject.input, key, painted_on], [self.input, painted_on]
+        gr.on([self.input.expand, key.change, subject.input.submit, subject.input.blur], *follow, **QUIETLY)
+        subject.uploaded.then(*follow, **QUIETLY)
 
-    def _follow(self, typed: str, before: str) -> Any:
-        return gr.skip() if typed == before else (self._blank(typed), typed)
+    def _follow(self, typed: str, key: str, before: str | None) -> Any:
+        picture = self.choose(typed, key)
+        return gr.skip() if picture == before else (self._blank(picture), picture)
 
     def _blank(self, typed: str | None) -> dict[str, Any]:
         with suppress(InputError):  # the tool will say what is wrong with it

@@ -42,7 +42,7 @@ def survey(path: Path) -> dict[str, Any]:
 
     A single picture comes large, and with its own "size".
     """
-    source = Source(path, may_be_one_file=True)
+    source = Source(path, may_be_one_file=path.suffix.lower() != ".zip")
     names = source.names[:: -(-len(source.names) // MOST_SURVEYED) or 1]
     pictures = [name for name in names if source.medium(name) == "picture"]
     found: dict[str, Any] = {"media": Counter(filter(None, map(source.medium, names))), "pictures": []}

@@ -47,7 +47,12 @@ class Work:
 
     folder: Path
     tool: str
+    command: str
     job: Job
+
+    def wait(self) -> None:
+        if error := self.job.answer.result()["error"]:
+            raise InputError(error)
 
 
 class Workspace:
@@ -58,6 +63,7 @@ class Workspace:
         self.folder, self.home = folder.resolve(), Path.cwd().resolve()  # commands run in `home`
         self.uploads, self.made = self.folder / "uploads", self.folder / "made"
         self.workers, self.under_way = Workers(self.home), dict[Path, Work]()
+        self.notices: dict[str, str] = {}  # by a run's key, what its page says of the last action, as HTML
         self._views: dict[str, RunView] = {}
 
     def runs(self) -> dict[str, RunView]:
