@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from collections import defaultdict
 from pathlib import Path
 
 from ganloom.demo import PHOTO
@@ -18,41 +18,39 @@ from tests.studio.browsing import browser_page, click, studio_command
 RUNS, REPEATS = 200, 5
 
 
-@contextmanager
-def timing(times: dict[str, list[float]], name: str):
-    started = time.monotonic()
-    yield
-    times.setdefault(name, []).append(time.monotonic() - started)
+# In the page, since Playwright itself takes long to find a button among 200.
+WAIT = """async ([selector, count, clicked]) => {
+    const visible = (selector) => [...document.querySelectorAll(selector)].filter((e) => e.offsetParent);
+    const started = performance.now();
+    if (clicked) visible(clicked)[0].click();
+    while (visible(selector).filter((e) => e.naturalWidth !== 0).length < count)
+        await new Promise(requestAnimationFrame);
+    await new Promise(requestAnimationFrame);
+    return (performance.now() - started) / 1000;
+}"""
 
 
-def shown(page, selector: str, count: int = 1) -> None:
-    """Looks at each frame, where Playwright's own waiting backs off."""
-    page.wait_for_function(
-        "([selector, count]) => [...document.querySelectorAll(selector)]"
-        ".filter((e) => e.offsetParent && e.naturalWidth !== 0).length >= count",
-        arg=[selector, count],
-    )
+def shown(page, selector: str, count: int = 1, clicked: str = "") -> float:
+    """Seconds until so many are drawn."""
+    return page.evaluate(WAIT, [selector, count, clicked])
 
 
 def use(page, times: dict[str, list[float]], when: str, first_seed: int) -> None:
     for seed in range(first_seed, first_seed + REPEATS):
         click(page, "Runs", "tab")
-        with timing(times, f"a run opens, {when}"):
-            page.locator(".card", has_text="run-0").first.click()
-            shown(page, ".charts svg, .facts")
-        with timing(times, f"the list of {RUNS} opens, {when}"):
-            click(page, "← All runs")
-            shown(page, ".card", RUNS)
+        time.sleep(1)
+        times[f"a run opens, {when}"].append(shown(page, ".facts", clicked=".card"))
+        times[f"the list of {RUNS} opens, {when}"].append(shown(page, ".card", RUNS, "[data-action=list]"))
         click(page, "Make", "tab")
-        page.get_by_label("count").locator("visible=true").fill("1")
-        page.get_by_label("seed").locator("visible=true").fill(str(seed))
-        with timing(times, f"a sample appears, {when}"):
-            click(page, "Make")
-            shown(page, f"img[alt^='sample-{seed}-']")
+        page.get_by_label("count").fill("1")
+        page.get_by_label("seed").fill(str(seed))
+        time.sleep(1)
+        sample = f"img[alt^='sample-{seed}-']"
+        times[f"a sample appears, {when}"].append(shown(page, sample, clicked=".buttons .primary"))
 
 
 def main(run: Path) -> None:
-    times: dict[str, list[float]] = {}
+    times: dict[str, list[float]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as scratch, browser_page() as page:
         folder = Path(scratch) / "runs"
         for _ in range(REPEATS):
@@ -60,7 +58,7 @@ def main(run: Path) -> None:
             with studio_command(folder) as url:
                 page.goto(url)
                 shown(page, "#path input, #path textarea")
-                times.setdefault("usable after the command", []).append(time.monotonic() - started)
+                times["usable after the command"].append(time.monotonic() - started)
                 page.goto("about:blank")
         for number in range(RUNS):
             shutil.copytree(

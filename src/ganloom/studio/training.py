@@ -11,7 +11,7 @@ from threading import Thread
 
 from ganloom.errors import InputError, split_error
 from ganloom.storage.layout import RunFiles
-from ganloom.studio.workers import PYTHON
+from ganloom.studio.workers import DETACHED, PYTHON
 
 
 def start_training(words: Sequence[str], run: RunFiles, home: Path) -> None:
@@ -24,8 +24,7 @@ def start_training(words: Sequence[str], run: RunFiles, home: Path) -> None:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,  # the run's log has it all
             stderr=output,
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),  # on Windows, a console of its own
+            **DETACHED,
         )
         while process.poll() is None and _last_report(run) < began:
             time.sleep(0.1)

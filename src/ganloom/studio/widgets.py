@@ -24,8 +24,9 @@ from ganloom.studio.workspace import (
 )
 
 Updates = dict[Any, Any]
-# For every event. The page shows its own progress, and offers no API.
-QUIETLY: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
+# For every event. The page offers no API, and shows its own progress. Even hidden, Gradio's would be kept
+# up to date on every output of every past event, which takes the browser a second each time.
+QUIETLY: dict[str, Any] = {"show_progress": "hidden", "show_progress_on": [], "api_visibility": "private"}
 
 ONE_FILE = ("FILE", "PICTURE", "SAMPLE")  # the metavars of what cannot be a folder
 DROP_ONE = '<button class="button">Choose a file</button><input type="file" hidden><output></output>'

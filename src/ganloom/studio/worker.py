@@ -4,7 +4,6 @@ import base64
 import io
 import json
 import os
-import signal
 import sys
 import traceback
 from collections import Counter
@@ -58,7 +57,6 @@ def survey(path: Path) -> dict[str, Any]:
 
 
 def main() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which then ends this
     # Whatever libraries and child processes print must not get among the answers.
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)

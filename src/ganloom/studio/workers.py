@@ -14,6 +14,11 @@ from ganloom.errors import InputError
 
 # Without -P, a Python file in the user's folder could be imported in the place of a library.
 PYTHON = (sys.executable, "-P")
+# Out of reach of the terminal's Ctrl-C, and of its closing.
+DETACHED: dict[str, Any] = {
+    "start_new_session": True,
+    "creationflags": getattr(subprocess, "CREATE_NO_WINDOW", 0),
+}
 MOST_WORKERS = 4
 
 Answer = dict[str, Any]
@@ -69,7 +74,9 @@ class Workers:
 
     def _spawn(self) -> subprocess.Popen[bytes]:
         command = [*PYTHON, "-m", "ganloom.studio.worker"]
-        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=self.home)
+        return subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=self.home, **DETACHED
+        )
 
     def _follow(self, job: Job, request: dict[str, Any], then: Callable[[Answer], None]) -> None:
         answer = _converse(job, request)
