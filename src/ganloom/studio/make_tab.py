@@ -31,7 +31,7 @@ class Slot:
     If the forms took turns in one place, Gradio would carry what was typed over to other fields.
     """
 
-    column: gr.Column
+    element: str
     is_built: gr.State
     key: gr.State
 
@@ -47,13 +47,14 @@ class MakeTab:
                 self.key.render()
                 self.tool = gr.Radio([], label="tool", show_label=False, interactive=True, elem_id="tools")
                 self.slots = self._slots()
+                self.style = gr.HTML(elem_classes="slot")  # shows one of them
             with gr.Column(scale=4):
                 self.problem.render()
                 self.results.render()
 
         tab.select(self._list, [navigation.making, self.key], [navigation.making, self.key], **QUIETLY)
-        places = {part for slot in self.slots.values() for part in vars(slot).values()}
-        choice = self._choose, [self.key, self.tool], {self.tool, *places}
+        places = {part for slot in self.slots.values() for part in (slot.is_built, slot.key)}
+        choice = self._choose, [self.key, self.tool], {self.tool, self.style, *places}
         gr.on([self.key.change, self.tool.input], *choice, trigger_mode="always_last", **QUIETLY)
         gr.on([tab.select, self.key.change, self.timer.tick], **self.redraw, **QUIETLY)
         self.results.click(self._cancel, self.key, None, **QUIETLY)
@@ -64,8 +65,8 @@ class MakeTab:
         slots = {}
         for name, box in (installed() | toolboxes()).items():
             for command in tools_of(box):
-                with gr.Column(visible="hidden", elem_classes="controls") as column:
-                    slot = slots[name, command] = Slot(column, gr.State(False), gr.State(""))
+                slot = slots[name, command] = Slot(f"slot-{len(slots)}", gr.State(False), gr.State(""))
+                with gr.Column(elem_id=slot.element, elem_classes="slot"):
                     gr.render(triggers=[slot.is_built.change], show_progress="hidden")(
                         partial(self._build, box, command, slot)
                     )
@@ -90,14 +91,13 @@ class MakeTab:
         return "", gr.update(choices=[(label, key) for key, label in choices.items()], value=key)
 
     def _choose(self, key: str | None, command: str | None) -> Updates:
-        updates: Updates = {slot.column: gr.update(visible="hidden") for slot in self.slots.values()}
         if not (bench := self._bench(key)):
-            return updates | {self.tool: gr.update(choices=[], value=None)}
+            return {self.style: "", self.tool: gr.update(choices=[], value=None)}
         tools = tools_of(bench.box)
         command = command if command and command in tools else next(iter(tools))
         slot, choices = self.slots[bench.box.name, command], [(name.split()[-1], name) for name in tools]
-        shown = {slot.column: gr.update(visible=True), slot.is_built: True, slot.key: key}
-        return updates | shown | {self.tool: gr.update(choices=choices, value=command)}
+        shown = {self.style: render("unhidden", slot.element), slot.is_built: True, slot.key: key}
+        return shown | {self.tool: gr.update(choices=choices, value=command)}
 
     def _draw(self, key: str | None) -> str:
         if not key:

@@ -25,7 +25,7 @@ class ToolForm:
         tool = tools_of(box)[command]
         entries = entries_of(tool.request)
         hidden, self.roles = folded(entries), {entry.flag.role: entry for entry in entries}
-        view(value=render("summary", f"{box.name} {command}", summary_of(command, tool)))
+        view(value=render("summary", f"{box.name}: {command}", summary_of(command, tool)))
         self.brush: Brush | None = None
         fields = [self._field(entry) for entry in entries if entry not in hidden]
         with gr.Accordion("More", open=False, visible=bool(hidden)) as fold:

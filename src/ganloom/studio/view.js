@@ -11,7 +11,8 @@ const newest = () => element.querySelector("[data-result]");
 let last;
 watch("value", () => {
   const name = newest()?.dataset.result, isSameShelf = name && last?.split("|")[0] === name.split("|")[0];
-  if (isSameShelf && name !== last) newest().scrollIntoView({ behavior: "smooth", block: "nearest" });
+  const top = newest()?.getBoundingClientRect().top;
+  if (isSameShelf && name !== last && (top < 0 || top > innerHeight / 2)) newest().scrollIntoView({ behavior: "smooth" });
   last = name;
 });
 // A video that is added to the page later ignores its muted attribute.
