@@ -1,12 +1,11 @@
 """`demo`: SinGAN on the bundled photo."""
 
-import shlex
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
 
 from ganloom.config.settings import LENGTH_OPTIONS
-from ganloom.files import numbered
+from ganloom.files import numbered, quoted
 from ganloom.progress import ProgressSink
 from ganloom.tools.declaring import Flag, Request, Result, Tool
 from ganloom.tools.fields import Device
@@ -52,7 +51,7 @@ def demo(model: Any, request: Demo, progress: ProgressSink) -> Result:
     for name, picture in zip(names, model.stream(FULL_SIZE_SAMPLES, full_size=True), strict=True):
         save(picture, results / f"{name}.png")
     save(next(model.stream(full_size=True, **BANNER)), results / "panorama.png")
-    run = shlex.quote(str(out))
+    run = quoted(out)
     return Result(
         summary=f"\nNew pictures: {results} (start with panorama.png)"
         f"\nReport:       {out / 'report.html'}"

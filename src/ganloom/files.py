@@ -1,7 +1,11 @@
 """Reading text files, and writing files so that nothing is left half-written or overwritten by accident."""
 
+import codecs
 import hashlib
+import io
 import os
+import shlex
+import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -47,6 +51,11 @@ def numbered(stem: str | Path, index: int) -> str:
     return f"{stem}-{index:04d}"
 
 
+def quoted(path: Path) -> str:
+    """For a command that the user will paste. Windows's command prompt does not know single quotes."""
+    return subprocess.list2cmdline([path]) if os.name == "nt" else shlex.quote(str(path))
+
+
 def read_text(path: Path) -> str:
     """UTF-8, or UTF-16 as Windows tools save it. Every kind of line end becomes a line feed."""
     try:
@@ -57,6 +66,20 @@ def read_text(path: Path) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not valid UTF-8 text: {error}. Save it as UTF-8.") from None
+
+
+def tolerate_any_text(stream: object) -> None:
+    """Print a stand-in for what its encoding lacks. On Windows, a pipe or a file gets a narrow code page."""
+    if isinstance(stream, io.TextIOWrapper) and stream.errors in ("strict", "surrogateescape"):
+        codecs.register_error("ganloom", _stand_in)
+        if (stream.encoding, stream.errors) != ("utf-8", "surrogateescape"):  # which can write any name
+            stream.reconfigure(errors="ganloom")
+
+
+def _stand_in(error: UnicodeError) -> tuple[bytes, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    text = error.object[error.start : error.end].replace("−", "-").replace("×", "x").replace("…", "...")
+    return text.encode("ascii", "backslashreplace"), error.end
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """How far long work has come: measuring that, and showing it."""
 
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -13,6 +14,8 @@ from typing import Any, TypeVar
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from ganloom.files import tolerate_any_text
+
 SECONDS_BETWEEN_LINES = 10
 QUIET_SECONDS = 3
 
@@ -25,6 +28,7 @@ def in_notebook() -> bool:
 
 def plain_console(stderr: bool = False) -> Console:
     """Without markup, since file names are the user's text."""
+    tolerate_any_text(sys.stderr if stderr else sys.stdout)
     stream: dict[str, Any] = {"stderr": stderr, "force_terminal": False if in_notebook() else None}
     return Console(markup=False, emoji=False, highlight=False, soft_wrap=True, force_jupyter=False, **stream)
 

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ganloom.augment.draws import Draws
+from ganloom.backend.kernels import grid_sample, routed
 from ganloom.nets.linear_maps import apply_linear
 
 # The low-pass filter of the sym6 wavelet. It is orthogonal, so doubling and halving again is exact.
@@ -106,12 +107,16 @@ def _warp(pictures: Tensor, matrix: Tensor, offset: Tensor) -> Tensor:
     bilinear, reflection = 0, 2
 
     def sample(values: Tensor) -> Tensor:
-        return F.grid_sample(values, grid, padding_mode="reflection", align_corners=False)
+        return grid_sample(values, grid, "reflection")
 
-    def scatter(values: Tensor) -> Tensor:  # the input has the output's shape, and only that shape is used
+    def adjoint(values: Tensor, grid: Tensor) -> Tensor:
+        # The input has the output's shape, and only that shape is used.
         return torch.ops.aten.grid_sampler_2d_backward(
             values, values, grid, bilinear, reflection, False, [True, False]
         )[0]
+
+    def scatter(values: Tensor) -> Tensor:
+        return routed("grid_sampler_2d_backward", adjoint, values, grid)
 
     inner = slice(MARGIN, -MARGIN)
     return rows.T[inner] @ apply_linear(large, sample, scatter) @ columns[:, inner] / 4

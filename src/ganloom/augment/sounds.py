@@ -3,10 +3,10 @@
 import math
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ganloom.augment.draws import Draws
+from ganloom.backend.kernels import grid_sample
 
 RIPPLES = 4  # cosines over the bands, of which a random tone control is made
 
@@ -22,7 +22,7 @@ def warped(sounds: Tensor, draws: Draws, pitch: float, speed: float) -> Tensor:
     )
     sources = steps * (1 + speed) ** tempo, bands[:, None] + 2 * pitch * rise
     grid = torch.stack(torch.broadcast_tensors(*sources), dim=3)
-    return F.grid_sample(sounds, grid, padding_mode="border", align_corners=False)
+    return grid_sample(sounds, grid, "border")
 
 
 def coloured(sounds: Tensor, draws: Draws, decibels: float, range_db: float) -> Tensor:

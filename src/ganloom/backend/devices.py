@@ -1,13 +1,20 @@
 """Choosing the device, and setting it up for speed."""
 
 import ctypes
+import os
 import platform
+import shutil
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 
+from ganloom.backend.precision import matmul_precision
 from ganloom.errors import InputError
+
+CPU = torch.device("cpu")
+INSTALLING_TORCH = "https://pytorch.org/get-started/locally/"
 
 
 def choose_device(name: str, local_rank: int = 0) -> torch.device:
@@ -16,7 +23,7 @@ def choose_device(name: str, local_rank: int = 0) -> torch.device:
         name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     kind, _, index = name.partition(":")
     if name == "cpu":
-        return torch.device(name)
+        return CPU
     if name in ("mps", "mps:0"):
         if not torch.backends.mps.is_available():
             raise InputError("Device mps is not available on this machine. Use --device cpu.")
@@ -27,9 +34,36 @@ def choose_device(name: str, local_rank: int = 0) -> torch.device:
     if number >= torch.cuda.device_count():
         raise InputError(
             f"Device cuda:{number} is needed, but PyTorch sees {torch.cuda.device_count()} GPUs. "
-            "Use --device cpu, another GPU, or fewer --processes."
+            + (unusable_gpu() or "Use --device cpu, another GPU, or fewer --processes.")
         )
     return torch.device("cuda", number)
+
+
+def unusable_gpu() -> str | None:
+    """Advice, if the driver lists an NVIDIA card and PyTorch cannot use it."""
+    if torch.cuda.is_available() or "CUDA_VISIBLE_DEVICES" in os.environ or not (card := _nvidia_card()):
+        return None
+    if torch.version.cuda is None:
+        return (
+            f"This machine has a GPU, {card}, but PyTorch {torch.__version__} was built without CUDA, "
+            "as pip's default is on Windows. To use the GPU, uninstall torch and torchvision, "
+            f"and install them as {INSTALLING_TORCH} says."
+        )
+    return (
+        f"This machine has a GPU, {card}, but PyTorch's CUDA {torch.version.cuda} cannot use it. "
+        f"Update NVIDIA's driver, or install a build for the CUDA that nvidia-smi shows: {INSTALLING_TORCH}"
+    )
+
+
+def _nvidia_card() -> str | None:
+    if not (program := shutil.which("nvidia-smi")):
+        return None
+    command = [program, "--query-gpu=name", "--format=csv,noheader"]
+    try:
+        names = subprocess.run(command, capture_output=True, timeout=10, check=True).stdout
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return names.decode(errors="replace").partition("\n")[0].strip()
 
 
 def choose_precision(name: str, device: torch.device) -> str:
@@ -56,16 +90,6 @@ def fastest_kernels(device: torch.device) -> Iterator[None]:
             yield
     finally:
         torch.backends.cudnn.benchmark = before
-
-
-@contextmanager
-def matmul_precision(precision: str) -> Iterator[None]:
-    before = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision(precision)
-    try:
-        yield
-    finally:
-        torch.set_float32_matmul_precision(before)
 
 
 def prepare_for_training(device: torch.device) -> None:

@@ -1,6 +1,7 @@
 """The `ganloom` command. Nothing imports torch until a command runs, so `--help` is instant."""
 
 import errno
+import os
 import signal
 import sys
 import warnings
@@ -11,12 +12,14 @@ from ganloom.cli import models, studio, tools, training
 from ganloom.cli.parsing import Parser
 from ganloom.demo import DEMO
 from ganloom.errors import ERROR_PREFIX, InputError, Interrupted, RunFailed, is_out_of_memory
+from ganloom.files import tolerate_any_text
 from ganloom.tools.flags import dashed
 from ganloom.version import VERSION
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status: 2 for bad input, 1 for a failed run, 128 plus the number of a signal."""
+    _adapt_to_system()
     words = [dashed(word) for word in (sys.argv[1:] if arguments is None else arguments)]
     try:
         with warnings.catch_warnings():
@@ -55,6 +58,13 @@ def build_parser(words: Sequence[str]) -> Parser:
     models.add_commands(commands)
     tools.add_toolboxes(commands)
     return parser
+
+
+def _adapt_to_system() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        tolerate_any_text(stream)
+    if sys.platform == "darwin":  # read when torch is imported; for operators of other people's networks
+        os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")
 
 
 def _fail(message: str, status: int) -> int:

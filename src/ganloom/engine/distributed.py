@@ -21,6 +21,8 @@ from torch import Tensor
 from ganloom.backend.threads import num_threads
 from ganloom.errors import RunFailed
 
+HAS_LIBUV = sys.platform != "win32"  # PyTorch is built without it there
+
 
 class LostContact(RunFailed):
     """Another process has ended, and the cause lies there."""
@@ -154,12 +156,8 @@ def _unused_part(store: dist.Store, world: World) -> dist.Store:
 def spawned_workers(count: int, module: str) -> Iterator[World]:
     """Make this process rank 0 of `count`; the others run `python -m module` and call `join_rank_zero`."""
     threads = max(1, torch.get_num_threads() // count)
-    listener = socket.create_server(("127.0.0.1", 0))  # the store would otherwise listen on every interface
-    port = listener.getsockname()[1]
-    store = dist.TCPStore(
-        "127.0.0.1", port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach()
-    )
-    arguments = [(port, rank, count) for rank in range(1, count)]
+    store = _local_store()
+    arguments = [(store.port, rank, count) for rank in range(1, count)]
     with child_processes(module, arguments, {"OMP_NUM_THREADS": str(threads)}) as workers:
         while store.add("arrived", 0) < len(workers):
             if any(worker.poll() is not None for worker in workers):
@@ -168,6 +166,19 @@ def spawned_workers(count: int, module: str) -> Iterator[World]:
         world = World(0, count, 0, partial(_fate_of, workers, store))
         with num_threads(threads), connected(world, store):
             yield world
+
+
+def _local_store() -> dist.TCPStore:
+    listener = socket.create_server(("127.0.0.1", 0))  # the store would otherwise listen on every interface
+    port = listener.getsockname()[1]
+    return dist.TCPStore(
+        "127.0.0.1",
+        port,
+        is_master=True,
+        wait_for_workers=False,
+        master_listen_fd=listener.detach(),
+        use_libuv=HAS_LIBUV,
+    )
 
 
 def _fate_of(workers: list[subprocess.Popen[bytes]], store: dist.Store) -> str | None:
@@ -189,7 +200,11 @@ def child_processes(
 ) -> Iterator[list[subprocess.Popen[Any]]]:
     """`python -m module` with each of `arguments`. Ctrl-C reaches this process alone, which stops them."""
     start = partial(
-        subprocess.Popen, env={**os.environ, **variables}, stdin=subprocess.PIPE, start_new_session=True
+        subprocess.Popen,
+        env={**os.environ, **variables},
+        stdin=subprocess.PIPE,
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # Windows has no sessions
     )
     with ExitStack() as held:  # which closes each one's input, and waits for it
         yield [held.enter_context(start([sys.executable, "-m", module, *map(str, own)])) for own in arguments]
@@ -208,7 +223,7 @@ def exit_with_parent() -> None:
 @contextmanager
 def join_rank_zero(port: int, rank: int, count: int) -> Iterator[World]:
     exit_with_parent()
-    store = dist.TCPStore("127.0.0.1", port)
+    store = dist.TCPStore("127.0.0.1", port, use_libuv=HAS_LIBUV)
     store.add("arrived", 1)
     world = World(rank, count, rank)
     with connected(world, store):

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ganloom.backend.kernels import grid_sample
 from ganloom.engine.recipe import Batch
 
 
@@ -20,7 +21,7 @@ def moved(faces: Tensor, batch: Batch, strength: float) -> Tensor:
     with torch.autocast(faces.device.type, enabled=False):
         matrices = torch.stack([cos, -sin, 0.1 * x, sin, cos, 0.1 * y], 1).view(-1, 2, 3)
         grid = F.affine_grid(matrices, list(faces.shape), align_corners=False)
-        return F.grid_sample(faces.float(), grid, padding_mode="border", align_corners=False)
+        return grid_sample(faces.float(), grid, "border")
 
 
 def recoloured(faces: Tensor, batch: Batch, strength: float) -> Tensor:

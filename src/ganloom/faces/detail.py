@@ -10,6 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ganloom.backend.kernels import grid_sample
+
 FLOW_SIDES = (16, 32, 64)  # pixels of the copies on which the warp is refined in turn
 FLOW_ROUNDS = 3
 STIFFNESS = 0.02  # squared contrast per pixel below which an area hardly moves
@@ -63,7 +65,7 @@ def warp(pictures: Tensor, flow: Tensor, mode: str = "bicubic") -> Tensor:
     """Each pixel is taken from `flow` (count, 2, side, side) further on, in units of the side."""
     places = (torch.arange(flow.shape[-1], device=flow.device) + 0.5) / flow.shape[-1]
     grid = torch.stack([flow[:, 0] + places, flow[:, 1] + places[:, None]], -1)
-    return F.grid_sample(pictures, 2 * grid - 1, mode, "border", align_corners=False)
+    return grid_sample(pictures, 2 * grid - 1, "border", mode)
 
 
 def blurred(maps: Tensor, sigma: float) -> Tensor:

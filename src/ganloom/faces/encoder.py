@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ganloom.backend.kernels import antialiased
 from ganloom.cache import cached
 from ganloom.config.settings import Section
 from ganloom.engine.distributed import World
@@ -124,8 +125,9 @@ class IdentityEncoder(Model):
             faces = faces[..., top : top + side, left : left + side]
         faces = faces.contiguous(memory_format=torch.channels_last)
         if faces.shape[-1] != self.spec.side:
+            faces, size = faces.float(), (self.spec.side, self.spec.side)
             shrinks = faces.shape[-1] > self.spec.side
-            faces = F.interpolate(faces.float(), (self.spec.side,) * 2, mode="bilinear", antialias=shrinks)
+            faces = antialiased(faces, size) if shrinks else F.interpolate(faces, size, mode="bilinear")
         return self.network(to_imagenet(faces) if self.spec.kind == "simswap" else faces).float()
 
     @torch.no_grad()

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ganloom.backend.kernels import antialiased
 from ganloom.errors import InputError
 from ganloom.faces.finder import Face, Finder, suppress_overlaps
 from ganloom.nets.backbones import read_weights
@@ -57,7 +58,7 @@ class MTCNN(Finder):
         return list(map(Face, boxes, landmarks, scores.tolist()))
 
     def look(self, crops: Tensor) -> tuple[Tensor, Tensor]:
-        patches = F.interpolate(crops, (self.crop_side, self.crop_side), mode="bilinear", antialias=True)
+        patches = antialiased(crops, (self.crop_side, self.crop_side))
         scores, _, points = self.networks["onet"](patches.to(next(self.parameters()).device))
         return scores.to(crops.device), points.view(-1, 2, 5).transpose(1, 2).to(crops.device)
 

@@ -3,8 +3,9 @@
 import math
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
+
+from ganloom.backend.kernels import grid_sample
 
 Wrap = tuple[bool, bool]  # whether the bottom edge continues at the top, and the right one at the left
 NO_WRAP = (False, False)
@@ -83,4 +84,4 @@ def warped(pictures: Tensor, flow: Tensor) -> Tensor:
         for axis, (length, shape) in enumerate(zip(size_of(flow), ((-1, 1), (-1,)), strict=True))
     )
     grid = torch.stack([columns, rows], 3)
-    return F.grid_sample(pictures, grid, "bicubic", "reflection", align_corners=False)
+    return grid_sample(pictures, grid, "reflection", "bicubic")

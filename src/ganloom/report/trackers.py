@@ -63,14 +63,14 @@ class WeightsAndBiases(Callback):
         settings = run.recipe.settings
         identity = run.folder / "wandb-id.txt"  # so that a resumed run continues the same charts
         if not identity.exists():
-            identity.write_text(uuid4().hex)
+            identity.write_text(uuid4().hex, "utf-8")
         try:
             self.session = wandb.init(
                 project=os.getenv("WANDB_PROJECT", "ganloom"),
-                id=identity.read_text(),
+                id=identity.read_text("utf-8"),
                 resume="allow" if settings.log.wandb == "online" else None,
                 name=run.folder.resolve().name,
-                dir=run.folder,
+                dir=str(run.folder),
                 mode=settings.log.wandb,
                 config=settings.model_dump(mode="json", exclude_none=True),
                 settings=wandb.Settings(console="off", silent=True),

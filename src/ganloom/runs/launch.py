@@ -7,7 +7,13 @@ from pathlib import Path
 
 import torch
 
-from ganloom.backend.devices import choose_device, choose_precision, describe_device, prepare_for_training
+from ganloom.backend.devices import (
+    choose_device,
+    choose_precision,
+    describe_device,
+    prepare_for_training,
+    unusable_gpu,
+)
 from ganloom.backend.threads import num_threads
 from ganloom.config.resolve import validate
 from ganloom.config.settings import Settings, files_in
@@ -108,6 +114,8 @@ def _introduce(run: Run, name: str, device: torch.device, world: World) -> None:
         f"Training {name} ({settings.preset}) on {describe_device(device)} in "
         f"{choose_precision(settings.precision, device)}, {world.size} process{'es' * (world.size > 1)}."
     )
+    if settings.device == "auto" and (advice := unusable_gpu()):
+        run.say(advice)
     if settings.cuda_graphs and not can_capture(device, world):
         run.say("It runs without CUDA graphs, which need one process on an NVIDIA GPU.")
     run.say(f"Watch it in {RunFolder(run.folder).report}")

@@ -1,7 +1,6 @@
 """Rank 0's share of the loop: metrics, scores, previews and checkpoints, and telling the callbacks."""
 
 import math
-import shlex
 import time
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
@@ -16,7 +15,7 @@ from ganloom.engine import health
 from ganloom.engine.loop import Trainer
 from ganloom.engine.writer import Writer
 from ganloom.errors import Interrupted
-from ganloom.files import write_atomically
+from ganloom.files import quoted, write_atomically
 from ganloom.model import evaluating
 from ganloom.progress import Speedometer
 from ganloom.runs.callbacks import Preview, Run
@@ -61,7 +60,7 @@ class RunWriter(Writer):
         )
 
     def _say_stopped(self) -> None:
-        self.run.state, command = "stopped", f"ganloom resume {shlex.quote(str(self.folder.path))}"
+        self.run.state, command = "stopped", f"ganloom resume {quoted(self.folder.path)}"
         self.say(f"Stopped and saved at step {self.saved_step}. Continue with: {command}")
 
     def wants_stop(self) -> bool:

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ganloom.backend.precision import matmul_precision, readable_cudnn_flags
 from ganloom.errors import InputError, RunFailed
 from ganloom.files import require_new, write_atomically
 from ganloom.media.marking import source_type
@@ -48,7 +49,13 @@ def export_model(model: Model, out: Path) -> dict[str, Any]:
     if suffix == ".onnx" and not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise InputError(f"Writing {out} needs ONNX. Install ganloom with the extra [onnx], or write a .pt2.")
     require_new([out])
-    with torch.no_grad(), preserved_random_state(model.device), _quiet():
+    with (
+        torch.no_grad(),
+        preserved_random_state(model.device),
+        _quiet(),
+        matmul_precision("highest"),
+        readable_cudnn_flags(),
+    ):
         reseed(model.device, "export")
         inputs = model.inputs_for_export(TRACED_BATCH)
         outputs = model.forward_for_export(**inputs)  # first, so that caches hold real tensors

@@ -76,7 +76,7 @@ class RunFolder(RunFiles):
                 self.checkpoint(step).unlink()
 
     def append_metrics(self, row: Mapping[str, Any]) -> None:
-        with self.metrics.open("a") as file:
+        with self.metrics.open("a", encoding="utf-8") as file:
             file.write(_line(row))
 
     def rewind(self, step: int) -> Path | None:

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ganloom.augment.draws import Draws
+from ganloom.backend.kernels import grid_sample
 from ganloom.nets.spectral import SpectralConv, SpectralLinear
 from ganloom.optim.ema import EMA
 
@@ -108,4 +109,4 @@ def _warped(pictures: Tensor, draws: Draws) -> Tensor:
     matrices = torch.stack([cos, -sin / aspect, 0.1 * x, sin * aspect, cos, 0.1 * y], dim=1).view(-1, 2, 3)
     with torch.autocast(pictures.device.type, enabled=False):
         grid = F.affine_grid(matrices, list(pictures.shape), align_corners=False)
-        return F.grid_sample(pictures, grid, padding_mode="reflection", align_corners=False)
+        return grid_sample(pictures, grid, "reflection")

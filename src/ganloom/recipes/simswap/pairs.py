@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ganloom.backend.kernels import grid_sample
 from ganloom.engine.recipe import Batch
 from ganloom.faces.alignment import face_mask, mouth_mask
 from ganloom.faces.augment import recoloured
@@ -78,7 +79,7 @@ class Disguise(nn.Module):
             flow = F.interpolate(0.03 * batch.randn(2, 6, 6), (side, side), mode="bicubic") * features
             unmoved = torch.eye(2, 3, device=faces.device).expand(count, 2, 3)
             grid = F.affine_grid(unmoved, list(faces.shape), align_corners=False) + flow.permute(0, 2, 3, 1)
-            faces = F.grid_sample(faces, grid, padding_mode="border", align_corners=False)
+            faces = grid_sample(faces, grid, "border")
         return faces.lerp(recoloured(faces, batch, 1.5), self.face)
 
     def wholly(self, faces: Tensor, doubles: Tensor) -> Tensor:
