@@ -54,7 +54,8 @@ def train(
         return _train_as_worker(kind, data)
     callbacks, usual = _checked(callbacks), _usual_callbacks()
     run = Run(folder.path, usual + callbacks)
-    settings = launch.share_batch(_resolve(kind, options, config, to_train=True), run, may_grow=True)
+    asked = _resolve(kind, options, config, to_train=True)
+    settings = launch.share_batch(asked, run, may_grow=True)
     trackers = trackers_for(settings.log)
     stored = settings.model_dump(mode="json", exclude_none=True)
     if settings.init_from and not is_on_hub(settings.init_from):
@@ -79,6 +80,7 @@ def train(
             data=_lasting_path(folder, data, path),
             data_fingerprint=found.fingerprint,
             stages=stages,
+            fits_microbatch=asked.train.microbatch is None,
         )
         with folder.locked():
             folder.require_unused()  # again: another command may have come first

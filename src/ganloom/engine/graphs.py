@@ -49,8 +49,8 @@ class Graphs:
         self.device, self.generators = device, list(generators)
         self.inputs: Any = None  # a graph reads fixed addresses, so each call's inputs are copied here
         self.calls: Counter[Hashable] = Counter()
-        self.captured: dict[Hashable, tuple[torch.cuda.CUDAGraph, Any]] = {}
-        self.pool = torch.cuda.graph_pool_handle()  # they run one at a time, and so can share memory
+        self.replays: dict[Hashable, Callable[[], Any]] = {}
+        self.pool: Any = None
 
     def call(self, key: Hashable, function: Callable[[Any], Any], inputs: Any) -> Any:
         """`function(inputs)`, which must launch the same kernels whenever `key` is the same.
@@ -61,16 +61,25 @@ class Graphs:
         self.calls[key] += 1
         if self.calls[key] <= WARM_UPS:
             return function(self.inputs)
-        if key not in self.captured:
-            graph = torch.cuda.CUDAGraph()
-            for generator in self.generators:  # a replay then draws from the seed that it has at that time
-                graph.register_generator_state(generator)
-            # The loader's threads go on pinning memory meanwhile.
-            with torch.cuda.graph(graph, self.pool, capture_error_mode="thread_local"):
-                self.captured[key] = graph, function(self.inputs)
-        graph, result = self.captured[key]
-        graph.replay()
-        return result
+        if key not in self.replays:
+            self.replays[key] = self._capture(function)
+        return self.replays[key]()
+
+    def _capture(self, function: Callable[[Any], Any]) -> Callable[[], Any]:
+        """Records its kernels without running them."""
+        graph = torch.cuda.CUDAGraph()
+        self.pool = self.pool or torch.cuda.graph_pool_handle()  # they run one at a time, and so can share it
+        for generator in self.generators:  # a replay then draws from the seed that it has at that time
+            graph.register_generator_state(generator)
+        # The loader's threads go on pinning memory meanwhile.
+        with torch.cuda.graph(graph, self.pool, capture_error_mode="thread_local"):
+            result = function(self.inputs)
+
+        def replay() -> Any:
+            graph.replay()
+            return result
+
+        return replay
 
     def _store(self, inputs: Any) -> None:
         if self.inputs is None:

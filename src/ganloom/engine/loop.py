@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -16,7 +17,7 @@ from ganloom.aliases import with_current_metrics, with_released_metrics
 from ganloom.backend.compiling import compiled
 from ganloom.backend.devices import fastest_kernels
 from ganloom.backend.threads import ThreadSchedule
-from ganloom.engine import recovery
+from ganloom.engine import memory, recovery
 from ganloom.engine.distributed import World
 from ganloom.engine.plan import Plan, StagePlan, StageTimer
 from ganloom.engine.recipe import Progress, Recipe
@@ -87,6 +88,8 @@ class Trainer:
             with torch.no_grad(), self.world.together():
                 self.recipe.begin_stage(at.stage)
             self.runner = self._new_runner()
+            if self.plan.fits_microbatch and not stage.microbatch:
+                self._fit_to_memory(stage, self.runner)
         assert self.runner is not None
         least_steps = self.recipe.stages()[at.stage].least_steps
         timer = StageTimer(stage, at.stage_began, self._stage_deadline(), least_steps)
@@ -106,7 +109,27 @@ class Trainer:
 
     def _new_runner(self) -> StageRunner:
         with self.world.together():
-            return StageRunner(self.recipe, self.at.stage, self.world, self.device)
+            runner = StageRunner(self.recipe, self.at.stage, self.world, self.device)
+        if most := self.plan.stages[self.at.stage].microbatch:
+            runner.divide(most)
+        return runner
+
+    def _fit_to_memory(self, stage: StagePlan, runner: StageRunner) -> None:
+        """All processes take what fits the fullest card."""
+        if (free := memory.free_bytes(self.device)) is None:
+            return
+        usual, room = runner.microbatch, free - runner.optimizer_bytes()
+        with memory.untuned_kernels():
+            fitting = memory.fitting_microbatch(usual, room, partial(runner.peak_bytes, self.at.stage))
+        stage.microbatch = fitting = -self.world.maximum(-fitting)[0]
+        runner.divide(stage.microbatch)
+        self.writer.save_plan()
+        if fitting < usual:
+            self.writer.say(
+                f"To fit the {free / 1e9:.1f} GB that are free, {stage.name} takes {fitting} of its "
+                f"{runner.batch} examples at a time. Batch norms, and losses that compare examples, see only "
+                "those. Give --train.microbatch to choose yourself."
+            )
 
     def _end_step(self) -> bool:
         began, step, is_over = self.now(), self.at.step, self._stage_is_over()
@@ -276,9 +299,10 @@ class Trainer:
         except (MemoryError, RuntimeError) as error:
             if not is_out_of_memory(error):
                 raise
+            microbatch = self.runner.microbatch if self.runner else self.settings.train.microbatch
             raise RunFailed(
                 f"Out of memory at step {self.at.step + 1}. Lower --train.microbatch from "
-                f"{self.settings.train.microbatch}, or --size. To continue this run, lower microbatch in its "
+                f"{microbatch}, or --size. To continue this run, lower microbatch in its "
                 "config.toml and resume it."
             ) from error
 

@@ -21,6 +21,8 @@ class StagePlan(BaseModel):
     estimates: list[tuple[int, int]] = []
     """Pairs (from this step of the stage on, its length was taken to be this)."""
     settled: bool = False
+    microbatch: int = 0
+    """The most examples per pass that fitted the card when the stage began; 0 if that was not measured."""
 
     def steps_at(self, step: int) -> int | None:
         return next((steps for start, steps in reversed(self.estimates) if start <= step), None)
@@ -40,6 +42,8 @@ class Plan(BaseModel):
     rollbacks: list[Rollback] = []
     threads: list[tuple[int, int]] = []
     """Pairs (from this step on, other programs left room for this many). Rounding depends on them."""
+    fits_microbatch: bool = False
+    """Whether each stage may take a smaller microbatch than the settings', which nobody asked for."""
 
     @property
     def steps(self) -> int:

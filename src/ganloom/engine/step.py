@@ -2,8 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial, reduce
 from typing import Any
 
@@ -16,12 +16,15 @@ from ganloom.backend.devices import choose_precision
 from ganloom.engine.distributed import World
 from ganloom.engine.graphs import Graphs, HiddenProgress, can_capture, graph_key, is_capturable
 from ganloom.engine.loader import Loader
+from ganloom.engine.memory import PeakMemory, divisors
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe
 from ganloom.engine.updates import SharedStatistics, average_gradients, running_statistics, step_unless
 from ganloom.randomness import derive_seed, reseed
 from ganloom.weights import strip_prefix
 
 FAILED = "failed"  # among a step's numbers: 1 if an update was skipped, and not for a mere overflow
+# Of a stage of 1,000 steps. At two of them every lazy penalty is due; some terms come late, or alternate.
+REHEARSED_STEPS = (0, 1, 960, 961)
 
 
 class StageRunner:
@@ -32,9 +35,6 @@ class StageRunner:
         self.recipe, self.world, self.device = recipe, world, device
         self.seed, self.clip = settings.seed, settings.train.clip
         self.batch = settings.train.batch
-        self.microbatch = settings.train.microbatch or self.batch
-        share = self.batch // world.size
-        self.starts = range(world.rank * share, (world.rank + 1) * share, self.microbatch)
         self.dtype = getattr(torch, choose_precision(settings.precision, device))
 
         recipe.requires_grad_(False)
@@ -59,47 +59,84 @@ class StageRunner:
             phase.name: [parameter for group in phase.optimizer.param_groups for parameter in group["params"]]
             for phase in self.phases
         }
-        self.norm_statistics, self.zero = running_statistics(recipe), torch.zeros((), device=device)
+        self.statistics = SharedStatistics(running_statistics(recipe), device)
+        self.zero = torch.zeros((), device=device)
+        self.is_captured = (
+            settings.cuda_graphs and can_capture(device, world) and all(map(is_capturable, self.phases))
+        )
+        if self.is_captured:
+            for optimizer in self.optimizers.values():
+                for group in optimizer.param_groups:
+                    group["capturable"] = True
+        self.divide(self.batch)
+
+    def divide(self, most: int) -> None:
+        """Before the first step: take the settings' microbatch, or its largest part of at most `most`."""
+        usual, share = self.recipe.settings.train.microbatch or self.batch, self.batch // self.world.size
+        self.microbatch = max(size for size in divisors(usual) if size <= most)
+        self.starts = range(self.world.rank * share, (self.world.rank + 1) * share, self.microbatch)
         self.generators = {
-            (phase.name, repeat, start): torch.Generator(device)
+            (phase.name, repeat, start): torch.Generator(self.device)
             for phase in self.phases
             for repeat in range(phase.repeats)
             for start in self.starts
         }
-        self.graphs = None
-        if settings.cuda_graphs and can_capture(device, world) and all(map(is_capturable, self.phases)):
-            self.graphs = Graphs(device, self.generators.values())
-            for optimizer in self.optimizers.values():
-                for group in optimizer.param_groups:
-                    group["capturable"] = True
+        self.graphs = Graphs(self.device, self.generators.values()) if self.is_captured else None
+
+    def optimizer_bytes(self) -> int:
+        """Two moments for each trained weight, which the first step creates."""
+        return 2 * sum(parameter.nbytes for name in self.optimizers for parameter in self.parameters[name])
+
+    def peak_bytes(self, stage: int, size: int) -> int:
+        """The most that passes over `size` examples take, gradients included. They change nothing."""
+        examples = None if self.loader is None else self.loader.read(0, size)
+        steps = {}
+        for progress in (Progress(stage, step, 1000) for step in REHEARSED_STEPS):
+            due = [phase for phase in self.phases if phase.when(progress)]
+            steps[graph_key(due, progress)] = progress, due
+        self.statistics.begin()
+        with PeakMemory() as memory, eagerly():
+            for progress, due in steps.values():
+                generator, stash = torch.Generator(self.device), dict[str, Tensor]()
+                for phase in due:
+                    with _training(self.parameters[phase.name]):
+                        self._pass(phase, Batch(examples, size, progress, 0, size, generator, stash), 1)
+        self.statistics.apply(World(), is_bad=self.zero == 0)
+        return memory.peak
 
     def step(self, progress: Progress, lr_factor: float = 1.0) -> dict[str, Tensor | float]:
         """Run the phases that are due and `after_step`. Returns the numbers to log."""
         due = [phase for phase in self.phases if phase.when(progress)]
         examples = [self._examples(progress.step * self.batch + start) for start in self.starts]
         lrs = {phase.name: [0.0] * len(phase.optimizer.param_groups) for phase in self.phases}
+        shares = {phase.name: 0.0 for phase in self.phases if phase.ema}
         for phase in due:
             factor, groups = phase.schedule(progress), phase.optimizer.param_groups
             lrs[phase.name] = [group["initial_lr"] * factor * lr_factor for group in groups]
+            if phase.ema:
+                shares[phase.name] = phase.ema.share(progress.step)
         for (name, repeat, _), generator in self.generators.items():
             generator.manual_seed(derive_seed(self.seed, progress.stage, progress.step, name, repeat))
         run = partial(self._run_phases, due, progress)
         if self.graphs:
             reseed(self.device, self.seed, progress.stage, progress.step)  # which cannot be done inside one
-            results = self.graphs.call(graph_key(due, progress), run, (examples, lrs))
+            results = self.graphs.call(graph_key(due, progress), run, (examples, lrs, shares))
         else:
-            results = run((examples, lrs))
+            results = run((examples, lrs, shares))
         numbers = self._conclude(progress, *results)
         for phase in due:
             if phase.ema:
-                phase.ema.update(progress.step)
+                phase.ema.copy_buffers()  # which `after_step` has just changed
         return with_released_metrics({f"{p.name}/lr": lrs[p.name][0] for p in due}) | numbers
 
     def _run_phases(
-        self, phases: list[Phase], progress: Progress, inputs: tuple[list[Any], dict[str, list[Any]]]
+        self,
+        phases: list[Phase],
+        progress: Progress,
+        inputs: tuple[list[Any], dict[str, list[Any]], dict[str, Any]],
     ) -> tuple[dict[str, list[Tensor]], list[tuple[str, Tensor]]]:
-        """`inputs` are each microbatch's examples, and each phase's learning rates."""
-        examples, lrs = inputs
+        """`inputs` are each microbatch's examples, and each phase's learning rates and average's share."""
+        examples, lrs, shares = inputs
         stashes: list[dict[str, Tensor]] = [{} for _ in self.starts]
         scalars: dict[str, list[Tensor]] = defaultdict(list)
         gathered: list[tuple[str, Tensor]] = []
@@ -122,6 +159,9 @@ class StageRunner:
                 for name in batches[0]._gathered:
                     rows = torch.cat([batch._gathered[name] for batch in batches])
                     gathered.append((f"{phase.name}/{name}", rows))
+        for phase in phases:
+            if phase.ema:
+                phase.ema.blend(shares[phase.name])
         return scalars, gathered
 
     def _conclude(
@@ -160,44 +200,46 @@ class StageRunner:
         Returns the gradient's norm before clipping, or NaN for a failure. An overflow that a lower loss
         scale will cure is infinite instead.
         """
-        parameters, scaler = self.parameters[phase.name], self.scalers[phase.name]
-        for parameter in parameters:
-            parameter.requires_grad = True
-        statistics, losses = SharedStatistics(self.norm_statistics, len(batches)), []
-        for batch in batches:
-            if not self.graphs:
-                reseed(self.device, *key, batch._start)
-            with self._precision(), eagerly(phase.eager):
-                terms = phase.loss(batch)
-            loss = reduce(torch.add, (term.float() for term in terms.values()))
-            scaler.scale(loss / len(batches) if len(batches) > 1 else loss).backward(inputs=parameters)
-            losses.append(loss.detach().clone() if self.world.size > 1 else loss.detach())
-            for name, term in terms.items():
-                batch.report(name, term)
-            statistics.collect()
-        total = reduce(torch.add, losses)
-        average_gradients(parameters, total, self.world)
+        parameters, scaler, losses = self.parameters[phase.name], self.scalers[phase.name], []
+        with _training(parameters):
+            self.statistics.begin()
+            for batch in batches:
+                if not self.graphs:
+                    reseed(self.device, *key, batch._start)
+                loss = self._pass(phase, batch, len(batches))
+                losses.append(loss.clone() if self.world.size > 1 else loss)
+                self.statistics.collect(len(batches))
+            total = reduce(torch.add, losses)
+            average_gradients(parameters, total, self.world)
 
-        scaler.unscale_(phase.optimizer)
-        gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
-        norm = (
-            torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
-            if gradients
-            else torch.zeros_like(total)
-        )
-        is_bad = (norm + total).mul_(0).isnan()  # or infinite
-        statistics.apply(self.world, is_bad)
-        if self.clip:
-            nn.utils.clip_grads_with_norm_(parameters, self.clip, norm)
-        step_unless(phase.optimizer, is_bad)
+            scaler.unscale_(phase.optimizer)
+            gradients = [gradient for parameter in parameters if (gradient := parameter.grad) is not None]
+            norm = (
+                torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+                if gradients
+                else torch.zeros_like(total)
+            )
+            is_bad = (norm + total).mul_(0).isnan()  # or infinite
+            self.statistics.apply(self.world, is_bad)
+            if self.clip:
+                nn.utils.clip_grads_with_norm_(parameters, self.clip, norm)
+            step_unless(phase.optimizer, is_bad, may_wait=self.device.type != "cuda" and not self.graphs)
         norm = norm.masked_fill(is_bad, math.nan)
         if scaler.is_enabled():
             norm.masked_fill_(is_bad & total.isfinite() & (scaler.scale(torch.ones_like(norm)) > 1), math.inf)
             scaler.update()
-        for parameter in parameters:
-            parameter.grad = None
-            parameter.requires_grad = False
         return norm
+
+    def _pass(self, phase: Phase, batch: Batch, microbatches: int) -> Tensor:
+        """Adds one microbatch's gradients, and returns its loss."""
+        with self._precision(), eagerly(phase.eager):
+            terms = phase.loss(batch)
+        loss = reduce(torch.add, (term.float() for term in terms.values()))
+        scaled = self.scalers[phase.name].scale(loss / microbatches if microbatches > 1 else loss)
+        scaled.backward(inputs=self.parameters[phase.name])
+        for name, term in terms.items():
+            batch.report(name, term)
+        return loss.detach()
 
     def _precision(self) -> AbstractContextManager[Any]:
         return nullcontext() if self.dtype == torch.float32 else torch.autocast(self.device.type, self.dtype)
@@ -228,3 +270,16 @@ class StageRunner:
         for name, scaler in self.scalers.items():
             if scalers.get(name):
                 scaler.load_state_dict(scalers[name])
+
+
+@contextmanager
+def _training(parameters: list[Tensor]) -> Iterator[None]:
+    """No others take gradients, so that a pass keeps nothing for the weights that it only goes through."""
+    for parameter in parameters:
+        parameter.requires_grad = True
+    try:
+        yield
+    finally:
+        for parameter in parameters:
+            parameter.grad = None
+            parameter.requires_grad = False

@@ -10,9 +10,9 @@ def skips_on_device(optimizer: torch.optim.Optimizer) -> bool:
     return getattr(optimizer, "_step_supports_amp_scaling", False)
 
 
-def step_unless(optimizer: torch.optim.Optimizer, is_bad: Tensor) -> None:
+def step_unless(optimizer: torch.optim.Optimizer, is_bad: Tensor, may_wait: bool) -> None:
     # A skipped first step would leave fused SGD's momentum unset.
-    if is_bad.device.type == "cuda" and optimizer.state and skips_on_device(optimizer):
+    if not may_wait and optimizer.state and skips_on_device(optimizer):
         step_on_device(optimizer, is_bad)
     elif not is_bad:
         optimizer.step()
@@ -57,26 +57,42 @@ class SharedStatistics:
     Every microbatch starts from the same values, and their changes are averaged.
     """
 
-    def __init__(self, buffers: list[Tensor], microbatches: int) -> None:
-        self.buffers, self.microbatches = buffers, microbatches
-        self.before = self._flat() if buffers else torch.empty(0)
-        self.change = torch.zeros_like(self.before)
+    def __init__(self, buffers: list[Tensor], device: torch.device) -> None:
+        means = [buffer for buffer in buffers if buffer.is_floating_point()]
+        counts = [buffer for buffer in buffers if not buffer.is_floating_point()]
+        sizes = [buffer.numel() for buffer in means + counts]
+        self.flat, self.before, self.change = (torch.zeros(sum(sizes), device=device) for _ in range(3))
+        views = [part.view(b.shape) for part, b in zip(self.flat.split(sizes), means + counts, strict=True)]
+        self.counts = self.flat[sum(sizes[: len(means)]) :]
+        # Buffers of one type, with their views of `flat`, are copied in one call.
+        groups = (means, views[: len(means)]), (counts, views[len(means) :])
+        self.groups = [group for group in groups if group[0]]
 
-    def collect(self) -> None:
-        if self.buffers:
-            self.change += (self._flat() - self.before) / self.microbatches
-            self._set(self.before)
+    def begin(self) -> None:
+        if self.groups:
+            self.before.copy_(self._read())
+            self.change.zero_()
+
+    def collect(self, microbatches: int) -> None:
+        if self.groups:
+            self.change += (self._read() - self.before) / microbatches
+            if microbatches > 1:
+                self._write(self.before)
 
     def apply(self, world: World, is_bad: Tensor) -> None:
-        if self.buffers:
+        if self.groups:
             world.average([self.change])
-            self._set(
+            self._write(
                 torch.where(is_bad | ~self.change.isfinite().all(), self.before, self.before + self.change)
             )
 
-    def _flat(self) -> Tensor:
-        return torch.cat([buffer.flatten().float() for buffer in self.buffers])
+    def _read(self) -> Tensor:
+        for buffers, views in self.groups:
+            torch._foreach_copy_(views, buffers)
+        return self.flat
 
-    def _set(self, flat: Tensor) -> None:
-        for buffer, part in zip(self.buffers, flat.split([b.numel() for b in self.buffers]), strict=True):
-            buffer.copy_((part if buffer.is_floating_point() else part.round()).view(buffer.shape))
+    def _write(self, values: Tensor) -> None:
+        self.flat.copy_(values)
+        self.counts.round_()
+        for buffers, views in self.groups:
+            torch._foreach_copy_(buffers, views)

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 
 @dataclass(frozen=True)
@@ -18,11 +19,38 @@ class EMA:
     warmup: bool = True
     """Whether it has a short memory at first."""
 
-    @torch.no_grad()
     def update(self, step: int) -> None:
-        """Buffers are copied."""
+        self.blend(self.share(step))
+        self.copy_buffers()
+
+    def share(self, step: int) -> float:
+        """How far the average moves towards the network in this step."""
         decay = self.decay(step) if callable(self.decay) else self.decay
-        decay = min(decay, step / (step + 9)) if self.warmup else decay
-        torch._foreach_lerp_(list(self.average.parameters()), list(self.network.parameters()), 1 - decay)
-        for kept, current in zip(self.average.buffers(), self.network.buffers(), strict=True):
-            kept.copy_(current)
+        return 1 - (min(decay, step / (step + 9)) if self.warmup else decay)
+
+    @torch.no_grad()
+    def blend(self, share: float | Tensor) -> None:
+        """A CUDA graph would freeze a number, and reads a tensor anew in each replay."""
+        kept, current = self._parameters
+        if isinstance(share, Tensor):
+            torch._foreach_lerp_(kept, current, [share] * len(kept))
+        else:
+            torch._foreach_lerp_(kept, current, share)
+
+    @torch.no_grad()
+    def copy_buffers(self) -> None:
+        kept, current = ([getattr(*place) for place in places] for places in self._buffer_places)
+        if kept:
+            torch._foreach_copy_(kept, current)
+
+    @cached_property
+    def _parameters(self) -> tuple[list[Tensor], list[Tensor]]:
+        return list(self.average.parameters()), list(self.network.parameters())
+
+    @cached_property
+    def _buffer_places(self) -> list[list[tuple[nn.Module, str]]]:
+        """Each buffer's module and name, since a module may be given a new tensor under it."""
+        return [
+            [(part, name) for part in network.modules() for name, _ in part.named_buffers(recurse=False)]
+            for network in (self.average, self.network)
+        ]
