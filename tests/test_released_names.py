@@ -12,8 +12,8 @@ import ganloom
 from ganloom.cli import build_parser
 from ganloom.config.resolve import flatten, resolve
 from ganloom.recipes import BUILT_IN
+from tests.cases import DATA
 from tests.support import ROOT, assert_same_state, draw_photo, run_here
-from tests.test_contract import DATA
 
 RELEASED = ROOT / "tests" / "fixtures" / "released"
 FLAGS = {

@@ -18,8 +18,8 @@ from ganloom.recipes import BUILT_IN
 from ganloom.runs.record import Record
 from ganloom.storage.folder import RunFolder
 from ganloom.version import FORMAT_VERSION
+from tests.cases import DATA, outputs
 from tests.support import final_state, metrics
-from tests.test_contract import DATA, outputs
 
 FIXTURES = Path(__file__).parent / "fixtures"
 STEPS = 8

@@ -8,9 +8,9 @@ from torch import nn
 
 import ganloom
 from ganloom.recipes import BUILT_IN
+from tests.cases import DATA
 from tests.plain import Plain
 from tests.support import assert_same_state, draw_pictures, final_state, metrics
-from tests.test_contract import DATA
 
 
 @pytest.mark.parametrize("name", BUILT_IN)

@@ -1,0 +1,159 @@
+"""The recipes, data and options that the contract is tested on. A new recipe joins by a line in DATA."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+import pytest
+import torch
+
+import ganloom
+from ganloom.faces.encoder import IdentityEncoder
+from ganloom.randomness import generator_for
+from ganloom.recipes import BUILT_IN
+from tests.support import (
+    EXAMPLE,
+    ROOT,
+    TOY,
+    draw_clips,
+    draw_faces,
+    draw_pairs,
+    draw_photo,
+    draw_pictures,
+    metrics,
+)
+
+PLAIN = f"{ROOT / 'tests' / 'plain.py'}:Plain"
+DATA = {
+    "singan": lambda folder: draw_photo(folder / "photo.png"),
+    "stylegan2": draw_pictures,
+    "mocogan-hd": draw_clips,
+    "cmcgan": draw_pairs,
+    "simswap": draw_faces,
+    "vec2face": draw_faces,
+    "arcface": draw_faces,
+    EXAMPLE: draw_pictures,
+    PLAIN: draw_pictures,
+    TOY: lambda folder: draw_photo(folder / "photo.png"),
+}
+# What `cpu` has and `tiny` lacks.
+AS_USED = {
+    "stylegan2": {
+        "optim.muon_lr": 0.002,  # low, as Muon amplifies rounding errors
+        "optim.clip_fakes": 0.9,
+        "fit.share": 0.2,
+        "fit.backbone": "random",
+        "precision": "float32",  # which would otherwise depend on the CPU
+    },
+    "mocogan-hd": {
+        "image.fit.share": 0.5,
+        "image.fit.backbone": "random",
+        "image.optim.lr": 0.0001,  # a rounding at a kink of the L1 loss turns a whole step of Adam
+        "model.feedback": True,
+        "trace.steps": 20,
+        "trace.samples": 64,
+        "optim.window": 2,
+        "optim.muon_lr": 0.00002,  # likewise; one rounding can turn a whole step of these plain weights
+        "optim.ema": 0.99,
+        "loss.penalty": 0,
+        "precision": "float32",
+    },
+    "cmcgan": {
+        "loss.energy": 20,
+        "loss.match": 1,
+        "pairs.by_class": True,
+        "optim.muon_lr": 0.0002,
+        "model.sound_encoder": "pooled",
+        "sound.pitch": 0.04,
+        "sound.tone_db": 5,
+        "sound.noise": 0.2,
+    },
+    "simswap": {"model.source_picture": True, "loss.schedule": "warped", "loss.leakage": 4},
+    "vec2face": {"model.expression": True},
+}
+CASES = {name.rpartition(":")[2]: (name, {}) for name in DATA}
+CASES |= {f"{name}-as-used": (name, options) for name, options in AS_USED.items()}
+
+
+def only(*names):
+    return pytest.mark.parametrize("case", names, indirect=True)
+
+
+# Costly tests take each recipe once, as it is used. Those of the engine alone take one or two.
+every_case = only(*CASES)
+each_recipe = only(*(name for name in CASES if name not in AS_USED))
+built_in = only(*(f"{name}-as-used" if name in AS_USED else name for name in BUILT_IN))
+
+
+@dataclass
+class Case:
+    recipe: str
+    options: dict
+    data: Path
+
+    @cached_property
+    def finished(self):
+        """A run of 12 uninterrupted steps in float32, with every checkpoint. Copy it before changing it."""
+        run = self.data.parent / "finished"
+        self.train(run, keep_every=1)
+        return run
+
+    def train(self, out, **options):
+        return ganloom.train(
+            self.recipe,
+            self.data,
+            out,
+            **{"preset": "tiny", "steps": 12, "device": "cpu"} | self.options | options,
+        )
+
+    def command(self, out, *flags):
+        flags += tuple(f"--{name}={value}" for name, value in self.options.items())
+        return ["train", self.recipe, self.data, "--out", out, "--preset", "tiny", "--steps", 12, *flags]
+
+    def resume(self, run, **options):
+        return ganloom.resume(run, recipe=self.recipe, **options)
+
+    def load(self, path, device="cpu"):
+        return ganloom.load(path, recipe=self.recipe, device=device)
+
+
+@cache
+def _case_named(name, root):
+    """Once for all the files of a test session."""
+    recipe, options = CASES[name]
+    (root / f"case-{name}").mkdir()
+    return Case(recipe, options, DATA[recipe](root / f"case-{name}"))
+
+
+def outputs(model, count=1, seed=0):
+    """A recogniser draws nothing, so it is shown noise."""
+    if not isinstance(model, IdentityEncoder):
+        return model.generate(count, seed)
+    return model.embed(torch.rand(3, 16, 16, generator=generator_for(seed, n)) for n in range(count))
+
+
+def first_step(run):
+    """Without the share of four near ties that a critic gets right. The scores themselves are there."""
+    return {name: value for name, value in metrics(run)[0].items() if "/" in name and "/right" not in name}
+
+
+@pytest.fixture
+def case(request, tmp_path_factory):
+    return _case_named(request.param, tmp_path_factory.getbasetemp())
+
+
+def assert_follows(run, in_float32, precision):
+    ours, full = first_step(run), first_step(in_float32)
+    if precision == "float16":  # an update that overflows at the first loss scale is skipped, and has no norm
+        full = {name: value for name, value in full.items() if name in ours or "gradient_norm" not in name}
+    assert ours == pytest.approx(full, rel=0.15, abs=0.01)  # a penalty squares bfloat16's error
+    assert precision == "float32" or ours != full
+
+
+class StopAt(ganloom.Callback):
+    def __init__(self, step):
+        self.step = step
+
+    def on_step(self, run):
+        if run.step >= self.step:
+            run.stop()
