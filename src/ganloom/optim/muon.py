@@ -55,9 +55,9 @@ class Muon(torch.optim.Optimizer):
             self._state(p, "average", p).lerp_(g, share) for p, g in zip(moving, gradients, strict=True)
         ]
         with matmul_precision("highest"):  # the rounds would amplify TF32's errors
-            updates = orthogonalised([average.flatten(1) for average in averages])
-        for parameter, update in zip(moving, updates, strict=True):
-            parameter.sub_(update.mul_(lr * math.sqrt(max(update.shape))).reshape_as(parameter))
+            updates = orthogonalised([_as_stored(average).flatten(1) for average in averages])
+        for weight, update in zip(map(_as_stored, moving), updates, strict=True):
+            weight.sub_(update.mul_(lr * math.sqrt(max(update.shape))).reshape_as(weight))
 
     def _step_others(self, group: dict[str, Any], is_bad: Tensor | None) -> None:
         moving = [p for p in group["params"] if p.grad is not None]
@@ -102,6 +102,11 @@ def adam_or_muon(
 
 def _is_matrix(parameter: Tensor) -> bool:
     return parameter.ndim in (2, 4, 5) and min(len(parameter), parameter[0].numel()) >= NARROWEST
+
+
+def _as_stored(weight: Tensor) -> Tensor:
+    """The columns' order does not matter, so a channels-last weight, and its average, need no copy."""
+    return weight if weight.is_contiguous() else weight.movedim(1, -1)
 
 
 def orthogonalised(matrices: list[Tensor]) -> list[Tensor]:

@@ -1,7 +1,10 @@
 """The two ResNets that ArcFace recognisers come in. Layers are named as in their published state dicts."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 Norm = Callable[[int], nn.Module]
@@ -18,7 +21,7 @@ class IResNet(nn.Module):
         super().__init__()
         norm: Norm = nn.BatchNorm2d if batch_norm else _whole_map_norm
         self.conv1, self.bn1 = nn.Conv2d(3, width, 3, padding=1, bias=False), norm(width)
-        self.prelu = nn.PReLU(width)
+        self.prelu = _PReLU(width)
         self.layer1, self.layer2, self.layer3, self.layer4 = _layers(
             lambda inputs, outputs, stride: _ImprovedBlock(inputs, outputs, stride, norm), width, depths, 2
         )
@@ -34,7 +37,7 @@ class _ImprovedBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int, norm: Norm) -> None:
         super().__init__()
         self.bn1, self.conv1 = norm(inputs), nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
-        self.bn2, self.prelu = norm(outputs), nn.PReLU(outputs)
+        self.bn2, self.prelu = norm(outputs), _PReLU(outputs)
         self.conv2, self.bn3 = nn.Conv2d(outputs, outputs, 3, stride, 1, bias=False), norm(outputs)
         self.downsample = _shortcut(inputs, outputs, stride, norm)
 
@@ -95,4 +98,28 @@ class _Skipping(nn.Conv2d):
     """A strided 1×1 convolution. oneDNN's own crashes in the backward pass of a narrow channels-last one."""
 
     def forward(self, maps: Tensor) -> Tensor:
-        return nn.functional.conv2d(maps[..., :: self.stride[0], :: self.stride[1]], self.weight)
+        return F.conv2d(F.avg_pool2d(maps, 1, self.stride), self.weight)  # a slice would lose channels last
+
+
+class _PReLU(nn.PReLU):
+    """On a CPU, the backward pass of PyTorch's own takes three times as long."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if maps.device.type != "cpu" or not maps.requires_grad:
+            return super().forward(maps)
+        return _Leak.apply(maps, self.weight.to(maps.dtype)[:, None, None])
+
+
+class _Leak(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, maps: Tensor, slopes: Tensor) -> Tensor:
+        context.save_for_backward(maps, slopes)
+        return F.prelu(maps, slopes.flatten())
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor | None]:
+        (maps, slopes), (gradient,) = context.saved_tensors, gradients
+        passed = torch.ops.aten.threshold_backward(gradient, maps, 0)
+        leaked = gradient - passed
+        by_slope = (leaked * maps).sum((0, 2, 3))[:, None, None] if context.needs_input_grad[1] else None
+        return passed.addcmul_(leaked, slopes), by_slope

@@ -44,7 +44,8 @@ class Discriminator(nn.Module):
         height, width = self.arch.grid(len(self.blocks))
         pictures = F.pad(pictures, (0, width - pictures.shape[3], 0, height - pictures.shape[2]))
         maps = self.blocks(self.from_picture(pictures.contiguous(memory_format=torch.channels_last)))
-        maps = self.last_conv(torch.cat([maps, self._deviation(maps)], dim=1))
+        maps = torch.cat([maps, self._deviation(maps)], dim=1).contiguous(memory_format=torch.channels_last)
+        maps = self.last_conv(maps)
         scores = self.score(self.hidden(maps.flatten(1))).float()
         if self.mapping is None:
             return scores

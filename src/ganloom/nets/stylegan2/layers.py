@@ -52,6 +52,13 @@ def double(maps: Tensor) -> Tensor:
     return apply_linear(maps, lambda x: _filter(x, 4, 1, 2, transposed=True), lambda x: _filter(x, 4, 1, 2))
 
 
+def _kernel(outputs: int, inputs: int, side: int) -> nn.Parameter:
+    """Channels last, like the maps, or each convolution would first copy it."""
+    return nn.Parameter(
+        torch.randn(outputs, inputs, side, side).contiguous(memory_format=torch.channels_last)
+    )
+
+
 class Linear(nn.Module):
     """`lr_multiplier` slows its learning by that factor without changing its initial effect."""
 
@@ -77,7 +84,7 @@ class Conv(nn.Module):
         self, inputs: int, outputs: int, kernel: int, clamp: float | None, down: bool = False, gain: float = 1
     ) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.randn(outputs, inputs, kernel, kernel))
+        self.weight = _kernel(outputs, inputs, kernel)
         self.bias = nn.Parameter(torch.zeros(outputs))
         self.down, self.padding = down, kernel // 2
         self.gain, self.clamp = gain * ACTIVATION_GAIN, clamp and clamp * gain
@@ -98,15 +105,15 @@ class StyledConv(nn.Module):
     def __init__(self, inputs: int, outputs: int, style: int, clamp: float | None, up: bool = False) -> None:
         super().__init__()
         self.affine = Linear(style, inputs, bias=1)
-        self.weight = nn.Parameter(torch.randn(outputs, inputs, 3, 3))
+        self.weight = _kernel(outputs, inputs, 3)
         self.noise_strength = nn.Parameter(torch.zeros(()))
         self.bias = nn.Parameter(torch.zeros(outputs))
         self.up, self.clamp = up, clamp
 
     def forward(self, maps: Tensor, style: Tensor, noise: Tensor) -> Tensor:
-        weight = self.weight / math.sqrt(self.weight[0].numel())
+        weight = self.weight
         with torch.autocast(maps.device.type, enabled=False):
-            scales = self.affine(style.float())  # (batch, inputs)
+            scales = self.affine(style.float()) / math.sqrt(weight[0].numel())  # (batch, inputs)
             gains = ACTIVATION_GAIN * (scales.square() @ weight.square().sum((2, 3)).T + 1e-8).rsqrt()
         maps = maps * scales.to(maps.dtype)[:, :, None, None]
         if self.up:

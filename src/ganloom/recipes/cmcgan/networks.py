@@ -21,7 +21,7 @@ def _tower_widths(shape: Shape, width: int) -> list[int]:
 def _squared(maps: Tensor) -> Tensor:
     height, width = maps.shape[2:]
     side = 1 << (max(height, width) - 1).bit_length()
-    return F.pad(maps, (0, side - width, 0, side - height)).contiguous(memory_format=torch.channels_last)
+    return maps if height == width == side else F.pad(maps, (0, side - width, 0, side - height))
 
 
 class _ToCell(nn.Conv2d):
@@ -38,6 +38,7 @@ class _FromCell(nn.ConvTranspose2d):
 
     def forward(self, cells: Tensor, output_size: None = None) -> Tensor:  # type: ignore[override]
         maps = (cells.flatten(1) @ self.weight[:, :, 1:3, 1:3].flatten(1)).unflatten(1, (-1, 2, 2))
+        maps = maps.contiguous(memory_format=torch.channels_last)
         return maps if self.bias is None else maps + self.bias[:, None, None]
 
 
@@ -46,6 +47,8 @@ def _layer(
 ) -> nn.Sequential:
     """A convolution that halves or doubles, unless `form` gives its kernel. Instance norm cancels a bias."""
     layer = nn.Sequential(convolution(inputs, outputs, *(form or (4, 2, 1)), bias=norm != "instance"))
+    if convolution in (nn.Conv2d, nn.ConvTranspose2d):  # its results follow, even from a single channel
+        layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     if norm:
         layer.append(InstanceNorm() if norm == "instance" else nn.GroupNorm(1, outputs, affine=False))
     return layer

@@ -133,13 +133,15 @@ class CMCGANRecipe(Recipe):
         # to the class's blurred average, and teach the generators to ignore z. There, the paths aim at the
         # direct translations instead, which leaves the class to the input and all else to z.
         to_v, to_a = (v_hat.detach(), a_hat.detach()) if self.data.layout.by_class else (v, a)
-        if weights.cycle:
-            back_v, back_a = nets.to_picture(a_hat, condition), nets.to_sound(v_hat, condition)
-            terms["cycle"] = weights.cycle * (F.l1_loss(back_v, to_v) + F.l1_loss(back_a, to_a))
+        halfway = {"cycle": (v_hat, a_hat)} if weights.cycle else {}
         if weights.paired:
-            via_sound = nets.to_picture(nets.within_sound(a, condition), condition)
-            via_picture = nets.to_sound(nets.within_picture(v, condition), condition)
-            terms["paired"] = weights.paired * (F.l1_loss(via_sound, to_v) + F.l1_loss(via_picture, to_a))
+            halfway["paired"] = nets.within_picture(v, condition), nets.within_sound(a, condition)
+        if halfway:  # both paths end in one pass
+            pictures, sounds = map(torch.cat, zip(*halfway.values(), strict=True))
+            conditions = condition.repeat(len(halfway), 1)
+            ends = nets.to_picture(sounds, conditions), nets.to_sound(pictures, conditions)
+            for path, end_v, end_a in zip(halfway, *(end.split(batch.size) for end in ends), strict=True):
+                terms[path] = getattr(weights, path) * (F.l1_loss(end_v, to_v) + F.l1_loss(end_a, to_a))
         return terms
 
     def critic_loss(self, batch: Batch) -> dict[str, Tensor]:

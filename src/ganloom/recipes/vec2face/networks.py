@@ -2,6 +2,7 @@
 
 import math
 from itertools import pairwise
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -97,15 +98,24 @@ class _Painter(nn.Module):
             nn.Sequential(*(_Residual(width if n else before, width, networks) for n in range(depth)))
             for before, width in pairwise((widths[0], *widths))
         )
-        self.enlarge = nn.ModuleList(nn.Conv2d(width, width, 3, padding=1) for width in widths[:-1])
+        self.enlarge = nn.ModuleList(_Enlarging(width, width, 3) for width in widths[:-1])
         self.norm_out = nn.GroupNorm(networks.groups, widths[-1], 1e-6)
         self.conv_out = nn.Conv2d(widths[-1], 3, 3, padding=1)
 
     def forward(self, maps: Tensor) -> Tensor:
         maps = self.levels[0](self.middle(self.conv_in(maps)))
         for enlarge, level in zip(self.enlarge, list(self.levels)[1:], strict=True):
-            maps = level(enlarge(F.interpolate(maps, scale_factor=2)))
+            maps = level(enlarge(maps))
         return self.conv_out(F.silu(self.norm_out(maps)))
+
+
+class _Enlarging(nn.Conv2d):
+    """Doubles each pixel both ways and convolves. As one transposed convolution, that is 4/9 of the work."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        # A doubled pixel meets two neighbouring taps each way, so their sums make a 4×4 kernel.
+        kernel = F.avg_pool2d(self.weight.flip(2, 3), 2, stride=1, padding=1) * 4
+        return F.conv_transpose2d(maps, kernel.transpose(0, 1), self.bias, stride=2, padding=1)
 
 
 class _Residual(nn.Module):
@@ -149,8 +159,17 @@ class PatchCritic(nn.Module):
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, faces: Tensor) -> Tensor:
-        maps = F.leaky_relu(torch.cat([stem(faces) for stem in self.stems], 1), 0.1)
+        maps = F.leaky_relu_(self._stemmed(faces.contiguous(memory_format=torch.channels_last)), 0.1)
         for halve, change in zip(self.halvings, self.changes, strict=True):
             maps = halve(maps)
             maps = maps + change(maps)
         return self.head(maps).flatten(1).float()
+
+    def _stemmed(self, faces: Tensor) -> Tensor:
+        stems = cast(list[nn.Conv2d], self.stems)
+        if len({stem.kernel_size for stem in stems}) > 1:
+            return torch.cat([stem(faces) for stem in stems], 1)
+        weight, bias = (
+            torch.cat([stem.get_parameter(name) for stem in stems]) for name in ("weight", "bias")
+        )
+        return F.conv2d(faces, weight, bias, padding="same")
