@@ -22,6 +22,7 @@ from torch.utils.flop_counter import flop_registry
 
 from ganloom.backend.devices import prepare_for_training
 from ganloom.config.resolve import resolve
+from ganloom.config.settings import Settings
 from ganloom.demo import PHOTO
 from ganloom.engine.distributed import World
 from ganloom.engine.recipe import build_recipe
@@ -54,9 +55,9 @@ def peak_gb(usage=None) -> float:
     return (usage or resource.getrusage(resource.RUSAGE_SELF)).ru_maxrss * unit / 1e9
 
 
-def built_recipe(kind, data: Path, options: dict):
+def built_recipe(kind, data: Path, options: dict | Settings):
     prepare_for_training(CPU)
-    settings = resolve(kind.settings_type, options, None, "cpu")
+    settings = options if isinstance(options, Settings) else resolve(kind.settings_type, options, None, "cpu")
     return build_recipe(kind, settings, kind.read_data(data, settings))
 
 
@@ -90,14 +91,14 @@ def drawn_data(recipe: str, folder: Path) -> Path:
 
 
 def main(description: str, benchmarks: list, **arguments: dict) -> None:
-    """A command line that runs one of `benchmarks`, each of which returns a table's rows."""
+    """A command line that runs one of `benchmarks`, by default the first. Each gives a table's rows."""
     parser, named = argparse.ArgumentParser(description=description), {b.__name__: b for b in benchmarks}
-    parser.add_argument("benchmark", choices=named)
+    parser.add_argument("benchmark", choices=named, nargs="?", default=benchmarks[0].__name__)
     for name, form in arguments.items():
         parser.add_argument("--" + name.replace("_", "-"), **form)
     options = vars(parser.parse_args())
     benchmark = named[options["benchmark"]]
-    print_table(benchmark(**{name: options[name] for name in inspect.signature(benchmark).parameters}))
+    print_table([*benchmark(**{name: options[name] for name in inspect.signature(benchmark).parameters})])
 
 
 class FlopCounter(TorchDispatchMode):

@@ -14,7 +14,7 @@ import torch
 
 import ganloom
 from benchmarks.measuring import CPU, built_recipe, drawn_data, ganloom_command, main, main_stage, runner_of
-from benchmarks.speed import CYCLE
+from benchmarks.stepper import CYCLE
 from ganloom import Progress
 from ganloom.engine.distributed import World, connected
 from ganloom.engine.step import StageRunner

@@ -1,10 +1,11 @@
 """Every recipe's speed, memory and engine overhead. Run it on an otherwise idle machine."""
 
-import json
+import io
 import subprocess
-import sys
+import tarfile
 import tempfile
 import time
+from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
@@ -14,22 +15,22 @@ import torch
 from torch.utils.data import default_collate
 
 import ganloom
-from benchmarks.measuring import (
-    FlopCounter,
-    built_recipe,
-    clock,
-    drawn_data,
-    main,
-    main_stage,
-    peak_gb,
-    peak_gflops,
-    runner_of,
-)
-from ganloom import Batch, Progress
+from benchmarks.measuring import drawn_data, main, peak_gflops
+from benchmarks.stepper import Stepper
+from ganloom import Batch
 from ganloom.engine.step import StageRunner
-from ganloom.recipes import BUILT_IN, find_recipe
+from ganloom.recipes import BUILT_IN
+from tests.support import ROOT
 
-CYCLE = 16  # steps, in which every lazy penalty has its turn
+RELEASE = "5764e8b"
+# StyleGAN2's published losses at a CPU's width, without augmentation.
+PUBLISHED = {
+    "preset": "paper",
+    "size": 32,
+    "train.batch": 16,
+    "model": {"channel_base": 1024, "channel_max": 128, "mapping_layers": 2},
+    "augment.kind": "off",
+}
 
 
 def options_for(recipe, identity_encoder):
@@ -37,42 +38,47 @@ def options_for(recipe, identity_encoder):
     return {"identity_encoder": identity_encoder} if has_encoder else {}
 
 
-def measure(recipe, options):
-    """One recipe's longest stage. Call it in a new process, so that the memory is its own."""
-    with tempfile.TemporaryDirectory() as scratch:
-        built = built_recipe(find_recipe(recipe), drawn_data(recipe, Path(scratch)), options)
-        stage = main_stage(built)
-        runner = runner_of(built, stage)
-
-        def run(steps):
-            started = clock()
-            for step in range(steps):
-                runner.step(Progress(stage, 960 + step, 1000))
-            return clock() - started
-
-        run(2)
-        seconds, memory = min(run(CYCLE) for _ in range(2)), peak_gb()
-        with FlopCounter() as counter:
-            run(CYCLE)
-        rate = counter.total / seconds / 1e9
-        return {
-            "recipe": recipe,
-            "stage": built.stages()[stage].name,
-            "ms/step": 1000 * seconds / CYCLE,
-            "examples/s": built.settings.train.batch * CYCLE / seconds,
-            "GFLOP/s": rate,
-            "of the peak": f"{rate / peak_gflops():.0%}",
-            "peak GB": memory,
-        }
+def table(recipes, identity_encoder, turns):
+    """Each recipe's longest stage beside the release's, and StyleGAN2 beside the straightforward one."""
+    with tempfile.TemporaryDirectory() as release:
+        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(release, filter="data")
+        for recipe in recipes:
+            options = options_for(recipe, identity_encoder)
+            with Stepper(Path(release), recipe, options) as old:
+                same = Stepper(ROOT, recipe, old.settings, is_stored=True)
+                yield from _beside(old, RELEASE, {f"{recipe}, as in {RELEASE}": same}, turns)
+            yield from _beside(None, "", {f"{recipe}, cpu": Stepper(ROOT, recipe, options)}, 1)
+    if "stylegan2" in recipes:
+        with Stepper(ROOT, "stylegan2", PUBLISHED | {"optim.reuse_fakes": False}, is_plain=True) as plain:
+            ours = {
+                f"stylegan2, published{', reusing fakes' * reuses}": Stepper(
+                    ROOT, "stylegan2", PUBLISHED | {"optim.reuse_fakes": reuses}
+                )
+                for reuses in (False, True)
+            }
+            yield from _beside(plain, "straightforward", ours, turns)
 
 
-def in_a_new_process(*arguments):
-    script = "import json, sys, benchmarks.speed as s; print(json.dumps(s.measure(*json.loads(sys.argv[1]))))"
-    return json.loads(subprocess.check_output([sys.executable, "-c", script, json.dumps(arguments)]))
-
-
-def cpu(recipes, identity_encoder):
-    return [in_a_new_process(recipe, options_for(recipe, identity_encoder)) for recipe in recipes]
+def _beside(other, other_name, ours, turns):
+    """They take turns, so that a machine whose speed drifts treats them alike."""
+    with ExitStack() as running:
+        everyone = [*map(running.enter_context, ours.values()), *filter(None, [other])]
+        rounds = [({one: one.ask("seconds") for one in everyone}, peak_gflops()) for _ in range(turns)]
+        for name, one in ours.items():
+            gb, gflop = one.ask("gb"), one.ask("flops") / 1e9
+            row = {
+                "recipe and settings": name,
+                "stage": one.stage,
+                "ms/step": 1000 * median(seconds[one] for seconds, _ in rounds),
+                "of the peak": f"{median(gflop / seconds[one] / peak for seconds, peak in rounds):.0%}",
+                "GB": gb,
+            }
+            if other:
+                ratio = median(seconds[other] / seconds[one] for seconds, _ in rounds)
+                row |= {"speed-up": ratio, "over": other_name}
+            yield row
 
 
 def bare_step(runner, examples, progress):
@@ -128,7 +134,8 @@ def _overhead(recipe, options):
 if __name__ == "__main__":
     main(
         __doc__,
-        [cpu, overhead],
+        [table, overhead],
+        turns={"type": int, "default": 3},
         recipes={"nargs": "+", "default": list(BUILT_IN)},
         identity_encoder={"help": "for simswap and vec2face; by default they train their own"},
     )

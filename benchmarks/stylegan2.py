@@ -1,75 +1,17 @@
-"""StyleGAN2's throughput, memory and time to quality. Run one at a time, on an otherwise idle machine."""
+"""StyleGAN2's memory and time to quality. Run one at a time, on an otherwise idle machine."""
 
 import argparse
 import os
 import tempfile
-import time
 from pathlib import Path
-from statistics import median
 
 from PIL import Image
 
 import ganloom
-from benchmarks import plain_stylegan2 as plain
 from benchmarks.measuring import (
-    FlopCounter,
-    built_recipe,
     ganloom_command,
-    peak_gflops,
     print_table,
-    runner_of,
 )
-from ganloom import Progress
-from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
-
-CYCLE = 16  # steps, in which every lazy penalty has its turn
-
-
-def runner_for(data, size, is_plain, reuse_fakes):
-    """The published losses at a CPU's width, without augmentation."""
-    options = {
-        "preset": "paper",
-        "size": size,
-        "train.batch": 16,
-        "pictures.channels": 3,
-        "model": {"channel_base": 1024, "channel_max": 128, "mapping_layers": 2},
-        "augment.kind": "off",
-        "optim.reuse_fakes": reuse_fakes,
-    }
-    recipe = built_recipe(StyleGAN2Recipe, data, options)
-    if is_plain:
-        plain.install(recipe)
-    return runner_of(recipe)
-
-
-def cycle(runner, index):
-    started = time.perf_counter()
-    for step in range(index * CYCLE, (index + 1) * CYCLE):
-        runner.step(Progress(0, step, None))
-    return time.perf_counter() - started
-
-
-def throughput(data, size):
-    """Pictures per second beside a straightforward implementation, in interleaved turns."""
-    runners = {
-        "straightforward": runner_for(data, size, is_plain=True, reuse_fakes=False),
-        "ganloom": runner_for(data, size, is_plain=False, reuse_fakes=False),
-        "ganloom, reusing fakes": runner_for(data, size, is_plain=False, reuse_fakes=True),
-    }
-    turns = [{name: cycle(runner, index) for name, runner in runners.items()} for index in range(3)]
-    seconds, peak, rows = {name: median(turn[name] for turn in turns) for name in runners}, peak_gflops(), []
-    for name, runner in runners.items():
-        row = {
-            "implementation": name,
-            "pictures/s": 16 * CYCLE / seconds[name],
-            "speed-up": seconds["straightforward"] / seconds[name],
-        }
-        if name != "straightforward":  # whose convolutions are grouped
-            with FlopCounter() as counter:
-                cycle(runner, 3)
-            row |= {"GFLOP/s": counter.total / seconds[name] / 1e9, "machine's peak": peak}
-        rows.append(row)
-    return rows
 
 
 def memory(data, size):
@@ -105,7 +47,7 @@ def quality(data, size):
 
 
 if __name__ == "__main__":
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (throughput, memory, quality)}
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (memory, quality)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("data", type=Path, help="a folder of pictures")

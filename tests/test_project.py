@@ -165,7 +165,10 @@ def test_the_demo_runs_when_installed_elsewhere(tmp_path, source):
     else:
         pytest.skip("needs a git checkout")
     pip("install", package, "--target", tmp_path / "site")
-    script = "import ganloom.cli as cli; print(cli.__file__); raise SystemExit(cli.main())"
+    script = (  # with smaller results, since another test makes the real ones
+        "from ganloom import cli, demo; print(cli.__file__); demo.FULL_SIZE_SAMPLES = 1;"
+        "demo.BANNER = {'width': 600, 'height': 300}; raise SystemExit(cli.main())"
+    )
     result = subprocess.run(
         [sys.executable, "-c", script, "demo", "--out=demo", "--steps=12"],
         cwd=tmp_path,

@@ -26,6 +26,12 @@ def train(clips, image_run, tmp_path):
     return run
 
 
+@pytest.fixture(scope="module")
+def usual_sample(clips, image_run, tmp_path_factory):
+    options = {"preset": "tiny", "steps": 3, "image_generator": image_run, "domain": "cross"}
+    return ganloom.train("mocogan-hd", clips, tmp_path_factory.mktemp("usual"), **options).generate()
+
+
 def state_at(run, step):
     return Archive.read(RunFolder(run).checkpoint(step)).tensors
 
@@ -129,9 +135,8 @@ def test_cross_domain_trains_in_half_precision_with_one_later_frame(train, tmp_p
     ],
     ids=lambda option: next(iter(option)),
 )
-def test_options_take_effect(train, option):
-    changed, usual = train("changed", domain="cross", **option), train(domain="cross")
-    assert not torch.equal(changed.generate(), usual.generate())
+def test_options_take_effect(train, usual_sample, option):
+    assert not torch.equal(train(domain="cross", **option).generate(), usual_sample)
 
 
 def test_with_fitted_codes_the_critics_see_redrawn_clips(clips):
