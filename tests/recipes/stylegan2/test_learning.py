@@ -21,9 +21,11 @@ def distance(pictures, others):
     return torch.cdist(pictures.flatten(1), others.flatten(1)).amin(1).mean()
 
 
-@pytest.mark.parametrize(
-    "options", [{"steps": 200}, {"steps": 1200, "fit.share": 0}], ids=["fitted", "plain"]
-)
+# Without fitted codes, a batch of 8 misses some of the places in some runs.
+PLAIN = {"steps": 800, "fit.share": 0, "train.batch": 24, "model.channel_max": 16}
+
+
+@pytest.mark.parametrize("options", [{"steps": 200}, PLAIN], ids=["fitted", "plain"])
 def test_samples_are_discs_of_every_colour_in_every_place(tmp_path, options):
     if "fit.share" not in options:
         pretrained_maps()
