@@ -31,6 +31,8 @@ def published(setup, scratch, way):
     built = _built(setup, scratch, "stylegan2", options)
     if way == "plain":
         plain_stylegan2.install(built)
+        mapping = built.generator.mapping.forward  # the mean style needs float32, as ours gives it
+        built.generator.mapping.forward = lambda *inputs: mapping(*inputs).float()
     return [_timed(setup, built)]
 
 

@@ -102,11 +102,14 @@ class Images(Method):
 
 def _image(preset: str, **changes: Any) -> dict[str, Any]:
     """What StyleGAN2's preset of that name says about the method."""
-    options = flatten(StyleGAN2Settings.presets[preset]) | flatten(changes)
+    return _method(flatten(StyleGAN2Settings.presets[preset]) | flatten(changes))
+
+
+def _method(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if name.partition(".")[0] in Images.model_fields}
 
 
-# What `cpu` adds last, if the critics alone must teach the motion.
+# What `cpu` and `gpu` add last, if the critics alone must teach the motion.
 _UNTRACED: dict[str, Any] = {
     "model": {"state": 64, "step_size": 0.5, "feedback": True},
     "critic.output_scale": 0.05,
@@ -115,7 +118,7 @@ _UNTRACED: dict[str, Any] = {
 }
 
 _CROSS: dict[str, Any] = {"critic.blur": 0.17, "loss.sparsity": 3}
-# What it adds if it fits codes, as StyleGAN2's does unless options of the published training are chosen.
+# What they add if they fit codes, as StyleGAN2's do unless options of the published training are chosen.
 _FITTED: dict[str, Any] = {
     "image.fit.share": 0.5,
     "image.model": {"channel_base": 1024, "channel_max": 128},
@@ -125,6 +128,9 @@ _FITTED: dict[str, Any] = {
     "critic.output_scale": 0.05,
     "optim": {"steps": 1200, "muon_lr": 0.0002, "ema": 0.99},
 }
+# Of those, what is a matter of size. Here `gpu` keeps its own values.
+_SIZES = ("image.model.", "image.optim.", "model.state", "model.basis_samples", "trace.steps", "optim.steps")
+WIDER_RATE = 0.4  # on Muon's rate, which is per entry, for `gpu`'s critics of four times the width
 
 
 class MoCoGANSettings(Settings):
@@ -154,9 +160,10 @@ class MoCoGANSettings(Settings):
             "size": 128,
             "train.batch": 16,
             "image": _image("gpu", optim={"examples": 1_000_000}),
-            "model": {"directions": 384, "state": 384},
+            "model": {"directions": 384, "state": 384, "step_size": 0.8},
+            "trace.steps": 15_000,
             "critic": {"width": 64, "group": 16, "contrastive_width": 32, "queue": 4096, "ema": 0.999},
-            "optim": {"steps": 30_000, "lr": 0.0004, "window": 8},
+            "optim": {"steps": 30_000, "lr": 0.0002, "window": 8},
         },
         "paper": {
             "size": 128,
@@ -190,16 +197,21 @@ class MoCoGANSettings(Settings):
     @classmethod
     def preset_values(cls, name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
         values = flatten(cls.presets[name]) | {"clips.animations": True}  # stored runs skipped them
-        if name != "cpu":
+        if name not in ("cpu", "gpu"):
             return values
         of_images = {key.removeprefix("image."): v for key, v in chosen.items() if key.startswith("image.")}
         images = {} if chosen.get("image_generator") else StyleGAN2Settings.preset_values(name, of_images)
         is_fitted, is_cross = "fit.share" in images, chosen.get("domain") == "cross"
-        if is_fitted:
-            values |= flatten(_FITTED)
+        added = flatten(_FITTED) if is_fitted else {}
         if is_cross or not validate(Tracing, {"steps": chosen.get("trace.steps", 1)}, {}).steps:
-            values |= flatten(_UNTRACED) | (_CROSS if is_cross else {})
-        return values
+            added |= flatten(_UNTRACED) | (_CROSS if is_cross else {})
+        if name == "cpu":
+            return values | added
+        added = {key: value for key, value in added.items() if not key.startswith(_SIZES)}
+        if "optim.muon_lr" in added:
+            added["optim.muon_lr"] *= WIDER_RATE
+        method = {f"image.{key}": value for key, value in _method(images).items() if key != "optim.examples"}
+        return values | method | added
 
     @model_validator(mode="after")
     def _has_a_generator_to_move(self) -> Self:

@@ -147,11 +147,13 @@ class SimSwapSettings(FaceGeneratorSettings):
         "gpu": {
             "size": 128,
             "train": {"batch": 16, "workers": 8},
+            "own_encoder": True,
             "recogniser": LARGE_RECOGNISER | {"examples": 1_000_000},
             "model": {"widths": [48, 96, 192, 384], "blocks": 6, "source_picture": True},
             "loss": _WITH_PICTURES,
             "critic": {"head_width": 64, "stages": 4},
-            "optim": {"examples": 1_500_000, "lr": 0.0004, "muon_lr": 0.0003, "ema": 0.998},
+            "optim": {"examples": 1_500_000, "reposing_examples": 600_000, "restoring_examples": 200_000}
+            | {"lr": 0.0004, "muon_lr": 0.0003, "ema": 0.998},
         },
         "paper": _PAPER,
         "paper-512": _PAPER | {"size": 512, "model.widths": [64, 128, 256, 512, 512]},

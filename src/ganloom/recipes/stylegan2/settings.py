@@ -197,12 +197,22 @@ _PUBLISHED: dict[str, Any] = {
 
 
 FITTING_SHARE = 0.3
-# What `cpu` adds, unless options of the published training are chosen.
-_FITTED: dict[str, Any] = {
-    "fit.share": FITTING_SHARE,
-    "train.batch": 16,
-    "model": {"channel_base": 1024, "channel_max": 256, "latent": 128},
-    "optim.ema_examples": 2500,
+# What these presets add, unless options of the published training are chosen.
+_FITTED: dict[str, dict[str, Any]] = {
+    "cpu": {
+        "fit.share": FITTING_SHARE,
+        "train.batch": 16,
+        "model": {"channel_base": 1024, "channel_max": 256, "latent": 128},
+        "optim.ema_examples": 2500,
+    },
+    "gpu": {
+        "fit": {"share": FITTING_SHARE, "pictures": 16_384},
+        "model.latent": 128,
+        "loss": {"path_length": 0, "mixing": 0},
+        "augment.kind": "off",
+        # Muon's rate is per entry, so a wider layer needs a lower one.
+        "optim": {"lr": 0.004, "muon_lr": 0.016, "clip_fakes": 0.9},
+    },
 }
 UNFITTED = ("critic.*", "loss.*", "augment.*", "optim.reuse_fakes")
 
@@ -231,7 +241,7 @@ class StyleGAN2Settings(Method, Settings):
         "gpu": {
             "size": 128,
             "train.batch": 32,
-            "model": {"channel_base": 16384, "channel_max": 512, "latent": 512},
+            "model": {"channel_base": 16384, "channel_max": 512, "latent": 512, "output_scale": 0.2},
             "loss": {"path_length": 2, "mixing": 0.9},
             "augment": {"kind": "ada", "ramp_examples": 100_000},
             "optim.examples": 2_000_000,
@@ -248,8 +258,8 @@ class StyleGAN2Settings(Method, Settings):
         values = flatten(cls.presets[name])
         is_unfitted = any(fnmatchcase(option, pattern) for option in chosen for pattern in UNFITTED)
         share = chosen.get("fit.share", 0 if is_unfitted else FITTING_SHARE)
-        if name == "cpu" and validate(Fitting, {"share": share}, {}).share:
-            values |= flatten(_FITTED)
+        if name in _FITTED and validate(Fitting, {"share": share}, {}).share:
+            values |= flatten(_FITTED[name])
         named = {k: v for k, v in chosen.items() if k in ("pictures.labels", "pictures.tile")}
         pictures = validate(
             Pictures, {key.removeprefix("pictures."): value for key, value in named.items()}, {}

@@ -132,11 +132,13 @@ class Vec2FaceSettings(FaceGeneratorSettings):
         "gpu": {
             "size": 112,
             "train": {"batch": 32, "clip": 2, "workers": 8},
+            "own_encoder": True,
             "recogniser": LARGE_RECOGNISER | {"examples": 1_000_000},
             "model": {"width": 384, "blocks": [4, 4], "heads": [6, 6], "projection": 256, "depth": 2}
             | {"widths": [256, 256, 128, 96, 64], "groups": 8, "expression": True},
             "critic.width": 64,
-            "optim": {"examples": 3_000_000, "lr": 0.0003, "muon_lr": 0.0003, "ema": 0.998},
+            "optim": {"examples": 3_000_000, "sketching_examples": 600_000}
+            | {"lr": 0.0003, "muon_lr": 0.0003, "ema": 0.998},
         },
         "paper": {
             "size": 112,

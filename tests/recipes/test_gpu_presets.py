@@ -1,0 +1,28 @@
+"""The `gpu` presets train by the methods of the `cpu` ones."""
+
+import pytest
+
+import ganloom
+from ganloom.config.resolve import flatten, resolve
+
+MOTION = ("image.fit.share", "model.feedback", "model.step_size", "critic.output_scale", "critic.blur")
+MOTION += ("loss.sparsity", "optim.ema", "image.optim.clip_fakes")
+
+
+@pytest.mark.parametrize(
+    ("recipe", "options", "names"),
+    [
+        ("stylegan2", {}, ("fit.share", "model.output_scale", "optim.clip_fakes", "loss.path_length")),
+        ("stylegan2", {"loss.kind": "r3gan"}, ("fit.share", "model.output_scale")),
+        ("mocogan-hd", {}, MOTION),
+        ("mocogan-hd", {"trace.steps": 0}, MOTION),
+        ("mocogan-hd", {"domain": "cross", "image_generator": "other"}, MOTION[:-1]),
+        ("simswap", {}, ("own_encoder", "model.source_picture", "loss.schedule")),
+        ("vec2face", {}, ("own_encoder", "model.expression")),
+    ],
+)
+def test_they_differ_in_size_and_not_in_method(recipe, options, names):
+    kind = ganloom.describe(recipe).settings
+    cpu, gpu = (flatten(resolve(kind, options, None, preset).model_dump()) for preset in ("cpu", "gpu"))
+    assert {name: gpu[name] for name in names} == {name: cpu[name] for name in names}
+    assert gpu["size"] > cpu["size"]
