@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from ganloom.backend.devices import matmul_precision
+from ganloom.backend.precision import matmul_precision
 
 NARROWEST = 8  # rows or columns; anything narrower, such as an output layer, is left to Adam
 POLYNOMIAL = (3.4445, -4.775, 2.0315)  # in s, s³ and s⁵. Each round lifts small singular values s towards 1.

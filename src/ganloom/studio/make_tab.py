@@ -62,7 +62,7 @@ class MakeTab:
         varied.then(**self.redraw, **QUIETLY)
 
     def _slots(self) -> dict[tuple[str, str], Slot]:
-        slots = {}
+        slots: dict[tuple[str, str], Slot] = {}
         for name, box in (installed() | toolboxes()).items():
             for command in tools_of(box):
                 slot = slots[name, command] = Slot(f"slot-{len(slots)}", gr.State(False), gr.State(""))

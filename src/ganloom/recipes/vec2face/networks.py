@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ganloom.backend.kernels import routed
 from ganloom.recipes.vec2face import expression
 from ganloom.recipes.vec2face.settings import Critic, Networks
 
@@ -46,7 +47,8 @@ class Generator(nn.Module):
         low, high = (
             0.5 + 0.5 * math.erf((end - usual) / MASK_DEVIATION / math.sqrt(2)) for end in (least, 1)
         )
-        ratios = usual + MASK_DEVIATION * torch.special.ndtri(low + chances[:, :1] * (high - low))
+        quantiles = low + chances[:, :1] * (high - low)
+        ratios = usual + MASK_DEVIATION * routed("special_ndtri", torch.special.ndtri, quantiles)
         return self.mask_of(chances[:, 1:], ratios.clamp(least, 1), least)
 
     def mask_of(self, chances: Tensor, ratios: Tensor | float, least: float) -> tuple[Tensor, Tensor]:
