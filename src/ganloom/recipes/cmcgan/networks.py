@@ -24,13 +24,16 @@ def _squared(maps: Tensor) -> Tensor:
     return maps if height == width == side else F.pad(maps, (0, side - width, 0, side - height))
 
 
+def _rows(maps: Tensor) -> Tensor:
+    """A copy, and not a view: torch.compile misjudges how a norm's result lies in memory."""
+    return maps.clone(memory_format=torch.contiguous_format).flatten(1)
+
+
 class _ToCell(nn.Conv2d):
     """From 2×2 to 1×1. Only the kernel's middle meets the input, and a matrix product skips the rest."""
 
     def forward(self, maps: Tensor) -> Tensor:
-        # A copy, and not a view: torch.compile misjudges how a norm's result lies in memory.
-        rows = maps.clone(memory_format=torch.contiguous_format).flatten(1)
-        return F.linear(rows, self.weight[:, :, 1:3, 1:3].flatten(1), self.bias)[:, :, None, None]
+        return F.linear(_rows(maps), self.weight[:, :, 1:3, 1:3].flatten(1), self.bias)[:, :, None, None]
 
 
 class _FromCell(nn.ConvTranspose2d):
@@ -150,10 +153,10 @@ class PairCritic(nn.Module):
         return [tower(_squared(torch.cat(batches))).chunk(len(batches)) for tower, batches in inputs]
 
     def forward(self, picture_maps: Tensor, sound_maps: Tensor) -> Tensor:
-        return self.score(self.fusion(torch.cat([picture_maps, sound_maps], dim=1)).flatten(1)).float()
+        return self.score(_rows(self.fusion(torch.cat([picture_maps, sound_maps], dim=1)))).float()
 
     def similarities(self, picture_maps: Tensor, sound_maps: Tensor) -> Tensor:
         """The cosine of every picture's embedding (rows) with every sound's."""
         inputs = zip(self.embedders, (picture_maps, sound_maps), strict=True)
-        pictures, sounds = (F.normalize(embed(maps.flatten(1)).float(), dim=1) for embed, maps in inputs)
+        pictures, sounds = (F.normalize(embed(_rows(maps)).float(), dim=1) for embed, maps in inputs)
         return (pictures @ sounds.T).float()
