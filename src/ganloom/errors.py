@@ -1,10 +1,14 @@
-"""The ways a command can end other than well."""
+"""The ways a command can end other than well, and the wording of messages."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 
 ERROR_PREFIX = "ganloom: "
+# Control codes, line separators, marks that reverse the writing direction, and bytes that are not UTF-8.
+_STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class InputError(ValueError):
@@ -21,6 +25,30 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, signal_number: int) -> None:
         super().__init__()
         self.signal_number = signal_number
+
+
+class _Lines(str):
+    def __str__(self) -> str:
+        return self  # so that str() of an error keeps the type
+
+
+def printable(text: str) -> str:
+    """Names come from the user's files, and must neither steer a terminal nor pass for a line of ours."""
+    return text if isinstance(text, _Lines) else _STEERING.sub(lambda char: ascii(char[0])[1:-1], text)
+
+
+def in_lines(lines: Iterable[str]) -> str:
+    """A message of several lines, whose breaks `printable` keeps."""
+    return _Lines("\n".join(map(printable, lines)))
+
+
+def composed(name: str) -> str:
+    """macOS stores é as e and an accent, and keyboards type one character."""
+    return unicodedata.normalize("NFC", name)
+
+
+def folded(name: str) -> str:
+    return composed(composed(name).casefold())
 
 
 def split_error(printed: str) -> tuple[str, str]:
@@ -68,8 +96,11 @@ def class_number(label: str | int, names: Sequence[str]) -> int:
         raise InputError(
             f"The model has no class {label}, since it was trained without labels. Leave --label out."
         )
-    if (label := str(label)) not in names:
-        raise InputError(
-            f"The model has no class {label}.{suggest(label, names)} It has: {', '.join(names[:30])}."
-        )
-    return names.index(label)
+    if (label := str(label)) in names:
+        return names.index(label)
+    for form in (composed, folded):
+        if len(alike := [number for number, name in enumerate(names) if form(name) == form(label)]) == 1:
+            return alike[0]
+    raise InputError(
+        f"The model has no class {label}.{suggest(label, names)} It has: {', '.join(names[:30])}."
+    )

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from ganloom.errors import printable
 from ganloom.files import tolerate_any_text
 
 SECONDS_BETWEEN_LINES = 10
@@ -76,6 +77,7 @@ class ProgressBar:
         self.task = self.bar.add_task("", total=1, title="", detail="")
 
     def show(self, title: str, detail: str, fraction: float) -> None:
+        title, detail = printable(title), printable(detail)
         if self.console.is_terminal:
             self.bar.update(self.task, completed=fraction, title=title, detail=detail)
             self.bar.start()

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ganloom.errors import printable
+
 
 def shown_scores(scores: Mapping[str, Any], with_files: bool = True) -> dict[str, str]:
     """A score has its spread beside it, and a group, such as the classes, a line for each member."""
@@ -18,8 +20,3 @@ def shown_scores(scores: Mapping[str, Any], with_files: bool = True) -> dict[str
             text = format(value, ".4g") if isinstance(value, float) else str(value)
             lines[name.replace("_", " ")] = text if spread is None else f"{text} ± {float(f'{spread:.2g}'):g}"
     return {printable(name): printable(text) for name, text in lines.items()}
-
-
-def printable(text: str) -> str:
-    """A class's name comes from the user's files, and must not steer a terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

@@ -9,7 +9,7 @@ from typing import Any
 from ganloom.backend.devices import choose_device
 from ganloom.errors import InputError
 from ganloom.files import require_new
-from ganloom.hub import located
+from ganloom.hub import is_on_hub, located, located_original
 from ganloom.model import Model
 from ganloom.randomness import preserved_random_state
 from ganloom.recipes import RecipeLike, find_recipe, name_of, recipe_for_stored, request_for
@@ -49,8 +49,12 @@ def import_model(recipe: RecipeLike, path: str | Path, out: str | Path, **option
     options = (
         request_for("imports", kind, kind.import_model).of(options, f"importing {name_of(kind)}").given()
     )
+    for name, value in options.items():
+        if isinstance(value, str | Path) and is_on_hub(value):
+            options[name] = located_original(value)
+    source = located_original(path)
     with preserved_random_state():
-        model, others = kind.import_model(Path(path), **options)
+        model, others = kind.import_model(source, **options)
     archive = Archive.of_model(model, name_of(kind))
     (archive.with_recipe_state(others) if others else archive).write(file)
     model.recipe_type = kind

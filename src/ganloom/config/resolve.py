@@ -1,7 +1,10 @@
 """From a preset, a TOML file and flags to validated settings. Later layers win."""
 
+import json
+import os
 import re
 import tomllib
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from os import PathLike, fspath
@@ -12,8 +15,8 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 from ganloom.aliases import with_current_keys
-from ganloom.config.settings import LENGTH_OPTIONS, Section, Settings
-from ganloom.errors import InputError, suggest
+from ganloom.config.settings import LENGTH_OPTIONS, Section, Settings, files_in
+from ganloom.errors import InputError, in_lines, printable, suggest
 from ganloom.files import read_text
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
@@ -21,6 +24,10 @@ SectionT = TypeVar("SectionT", bound=Section)
 
 # What a run's config.toml holds beside its settings; ignored so that it can serve as --config.
 RECORD_KEYS = ("format_version", "run")
+BACKSLASH_HINT = (
+    "Between double quotes, a backslash starts an escape. "
+    "Put a path in single quotes, as in 'runs\\first', or write it with forward slashes."
+)
 
 
 def options_of(section: type[Section], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
@@ -65,8 +72,24 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:  # an endless number or nesting is no TOMLDecodeError
         at = re.search(r"at line ([0-9]+), column [0-9]+\)$", str(error))
-        line = f" the line {text.split(chr(10))[int(at[1]) - 1][:80]!r}" if at else " the file"
-        raise InputError(f"{path} is not valid TOML: {error}. Correct{line}.") from None
+        line = text.split("\n")[int(at[1]) - 1] if at else text.rstrip().rpartition("\n")[2]
+        place = f"the line `{printable(line[:80])}`" if at else "the file"
+        hint = f" {BACKSLASH_HINT}" * ("\\" in line.partition('"')[2])
+        raise InputError(f"{path} is not valid TOML: {error}. Correct {place}.{hint}") from None
+
+
+def _check_escapes(values: Mapping[str, Any], config: Path | None, paths: Iterable[str]) -> None:
+    """TOML reads "runs\\first" without complaint, with a form feed in it. `paths` are patterns of options."""
+    for name, value in values.items():
+        for text in files_in(value):
+            code = re.search(r"[\b\t\n\f\r]", text) if isinstance(text, str) else None
+            if code and config and not os.path.lexists(text):
+                escape = json.dumps(code[0])[1:-1]
+                message = f"In {config}, the {escape} in {name} is read as a control code. {BACKSLASH_HINT}"
+                if any(fnmatchcase(name, pattern) for pattern in paths):
+                    raise InputError(message)
+                if escape in read_text(config):  # in a recipe's own text, it may be meant
+                    warnings.warn(message, stacklevel=1)
 
 
 def without_record(table: Mapping[str, Any]) -> dict[str, Any]:
@@ -75,8 +98,11 @@ def without_record(table: Mapping[str, Any]) -> dict[str, Any]:
 
 def shared_settings(options: Mapping[str, Any], config: Path | None, names: Iterable[str]) -> Settings:
     """Just the named options, for those that decide which preset the others are checked against."""
-    values = flatten(read_toml(config) if config else {}) | flatten(options)
-    return validate(Settings, {name: values[name] for name in names if name in values}, {})
+    given = flatten(options)
+    values = flatten(read_toml(config) if config else {}) | given
+    values = {name: values[name] for name in names if name in values}
+    _check_escapes({name: values[name] for name in values.keys() - given}, config, ["init_from"])
+    return validate(Settings, values, {})
 
 
 def resolve(
@@ -98,6 +124,8 @@ def resolve(
                 if origin and isinstance(record := table.get("run"), dict) and "recipe" in record:
                     hint = f" That file is for {record['recipe']}."
                 raise InputError(f"Unknown option {name}{origin}.{hint}")
+    used = {name: value for name, value in from_file.items() if name not in given}
+    _check_escapes(used, config, ["init_from", "*_weights", *kind.model_options])
 
     preset = next(
         name
@@ -139,4 +167,4 @@ def validate(kind: type[SectionT], values: Mapping[str, Any], origins: Mapping[s
             else:
                 origin = f" in {origins[name]}" if name in origins else ""
                 problems.append(f"Option {name}{origin} cannot be {problem['input']!r}. {problem['msg']}.")
-        raise InputError("\n".join(problems)) from None
+        raise InputError(in_lines(problems)) from None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ganloom.errors import InputError
+from ganloom.errors import InputError, in_lines
 from ganloom.faces.detection import Detector, onnx_files_in
 from ganloom.faces.encoder_files import read_encoder
 from ganloom.faces.installed import FLAGS, Role, forget, install, installed, kept
@@ -54,8 +54,8 @@ def setup(model: None, request: Setup, progress: ProgressSink) -> Result:
         paths += [path] if path else []
         lines.append(_described(role, path))
     if failures:
-        raise InputError("\n".join(failures + lines))
-    return Result(files=paths, summary="\n".join(lines))
+        raise InputError(in_lines(failures + lines))
+    return Result(files=paths, summary=in_lines(lines))
 
 
 def _set_up(role: Role, choice: str | Path | None, scratch: Path) -> Path | None:
@@ -110,6 +110,6 @@ def _described(role: Role, path: Path | None) -> str:
     if record is None:
         return f"{title}: none"
     hashes = (f"  SHA-256 of {Path(name).name}: {value}" for name, value in record.sha256.items())
-    return "\n".join(
+    return in_lines(
         [f"{title}: {path}", f"  From: {record.source}", f"  Licence: {record.licence}.", *hashes]
     )

@@ -1,5 +1,6 @@
 """Messages and progress, on the terminal and in the run's log."""
 
+from ganloom.errors import printable
 from ganloom.progress import ProgressBar, Throttle, described, plain_console
 from ganloom.runs.callbacks import Callback, Run
 from ganloom.storage.folder import RunFolder
@@ -16,7 +17,7 @@ class Terminal(Callback):
         self.bar.show(*progress_of(run))
 
     def on_message(self, run: Run, text: str, is_warning: bool) -> None:
-        shown = (WARNING * is_warning + text).encode(errors="replace").decode()
+        shown = WARNING * is_warning + printable(text)
         self.console.print(shown, style="yellow" if is_warning else None)
 
     def on_end(self, run: Run) -> None:
@@ -42,11 +43,11 @@ class Log(Callback):
             self._write(run, "  ".join(progress_of(run)[:2]))
 
     def on_message(self, run: Run, text: str, is_warning: bool) -> None:
-        self._write(run, WARNING * is_warning + text)
+        self._write(run, WARNING * is_warning + printable(text))
 
     def on_end(self, run: Run) -> None:
         if run.error:  # whoever catches the error shows it
-            self._write(run, WARNING + run.error)
+            self._write(run, WARNING + printable(run.error))
 
     def _write(self, run: Run, *lines: str) -> None:
         if self.waiting is not None:

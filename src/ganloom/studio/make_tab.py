@@ -8,9 +8,8 @@ from typing import Any
 
 import gradio as gr
 
-from ganloom.errors import InputError
+from ganloom.errors import InputError, printable
 from ganloom.recipes import installed, toolboxes
-from ganloom.scores import printable
 from ganloom.studio import results
 from ganloom.studio.bench import WITHOUT_RUN, Bench
 from ganloom.studio.forms import tools_of

@@ -9,10 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ganloom.errors import composed, printable
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.recipes.stylegan2.model import Spec
 from ganloom.recipes.stylegan2.settings import FITTING_SHARE
-from ganloom.scores import printable
 from ganloom.weights import strip_prefix
 
 Weights = dict[str, Tensor]
@@ -99,7 +99,8 @@ def what_is_new(fresh: Mapping[str, list[str]], theirs: Spec, ours: Spec) -> str
         for name, layers in fresh.items()
         if layers
     ]
-    if new := [name for name in ours.class_names if name not in theirs.class_names]:
+    known = set(map(composed, theirs.class_names))
+    if new := [name for name in ours.class_names if composed(name) not in known]:
         notes.append(f"{len(new)} of its classes are new: {printable(', '.join(new[:10]))}.")
     if theirs.arch.channels != ours.arch.channels:
         notes.append(f"Its outer layers go from {theirs.arch.channels} channels to {ours.arch.channels}.")
@@ -117,10 +118,13 @@ def _adapted_mapping(source: Weights, wanted: Weights, theirs: Spec, ours: Spec)
         and len(source[name]) == len(wanted[name])
     ):
         is_numbered = all(map(str.isdecimal, theirs.class_names)) and theirs.arch.classes == ours.arch.classes
-        known = {label: n for n, label in enumerate(ours.class_names if is_numbered else theirs.class_names)}
+        known = {
+            composed(label): n
+            for n, label in enumerate(ours.class_names if is_numbered else theirs.class_names)
+        }
         # A weight's effect is divided by the root of its layer's inputs.
         gain, weights[name] = math.sqrt(ours.arch.classes / theirs.arch.classes), wanted[name].clone()
-        for index, label in enumerate(ours.class_names):
+        for index, label in enumerate(map(composed, ours.class_names)):
             if label in known:
                 weights[name][:, index] = gain * source[name][:, known[label]]
     name, latent = "mapping.layers.0.weight", ours.arch.latent
