@@ -8,12 +8,37 @@ import shlex
 import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
-from typing import IO
+from typing import IO, Protocol
 
 from ganloom.errors import InputError
 
 PARTIAL_SUFFIX = ".partial"
+FOLDER_LEVELS = 200  # Python makes and removes folders by recursion, which ends near 1,000
+
+
+class Command(Protocol):
+    """A command that remembers its results until it has finished, so that it can be repeated."""
+
+    key: str
+    is_repeat: bool
+    written: int
+
+    def covers(self, path: Path) -> bool:
+        """Whether `path` is among its results."""
+
+    def wrote(self, path: Path) -> bool:
+        """Whether an earlier try left the file, and nobody has changed it."""
+
+    def begin(self, path: Path) -> None:
+        """Before `path` is written."""
+
+    def note(self, path: Path, content: Path) -> None:
+        """Before `content` is renamed to `path`, so that no result is ever there without its note."""
+
+
+RUNNING_COMMAND: ContextVar[Command | None] = ContextVar("running_command", default=None)
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -24,14 +49,20 @@ def write_atomically(path: Path, content: bytes) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """After an error or a crash at any moment, `path` holds all that was written or what it held before."""
+    command = RUNNING_COMMAND.get()
+    if command := command if command and command.covers(path) else None:
+        command.begin(path)
     new_folders = [folder for folder in path.parents if not folder.exists()]
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL_SUFFIX}")
+    # A repeated command uses the same name again, and so clears away what a kill has left.
+    partial = path.with_name(f".{path.name}.{command.key[:7] if command else os.getpid()}{PARTIAL_SUFFIX}")
     try:
         with partial.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        if command:
+            command.note(path, partial)
         partial.replace(path)
     except BaseException:
         with suppress(OSError):
@@ -83,7 +114,7 @@ def _stand_in(error: UnicodeError) -> tuple[bytes, int]:
 
 
 @contextmanager
-def exclusively(folder: Path) -> Iterator[None]:
+def exclusively(folder: Path, shown: Path | None = None) -> Iterator[None]:
     """The right to write in `folder`. The system releases it if the process dies."""
     from filelock import FileLock, Timeout
 
@@ -92,7 +123,9 @@ def exclusively(folder: Path) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        raise InputError(f"{folder} is in use by another ganloom command. Stop it or wait.") from None
+        raise InputError(
+            f"{shown or folder} is in use by another ganloom command. Stop it or wait."
+        ) from None
     try:
         yield
     finally:
@@ -109,9 +142,37 @@ def existing_data(path: object) -> Path:
     return Path(path)
 
 
+def is_done(path: Path, *sources: object) -> bool:
+    """Whether an earlier try of the running command wrote `path`, after the last change to its `sources`."""
+    if not ((command := RUNNING_COMMAND.get()) and command.wrote(path)):
+        return False
+    files = (Path(source) for source in sources if isinstance(source, str | Path))
+    # The time of a copy or a move counts too, and they keep the time of the last change.
+    times = (
+        max(facts.st_mtime_ns, facts.st_ctime_ns) for facts in map(Path.stat, filter(Path.exists, files))
+    )
+    return all(time < path.stat().st_mtime_ns for time in times)
+
+
+def take_back(paths: Iterable[Path]) -> None:
+    """Remove results of the running command."""
+    for path in paths:
+        path.unlink()
+        if command := RUNNING_COMMAND.get():
+            command.written -= 1
+
+
+def _holds_others(folder: Path) -> bool:
+    """Anything but hidden files, and what an earlier try of the running command left."""
+    entries = (entry for entry in folder.iterdir() if not entry.name.startswith("."))
+    if not ((command := RUNNING_COMMAND.get()) and command.is_repeat):
+        return any(entries)
+    return any(_holds_others(entry) if entry.is_dir() else not is_done(entry) for entry in entries)
+
+
 def require_empty(folder: Path) -> None:
     """It need not exist yet, and hidden files do not count."""
-    if folder.is_dir() and any(not entry.name.startswith(".") for entry in folder.iterdir()):
+    if folder.is_dir() and _holds_others(folder):
         raise InputError(f"{folder} is not empty. Choose a new or empty folder for --out.")
     _require_writable(folder, folder)
 
@@ -119,12 +180,16 @@ def require_empty(folder: Path) -> None:
 def require_new(paths: Iterable[Path]) -> None:
     """Refuse outputs that exist already or cannot be created, before any work is spent on them."""
     for path in paths:
-        if path.exists():
+        if path.exists() and not is_done(path):
             raise InputError(f"{path} exists already, and ganloom never overwrites. Choose another --out.")
         _require_writable(path, path.absolute().parent)
 
 
 def _require_writable(path: Path, folder: Path) -> None:
     nearest = next(filter(Path.exists, (folder, *folder.absolute().parents)))
+    if len(folder.absolute().parts) - len(nearest.absolute().parts) > FOLDER_LEVELS:
+        raise InputError(
+            f"Cannot write {path}: it is over {FOLDER_LEVELS} levels deep. Choose another --out."
+        )
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"Cannot write {path}: {nearest} is not a writable folder. Choose another --out.")

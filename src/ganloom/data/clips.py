@@ -16,13 +16,15 @@ import torch
 from torch import Tensor
 
 from ganloom.data.base import Data
+from ganloom.data.changes import PictureFacts, conversions, cropping, deep_ones, losses
 from ganloom.data.pictures import PictureSet, inspect_pictures, usual_size
 from ganloom.data.sources import Source
 from ganloom.errors import InputError, cause_of
 from ganloom.media.animations import AnimationFacts, animation_frames_at, inspect_animation, is_animation
 from ganloom.media.containers import UnreadableMedia
+from ganloom.media.kinds import PICTURE_FORMATS, VIDEO_FORMATS
 from ganloom.media.picture_files import UnreadablePicture
-from ganloom.media.pictures import contact_sheet, cover, decode_picture, opaque, to_bytes
+from ganloom.media.pictures import contact_sheet, cover, decode_picture, opaque, to_levels
 from ganloom.media.video import VideoFacts, frames_at, inspect_video
 
 FOLDER_RATE = 25.0  # frames per second of numbered frames, if there is no video to go by
@@ -60,6 +62,7 @@ class FrameFolder:
     files: list[str]
     size: tuple[int, int]
     checksum: int
+    facts: list[PictureFacts]
 
     def length(self, rate: float) -> int:
         return len(self.files)
@@ -70,7 +73,10 @@ class FrameFolder:
 
 @dataclass(kw_only=True)
 class ClipSet(Data):
-    """Item i is the i-th of all windows: bytes (frames, channels, height, width)."""
+    """Item i is the i-th of all windows: bytes (frames, channels, height, width).
+
+    If any frames are 16-bit grey, all items are floats in 0..255 instead.
+    """
 
     source: Source
     clips: Sequence[Video | FrameFolder]
@@ -80,6 +86,7 @@ class ClipSet(Data):
     stride: int
     shape: tuple[int, int, int]
     cache: list[Tensor] = field(default_factory=list)  # every clip whole, or none
+    is_deep: bool = False
 
     def __post_init__(self) -> None:
         self.lengths = [clip.length(self.rate) for clip in self.clips]
@@ -99,7 +106,8 @@ class ClipSet(Data):
         channels, height, width = self.shape
         with self.source.reading_again(self.clips[clip].name):
             pictures = self.clips[clip].read(self.source, frames, self.rate, max(height, width))
-            return torch.stack([to_bytes(cover(opaque(p, channels), (height, width))) for p in pictures])
+            fitted = (cover(opaque(picture, channels), (height, width)) for picture in pictures)
+            return torch.stack([to_levels(picture, self.is_deep) for picture in fitted])
 
     def spread(self, count: int) -> Iterator[Tensor]:
         """Up to `count` windows in −1..1, evenly spaced through the set."""
@@ -181,18 +189,30 @@ def read_clips(
         remedy = (
             "Give longer clips, or lower --clips.frames or --clips.stride."
             if found_clips
-            else "Give a folder of videos, or of folders of frames."
+            else f"Give a folder of videos ({VIDEO_FORMATS}), or of folders of frames ({PICTURE_FORMATS})."
         )
         raise InputError(f"{path} holds no usable clip{example}. {remedy}")
 
+    sizes = Counter(clip.size for clip in clips)
     if isinstance(size, int):
-        size = usual_size(Counter(clip.size for clip in clips), size, aspect)
+        size = usual_size(sizes, size, aspect)
+    stills = {
+        name: facts
+        for clip in clips
+        if isinstance(clip, FrameFolder)
+        for name, facts in zip(clip.files, clip.facts, strict=True)
+    }
+    is_deep = bool(deep_ones(stills))
+    retimed = sum(isinstance(clip, Video) and abs(clip.facts.rate / rate - 1) > 0.01 for clip in clips)
     total = sum(clip.length(rate) for clip in clips)
-    is_cached = total * channels * size[0] * size[1] <= cache_bytes
+    is_cached = total * channels * size[0] * size[1] * (4 if is_deep else 1) <= cache_bytes
     found = ClipSet(
         summary=f"{len(clips):,} clip{'s' * (len(clips) > 1)} of {total:,} frames at {rate:g} a second, "
         f"used at {size[1]}×{size[0]} in windows of {frames} frames, {stride} apart, "
-        + ("kept in memory" if is_cached else "streamed from disk"),
+        + ("kept in memory" if is_cached else "streamed from disk")
+        + f"; {retimed:,} resampled to that rate" * bool(retimed)
+        + cropping(sizes, size)
+        + conversions(stills, channels),
         fingerprint=hashlib.sha256(repr([clip.checksum for clip in clips]).encode()).hexdigest(),
         skipped=dict(sorted(skipped.items())),
         source=source,
@@ -201,6 +221,7 @@ def read_clips(
         frames=frames,
         stride=stride,
         shape=(channels, *size),
+        is_deep=is_deep,
     )
     if is_cached:
         with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
@@ -211,6 +232,7 @@ def read_clips(
         found.warnings.append(
             f"{len(slow)} videos, such as {slow[0]}, repeat frames at this rate. Lower --clips.fps."
         )
+    found.warnings += losses(stills, channels)
     rows = [window[:: -(-frames // 4)] for window in found.spread(4)]
     found.preview = contact_sheet(torch.cat(rows), columns=len(rows[0]))
     return found
@@ -252,6 +274,7 @@ def _frame_folders(source: Source, videos: list[Video], skipped: dict[str, str])
             files=[name for name, _ in found],
             size=(found[0][1].height, found[0][1].width),
             checksum=sum(position * facts.checksum for position, (_, facts) in enumerate(found, 1)),
+            facts=[facts for _, facts in found],
         )
         for pattern, found in series.items()
     ]

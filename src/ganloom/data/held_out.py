@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from ganloom.data.pair_layouts import Item
 from ganloom.data.pairs import PairSet
-from ganloom.errors import InputError
+from ganloom.errors import InputError, composed
 
 
 def choose_held_out(data: PairSet, share: float, pattern: str | None) -> set[str]:
@@ -16,9 +16,10 @@ def choose_held_out(data: PairSet, share: float, pattern: str | None) -> set[str
     The choice depends on the names alone. It is empty if it would be too small, or leave a class empty.
     """
     layout = data.layout
-    matching = {
-        i.recording for i in (*layout.pictures, *layout.sounds) if pattern and fnmatchcase(i.name, pattern)
-    }
+    items = (*layout.pictures, *layout.sounds)
+    matching = {i.recording for i in items if pattern and fnmatchcase(i.name, pattern)}
+    if pattern and not matching:  # only then, so that a stored run holds out what it did
+        matching = {i.recording for i in items if fnmatchcase(composed(i.name), composed(pattern))}
     if pattern and not matching:
         raise InputError(
             f"No file matches the hold-out pattern {pattern}. Names look like {layout.sounds[0].name}."

@@ -22,8 +22,8 @@ from torch.utils.data import DataLoader, IterableDataset, Subset
 
 from ganloom.config.settings import Settings
 from ganloom.data.labels import as_folder_name
-from ganloom.errors import InputError, cause_of
-from ganloom.media.picture_files import UnreadablePicture
+from ganloom.errors import InputError, cause_of, in_lines, printable
+from ganloom.media.picture_files import DEEP_GREY, UnreadablePicture, open_picture, stored_form
 from ganloom.media.pictures import decode_picture, from_pil, read_picture, to_pil
 from ganloom.progress import current_sink
 from ganloom.randomness import seeded
@@ -59,17 +59,20 @@ def as_path(data: Any, learns_from: str, settings: Settings) -> Iterator[Path]:
         try:
             yield path
         except InputError as error:
-            raise InputError(str(error).replace(str(path), "the given data")) from None
+            lines = printable(str(error)).replace(str(path), "the given data").split("\n")
+            raise InputError(in_lines(lines)) from None
 
 
 def _write(data: Any, path: Path, settings: Settings) -> None:
     items = _items(data)
     span = _range_of(_split(items[n])[0] for n in range(0, len(items), -(-len(items) // MOST_PROBED)))
+    deep = 0
     if path.suffix == ".png":
         if len(items) > 1:
             raise InputError(f"This recipe learns from one picture, and there are {len(items):,}. Give one.")
         content = _split(items[0])[0]
         to_pil(read_picture(content) if is_path(content) else _picture(content, span, None)).save(path)
+        _warn_of_depth(_is_deep(content))
         return
     with zipfile.ZipFile(path, "w") as archive:
         for index in current_sink().track(range(len(items)), len(items), "reading", "picture"):
@@ -84,6 +87,24 @@ def _write(data: Any, path: Path, settings: Settings) -> None:
                 continue
             picture.save(file := io.BytesIO(), "PNG", compress_level=1)
             archive.writestr(f"{_folder(data, label)}{index:09d}.png", file.getvalue())
+            deep += _is_deep(content)
+    _warn_of_depth(deep)
+
+
+def _is_deep(content: Any) -> bool:
+    if is_path(content):
+        with Path(content).open("rb") as file, open_picture(file) as image:
+            return _is_deep(image)
+    return isinstance(content, Image.Image) and stored_form(content) == DEEP_GREY
+
+
+def _warn_of_depth(count: int) -> None:
+    if count:
+        warnings.warn(
+            f"16 bits are cut to 8 in {count:,} of the pictures, as in all that are given in memory. "
+            "To keep their depth, give the path of their folder or file as the data.",
+            stacklevel=1,
+        )
 
 
 def _items(data: Any) -> Any:

@@ -5,12 +5,13 @@ import io
 import json
 import posixpath
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
 from ganloom.data.pair_tables import file_finder, text_of
 from ganloom.data.sources import Source
-from ganloom.errors import InputError, converting
+from ganloom.errors import InputError, composed, converting, folded
 
 TABLES = ("dataset.json", "metadata.csv", "metadata.jsonl")
 LABEL_COLUMNS = ("label", "class", "labels", "category")
@@ -20,8 +21,13 @@ def tables_in(source: Source) -> list[str]:
     return [name for name in source.names if posixpath.basename(name).lower() in TABLES]
 
 
-def read_labels(source: Source, names: list[str], tables: list[str]) -> dict[str, str]:
-    """For those of `names` that have a class. A table that gives classes overrules the folders."""
+def read_labels(
+    source: Source, names: list[str], tables: list[str], merge: bool, warnings: list[str]
+) -> dict[str, str]:
+    """For those of `names` that have a class. A table that gives classes overrules the folders.
+
+    With `merge`, a class's spellings become one. Folders that differ in case were made so, and stay apart.
+    """
     listed: dict[str, str] = {}
     for table in tables:
         find = file_finder(source, table)
@@ -32,7 +38,9 @@ def read_labels(source: Source, names: list[str], tables: list[str]) -> dict[str
                 if label not in (None, "")
             }
     if listed:
-        return {name: listed[name] for name in names if name in listed}
+        listed = {name: listed[name] for name in names if name in listed}
+        usual = usual_spellings(listed.values(), "--pictures.merge-labels", warnings) if merge else {}
+        return {name: usual.get(label, label) for name, label in listed.items()}
     root = posixpath.commonpath([posixpath.dirname(name) for name in names])
     folders = {
         name: name.removeprefix(root).lstrip("/").rpartition("/")[0].partition("/")[0] for name in names
@@ -44,7 +52,30 @@ def read_labels(source: Source, names: list[str], tables: list[str]) -> dict[str
             f"{source.path / stray} is not in a class's folder. "
             "For labels, put every picture in one of at least two sub-folders."
         )
-    return {name: folder for name, folder in folders.items() if folder}
+    return {name: composed(folder) if merge else folder for name, folder in folders.items() if folder}
+
+
+def usual_spellings(labels: Iterable[str], flag: str, warnings: list[str]) -> dict[str, str]:
+    """For each label as it was typed, the commonest of those that differ from it only in case or encoding."""
+    counts = Counter(labels)
+    plain = {label: composed(label.replace("\xa0", " ")).strip() or label for label in counts}
+    # In a set of letters, A is not a.
+    keys = {label: folded(name) if len(name) > 1 else name for label, name in plain.items()}
+    groups: dict[str, Counter[str]] = defaultdict(Counter)
+    for label in sorted(counts):
+        groups[keys[label]][plain[label]] += counts[label]
+    usual = {key: group.most_common(1)[0][0] for key, group in groups.items()}
+    if merged := [
+        f"{name} as {usual[key]} ({count:,})"
+        for key, group in groups.items()
+        for name, count in group.items()
+        if name != usual[key]
+    ]:
+        warnings.append(
+            f"Labels that differ only in case are one class: {', '.join(merged[:10])}. "
+            f"To keep them apart, give {flag} false."
+        )
+    return {label: usual[key] for label, key in keys.items()}
 
 
 def _rows(table: str, text: str) -> Iterable[tuple[str, Any]]:

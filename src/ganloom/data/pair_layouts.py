@@ -12,6 +12,7 @@ from pathlib import Path
 from ganloom.data.pair_tables import Row, read_csv, read_lists, text_of
 from ganloom.data.sources import Source
 from ganloom.errors import InputError
+from ganloom.media.kinds import PICTURE_FORMATS, SOUND_FORMATS, VIDEO_FORMATS
 
 TABLES = (".csv", ".tsv")
 MEDIUM_FOLDERS = {
@@ -60,7 +61,8 @@ def find_layout(path: Path, by_class: bool = False) -> Layout:
     elif not (pictures and sounds):
         raise InputError(
             f"{path} holds {len(pictures)} pictures, {len(sounds)} sounds and no video. "
-            "Give a folder with images/ and audio/ in it, or of videos with sound, or a CSV of image,audio."
+            f"Give a folder with images/ ({PICTURE_FORMATS}) and audio/ ({SOUND_FORMATS}) in it, "
+            f"or of videos with sound ({VIDEO_FORMATS}), or a CSV of image,audio."
         )
     elif rows := read_lists(source):
         return _listed(source, "listed as in Sub-URMP", rows, {}, in_chunks=True)

@@ -13,11 +13,13 @@ import torch
 from torch import Tensor
 
 from ganloom.data.base import Data
+from ganloom.data.changes import conversions, cropping, deep_ones, losses
+from ganloom.data.labels import usual_spellings
 from ganloom.data.pair_layouts import TABLES, Item, Layout, find_layout
 from ganloom.data.pictures import inspect_pictures, usual_size
 from ganloom.errors import InputError, cause_of
 from ganloom.media.containers import UnreadableMedia
-from ganloom.media.pictures import cover, decode_picture, opaque, to_bytes
+from ganloom.media.pictures import cover, decode_picture, opaque, to_bytes, to_levels
 from ganloom.media.sounds import SILENCE, decode_sound, inspect_sound, loudest_part
 from ganloom.media.spectrograms import Spectrogram
 from ganloom.media.video import VideoFacts, frames_at, inspect_video
@@ -45,7 +47,10 @@ class Split:
 
 @dataclass(kw_only=True)
 class PairSet(Data):
-    """Pictures and sounds are bytes (channels, height, width); a sound is its spectrogram."""
+    """Pictures and sounds are bytes (channels, height, width); a sound is its spectrogram.
+
+    If any picture is 16-bit grey, the pictures are floats in 0..255 instead.
+    """
 
     layout: Layout
     shape: tuple[int, int, int]
@@ -55,6 +60,7 @@ class PairSet(Data):
     videos: dict[str, VideoFacts]
     cache: dict[int, Tensor] | None
     split: Split = field(default_factory=Split)
+    is_deep: bool = False
 
     def picture(self, index: int) -> Tensor:
         if self.cache is not None and index in self.cache:
@@ -66,7 +72,7 @@ class PairSet(Data):
             else:
                 with source.open(item.name) as file:
                     (picture,) = frames_at(file, self.videos[item.name], [item.start], max(size))
-        picture = to_bytes(cover(opaque(picture, channels), (size[0], size[1])))
+        picture = to_levels(cover(opaque(picture, channels), (size[0], size[1])), self.is_deep)
         if self.cache is not None:
             self.cache[index] = picture
         return picture
@@ -149,12 +155,15 @@ def read_pairs(
     aspect: float | None = None,
     channels: int | None = None,
     by_class: bool = False,
+    merge_labels: bool = True,
     cache_bytes: int = 1 << 30,
 ) -> PairSet:
     """`size` is the longer side, or both. What is None follows the data."""
     layout, digest = find_layout(path, by_class), hashlib.sha256()
     source, skipped = layout.source, layout.skipped
-    sounds, videos = {}, {}
+    sounds, videos, warnings = {}, {}, list[str]()
+    if merge_labels:
+        _merge_labels(layout, warnings)
     for name in dict.fromkeys(item.name for item in layout.sounds):
         try:
             with source.open(name) as file:
@@ -199,28 +208,47 @@ def read_pairs(
     digest.update(repr([(pictures[i.name].checksum, i.label) for i in layout.pictures if pictures]).encode())
     digest.update(repr([item.label for item in layout.sounds]).encode())
     counts = f"{len(layout.pictures):,} pictures and {len(layout.sounds):,} sounds"
-    warnings = (
-        [f"{len(silent):,} recordings are wholly or partly silent, such as {min(silent)}."] if silent else []
-    )
+    if silent:
+        warnings.append(f"{len(silent):,} recordings are wholly or partly silent, such as {min(silent)}.")
     members = Counter(item.label for item in layout.sounds)
     if lone := [name for name in classes if members[name] == 1]:
         warnings.append(f"These classes have a single pair, and may be slips: {', '.join(lone[:10])}.")
     if not classes and len(labels) > 1:
         warnings.append("Some pairs are in no class, so classes are not used.")
+    used = {item.name: pictures[item.name] for item in layout.pictures if pictures}
+    is_deep, heard = bool(deep_ones(used)), [sounds[name] for name in {item.name for item in layout.sounds}]
+    resampled = sum(own != rate for own, _ in heard)
+    cut = 0 if layout.are_videos else sum(length > 1.01 * samples / rate for _, length in heard)
     return PairSet(
         summary=f"{counts}, {layout.kind}{f', in {len(classes)} classes' if classes else ''}; used at "
-        f"{size[1]}×{size[0]}, and as {samples / rate:.2f} s at {rate:,} Hz in {bands} mel bands",
+        f"{size[1]}×{size[0]}, and as {samples / rate:.2f} s at {rate:,} Hz in {bands} mel bands"
+        + f"; {resampled:,} resampled to that rate" * bool(resampled)
+        + f"; {cut:,} cut to the loudest part" * bool(cut)
+        + conversions(used, shape[0])
+        + cropping(sizes, size),
         fingerprint=digest.hexdigest(),
         skipped=dict(sorted(skipped.items())),
-        warnings=warnings,
+        warnings=warnings + losses(used, shape[0]),
         stands_alone=path.suffix.lower() not in TABLES,
+        pointed_to={i.name: layout.source.path / i.name for i in (*layout.pictures, *layout.sounds)}
+        if path.suffix.lower() in TABLES
+        else {},
         layout=layout,
         shape=shape,
         spectrogram=spectrogram,
         sounds=[sound for _, sound in spectrograms],
         classes=classes,
         videos=videos,
-        cache={} if len(layout.pictures) * math.prod(shape) <= cache_bytes else None,
+        cache={} if len(layout.pictures) * math.prod(shape) * (4 if is_deep else 1) <= cache_bytes else None,
+        is_deep=is_deep,
+    )
+
+
+def _merge_labels(layout: Layout, warnings: list[str]) -> None:
+    usual = usual_spellings((i.label for i in layout.sounds if i.label), "--pairs.merge-labels", warnings)
+    layout.pictures, layout.sounds = (
+        [replace(item, label=usual.get(item.label or "", item.label)) for item in items]
+        for items in (layout.pictures, layout.sounds)
     )
 
 

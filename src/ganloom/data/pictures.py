@@ -2,25 +2,25 @@
 
 import hashlib
 import os
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from ganloom.data.base import Data
+from ganloom.data.changes import PictureFacts, conversions, cropping, deep_ones, facts_of, losses
 from ganloom.data.labels import read_labels, tables_in
 from ganloom.data.sources import Source
 from ganloom.data.sprites import cells_of
 from ganloom.errors import InputError, cause_of
+from ganloom.media.kinds import PICTURE_FORMATS
 from ganloom.media.picture_files import UnreadablePicture, open_picture
-from ganloom.media.pictures import contact_sheet, cover, decode_picture, opaque, to_bytes, with_channels
+from ganloom.media.pictures import contact_sheet, cover, decode_picture, opaque, to_levels, with_channels
 from ganloom.media.resize import scaled_to
 from ganloom.randomness import generator_for
 
@@ -28,17 +28,10 @@ SCAN_CHUNK = 256  # files in flight
 _MODES = {1: "grey", 3: "colour", 4: "colour with transparency"}
 
 
-class PictureFacts(NamedTuple):
-    height: int
-    width: int
-    channels: int
-    checksum: int
-
-
 @dataclass(kw_only=True)
 class PictureSet(Data):
     """Item i is (picture, label). The picture is bytes (channels, height, width); a fourth channel is
-    alpha, and the colours under it lie on white."""
+    alpha, and the colours under it lie on white. A set that keeps 16 bits has floats in 0..255 instead."""
 
     path: Path
     shape: tuple[int, int, int]
@@ -103,6 +96,7 @@ class _Part(PictureSet):
 class PictureFiles(PictureSet):
     source: Source
     cache: dict[int, Tensor] | None  # filled as pictures are first used
+    deep: set[str] = field(default_factory=set)  # the names of those that keep more than 8 bits
 
     def __getitem__(self, index: int) -> tuple[Tensor, int]:
         picture = None if self.cache is None else self.cache.get(index)
@@ -110,15 +104,15 @@ class PictureFiles(PictureSet):
             picture = self._read(self.names[index])
             if self.cache is not None:
                 self.cache[index] = picture
-        return picture, self.labels[index]
+        return picture.float() if self.deep else picture, self.labels[index]
 
     def _read(self, name: str) -> Tensor:
         with self.source.reading_again(name):
-            return self.fitted(decode_picture(self.source.read(name), enough=max(self.shape[1:]))[0])
+            return self.fitted(decode_picture(self.source.read(name), enough=max(self.shape[1:]))[0], name)
 
-    def fitted(self, picture: Tensor) -> Tensor:
+    def fitted(self, picture: Tensor, name: str) -> Tensor:
         channels, height, width = self.shape
-        return to_bytes(cover(with_channels(picture, channels), (height, width)))
+        return to_levels(cover(with_channels(picture, channels), (height, width)), name in self.deep)
 
 
 def read_pictures(
@@ -129,6 +123,8 @@ def read_pictures(
     channels: int | None = None,
     labelled: bool | None = False,
     label_tables: bool = True,
+    merge_labels: bool = True,
+    keep_depth: bool = False,
     cache_bytes: int = 1 << 30,
     tile: tuple[int, int] | None = None,
 ) -> PictureFiles:
@@ -136,6 +132,7 @@ def read_pictures(
 
     `size` is the longer side, or both. By default the aspect (width over height) and channels follow the set.
     With `labelled` None, classes are used if there are any. Without `label_tables`, only folders give them.
+    `merge_labels` makes one class of a name's spellings. With `keep_depth`, 16-bit grey is not cut to bytes.
     `tile` (height, width) slices each picture.
     """
     source = Source(path := Path(path), may_be_one_file=tile is not None)
@@ -144,10 +141,15 @@ def read_pictures(
     files = dict(inspect_pictures(source, [name for name in source.names if name not in tables], skipped))
     if not files:
         example = "".join(f" ({name}: {cause})" for name, cause in list(skipped.items())[:1])
-        raise InputError(f"{path} holds no readable picture{example}. Give a folder or zip of pictures.")
+        raise InputError(
+            f"{path} holds no readable picture{example}. Give a folder or zip of {PICTURE_FORMATS} files."
+        )
     used_tables = tables_in(source) if label_tables else []
     try:
-        named = {} if labelled is False else _classes_of(source, files, used_tables, skipped)
+        named = {}
+        if labelled is not False:
+            named = read_labels(source, list(files), used_tables, merge_labels, warnings)
+            _keep_labelled(source, files, named, skipped)
     except InputError as error:
         if labelled:
             raise
@@ -180,17 +182,22 @@ def read_pictures(
     if isinstance(size, int):
         size = usual_size(sizes, size, aspect)
     shape = (channels or _common_channels(modes), *size)
-    is_cached = bool(tile) or len(names) * shape[0] * size[0] * size[1] <= cache_bytes
+    deep_files = deep_ones(files) if keep_depth else set()
+    deep = {name for name, file in origins.items() if file in deep_files}
+    is_cached = bool(tile) or (len(names) + 3 * len(deep)) * shape[0] * size[0] * size[1] <= cache_bytes
     small = sum(count for (height, width), count in sizes.items() if height < size[0] or width < size[1])
     found = PictureFiles(
         summary=f"{len(names):,} picture{'s' * (len(names) > 1)}"
         + (f" in {len(classes)} classes" if classes else "")
         + f", used at {size[1]}×{size[0]} in {_MODES[shape[0]]}, "
-        + ("kept in memory" if is_cached else "streamed from disk"),
+        + ("kept in memory" if is_cached else "streamed from disk")
+        + conversions(files, shape[0], keep_depth)
+        + cropping(sizes, size),
         fingerprint=digest.hexdigest(),
         skipped=skipped,
         warnings=warnings
-        + [f"{small:,} of the pictures are smaller than that, and are enlarged."] * bool(small),
+        + [f"{small:,} of the pictures are smaller than that, and are enlarged."] * bool(small)
+        + losses(files, shape[0], keep_depth),
         path=path,
         source=source,
         names=names,
@@ -198,10 +205,12 @@ def read_pictures(
         classes=classes,
         shape=shape,
         cache={} if is_cached else None,
+        deep=deep,
     )
     if tile:
         found.cache = {
-            index: found.fitted(cell) for index, (*_, cell) in enumerate(_cells(source, files, tile))
+            index: found.fitted(cell, names[index])
+            for index, (*_, cell) in enumerate(_cells(source, files, tile))
         }
     found.preview = opaque(contact_sheet(found.pictures(range(0, len(names), -(-len(names) // 16))))[:3])
     return found
@@ -227,11 +236,9 @@ def _inspect(source: Source, name: str) -> PictureFacts | str:
         if source.size(name) > 16 << 20:  # it may be a film, which its header tells at less cost
             with source.open(name) as file, open_picture(file):
                 pass
-        content = source.read(name)
-        picture, (height, width) = decode_picture(content, enough=32)
+        return facts_of(source.read(name))
     except (OSError, UnreadablePicture) as error:
         return cause_of(error)
-    return PictureFacts(height, width, len(picture), zlib.crc32(content))
 
 
 def usual_size(sizes: Counter[tuple[int, int]], longer_side: int, aspect: float | None) -> tuple[int, int]:
@@ -258,11 +265,11 @@ def _cells(source: Source, sheets: Iterable[str], tile: tuple[int, int]) -> Iter
         yield from ((name, *cell) for cell in cells_of(sheet, tile))
 
 
-def _classes_of(
-    source: Source, files: dict[str, PictureFacts], tables: list[str], skipped: dict[str, str]
-) -> dict[str, str]:
+def _keep_labelled(
+    source: Source, files: dict[str, PictureFacts], named: dict[str, str], skipped: dict[str, str]
+) -> None:
     """Files that a table leaves without a class move from `files` to `skipped`."""
-    if not (named := read_labels(source, list(files), tables)):
+    if not named:
         raise InputError(
             f"{source.path} has no classes. For labels, put every picture in one of at least two "
             "sub-folders, or list their classes in a metadata.csv or dataset.json."
@@ -270,4 +277,3 @@ def _classes_of(
     for name in [name for name in files if name not in named]:
         skipped[name] = "the table of labels gives it no class"
         del files[name]
-    return named

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from ganloom.errors import InputError, cause_of
+from ganloom.files import FOLDER_LEVELS
 from ganloom.media import limits
 from ganloom.media.containers import UnreadableMedia
 from ganloom.media.kinds import Medium, medium_by_name, medium_of
@@ -66,6 +67,8 @@ class Source:
     @contextmanager
     def open(self, name: str) -> Iterator[IO[bytes]]:
         """Raises OSError, with the cause, for a file that cannot be had."""
+        if _is_too_deep(name):
+            raise OSError(f"it lies more than {FOLDER_LEVELS} levels deep")
         if self.archive is None:
             if not (path := self.path / name).is_file():
                 path.stat()  # says why, if it is missing
@@ -136,6 +139,10 @@ def _expands_too_far(member: zipfile.ZipInfo) -> bool:
     return limits.expands_too_far(member.file_size, member.compress_size)
 
 
+def _is_too_deep(name: str) -> bool:
+    return name.count("/") >= FOLDER_LEVELS
+
+
 def _is_clutter(part: str) -> bool:
     return (part.startswith(".") and part != "..") or part.lower() in _CLUTTER
 
@@ -146,7 +153,7 @@ def _walk(folder: Path, prefix: str, visited: set[str]) -> Iterator[str]:
         if _is_clutter(entry.name):
             continue
         is_folder = os.path.isdir(entry)  # noqa: PTH112 (unlike entry.is_dir, it survives a link to itself)
-        if not is_folder or not os.access(entry, os.R_OK | os.X_OK):
+        if not is_folder or _is_too_deep(prefix) or not os.access(entry, os.R_OK | os.X_OK):
             yield prefix + entry.name
         elif RunFolder(Path(entry)).has_been_trained():
             continue  # a run may lie inside its own data, and its previews must not join that

@@ -13,8 +13,9 @@ from torch import Tensor
 
 from ganloom.config.settings import Section
 from ganloom.data.base import Data
+from ganloom.data.changes import repeats
 from ganloom.data.pictures import PictureFiles, read_pictures
-from ganloom.errors import InputError
+from ganloom.errors import InputError, composed
 from ganloom.faces.crops import check_crops
 from ganloom.faces.settings import FaceOptions, Template
 
@@ -88,7 +89,7 @@ class FaceSet(Data):
         return self.held_out if len(self.held_out) else self.training
 
 
-def read_faces(path: Path, side: int | None, options: FaceOptions) -> FaceSet:
+def read_faces(path: Path, side: int | None, options: FaceOptions, batch: int = 1) -> FaceSet:
     files = _read_files(path, side or 64, options.cache_mb)
     warnings = [*files.warnings, *check_crops(files, options.template)]
     photos = _by_person(files.names)
@@ -103,6 +104,11 @@ def read_faces(path: Path, side: int | None, options: FaceOptions) -> FaceSet:
         warnings.append(
             f"Each innermost folder, such as {nested}, counts as a person. Keep a person's pictures in one."
         )
+    if twin := next((name for name in photos if name != composed(name) and composed(name) in photos), None):
+        warnings.append(
+            f"Two folders are named {twin}, with the accents encoded differently, and count as two people. "
+            "Move the pictures into one."
+        )
     shuffled = sorted(photos, key=lambda name: (zlib.crc32(name.encode(errors="replace")), name))
     training, held_out = _divided(files, photos, shuffled[:count] if count > 1 else ())
     return FaceSet(
@@ -110,7 +116,7 @@ def read_faces(path: Path, side: int | None, options: FaceOptions) -> FaceSet:
         fingerprint=_fingerprint(files, photos),
         preview=files.preview,
         skipped=files.skipped,
-        warnings=warnings,
+        warnings=warnings + repeats(len(training), "picture", batch),
         training=training,
         held_out=held_out,
     )
@@ -134,7 +140,7 @@ def read_for_scoring(
 
 
 def _read_files(path: Path, side: int, cache_mb: int) -> PictureFiles:
-    files = read_pictures(path, (side, side), channels=3, cache_bytes=cache_mb << 20)
+    files = read_pictures(path, (side, side), channels=3, keep_depth=True, cache_bytes=cache_mb << 20)
     if len(files) < 2:
         raise InputError(f"{path} holds one picture. Give a folder with a sub-folder for each person.")
     for name in (MANIFEST_FILE, PEOPLE_FILE):

@@ -20,7 +20,7 @@ NO_ENCODER = (
 
 
 def read_generator_faces(path: Path, settings: FaceGeneratorSettings) -> FaceSet:
-    data = read_faces(path, settings.size, settings.faces)
+    data = read_faces(path, settings.size, settings.faces, settings.train.batch)
     data.warnings += [] if settings.identity_encoder else [NO_ENCODER]
     return data
 

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ganloom.data.pictures import read_pictures
-from ganloom.errors import InputError
+from ganloom.errors import InputError, composed
 from ganloom.faces.data import People
 from ganloom.faces.scores import pair_accuracy
 from ganloom.files import read_text
@@ -27,16 +27,17 @@ def read_pair_list(file: Path, folder: Path, side: int) -> tuple[People, Tensor,
     files = read_pictures(folder, (side, side), channels=3, cache_bytes=0)
     known: dict[str, int] = {}
     folders: dict[str, list[int]] = defaultdict(list)
-    for index, name in enumerate(files.names):
+    found = list(map(composed, files.names))
+    for index, name in enumerate(found):
         person = posixpath.basename(posixpath.dirname(name))
         folders[person].append(index)
         known |= {name: index, f"{person}/{Path(name).stem}": index}
     for person, indices in folders.items():
-        if not any(re.fullmatch(re.escape(person) + r"_\d{4}", Path(files.names[n]).stem) for n in indices):
+        if not any(re.fullmatch(re.escape(person) + r"_\d{4}", Path(found[n]).stem) for n in indices):
             known |= {f"{person}/{person}_{place:04d}": index for place, index in enumerate(indices, 1)}
 
     pairs, is_same = list[list[int]](), list[bool]()
-    for number, line in enumerate(read_text(file).splitlines(), 1):
+    for number, line in enumerate(composed(read_text(file)).splitlines(), 1):
         match line.split("\t") if "\t" in line.strip() else line.split():
             case [] | [_] | [_, _] if not line.strip() or not pairs:  # the first line counts folds and pairs
                 continue

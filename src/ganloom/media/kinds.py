@@ -11,6 +11,11 @@ Medium: TypeAlias = Literal["picture", "sound", "video"]
 
 _SOUNDS = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a", ".aac", ".aif", ".aiff", ".wma", ".caf", ".au")
 _VIDEOS = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".wmv", ".flv")
+# For messages, so only the usual ones.
+PICTURE_FORMATS = "PNG, JPEG, WebP, AVIF, HEIC, TIFF, BMP or GIF"
+SOUND_FORMATS = "WAV, FLAC, MP3, Ogg, M4A or AIFF"
+VIDEO_FORMATS = "MP4, MOV, MKV, WebM, AVI or GIF"
+PICTURE_OR_VIDEO = f"picture ({PICTURE_FORMATS}) or video ({VIDEO_FORMATS})"
 
 
 def medium_by_name(name: str) -> Medium | None:

@@ -1,6 +1,7 @@
 """Opening picture files with Pillow, as data and nothing more."""
 
 import functools
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +16,7 @@ from ganloom.media import limits
 _FORMATS = (
     "PNG JPEG GIF WEBP AVIF HEIF TIFF BMP DIB PPM JPEG2000 QOI PSD ICO DDS PCX SGI SUN FITS XBM XPM TGA"
 )
+DEEP_GREY, DEEP_COLOUR = "16-bit grey", "16-bit colour"
 _HEIC_SUFFIXES = (".heic", ".heif", ".hif")
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 
@@ -77,6 +79,23 @@ def open_picture(file: IO[bytes]) -> Iterator[Image.Image]:
         raise UnreadablePicture("it does not fit in memory") from None
     except Exception as error:  # on damaged bytes, decoders fail in any way
         raise UnreadablePicture(f"it is damaged ({cause_of(error).strip()})") from None
+
+
+def stored_form(image: Image.Image) -> str:
+    """How its pixels are stored, if not as 8-bit grey or RGB. Decoding forgets some of that, so ask first."""
+    if image.mode.startswith(("I", "F")):
+        return DEEP_GREY
+    if re.search(r";16[BLN]", str(getattr(image, "tile", ""))):  # the raw mode that Pillow unpacks to 8 bits
+        return DEEP_COLOUR
+    return {"1": "1-bit", "P": "palette", "PA": "palette", "CMYK": "CMYK", "LAB": "Lab"}.get(image.mode, "")
+
+
+def has_more_frames(image: Image.Image) -> bool:
+    """A camera's previews and depth maps do not count, nor do layers."""
+    if image.format in ("GIF", "PNG", "WEBP", "AVIF", "TIFF"):
+        with suppress(Exception):  # damage after the first frame does no harm
+            return bool(getattr(image, "is_animated", False))
+    return False
 
 
 def is_still_picture(file: IO[bytes]) -> bool:

@@ -190,6 +190,11 @@ def to_bytes(content: Tensor) -> Tensor:
     return content.detach().float().add(1).mul_(127.5).round_().clamp_(0, 255).to("cpu", torch.uint8)
 
 
+def to_levels(content: Tensor, is_deep: bool) -> Tensor:
+    """In 0..255: bytes or, to keep more than 8 bits, floats."""
+    return (content + 1) * 127.5 if is_deep else to_bytes(content)
+
+
 def to_pil(picture: Tensor) -> Image.Image:
     return Image.fromarray(to_bytes(picture).permute(1, 2, 0).squeeze(2).contiguous().numpy())
 

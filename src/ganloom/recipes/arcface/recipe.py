@@ -31,7 +31,7 @@ class ArcFaceRecipe(Recipe):
 
     @classmethod
     def read_data(cls, path: Path, settings: ArcFaceSettings) -> FaceSet:
-        return read_faces(path, settings.size, settings.faces)
+        return read_faces(path, settings.size, settings.faces, settings.train.batch)
 
     def __init__(self, settings: ArcFaceSettings, data: FaceSet) -> None:
         super().__init__(settings, data)

@@ -115,10 +115,8 @@ def _rank(made: Tensor, partners: Tensor) -> float:
 def _read(model: CMCGAN, path: Path) -> tuple[PairSet, str]:
     spec, form = model.spec, model.spec.spectrogram
     sound: dict[str, Any] = form.model_dump(exclude={"samples"}) | {"seconds": form.samples / form.rate}
-    by_class = spec.pairs.by_class
-    data = read_pairs(
-        path, spec.picture[1:], channels=spec.picture[0], by_class=by_class, cache_bytes=0, **sound
-    )
+    pairing = spec.pairs.model_dump(include={"by_class", "merge_labels"})
+    data = read_pairs(path, spec.picture[1:], channels=spec.picture[0], cache_bytes=0, **pairing, **sound)
     if model.label_count:
         model.require_classes(data.classes, path)
     data.split = recalled(spec, data) or Split()

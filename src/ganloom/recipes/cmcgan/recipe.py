@@ -15,6 +15,7 @@ from torch.nn.functional import softplus
 from torch.utils.data import default_collate
 
 from ganloom.augment.sounds import coloured, noisy, warped
+from ganloom.data.changes import repeats
 from ganloom.data.held_out import choose_held_out
 from ganloom.data.pairs import PairSet, Split, read_pairs
 from ganloom.engine.health import Advice, Diagnostics, variety
@@ -62,6 +63,7 @@ class CMCGANRecipe(Recipe):
             aspect=pairs.aspect,
             channels=pairs.channels,
             by_class=pairs.by_class,
+            merge_labels=pairs.merge_labels,
             cache_bytes=pairs.cache_mb << 20,
         )
         if settings.model.labels and not data.classes:
@@ -84,6 +86,7 @@ class CMCGANRecipe(Recipe):
             data.warnings.append(
                 "There are too few recordings to hold any out, so training uses them all, and is not scored."
             )
+        data.warnings += repeats(len(data.part(held_out=False)), "pair", settings.train.batch)
         pictures, sounds, _ = _examples(data)
         data.preview = contact_sheet(torch.cat([pictures, as_picture(sounds, data.shape)]), EXAMPLES)
         return data

@@ -25,6 +25,8 @@ from ganloom.config.settings import Memory, Section, Settings, Share
 class PairOptions(Section):
     by_class: bool = False
     """Pair any picture with any sound of its folder, even where names happen to match."""
+    merge_labels: bool = False
+    """Make one class of a table's labels that differ only in case. Every preset turns this on."""
     hold_out: Annotated[float, Field(ge=0, le=0.5)] = 0.1
     """The share of each class's recordings to keep from training, for `evaluate`."""
     hold_out_pattern: str | None = None
@@ -100,7 +102,7 @@ class Optimisation(Section):
 
 
 # The sections' defaults are what a stored run that lacks these options did.
-_PAIRS = {"hold_out_ends": True, "in_model": False}
+_PAIRS = {"hold_out_ends": True, "in_model": False, "merge_labels": True}
 _VOICES = {"pitch": 0.04, "speed": 0.3, "tone_db": 5, "noise": 0.2}
 
 

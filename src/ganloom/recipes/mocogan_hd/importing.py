@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ganloom.data.sources import Source
 from ganloom.errors import InputError, require_range
 from ganloom.media.resize import scaled_to
 from ganloom.pickles import read_pickle, unwrapped
@@ -39,11 +40,11 @@ def import_mocogan(
     motion_file = _newest_motion(path) if path.is_dir() else path
     if image_generator is None:
         weights = (
-            file for file in folder.rglob("*") if file.suffix in (".pt", ".pth") and file != motion_file
+            file for file in _files(folder, "*") if file.suffix in (".pt", ".pth") and file != motion_file
         )
         others = (file for file in weights if not file.name.startswith(("modelR", "modelD")))
         image_generator = _only(others, folder, "image generator", "--image-generator")
-    pca = Path(pca or _only(folder.rglob("pca_comp.npy"), folder, "pca_comp.npy", "--pca"))
+    pca = Path(pca or _only(_files(folder, "pca_comp.npy"), folder, "pca_comp.npy", "--pca"))
     pca = pca.parent if pca.is_file() else pca
 
     image, _ = import_stylegan2(Path(image_generator))
@@ -75,7 +76,7 @@ def import_mocogan(
 
 
 def _newest_motion(folder: Path) -> Path:
-    files = list(folder.rglob("modelR_*.pth"))
+    files = _files(folder, "modelR_*.pth")
     home = _only({file.parent for file in files}, folder, "set of modelR_*.pth files", "its path as PATH")
 
     def epoch(file: Path) -> float:
@@ -83,6 +84,11 @@ def _newest_motion(folder: Path) -> Path:
         return int(found[0]) if found else float("inf")  # "latest"
 
     return max(home.glob("modelR_*.pth"), key=epoch)
+
+
+def _files(folder: Path, pattern: str) -> list[Path]:
+    """Not by `rglob`, which fails in a very deep folder."""
+    return [folder / name for name in Source(folder).names if Path(name).match(pattern)]
 
 
 def _only(candidates: Iterable[Path], folder: Path, what: str, option: str) -> Path:

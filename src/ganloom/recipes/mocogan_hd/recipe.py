@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ganloom.data.changes import repeats
 from ganloom.data.clips import ClipSet, Frames
 from ganloom.engine.health import Advice, Diagnostics
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
@@ -68,7 +69,9 @@ class MoCoGANRecipe(Recipe):
 
     @classmethod
     def read_data(cls, path: Path, settings: MoCoGANSettings) -> ClipSet:
-        return read_training_clips(path, settings)
+        clips = read_training_clips(path, settings)
+        clips.warnings += repeats(len(clips), "window", settings.train.batch)
+        return clips
 
     @classmethod
     def defaults_here(cls, settings: MoCoGANSettings) -> dict[str, Any]:

@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ganloom.data.base import Data
+from ganloom.data.changes import conversions, facts_of, losses
 from ganloom.engine.health import Advice, Diagnostics
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
 from ganloom.engine.schedules import named_schedule
@@ -75,7 +76,8 @@ class SinGANRecipe(Recipe):
             raise InputError(
                 f"size {max(rows, columns)} is past the limit of {MOST_PIXELS // 2:,} pixels. Lower it."
             )
-        warnings = []
+        file = {path.name: facts_of(path.read_bytes())}
+        warnings = losses(file, channels)
         if max(rows, columns) > max(height, width):
             warnings.append(f"{path.name} is smaller than the training size, so results will be soft.")
         if len(levels.sizes) == 1:
@@ -85,7 +87,7 @@ class SinGANRecipe(Recipe):
         picture = resize(original, (rows, columns)).clamp(-1, 1)
         return Photo(
             summary=f"1 {'grey' if channels == 1 else 'colour'} picture, {width}×{height}, "
-            f"trained at {columns}×{rows} in {len(levels.sizes)} levels",
+            f"trained at {columns}×{rows} in {len(levels.sizes)} levels{conversions(file, channels)}",
             fingerprint=hashlib.sha256(to_bytes(original).contiguous().numpy().data).hexdigest(),
             preview=picture,
             warnings=warnings,

@@ -1,0 +1,77 @@
+"""What a picture file holds, and saying with counts what is done to such pictures for training."""
+
+import io
+import zlib
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ganloom.media.picture_files import DEEP_COLOUR, DEEP_GREY, has_more_frames, open_picture, stored_form
+from ganloom.media.pictures import decode_picture
+
+NOTICED_CROP = 0.05  # of a side; rounding the size takes about as much
+
+
+class PictureFacts(NamedTuple):
+    height: int
+    width: int
+    channels: int
+    checksum: int
+    form: str
+    has_more_frames: bool
+
+
+def facts_of(content: bytes) -> PictureFacts:
+    with open_picture(io.BytesIO(content)) as image:
+        header = stored_form(image), has_more_frames(image)
+    picture, (height, width) = decode_picture(content, enough=32)
+    return PictureFacts(height, width, len(picture), zlib.crc32(content), *header)
+
+
+def deep_ones(files: Mapping[str, PictureFacts]) -> set[str]:
+    return {name for name, facts in files.items() if facts.form == DEEP_GREY}
+
+
+def conversions(files: Mapping[str, PictureFacts], channels: int, keeps_depth: bool = True) -> str:
+    """For the end of a summary: the changes that lose nothing to speak of."""
+    forms = Counter(facts.form or "grey" * (facts.channels < 3 <= channels) for facts in files.values())
+    deep = forms[DEEP_GREY] * keeps_depth
+    counts = [
+        f"{n:,} {form}" for form, n in sorted(forms.items()) if form not in ("", DEEP_GREY, DEEP_COLOUR)
+    ]
+    converted = f"; converted to {'grey' if channels == 1 else 'RGB'}: {', '.join(counts)}"
+    return converted * bool(counts) + f"; {deep:,} in 16-bit grey, used at full depth" * bool(deep)
+
+
+def cropping(sizes: Counter[tuple[int, int]], size: tuple[int, int]) -> str:
+    """For the end of a summary."""
+    ratios = ((height * size[1] / (width * size[0]), count) for (height, width), count in sizes.items())
+    cropped = sum(count for ratio, count in ratios if min(ratio, 1 / ratio) < 1 - NOTICED_CROP)
+    return f"; {cropped:,} cropped at the centre to fit" * bool(cropped)
+
+
+def losses(files: Mapping[str, PictureFacts], channels: int, keeps_depth: bool = True) -> list[str]:
+    """A warning for each thing that the files hold and training does not see."""
+    cut = (DEEP_COLOUR,) if keeps_depth else (DEEP_COLOUR, DEEP_GREY)
+    lost = {
+        "Transparency is replaced by white": [
+            n for n, f in files.items() if f.channels in (2, 4) and channels < 4
+        ],
+        "Colour is turned to grey": [n for n, f in files.items() if f.channels > 2 and channels == 1],
+        "16 bits are cut to 8": [n for n, f in files.items() if f.form in cut],
+        "Only the first frame or page is used": [n for n, f in files.items() if f.has_more_frames],
+    }
+    return [
+        f"{what} in "
+        + (f"{len(names):,} pictures, such as {names[0]}." if names[1:] else f"1 picture, {names[0]}.")
+        for what, names in lost.items()
+        if names
+    ]
+
+
+def repeats(count: int, noun: str, batch: int) -> list[str]:
+    """A warning, if the training set is smaller than the batch."""
+    return [
+        f"A batch of {batch:,} is more than the {count:,} {noun}{'s' * (count != 1)} to train on, so each "
+        "batch has repeats. Add data, or lower --train.batch."
+    ] * (count < batch)
