@@ -28,7 +28,7 @@ if moment == "mid-stage":
 elif moment == "stage-boundary":  # the next stage has begun, and has no optimisers yet
     before(StageRunner, "__init__", lambda runner, recipe, stage, *_: stage == 1)
     before(
-        RunWriter, "_model", lambda writer: writer.saved_step == writer.record.steps
+        RunWriter, "_model", lambda writer: writer.run.saved_step == writer.record.steps
     )  # where a recipe has only one stage
 elif moment == "during-save":
     before(Path, "replace", lambda partial, target: target.name == f"step-{int(step):08d}.safetensors")

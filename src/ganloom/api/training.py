@@ -17,7 +17,7 @@ from ganloom.engine.distributed import World, connected
 from ganloom.engine.plan import plan_stages
 from ganloom.engine.recipe import Recipe, build_recipe
 from ganloom.errors import InputError
-from ganloom.files import write_atomically
+from ganloom.files import existing_data, write_atomically
 from ganloom.hub import is_on_hub, located
 from ganloom.model import Model
 from ganloom.progress import in_notebook
@@ -25,16 +25,19 @@ from ganloom.recipes import RecipeLike, file_of, find_recipe, name_of, recipe_fo
 from ganloom.report.notebook import Notebook
 from ganloom.report.page import Report
 from ganloom.report.status import Status
+from ganloom.report.streams import surviving_closed_output
 from ganloom.report.terminal import Log, Terminal
 from ganloom.report.trackers import trackers_for
 from ganloom.runs import launch, resuming
 from ganloom.runs.callbacks import Callback, Run
+from ganloom.runs.data_files import DataFiles
 from ganloom.runs.record import Record
 from ganloom.storage.archive import Archive, is_archive
 from ganloom.storage.folder import RunFolder
 from ganloom.storage.loading import read_model
 
 
+@surviving_closed_output()
 def train(
     recipe: RecipeLike,
     data: DataLike,
@@ -66,7 +69,8 @@ def train(
     with as_path(data, kind.learns_from, settings) as path:
         found = _read_data(kind, path, settings)
         run.say(f"Data: {path if is_path(data) else 'in memory'}: {found.summary}")
-        for warning in (*found.lines_on_skipped(), *found.warnings):
+        files = DataFiles.of(path, found)
+        for warning in (*found.lines_on_skipped(), *found.warnings, *files.warnings()):
             run.warn(warning)
         for note in settings.notes():
             run.say(note)
@@ -85,6 +89,7 @@ def train(
         with folder.locked():
             folder.require_unused()  # again: another command may have come first
             record.write(folder.config)
+            files.write(folder.data_files)
             if found.stands_alone:
                 folder.keep_copy(path, at_any_size=not is_path(data))
             _keep_given_models(folder, settings)
@@ -93,12 +98,14 @@ def train(
     return _trained(run.recipe, folder.find_data(record.data))
 
 
+@surviving_closed_output()
 def resume(
     run: str | Path,
     *,
     steps: int | None = None,
     from_step: int | None = None,
     data: DataLike | None = None,
+    allow_changed_data: bool = False,
     recipe: "RecipeLike | None" = None,
     device: str | None = None,
     processes: int | None = None,
@@ -107,6 +114,7 @@ def resume(
     """Continue a run from its newest whole checkpoint, or from the one at `from_step`.
 
     `steps` is a new total, reached by extending the last stage at its final learning rate.
+    With `allow_changed_data` it goes on although files were added, removed or changed.
     """
     started, folder = time.monotonic(), RunFolder(Path(run))
     if World.from_environment().rank:
@@ -125,8 +133,13 @@ def resume(
             resuming.require_same_settings(record, checkpoint, folder, settings.adjustable)
         given = folder.find_data(record.data) if data is None else data
         path = held.enter_context(as_path(given, kind.learns_from, settings))
-        found = launch.read_same_data(kind, path, settings, record)
+        found = kind.read_data(existing_data(path), settings)
+        changed = resuming.changed_files(record, path, found, resumed, allow_changed_data)
+        if changed and settings.strict:
+            found.require_all_usable()
         resumed.recipe = build_recipe(kind, settings, found)
+        if changed and checkpoint:
+            resuming.require_same_networks(resumed.recipe, checkpoint, path)
         step = checkpoint.config["step"] if checkpoint else 0
         if steps is not None:
             resuming.extend(record, steps, step, folder, resumed)
@@ -137,7 +150,10 @@ def resume(
             record.data = _lasting_path(folder, data, path)
             if found.stands_alone:
                 folder.keep_copy(path, at_any_size=not is_path(data))
+        record.data_fingerprint = found.fingerprint
         record.write(folder.config)
+        if changed or not folder.data_files.exists():
+            (changed or DataFiles.of(path, found)).write(folder.data_files)
         resumed.say(f"Resuming {folder.path} from step {step}.")
         if record.stages[-1].settled and step >= record.steps:
             resumed.say("It has reached its planned end. To train on, give a larger total as --steps.")
@@ -153,7 +169,8 @@ def check(
     settings = _resolve(kind, options, config)
     with as_path(data, kind.learns_from, settings) as path:
         found = _read_data(kind, path, settings)
-    return {"summary": found.summary, "skipped": found.skipped, "warnings": found.warnings}
+        warnings = [*found.warnings, *DataFiles.of(path, found).warnings()]
+    return {"summary": found.summary, "skipped": found.skipped, "warnings": warnings}
 
 
 def _checked(callbacks: Iterable[Callback]) -> list[Callback]:

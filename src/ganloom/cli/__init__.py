@@ -11,19 +11,21 @@ from functools import partial
 from ganloom.cli import models, studio, tools, training
 from ganloom.cli.parsing import Parser
 from ganloom.demo import DEMO
-from ganloom.errors import ERROR_PREFIX, InputError, Interrupted, RunFailed, is_out_of_memory
+from ganloom.errors import ERROR_PREFIX, InputError, Interrupted, RunFailed, is_out_of_memory, printable
 from ganloom.files import tolerate_any_text
+from ganloom.report.streams import surviving_closed_output
 from ganloom.tools.flags import dashed
 from ganloom.version import VERSION
 
 
+@surviving_closed_output()
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status: 2 for bad input, 1 for a failed run, 128 plus the number of a signal."""
     _adapt_to_system()
     words = [dashed(word) for word in (sys.argv[1:] if arguments is None else arguments)]
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+            warnings.showwarning = lambda message, *_, **__: _warn(str(message))
             options = vars(build_parser(words).parse_args(words))
             options.pop("handler")(**options)
     except InputError as error:
@@ -34,7 +36,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(f"{error.filename}: {error.strerror}. Choose another path.", 2)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            return _fail("The disk is full. What was saved before is whole. Free some space, and resume.", 1)
+            then = "resume the run" if words[0] in ("train", "resume") else "repeat the command"
+            return _fail(f"The disk is full. What was saved before is whole. Free some space, and {then}.", 1)
         return _fail(f"{error}. Files that were saved before are whole.", 1)
     except (MemoryError, RuntimeError) as error:
         if not is_out_of_memory(error):
@@ -67,6 +70,10 @@ def _adapt_to_system() -> None:
         os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")
 
 
+def _warn(message: str) -> None:
+    print(f"Warning: {printable(message)}", file=sys.stderr)
+
+
 def _fail(message: str, status: int) -> int:
-    print(ERROR_PREFIX + message, file=sys.stderr)
+    print(ERROR_PREFIX + printable(message), file=sys.stderr)
     return status

@@ -6,6 +6,7 @@ from typing import Any
 import ganloom
 from ganloom.cli.parsing import Commands, add_command, add_json, add_recipe_again, add_settings, print_result
 from ganloom.config.settings import Settings
+from ganloom.errors import printable
 from ganloom.recipes import describe, installed
 
 
@@ -44,6 +45,11 @@ def add_commands(commands: Commands, words: Sequence[str]) -> None:
         "--from", dest="from_step", type=int, metavar="STEP", help="Go back to a kept checkpoint."
     )
     parser.add_argument("--data", help="Where the data is now, if it has moved.")
+    parser.add_argument(
+        "--allow-changed-data",
+        action="store_true",
+        help="Continue although files were added, removed or changed.",
+    )
     parser.add_argument("--device", metavar="D", help="Continue on another device.")
     parser.add_argument(
         "--processes", type=int, metavar="N", help="Continue with another number of processes."
@@ -66,8 +72,8 @@ def check(as_json: bool = False, **options: Any) -> None:
     if as_json:
         print_result(found, as_json)
         return
-    print(found["summary"])
+    print(printable(found["summary"]))
     for file, cause in found["skipped"].items():
-        print(f"Would skip {file}: {cause}")
+        print(printable(f"Would skip {file}: {cause}"))
     for warning in found["warnings"]:
-        print(f"Warning: {warning}")
+        print(f"Warning: {printable(warning)}")

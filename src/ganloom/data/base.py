@@ -1,11 +1,12 @@
 """What every kind of training set has in common."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from warnings import warn
 
 from torch import Tensor
 
-from ganloom.errors import InputError
+from ganloom.errors import InputError, in_lines
 
 MOST_NAMED = 100  # skipped files
 
@@ -25,11 +26,15 @@ class Data:
     warnings: list[str] = field(default_factory=list)
     stands_alone: bool = True
     """False for a file that points to others, so that a copy of it would be of no use."""
+    pointed_to: dict[str, Path] = field(default_factory=dict)
+    """Those others, by name."""
 
     def require_all_usable(self) -> None:
         if self.skipped:
-            files = "".join(f"\n  {file}: {cause}" for file, cause in self.skipped.items())
-            raise InputError(f"--strict refuses these files. Repair or remove them, or drop --strict.{files}")
+            files = (f"  {file}: {cause}" for file, cause in self.skipped.items())
+            raise InputError(
+                in_lines(["--strict refuses these files. Repair or remove them, or drop --strict.", *files])
+            )
 
     def lines_on_skipped(self) -> list[str]:
         lines = [f"Skipped {file}: {cause}" for file, cause in self.skipped.items()]

@@ -1,8 +1,6 @@
 """The training loop. Every process runs it; only rank 0 writes anything."""
 
 import math
-import signal
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -21,6 +19,7 @@ from ganloom.engine import memory, recovery
 from ganloom.engine.distributed import World
 from ganloom.engine.plan import Plan, StagePlan, StageTimer
 from ganloom.engine.recipe import Progress, Recipe
+from ganloom.engine.signals import Signals
 from ganloom.engine.step import FAILED, StageRunner
 from ganloom.engine.writer import Writer
 from ganloom.errors import InputError, Interrupted, RunFailed, is_out_of_memory
@@ -47,12 +46,15 @@ class _NotFinite(Exception):
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe, plan: Plan, world: World, device: torch.device) -> None:
+    def __init__(
+        self, recipe: Recipe, plan: Plan, world: World, device: torch.device, signals: Signals
+    ) -> None:
         self.recipe, self.plan, self.world, self.device = recipe.to(device), plan, world, device
         self.settings, self.at, self.writer = recipe.settings, Position(), Writer()
         self.unlogged: dict[str, list[Tensor | float]] = defaultdict(list)
         self.runner: StageRunner | None = None
-        self.signal_number = 0
+        self.signals = signals
+        self.is_step_open = False  # trained, but perhaps not yet logged and previewed
         self.tried: list[int] = []  # the checkpoints that it has gone back to
         self.closing_seconds = 0.0
         self.threads = ThreadSchedule(self.settings.train.threads, plan.threads)
@@ -62,13 +64,14 @@ class Trainer:
         """Train, and say whether to the end. `started` is when the command began, by `time.monotonic`."""
         self.writer, self.clock_origin = writer, started - self.at.seconds
         with (
-            self._deferred_signals(),
             fastest_kernels(self.device),
             compiled(self.recipe, self.settings.compile),
             self._naming_the_microbatch(),
         ):
             if self.at.step == 0:
                 writer.save_checkpoint()
+            if signal_number := self.world.maximum(self.signals.number)[0]:
+                raise Interrupted(signal_number)
             while True:
                 try:
                     is_stopping = self._run_stage()
@@ -93,6 +96,8 @@ class Trainer:
         assert self.runner is not None
         least_steps = self.recipe.stages()[at.stage].least_steps
         timer = StageTimer(stage, at.stage_began, self._stage_deadline(), least_steps)
+        if self.is_step_open and self._end_step(must_save=True):  # a failure had cut it short
+            return True
         while not self._stage_is_over():
             self.threads.apply(at.step)
             factor = recovery.lr_factor(self.plan.rollbacks, at.stage, at.step)
@@ -103,6 +108,8 @@ class Trainer:
             self._make_room_for_others()
             if not stage.settled:
                 self._fit_to_time(stage, timer)
+            self.is_step_open = True
+            self.runner.commit()
             if self._end_step():
                 return True
         return False
@@ -131,23 +138,23 @@ class Trainer:
                 "those. Give --train.microbatch to choose yourself."
             )
 
-    def _end_step(self) -> bool:
+    def _end_step(self, must_save: bool = False) -> bool:
         began, step, is_over = self.now(), self.at.step, self._stage_is_over()
         every = self.settings.log.score_every
         is_scored = (is_over and self._is_last_stage()) or (every is not None and step % every == 0)
-        if is_over or is_scored or step % self.settings.log.every == 0:
+        if self.unlogged and (is_over or is_scored or step % self.settings.log.every == 0):
             values = self._unlogged_values()
             self._check_finite(values, also_weights=is_over or is_scored)
             self.writer.log(values, is_scored)
             self.unlogged.clear()
         self.writer.end_step(is_over)  # the preview comes first: a kill after the checkpoint would lose it
         # All processes act on a signal to any of them.
-        signal_number, wants_stop = self.world.maximum(self.signal_number, int(self.writer.wants_stop()))
+        signal_number, wants_stop = self.world.maximum(self.signals.number, int(self.writer.wants_stop()))
         if wants_stop and not self._has_finite_weights():  # `train` is about to return this model
             raise _NotFinite(step)
-        if is_over or (
-            (signal_number or wants_stop or self.writer.checkpoint_is_due()) and self.looks_sound()
-        ):
+        self.is_step_open = False
+        is_due = must_save or signal_number or wants_stop or self.writer.checkpoint_is_due()
+        if is_over or (is_due and self.looks_sound()):
             self.writer.save_checkpoint()
         self.closing_seconds = self.now() - began
         if signal_number:
@@ -224,7 +231,7 @@ class Trainer:
         """Every process has the same numbers, and so comes to the same verdict."""
         at, failures = self.at, values.pop(FAILED)
         failed = [at.step - ago for ago, flag in enumerate(reversed(failures)) if flag][::-1]
-        at.failed_steps = recovery.recent([*at.failed_steps, *failed], at.step)
+        at.failed_steps = recovery.recent(sorted({*at.failed_steps, *failed}), at.step)
         is_repeated = max(len(at.failed_steps), len(failed)) >= recovery.REPEATED
         if is_repeated or (also_weights and not self._has_finite_weights()):
             raise _NotFinite(min([*at.failed_steps, *failed, at.step]))
@@ -241,8 +248,16 @@ class Trainer:
         """Whether this state is worth keeping. If not, the next logged step will act on it."""
         return not any(self.unlogged.get(FAILED, [])[-1:]) and self._has_finite_weights()
 
+    def recover_last_step(self) -> bool:
+        """After an error: whether the state is, or could be made, that of a whole and sound step.
+
+        Before a stage's first step it is not, since resuming would call `begin_stage` a second time.
+        """
+        return bool(self.at.stage_step and self.runner and self.runner.abandon() and self.looks_sound())
+
     def _roll_back(self, first_failure: int) -> None:
         """The tries are counted per command, so that resuming with better settings gets new ones."""
+        self.runner = None  # so that nothing saves the state that has diverged
         stage, gives_up = self.at.stage, len(self.tried) == recovery.MOST_ROLLBACKS
         safe_step = recovery.safe_step(
             self.writer.saved_steps(), first_failure, [] if gives_up else self.tried
@@ -254,6 +269,7 @@ class Trainer:
             f"Training diverged: losses, gradients or weights were not finite from step {first_failure} on."
         )
         if gives_up:
+            self.runner = None
             self.plan.rollbacks = [kept for kept in self.plan.rollbacks if kept.step < step]
             self.writer.save_plan()
             raise RunFailed(
@@ -270,7 +286,7 @@ class Trainer:
         tensors = {f"recipe.{name}": value for name, value in self.recipe.state_dict().items()}
         tensors |= {f"optimizer.{name}": value for name, value in optimizers.items()}
         training = {"position": asdict(self.at), "scalers": scalers, "unlogged": self._unlogged_values()}
-        return Archive({"training": training}, tensors)
+        return Archive({"training": training | {"is_step_open": self.is_step_open}}, tensors)
 
     def load_weights(self, checkpoint: Archive) -> None:
         try:
@@ -285,12 +301,15 @@ class Trainer:
         self.load_weights(checkpoint)
         training = checkpoint.config["training"]
         self.at = Position(**training["position"])
-        self.unlogged = defaultdict(list, with_released_metrics(with_current_metrics(training["unlogged"])))
-        self.runner = None
+        unlogged = with_released_metrics(with_current_metrics(training["unlogged"]))
+        # Copied, since a metric's two names would otherwise share one list, and each add to it.
+        self.unlogged = defaultdict(list, {name: list(values) for name, values in unlogged.items()})
+        self.runner, self.is_step_open = None, training.get("is_step_open", False)
         if self.at.stage_step:
             self.threads.apply(self.at.step - self.at.stage_step)  # as when its caches were first made
-            self.runner = self._new_runner()
-            self.runner.restore(strip_prefix("optimizer.", checkpoint.tensors), training["scalers"])
+            runner = self._new_runner()
+            runner.restore(strip_prefix("optimizer.", checkpoint.tensors), training["scalers"])
+            self.runner = runner
 
     @contextmanager
     def _naming_the_microbatch(self) -> Iterator[None]:
@@ -305,25 +324,6 @@ class Trainer:
                 f"{microbatch}, or --size. To continue this run, lower microbatch in its "
                 "config.toml and resume it."
             ) from error
-
-    @contextmanager
-    def _deferred_signals(self) -> Iterator[None]:
-        """Hold Ctrl-C and SIGTERM until the step is complete. A second Ctrl-C stops at once."""
-
-        def remember(number: int, frame: object) -> None:
-            # torchrun may pass one Ctrl-C on twice.
-            if self.signal_number == number == signal.SIGINT and self.world.size == self.settings.processes:
-                raise KeyboardInterrupt
-            self.signal_number = number
-
-        may_handle = threading.current_thread() is threading.main_thread()
-        numbers = (signal.SIGINT, signal.SIGTERM) if may_handle else ()
-        previous = {number: signal.signal(number, remember) for number in numbers}
-        try:
-            yield
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
 
 
 def _as_floats(values: list[Tensor | float]) -> list[float]:

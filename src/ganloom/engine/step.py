@@ -61,6 +61,7 @@ class StageRunner:
         }
         self.statistics = SharedStatistics(running_statistics(recipe), device)
         self.zero = torch.zeros((), device=device)
+        self.has_passed = self.has_updated = False  # since the last `commit`
         self.is_captured = (
             settings.cuda_graphs and can_capture(device, world) and all(map(is_capturable, self.phases))
         )
@@ -119,15 +120,27 @@ class StageRunner:
             generator.manual_seed(derive_seed(self.seed, progress.stage, progress.step, name, repeat))
         run = partial(self._run_phases, due, progress)
         if self.graphs:
+            self.has_updated = True
             reseed(self.device, self.seed, progress.stage, progress.step)  # which cannot be done inside one
             results = self.graphs.call(graph_key(due, progress), run, (examples, lrs, shares))
         else:
             results = run((examples, lrs, shares))
+        self.has_updated = True
         numbers = self._conclude(progress, *results)
         for phase in due:
             if phase.ema:
                 phase.ema.copy_buffers()  # which `after_step` has just changed
         return with_released_metrics({f"{p.name}/lr": lrs[p.name][0] for p in due}) | numbers
+
+    def commit(self) -> None:
+        """The step has been counted."""
+        self.has_passed = self.has_updated = False
+
+    def abandon(self) -> bool:
+        """Undo a step that was cut short. Says whether that worked, which it does until the first update."""
+        if self.has_passed and not self.has_updated:
+            self.statistics.undo()
+        return not self.has_updated
 
     def _run_phases(
         self,
@@ -203,6 +216,7 @@ class StageRunner:
         parameters, scaler, losses = self.parameters[phase.name], self.scalers[phase.name], []
         with _training(parameters):
             self.statistics.begin()
+            self.has_passed = True
             for batch in batches:
                 if not self.graphs:
                     reseed(self.device, *key, batch._start)
@@ -212,6 +226,7 @@ class StageRunner:
             total = reduce(torch.add, losses)
             average_gradients(parameters, total, self.world)
 
+            self.has_updated = True
             scaler.unscale_(phase.optimizer)
             gradients = [gradient for parameter in parameters if (gradient := parameter.grad) is not None]
             norm = (

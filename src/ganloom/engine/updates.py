@@ -86,6 +86,11 @@ class SharedStatistics:
                 torch.where(is_bad | ~self.change.isfinite().all(), self.before, self.before + self.change)
             )
 
+    def undo(self) -> None:
+        """Back to the values at `begin`."""
+        if self.groups:
+            self._write(self.before)
+
     def _read(self) -> Tensor:
         for buffers, views in self.groups:
             torch._foreach_copy_(views, buffers)

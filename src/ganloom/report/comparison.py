@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ganloom.config.resolve import flatten
+from ganloom.errors import printable
 from ganloom.progress import plain_console
 from ganloom.report.charts import HEIGHT, WIDTH, overlaid_charts
 from ganloom.report.rendering import embedded_file, template
@@ -21,7 +22,7 @@ COLOURS = ("#2f7ed8", "#e0662b", "#2a9d62", "#b052c0", "#c9a227", "#d6455d", "#1
 
 def summary_of(path: Path) -> dict[str, Any]:
     (folder := RunFolder(path)).require_run()
-    record, rows, step = Record.read(folder.config), folder.read_metrics(), folder.model_step()
+    record, rows, step = Record.read(folder.config), folder.outline_of_metrics(), folder.model_step()
     return {
         "run": str(path),
         "recipe": record.recipe,
@@ -35,9 +36,9 @@ def summary_of(path: Path) -> dict[str, Any]:
 def as_text(rows: list[list[str]]) -> str:
     table, console = Table(box=box.SIMPLE_HEAD, show_edge=False), plain_console()
     for heading in rows[0]:
-        table.add_column(Text(heading), overflow="fold")
+        table.add_column(Text(printable(heading)), overflow="fold")
     for row in rows[1:]:
-        table.add_row(*map(Text, row))
+        table.add_row(*(Text(printable(cell)) for cell in row))
     if not console.is_terminal:
         console.width = 10_000
     with console.capture() as captured:
@@ -54,6 +55,6 @@ def comparison_page(paths: Sequence[Path], rows: list[list[str]]) -> str:
             (str(path), COLOURS[n % len(COLOURS)], list(map(embedded_file, samples[n])))
             for n, path in enumerate(paths)
         ],
-        charts=overlaid_charts([folder.read_metrics() for folder in folders]),
+        charts=overlaid_charts([folder.outline_of_metrics() for folder in folders]),
         chart_size=(WIDTH, HEIGHT),
     )

@@ -42,7 +42,7 @@ class Report(Callback):
         write_atomically(
             folder.report, with_evaluation(self._render(run, folder), folder).encode(errors="replace")
         )
-        card = model_card(self.record, run.recipe.data.summary, run.history, run.warnings)
+        card = model_card(self.record, run.recipe.data.summary, run.outline, run.warnings)
         write_card(folder.card, card_with_evaluation(card, folder))
 
     def _render(self, run: Run, folder: RunFolder) -> str:
@@ -57,16 +57,18 @@ class Report(Callback):
             for _, path in items
         }
         scored: Mapping[str, Any] = next(
-            (row for row in reversed(run.history) if any(name.startswith("score/") for name in row)), {}
+            (row for row in reversed(run.outline) if any(name.startswith("score/") for name in row)), {}
         )
         return template("report").render(
             title=f"{self.record.recipe}: {run.folder.resolve().name}",
             status=run.state,
+            reason=run.reason,
+            saved_step=run.saved_step,
             step=run.step,
             elapsed=timedelta(seconds=round(run.seconds)),
             data_summary=run.recipe.data.summary,
             data_preview=self.data_preview,
-            warnings=list(dict.fromkeys(run.warnings)),
+            warnings=[text for text in dict.fromkeys(run.warnings) if text != run.reason],
             previews={
                 name: [(at, self.embedded[path]) for at, path in items] for name, items in series.items()
             },
@@ -75,7 +77,7 @@ class Report(Callback):
                 for name, value in scored.items()
                 if name.startswith("score/")
             },
-            charts=make_charts(run.history),
+            charts=make_charts(run.outline),
             chart_size=(WIDTH, HEIGHT),
             settings=flatten(self.record.settings | {"version": self.record.versions}),
         )

@@ -10,7 +10,7 @@ from ganloom.runs.callbacks import Callback, Run
 from ganloom.storage.folder import RunFolder
 from ganloom.version import FORMAT_VERSION
 
-FIELDS = ("state", "stage", "step", "total", "seconds", "seconds_left", "warnings")
+FIELDS = ("state", "stage", "step", "total", "seconds", "seconds_left", "warnings", "reason", "saved_step")
 
 
 class Status(Callback):

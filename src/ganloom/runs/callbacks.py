@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from torch import Tensor
 
 from ganloom.engine.recipe import Recipe
+from ganloom.storage.layout import RunFiles
 
 
 class Preview(NamedTuple):
@@ -57,11 +59,31 @@ class Run:
     steps_per_second: float = 0.0
     warnings: list[str] = field(default_factory=list)
     error: str | None = None
-    history: list[dict[str, Any]] = field(default_factory=list, repr=False)
-    """The lines of metrics.jsonl."""
+    reason: str | None = None
+    """Why it has stopped or failed."""
+    saved_step: int = 0
+    """Where `resume` would continue."""
+    outline: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    """`history`, thinned to a few thousand rows. It has the latest ones, and all with scores."""
     recipe: Recipe = field(init=False, repr=False)
     """With all its networks, and `recipe.model`."""
     wants_stop: bool = False
+
+    @cached_property
+    def history(self) -> list[dict[str, Any]]:
+        """The lines of metrics.jsonl. They are read at the first use, since a long run has very many."""
+        last = self.outline[-1]["step"] if self.outline else 0
+        return [row for row in RunFiles(self.folder).read_metrics() if row["step"] <= last]
+
+    def add_row(self, row: dict[str, Any]) -> None:
+        self.outline.append(row)
+        if "history" in vars(self):
+            self.history.append(row)
+
+    def read_rows(self) -> None:
+        """Those up to the present step, after the run has been opened or has gone back."""
+        self.outline = RunFiles(self.folder).outline_of_metrics(self.step)
+        vars(self).pop("history", None)
 
     def stop(self) -> None:
         """Save a checkpoint and end within a step. `train` then returns the model, and `resume` goes on."""
@@ -88,9 +110,10 @@ class Run:
                     started.callback(callback.on_end, self)
                 yield
             except KeyboardInterrupt:
-                self.state = "stopped"
+                self.state, self.reason = "stopped", self.reason or "Stopped by Ctrl-C."
                 raise
             except BaseException as error:
-                self.state, self.error = "failed", f"The run failed: {error}"
+                self.state, self.error = "failed", f"The run failed: {str(error) or type(error).__name__}"
+                self.reason = self.error
                 self.warnings.append(self.error)
                 raise

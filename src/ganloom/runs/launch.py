@@ -17,12 +17,12 @@ from ganloom.backend.devices import (
 from ganloom.backend.threads import num_threads
 from ganloom.config.resolve import validate
 from ganloom.config.settings import Settings, files_in
-from ganloom.data.base import Data
 from ganloom.data.in_memory import DataLike, as_path
 from ganloom.engine.distributed import World, connected, spawned_workers
 from ganloom.engine.graphs import can_capture
 from ganloom.engine.loop import Position, Trainer
 from ganloom.engine.recipe import Recipe, build_recipe
+from ganloom.engine.signals import Signals
 from ganloom.engine.writer import Writer
 from ganloom.errors import InputError
 from ganloom.files import existing_data
@@ -78,15 +78,18 @@ def train_as_main(
     run.stage, run.step, run.seconds = record.stages[at.stage].name, at.step, at.seconds
     run.stage_number, run.stages = at.stage + 1, len(record.stages)
     run.total = record.steps if record.stages[-1].settled else None
-    run.history = [row for row in folder.read_metrics() if row["step"] <= at.step]
+    run.saved_step, signals = at.step, Signals()
+    run.read_rows()
     prepare_for_training(device)
     with (
+        # Outermost, so that a second signal does not cut the last status and report short.
+        signals.deferred(may_come_twice=World.from_environment().size > 1),
         run.watched(),
         preserved_random_state(device),
         num_threads(),
         _all_processes(recipe.settings.processes) as world,
     ):
-        trainer = Trainer(recipe, record, world, device)
+        trainer = Trainer(recipe, record, world, device, signals)
         if world.size > 1:
             if checkpoint:
                 trainer.load_weights(checkpoint)  # so that only this process complains of a misfit
@@ -146,20 +149,14 @@ def train_as_worker(
     if data is None:
         data = next(filter(Path.exists, map(Path, order["data"])), record.data)
     with as_path(data, kind.learns_from, settings) as path:
-        recipe = build_recipe(kind, settings, read_same_data(kind, path, settings, record))
+        found = kind.read_data(existing_data(path), settings)
+        if found.fingerprint != record.data_fingerprint:
+            raise InputError(f"{path} is not the data that the first process has. Give all the same copy.")
+        recipe, signals = build_recipe(kind, settings, found), Signals()
         device = choose_device(settings.device, world.local_rank)
         prepare_for_training(device)
-        trainer = Trainer(recipe, record, world, device)
-        trainer.restore(checkpoint)
-        trainer.run(Writer(), started=0.0)
+        trainer = Trainer(recipe, record, world, device, signals)
+        with signals.deferred(may_come_twice=settings.processes == 1):
+            trainer.restore(checkpoint)
+            trainer.run(Writer(), started=0.0)
     return recipe
-
-
-def read_same_data(kind: type[Recipe], path: Path, settings: Settings, record: Record) -> Data:
-    data = kind.read_data(existing_data(path), settings)
-    if data.fingerprint != record.data_fingerprint:
-        raise InputError(
-            f"{path} is not the data that this run was trained on. Give the original with --data, "
-            "or start a new run on this data with --init-from."
-        )
-    return data

@@ -1,9 +1,13 @@
 """A run's config.toml: its settings, and the facts needed to continue it."""
 
+import os
 import platform
+import re
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote_to_bytes
 
 import tomli_w
 from pydantic import Field, ValidationError
@@ -21,6 +25,14 @@ def _versions() -> dict[str, str]:
     return {"ganloom": VERSION, "python": platform.python_version(), **libraries}
 
 
+def _with_text(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_text(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_text(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
 class Record(Plan):
     settings: dict[str, Any]
     recipe: str
@@ -29,17 +41,31 @@ class Record(Plan):
     versions: dict[str, str] = Field(default_factory=_versions)
 
     def write(self, path: Path) -> None:
+        """TOML cannot hold a file name that is not Unicode. It is percent-encoded, and listed as such."""
+        encoded: list[str] = []
+
+        def storable(text: str) -> str:
+            if re.search("[\ud800-\udfff]", text):
+                encoded.append(text := quote(os.fsencode(text)))
+            return text
+
         facts = self.model_dump(mode="json", exclude={"settings"})
-        text = tomli_w.dumps({"format_version": FORMAT_VERSION, **self.settings, "run": facts})
-        write_atomically(path, text.encode(errors="replace"))
+        table = _with_text({"format_version": FORMAT_VERSION, **self.settings, "run": facts}, storable)
+        if encoded:
+            table["run"]["percent_encoded"] = encoded
+        write_atomically(path, tomli_w.dumps(table).encode())
 
     @classmethod
     def read(cls, path: Path) -> "Record":
         table = read_toml(path)
         try:
             require_known_format(table["format_version"], path)
+            encoded = {
+                text: os.fsdecode(unquote_to_bytes(text)) for text in table["run"].pop("percent_encoded", ())
+            }
+            table = _with_text(table, lambda text: encoded.get(text, text))
             return cls(settings=without_record(table), **table["run"])
-        except (KeyError, TypeError, ValidationError):
+        except (KeyError, TypeError, AttributeError, ValidationError):
             raise InputError(
                 f"{path.parent} is not a ganloom run: its {path.name} has no valid [run] table. "
                 "Give the folder that `ganloom train --out` made."

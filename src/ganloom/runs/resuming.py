@@ -3,14 +3,19 @@
 import os
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any
 
 from ganloom.config.resolve import flatten
-from ganloom.errors import InputError
+from ganloom.data.base import Data
+from ganloom.engine.recipe import Recipe
+from ganloom.errors import InputError, in_lines
 from ganloom.runs.callbacks import Run
+from ganloom.runs.data_files import DataFiles
 from ganloom.runs.record import Record
 from ganloom.storage.archive import Archive, DamagedFile
 from ganloom.storage.folder import RunFolder
+from ganloom.weights import load_strict
 
 # What may be edited in config.toml between a stop and a resume. A recipe's settings add their own.
 ADJUSTABLE = (
@@ -52,6 +57,44 @@ def require_same_settings(
             )
 
 
+def changed_files(record: Record, path: Path, data: Data, run: Run, is_allowed: bool) -> DataFiles | None:
+    """None if `data` is what the run was trained on."""
+    if data.fingerprint == record.data_fingerprint:
+        return None
+    files = DataFiles.of(path, data)
+    changes = files.changes_since(DataFiles.read(RunFolder(run.folder).data_files, record.data_fingerprint))
+    if not is_allowed:
+        remedy = (
+            "Undo the change, or give the original with --data. To continue on the data as it is now, "
+            "add --allow-changed-data."
+        )
+        cause = f"{path} is not the data that this run was trained on. {changes}"
+        raise InputError(in_lines([cause, *files.warnings(), remedy]))
+    run.warn(
+        f"The data has changed. {changes} Scores from here on may not compare with earlier ones, and "
+        "examples that are now held out may have been trained on."
+    )
+    for warning in (*data.lines_on_skipped(), *data.warnings, *files.warnings()):
+        run.warn(warning)
+    return files
+
+
+def require_same_networks(recipe: Recipe, checkpoint: Archive, path: Path) -> None:
+    """For changed data, which can call for other layers, or give the same layers another meaning."""
+    now, then = recipe.model.spec.model_dump(mode="json"), checkpoint.config["spec"]
+    remedy = "Undo the change, or start a new run on this data with --init-from."
+    for key in ("classes", "class_names"):
+        if key in now and key in then and now[key] != then[key]:
+            names = ", ".join(sorted(map(str, set(now[key]) ^ set(then[key])))[:10]) or "in another order"
+            raise InputError(f"{path} now has other classes than the run's networks ({names}). {remedy}")
+    try:
+        load_strict(recipe, checkpoint.recipe_state or {})
+    except InputError as error:
+        raise InputError(
+            f"{path} has changed so that the run's networks do not fit: {error}. {remedy}"
+        ) from None
+
+
 def extend(record: Record, steps: int, done: int, folder: RunFolder, run: Run) -> None:
     planned = max(done, sum(stage.steps for stage in record.stages))
     if steps < max(1, planned):
@@ -61,7 +104,7 @@ def extend(record: Record, steps: int, done: int, folder: RunFolder, run: Run) -
         )
     if not record.stages[-1].settled:
         run.warn(f"The run first uses up its --minutes, which may take it past {steps} steps.")
-    rows = [row for row in folder.read_metrics() if row["stage"] == record.stages[-1].name]
+    rows = [row for row in folder.outline_of_metrics() if row["stage"] == record.stages[-1].name]
     lrs = [next((v for name, v in row.items() if name.endswith("/lr")), 0) for row in rows]
     if lrs and steps > planned and lrs[-1] < 0.01 * max(lrs):
         run.warn(

@@ -4,14 +4,16 @@ import math
 import time
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from statistics import fmean
+from typing import Any
 
 import torch
 
 from ganloom import media
 from ganloom.aliases import with_current_metrics
 from ganloom.backend.compiling import eagerly
-from ganloom.engine import health
+from ganloom.engine import health, signals
 from ganloom.engine.loop import Trainer
 from ganloom.engine.writer import Writer
 from ganloom.errors import Interrupted
@@ -22,6 +24,7 @@ from ganloom.runs.callbacks import Preview, Run
 from ganloom.runs.record import Record
 from ganloom.storage.archive import Archive
 from ganloom.storage.folder import RunFolder
+from ganloom.storage.layout import OUTLINE_ROWS
 
 SECONDS_BETWEEN_PREVIEWS = 30
 SECONDS_BETWEEN_CHECKPOINTS = 60
@@ -34,7 +37,9 @@ class RunWriter(Writer):
     def __init__(self, run: Run, record: Record, trainer: Trainer) -> None:
         self.run, self.record, self.trainer = run, record, trainer
         self.folder, self.recipe, self.settings = RunFolder(run.folder), trainer.recipe, trainer.settings
-        self.saved_step, self.best_step = trainer.at.step, self._best_step()
+        self.best_step = self._best_step()
+        self.unannounced: dict[str, float] | None = None  # the means of the row that has just been logged
+        self.most_rows = len(run.outline) + OUTLINE_ROWS
         self.next_preview = time.monotonic() + SECONDS_BETWEEN_PREVIEWS
         self.next_checkpoint = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS
         self.problems: set[tuple[int, str]] = set()  # each is named once in a stage
@@ -44,14 +49,22 @@ class RunWriter(Writer):
         """Run the trainer, and say how that ended."""
         try:
             is_done = self.trainer.run(self, started)
-        except Interrupted:
-            self._say_stopped()
+        except Interrupted as stop:
+            self._say_stopped(f"by {signals.described(stop.signal_number)}")
+            raise
+        except KeyboardInterrupt:
+            self._save_last_step()
+            self._say_stopped("at once by Ctrl-C")
+            raise
+        except BaseException:
+            self._save_last_step()
+            with suppress(Exception):
+                self._say_how_to_continue(f"It failed after step {self.trainer.at.step}.")
             raise
         if not is_done:
-            return self._say_stopped()
-        self._model().write(
-            self.folder.model
-        )  # a kill may have come between the last checkpoint and its model
+            return self._say_stopped("on request")
+        # A kill may have come between the last checkpoint and its model.
+        self._model().write(self.folder.model)
         if self.best_step is not None:
             self.say(f"Best {self.recipe.best_score}: {self.folder.checkpoint(self.best_step)}")
         self.run.state, self.run.total, self.run.seconds_left = "finished", self.run.step, 0
@@ -59,9 +72,21 @@ class RunWriter(Writer):
             f"Finished at step {self.run.step}. Model: {self.folder.model}  Report: {self.folder.report}"
         )
 
-    def _say_stopped(self) -> None:
-        self.run.state, command = "stopped", f"ganloom resume {quoted(self.folder.path)}"
-        self.say(f"Stopped and saved at step {self.saved_step}. Continue with: {command}")
+    def _save_last_step(self) -> None:
+        """The error that ended the run is the one to report, even if saving fails too."""
+        with suppress(Exception):
+            if self.trainer.recover_last_step():
+                self._update_progress()
+                self.save_checkpoint()
+
+    def _say_stopped(self, how: str) -> None:
+        self.run.state, self.run.reason = "stopped", f"Stopped {how}."
+        self._say_how_to_continue(self.run.reason)
+
+    def _say_how_to_continue(self, ending: str) -> None:
+        saved, command = self.run.saved_step, f"ganloom resume {quoted(self.folder.path)}"
+        last = "" if saved == self.trainer.at.step else "last "
+        self.say(f"{ending} It was {last}saved at step {saved}. Continue with: {command}")
 
     def wants_stop(self) -> bool:
         return self.run.wants_stop
@@ -75,17 +100,26 @@ class RunWriter(Writer):
     def log(self, values: Mapping[str, list[float]], is_scored: bool) -> None:
         """The means leave out the overflows that float16 training skips."""
         self._update_progress()
-        run, history = self.run, self.run.history
+        run = self.run
         finite = {name: list(filter(math.isfinite, numbers)) for name, numbers in values.items()}
         means = with_current_metrics({name: fmean(numbers) for name, numbers in finite.items() if numbers})
         means |= self._scores() if is_scored else {}
-        history.append({"step": run.step, "stage": run.stage, "seconds": run.seconds, **means})
-        self.folder.append_metrics(history[-1])
+        row = {"step": run.step, "stage": run.stage, "seconds": run.seconds, **means}
+        self.folder.append_metrics(row)
+        run.add_row(row)
+        if is_scored:
+            self.best_step = self._best_step()
+        self.unannounced = means  # callbacks can fail, and the trainer must first know that the row is kept
+
+    def _announce(self, means: dict[str, float]) -> None:
+        run = self.run
+        if len(run.outline) > self.most_rows:
+            run.outline = self.folder.outline_of_metrics(run.step)
+            self.most_rows = len(run.outline) + OUTLINE_ROWS
+        history = run.outline
         first = bisect_left(history, True, key=lambda row: row["stage"] == run.stage)
         rows = history[first : first + 5] + history[max(first + 5, len(history) - health.WINDOW - 1) :]
         self._warn_of(health.from_losses(rows, self.recipe.advice))
-        if is_scored:
-            self.best_step = self._best_step()
         run.notify("on_log", means)
 
     def _scores(self) -> dict[str, float]:
@@ -98,12 +132,14 @@ class RunWriter(Writer):
 
     def _best_step(self) -> int | None:
         name = f"score/{self.recipe.best_score}"
-        return min(((row[name], row["step"]) for row in self.run.history if name in row), default=(0, None))[
-            1
-        ]
+        scored = ((row[name], row["step"]) for row in self.run.outline if name in row)
+        return min(scored, default=(0, None))[1]
 
     def end_step(self, stage_is_over: bool) -> None:
         self._update_progress()
+        means, self.unannounced = self.unannounced, None
+        if means is not None:
+            self._announce(means)
         self.run.notify("on_step")
         is_due = self._is_due(self.settings.log.preview_every, self.next_preview)
         if stage_is_over or (is_due and self.trainer.looks_sound()):
@@ -162,12 +198,13 @@ class RunWriter(Writer):
         began, step, self.trainer.at.seconds = time.monotonic(), self.run.step, self.trainer.now()
         model, training = self._model(), self.trainer.checkpoint()
         Archive(model.config | training.config, training.tensors).write(self.folder.checkpoint(step))
+        self.run.saved_step = step
         model.write(self.folder.model)
         keep = [] if self.best_step is None else [self.best_step]
         if self.settings.init_from:  # the seed cannot rebuild a fine-tuning's start
             keep.append(0)
         self.folder.prune(self.settings.train.keep_last, self.settings.keep_every, keep)
-        self.saved_step, self.next_checkpoint = step, _next_time(began, SECONDS_BETWEEN_CHECKPOINTS)
+        self.next_checkpoint = _next_time(began, SECONDS_BETWEEN_CHECKPOINTS)
         self.run.notify("on_checkpoint", self.folder.checkpoint(step))
 
     def saved_steps(self) -> list[int]:
@@ -175,15 +212,19 @@ class RunWriter(Writer):
 
     def rewind(self, step: int) -> bytes:
         self.folder.rewind(step)
-        self.run.history, self.run.step, self.saved_step = self.folder.read_metrics(), step, step
+        self.run.step = self.run.saved_step = step
+        self.run.read_rows()
         self.best_step, file = self._best_step(), self.folder.checkpoint(step)
         Archive.from_bytes(content := file.read_bytes(), file).without_training().write(self.folder.model)
         return content
 
     def _model(self) -> Archive:
-        return Archive.of_model(
-            self.recipe.model, self.record.recipe, settings=self.record.settings, step=self.run.step
-        )
+        settings = _sorted(self.record.settings)  # config.toml gives them back in another order
+        return Archive.of_model(self.recipe.model, self.record.recipe, settings=settings, step=self.run.step)
+
+
+def _sorted(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: _sorted(value) if isinstance(value, dict) else value for key, value in sorted(table.items())}
 
 
 def _next_time(began: float, usual_gap: float) -> float:

@@ -60,7 +60,9 @@ class Archive:
         return Archive(self.config | {"training": {}}, {f"recipe.{n}": value for n, value in tensors.items()})
 
     def without_training(self) -> "Archive":
-        return Archive({key: self.config[key] for key in self.config.keys() - {"training"}}, self.model_state)
+        return Archive(
+            {key: value for key, value in self.config.items() if key != "training"}, self.model_state
+        )
 
     def to_bytes(self) -> bytes:
         # Copied, because safetensors refuses tensors that share memory.
@@ -73,7 +75,9 @@ class Archive:
             "config": config,
             "crc32": _checksum(config, tensors),
         }
-        return safetensors.torch.save(tensors, header)
+        content = safetensors.torch.save(tensors, header)
+        del tensors  # the next line makes another copy
+        return _with_sorted_metadata(content)
 
     def write(self, path: Path) -> None:
         write_atomically(path, self.to_bytes())
@@ -101,6 +105,16 @@ def is_archive(path: Path) -> bool:
     with path.open("rb") as file:
         length = int.from_bytes(file.read(8), "little")
         return length < 1 << 26 and b'"crc32"' in file.read(length)
+
+
+def _with_sorted_metadata(content: bytes) -> bytes:
+    """safetensors writes it in another order each time, so equal models would differ in their bytes."""
+    end = 8 + int.from_bytes(content[:8], "little")
+    header = json.loads(content[8:end])
+    header["__metadata__"] = dict(sorted(header["__metadata__"].items()))
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)  # which keeps the tensors aligned
+    return b"".join((len(text).to_bytes(8, "little"), text, memoryview(content)[end:]))
 
 
 def _checksum(config: str, tensors: Mapping[str, Tensor]) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 from ganloom.aliases import with_released_metrics
 from ganloom.errors import InputError
-from ganloom.files import PARTIAL_SUFFIX, exclusively, replacing, require_empty, write_atomically
+from ganloom.files import PARTIAL_SUFFIX, exclusively, replacing, require_empty
 from ganloom.storage.archive import Archive, DamagedFile
 from ganloom.storage.layout import RunFiles
 
@@ -77,7 +77,7 @@ class RunFolder(RunFiles):
 
     def append_metrics(self, row: Mapping[str, Any]) -> None:
         with self.metrics.open("a", encoding="utf-8") as file:
-            file.write(_line(row))
+            file.write(json.dumps(with_released_metrics(row)) + "\n")
 
     def rewind(self, step: int) -> Path | None:
         """Make `step` the present. If later weights exist, all that is later is kept in a new
@@ -94,10 +94,6 @@ class RunFolder(RunFiles):
                 path.rename(kept / path.name)
         for path in later_previews:
             path.unlink(missing_ok=True)
-        lines = [_line(row) for row in self.read_metrics() if row["step"] <= step]
-        write_atomically(self.metrics, "".join(lines).encode())
+        with self.metrics.open("ab") as file:
+            file.truncate(self._logged_bytes(step))
         return kept
-
-
-def _line(row: Mapping[str, Any]) -> str:
-    return json.dumps(with_released_metrics(row)) + "\n"

@@ -2,13 +2,20 @@
 
 import json
 import math
+import random
 import re
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from ganloom.aliases import with_current_metrics
+
+OUTLINE_ROWS = 3000
+FIRST_ROWS, LAST_ROWS = 5, 256  # of a stage and of the run. The checks of a run's health read these.
+_ROW = re.compile(rb'\{"step": ?(\d+), ?"stage": ?"((?:[^"\\]|\\.)*)"')
 
 
 class RunFiles:
@@ -26,6 +33,7 @@ class RunFiles:
         self.samples = path / "samples"
         self.evaluations = path / "evaluations"
         self.data = path / "data"
+        self.data_files = path / "data-files.json"
 
     def has_been_trained(self) -> bool:
         return self.config.exists() and (self.log.exists() or self.checkpoints.exists())
@@ -67,16 +75,53 @@ class RunFiles:
 
     def read_metrics(self, most: int | None = None) -> list[dict[str, Any]]:
         """With `most`, about that many evenly spread rows that end with the last, and all with scores."""
-        rows, lines = [], self.metrics.read_bytes().splitlines() if self.metrics.exists() else []
-        stride = math.ceil(len(lines) / most) if most else 1
-        for number, line in enumerate(lines, 1):
-            if (len(lines) - number) % stride and b'"score/' not in line:
-                continue
-            try:
-                rows.append(with_current_metrics(json.loads(line)))
-            except ValueError:  # a line cut short by a kill
-                continue
-        return rows
+        total = sum(1 for _ in self._lines()) if most else 0
+        stride = math.ceil(total / most) if most and total else 1
+        lines = enumerate(self._lines(), 1)
+        return _parsed(line for number, line in lines if not (total - number) % stride or b'"score/' in line)
+
+    def outline_of_metrics(self, last_step: float = math.inf) -> list[dict[str, Any]]:
+        """Enough rows for the curves, with each stage's first and last, the latest, and all with scores.
+
+        The rest are drawn by chance: a stride could miss a term that is logged every so many steps.
+        """
+        share = OUTLINE_ROWS / max(1, sum(1 for _ in self._rows(last_step)))
+        chance, stage, age = random.Random(0), None, 0
+        kept: dict[int, bytes] = {}
+        latest: deque[tuple[int, bytes]] = deque(maxlen=LAST_ROWS)
+        for number, (own_stage, line) in enumerate(self._rows(last_step)):
+            if own_stage != stage:
+                stage, age = own_stage, 0
+                kept.update(list(latest)[-1:])
+            if age < FIRST_ROWS or chance.random() < share or b'"score/' in line:
+                kept[number] = line
+            latest.append((number, line))
+            age += 1
+        return _parsed(line for _, line in sorted((kept | dict(latest)).items()))
+
+    def _rows(self, last_step: float) -> Iterator[tuple[bytes, bytes]]:
+        """The whole lines up to that step, unparsed, each after its stage."""
+        for line in self._lines():
+            row = _ROW.match(line)
+            if not line.endswith(b"\n") or (row and int(row[1]) > last_step):
+                return
+            yield row[2] if row else b"", line
+
+    def _logged_bytes(self, last_step: int) -> int:
+        return sum(len(line) for _, line in self._rows(last_step))
+
+    def _lines(self) -> Iterator[bytes]:
+        if self.metrics.exists():
+            with self.metrics.open("rb", buffering=1 << 20) as file:
+                yield from file
+
+
+def _parsed(lines: Iterable[bytes]) -> list[dict[str, Any]]:
+    rows = []
+    for line in lines:
+        with suppress(ValueError):  # a line cut short by a kill
+            rows.append(with_current_metrics(json.loads(line)))
+    return rows
 
 
 def _by_step(folder: Path) -> list[tuple[int, Path]]:
