@@ -4,6 +4,7 @@ import re
 import runpy
 import shlex
 import shutil
+from itertools import pairwise
 
 import pytest
 from PIL import Image, ImageDraw
@@ -35,7 +36,8 @@ def commands(page, language):
 
 
 def tiny(words):
-    words = [str(SMALL.get(before, word)) for before, word in zip(["", *words], words, strict=False)]
+    pairs = pairwise(["", *words])
+    words = [str(min(SMALL[flag], int(word))) if flag in SMALL else word for flag, word in pairs]
     if "--minutes" in words:
         del words[words.index("--minutes") : words.index("--minutes") + 2]
     added = ADDED.get(words[0], "") or ADDED.get(words[1], "")

@@ -46,7 +46,7 @@ def test_identities_keep_apart_from_each_other_and_from_real_people():
 
 def test_an_impossible_request_says_how_many_fit_and_writes_nothing(model, tmp_path):
     with pytest.raises(InputError, match=r"Only about \d+ identities fit"):
-        model.dataset(tmp_path / "out", identities=10**10, per_identity=1, separation=0.3)
+        model.dataset(tmp_path / "out", identities=10**7, per_identity=1, separation=0.3)
     assert not (tmp_path / "out").exists()
 
 
@@ -183,7 +183,7 @@ def test_the_commands_write_and_score_a_data_set(vec2face_run, tmp_path, capsys,
     assert all(0 < scores[f"verification_trained_on_{name}"] <= 1.001 for name in ("synthetic", "real"))
 
 
-@pytest.mark.parametrize(("separation", "any_fit"), [(0.3, True), (-0.9, False)])
+@pytest.mark.parametrize(("separation", "any_fit"), [(0.5, True), (-0.9, False)])
 def test_a_model_with_little_room_is_still_scored(vec2face_run, separation, any_fit):
     model = ganloom.load(vec2face_run)
     model.space.separation.fill_(separation)
