@@ -4,7 +4,10 @@ from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
 
+from pydantic import Field
+
 from ganloom.config.settings import LENGTH_OPTIONS
+from ganloom.errors import printable
 from ganloom.files import numbered, quoted
 from ganloom.progress import ProgressSink
 from ganloom.tools.declaring import Flag, Request, Result, Tool
@@ -21,9 +24,9 @@ class Demo(Request):
 
     out: Annotated[Path | None, Flag("RUN")] = None
     """A new or empty folder. Default: ganloom-demo."""
-    minutes: float | None = None
+    minutes: Annotated[float | None, Field(gt=0, le=100_000)] = None
     """Train for another time."""
-    steps: int | None = None
+    steps: Annotated[int | None, Field(ge=1, le=100_000_000)] = None
     """Train for a number of steps instead."""
     seed: int = 0
     """Decides every random draw of the run."""
@@ -31,18 +34,27 @@ class Demo(Request):
 
 
 def demo(model: Any, request: Demo, progress: ProgressSink) -> Result:
-    from ganloom.api.training import train
+    from ganloom.tools.unfinished import Unfinished, completing
+
+    def was_begun(folder: Path) -> bool:
+        return Unfinished(folder, "demo", request.deciding()).is_repeat
+
+    folders = (Path("ganloom-demo" + f"-{number}" * (number > 1)) for number in count(1))
+    out = request.out or next(folder for folder in folders if not folder.exists() or was_begun(folder))
+    resumes = was_begun(out) and (out / "config.toml").exists()
+    with completing(out, "demo", request.deciding()):
+        return _train_and_draw(out, request.given("out"), resumes)
+
+
+def _train_and_draw(out: Path, options: dict[str, Any], resumes: bool) -> Result:
+    from ganloom.api.training import resume, train
     from ganloom.media import save
     from ganloom.media.pictures import contact_sheet
 
-    out, options = request.out, request.given("out")
-    if out is None:
-        folders = (Path("ganloom-demo" + f"-{number}" * (number > 1)) for number in count(1))
-        out = next(folder for folder in folders if not folder.exists())
     if not options.keys() & LENGTH_OPTIONS:
         options["minutes"] = MINUTES
     print(f"Learning one photo, to make new ones like it. {CREDIT}", flush=True)
-    model = train("singan", PHOTO, out, **options)
+    model = resume(out, device=options.get("device")) if resumes else train("singan", PHOTO, out, **options)
 
     results = out / "results"
     save(contact_sheet(model.generate(SAMPLES)), results / "grid-0.png")
@@ -51,10 +63,10 @@ def demo(model: Any, request: Demo, progress: ProgressSink) -> Result:
     for name, picture in zip(names, model.stream(FULL_SIZE_SAMPLES, full_size=True), strict=True):
         save(picture, results / f"{name}.png")
     save(next(model.stream(full_size=True, **BANNER)), results / "panorama.png")
-    run = quoted(out)
+    run, shown = printable(quoted(out)), Path(printable(str(out)))
     return Result(
-        summary=f"\nNew pictures: {results} (start with panorama.png)"
-        f"\nReport:       {out / 'report.html'}"
+        summary=f"\nNew pictures: {shown / 'results'} (start with panorama.png)"
+        f"\nReport:       {shown / 'report.html'}"
         "\n\nTry next:"
         f"\n  ganloom sample {run} --out tiles --full-size --tileable x --count 2"
         f"\n  ganloom singan extend {run} --right 1500 --out wider.png"
@@ -62,4 +74,4 @@ def demo(model: Any, request: Demo, progress: ProgressSink) -> Result:
     )
 
 
-DEMO = Tool(Demo, demo, needs_model=False)
+DEMO = Tool(Demo, demo, needs_model=False, resumes_itself=True)

@@ -14,6 +14,8 @@ from ganloom.files import existing_data
 from ganloom.media.pictures import contact_sheet, to_pil
 from ganloom.randomness import generator_for
 
+MOST_HELD = 10_000_000  # samples that are returned together. `stream` holds none, and has no limit.
+
 
 class Model(nn.Module):
     """A generator that can be rebuilt from its `spec`, which model files keep as JSON."""
@@ -57,12 +59,18 @@ class Model(nn.Module):
         """
         return (iter(clip) for clip in self.stream(count, seed, **options))
 
+    def clip_length(self, **options: Any) -> int | None:
+        """The frames of a clip with these options, if the model can tell, for showing progress."""
+        return None
+
     def generate(self, count: int = 1, seed: int = 0, **options: Any) -> Tensor:
         """Samples as one tensor (count, channels, height, width) in −1..1."""
+        require_holdable(count)
         return torch.stack(list(self.stream(count, seed, **options)))
 
     def sample(self, count: int = 1, seed: int = 0, **options: Any) -> list[Any]:
         """Samples as PIL images."""
+        require_holdable(count)
         samples = self.stream(count, seed, **options)
         return [list(map(to_pil, sample)) if self.fps else to_pil(sample) for sample in samples]
 
@@ -91,6 +99,12 @@ class Model(nn.Module):
     def data_to_score(self, data: str | Path | None) -> Path:
         """`data`, or else the run's own."""
         return existing_data(self.training_data if data is None else data)
+
+
+def require_holdable(count: int) -> None:
+    require_range("count", count, 1)
+    if count > MOST_HELD:
+        raise InputError(f"count is {count:,}, past the limit of {MOST_HELD:,}. Take them from stream().")
 
 
 @contextmanager

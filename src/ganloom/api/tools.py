@@ -1,9 +1,13 @@
 """Running any tool by its command's name."""
 
+import json
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
+
+from safetensors import SafetensorError, safe_open
 
 from ganloom.api.models import load
 from ganloom.backend.devices import choose_device
@@ -12,13 +16,14 @@ from ganloom.engine.recipe import Recipe
 from ganloom.errors import InputError, suggest
 from ganloom.model import Model
 from ganloom.progress import ProgressSink, current_sink, reporting_to
-from ganloom.recipes import describe, request_for, toolboxes
+from ganloom.recipes import describe, installed, request_for, toolboxes
 from ganloom.report.evaluations import keep_evaluation
 from ganloom.storage.folder import RunFolder
 from ganloom.tools.declaring import COMPARE, SHARED, RecipeInfo, Result, Tool, Toolbox
 from ganloom.tools.outputs import output_path, write_result
 from ganloom.tools.picture_requests import ScorePictures
 from ganloom.tools.picture_scores import score_folder
+from ganloom.tools.unfinished import completing
 
 
 def run_tool(
@@ -36,19 +41,35 @@ def run_tool(
     with reporting_to(ProgressSink(progress) if progress else current_sink()):
         if command == COMPARE.name:
             return COMPARE(None, **options)
-        if command == "evaluate" and is_path(model):
-            return _evaluate_path(Path(cast(str, model)), options)
         for shared in (tool for tool in SHARED if tool.name == command):
-            return _run_shared(shared, _opened(model, _loading(model, options)), options)
+            # `evaluate` writes its sheet before it has finished.
+            with completing(options.get("sheet"), command, model, options):
+                if command == "evaluate" and is_path(model):
+                    return _evaluate_path(Path(cast(str, model)), options)
+                opening = _loading(model, options)
+                _check_early(shared, model, options)
+                return _run_shared(shared, _opened(model, opening), options)
         box, tool = _find(command)
         loading = _loading(model, options) if tool.needs_model else None
         out = options.pop("out", None) if tool.makes else None
-        request, path = tool.request.of(options, command), out and output_path(Path(out), tool)
-        opened = None if loading is None else _opened(model, loading)
-        if opened and isinstance(box, RecipeInfo):
-            opened = _of_kind(opened, box.recipe_type.model_type, "That" if opened is model else model)
-        result = tool.run(opened, request)
-        return write_result(result, path) if path else result
+        request = tool.request.of(options, command)
+        with completing(out, command, model, request.deciding()):
+            path = out and output_path(Path(out), tool)
+            opened = None if loading is None else _opened(model, loading)
+            if opened and isinstance(box, RecipeInfo):
+                opened = _of_kind(opened, box.recipe_type.model_type, "That" if opened is model else model)
+            result = tool.run(opened, request)
+            return write_result(result, path) if path else result
+
+
+def _check_early(tool: Tool, model: object, options: dict[str, Any]) -> None:
+    """Before the weights are read. A file's header names its recipe, which declares the options."""
+    declared = tool.request
+    with suppress(OSError, SafetensorError, LookupError, TypeError, ValueError):  # `load` will say why
+        path = Path(cast(str, model))
+        with safe_open(RunFolder(path).model if path.is_dir() else path, "pt") as file:
+            declared = installed()[json.loads(file.metadata()["config"])["recipe"]].request(tool.name)
+    declared.of({name: value for name, value in options.items() if name in declared.model_fields})
 
 
 def _of_kind(model: Model, wanted: type[Model], name: object) -> Model:
@@ -96,6 +117,7 @@ def _evaluate_path(path: Path, options: dict[str, Any]) -> Result:
             options | {k: v for k, v in loading.items() if k != "device"}, "a folder of pictures"
         )
         return score_folder(path, request, choose_device(loading.get("device", "auto")))
+    _check_early(SHARED[1], path, options)
     model, is_kept = load(path, **loading), folder.config.exists() and os.access(path, os.W_OK)
     name = folder.next_evaluation()
     if is_kept and "sheet" in describe(model.recipe_type).evaluate.model_fields:

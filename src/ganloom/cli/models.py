@@ -8,7 +8,8 @@ from pydantic.fields import FieldInfo
 
 import ganloom
 from ganloom.cli.parsing import Commands, Parser, add_command, add_field, add_json, add_model
-from ganloom.cli.tools import add_tool, by_name
+from ganloom.cli.tools import add_tool, by_name, with_remedies
+from ganloom.errors import printable
 from ganloom.recipes import installed
 from ganloom.tools.declaring import COMPARE, SHARED, Request
 
@@ -52,13 +53,16 @@ def _add_recipes_options(parser: Parser, purpose: str, shared: type[Request]) ->
 
 
 def export(**options: Any) -> None:
-    result = ganloom.export(**options)
+    with with_remedies(options):
+        result = ganloom.export(**options)
     for side in ("inputs", "outputs"):
         for name, shape in result[side].items():
             print(f"{side[:-1]} {name}: {shape}")
-    print(f"Wrote {result['file']}. It differs from PyTorch by at most {result['largest_difference']:.1g}.")
+    file = printable(str(result["file"]))
+    print(f"Wrote {file}. It differs from PyTorch by at most {result['largest_difference']:.1g}.")
 
 
 def import_model(**options: Any) -> None:
-    ganloom.import_model(**options)
-    print(f"Wrote the model to {options['out']}")
+    with with_remedies(options):
+        ganloom.import_model(**options)
+    print(printable(f"Wrote the model to {options['out']}"))

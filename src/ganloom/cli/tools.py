@@ -1,15 +1,34 @@
 """The commands that are made from tools' declarations."""
 
+import errno
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from os.path import commonpath
 from typing import Any
 
 import ganloom
 from ganloom.cli.parsing import Commands, Parser, add_command, add_field, add_json, add_model, print_result
+from ganloom.errors import RunFailed, in_lines, is_out_of_memory, printable
 from ganloom.recipes import toolboxes
 from ganloom.tools.declaring import Result, Tool
+from ganloom.tools.flags import dashed
+
+# The options that memory grows with, in some tool.
+AMOUNTS: tuple[str, ...] = (
+    "size",
+    "width",
+    "height",
+    "factor",
+    "left",
+    "right",
+    "top",
+    "bottom",
+    "rows",
+    "columns",
+)
+AMOUNTS += ("count", "frames", "identities", "per_identity", "processes")
 
 
 def add_toolboxes(commands: Commands) -> None:
@@ -38,20 +57,43 @@ def by_name(command: str) -> Callable[..., Result]:
     return lambda **options: ganloom.run_tool(command, **options)
 
 
+@contextmanager
+def with_remedies(options: Mapping[str, Any]) -> Iterator[None]:
+    """For a command that is no training, and so has no run to resume and none of training's options."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise RunFailed(
+            "The disk is full. What was saved before is whole. "
+            "Free some space, and repeat this command to complete it."
+        ) from None
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RunFailed) or not is_out_of_memory(error):
+            raise
+        given = " or ".join(dashed(f"--{name}") for name in AMOUNTS if name in options)
+        remedy = f"Lower {given}" if given else "Use smaller inputs"
+        raise RunFailed(f"Out of memory. {remedy}, or close other programs.") from None
+
+
 def _run_and_show(run: Callable[..., Result], as_json: bool = False, **options: Any) -> None:
-    result = run(**options)
-    files = list(map(str, result.files))
+    with with_remedies(options):
+        result = run(**options)
+    files = result.files
     if as_json:
-        print_result(result.scores | ({"files": files} if files else {}), as_json)
+        print_result(result.scores | ({"files": list(map(str, files))} if files else {}), as_json)
     elif result.summary:
-        print(result.summary)
+        print(in_lines(result.summary.split("\n")))
     else:
         if files:
             print(
-                f"Wrote {' and '.join(files)}"
-                if len(files) < 3
-                else f"Wrote {len(files)} files to {commonpath(files)}"
+                printable(
+                    f"Wrote {' and '.join(map(str, files))}"
+                    if len(files) < 3
+                    else f"Wrote {len(files)} files to {commonpath(list({file.parent for file in files}))}"
+                )
             )
         print_result(result.scores, as_json)
     for line in (*(f"Skipped {file}: {cause}" for file, cause in result.skipped.items()), *result.notes):
-        print(line, file=sys.stderr)
+        print(printable(line), file=sys.stderr)

@@ -14,6 +14,7 @@ from ganloom.faces.detection import Detector
 from ganloom.faces.settings import Template
 from ganloom.faces.tools import ALIGN, Align
 from ganloom.files import numbered, replacing, require_empty
+from ganloom.media.kinds import PICTURE_FORMATS
 from ganloom.media.picture_files import UnreadablePicture
 from ganloom.media.pictures import decode_picture, opaque, to_pil
 from ganloom.progress import ProgressSink
@@ -33,8 +34,11 @@ def align(model: None, request: Align, progress: ProgressSink) -> Result:
     source, out = Source(request.photos, may_be_one_file=True), request.out
     size, template, all_faces = request.size, request.template, request.all_faces
     finder = Detector(request.detector, request.smallest_face).to(choose_device(request.device))
+    if not source.names:
+        raise InputError(f"{request.photos} holds no file. Give a folder or zip of {PICTURE_FORMATS} files.")
     require_empty(out)
-    for name in source.names if request.strict else ():  # first, so that a refusal leaves nothing
+    checked = source.names if request.strict else []  # first, so that a refusal leaves nothing
+    for name in progress.track(checked, len(checked), "checking", "photo"):
         if isinstance(cause := _crops(source, name, finder, size, template), str):
             raise InputError(f"--strict refuses {source.path / name}: {cause}. Remove it, or drop --strict.")
     written, skipped, chunks = [], {}, PngInfo()

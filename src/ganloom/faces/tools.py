@@ -8,6 +8,7 @@ from pydantic import Field
 from ganloom.faces.settings import Template
 from ganloom.tools.declaring import Flag, Request, Tool, Toolbox
 from ganloom.tools.fields import Device, FileName, Strict
+from ganloom.tools.limits import LONGEST_SIDE
 
 CONSENT = "This is for research, and everyone whose face it uses has agreed to that."
 
@@ -40,7 +41,7 @@ class Finding(Request):
     detector: DetectorFolder = None
     all_faces: bool = False
     """Every face, and not only the main one."""
-    smallest_face: Annotated[int | None, Flag("PX")] = None
+    smallest_face: Annotated[int | None, Field(ge=1, le=LONGEST_SIDE), Flag("PX")] = None
     """Default: a twentieth of the photo."""
 
 

@@ -9,12 +9,13 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
 from ganloom.config.resolve import validate
 from ganloom.config.settings import Section, Settings
 from ganloom.errors import InputError, suggest
 from ganloom.progress import current_sink
+from ganloom.tools.limits import MOST_FILES
 
 if TYPE_CHECKING:
     from ganloom.engine.recipe import Recipe
@@ -54,7 +55,12 @@ class Request(Section):
             raise InputError(
                 f"--{name.replace('_', '-')} does not apply to {subject or 'this tool'}.{remedy}"
             )
-        return validate(cls, options, {})
+        request = validate(cls, options, {})
+        request.require_possible()
+        return request
+
+    def require_possible(self) -> None:
+        """Refuse options that do not go together. This runs before a model or any data is read."""
 
     @classmethod
     def documents(cls, function: FunctionT) -> FunctionT:
@@ -78,6 +84,10 @@ class Request(Section):
         """The options that were not left at their defaults."""
         return {name: getattr(self, name) for name in self.model_fields_set - set(but)}
 
+    def deciding(self) -> dict[str, Any]:
+        """The options that tell one command's results from another's."""
+        return {name: value for name, value in self if name not in ("out", "device", "strict")}
+
 
 @dataclass
 class Result:
@@ -85,7 +95,8 @@ class Result:
 
     content: Any = None
     """A PIL image, or for a clip an iterator of them or of tensors. None once it is written to `files`."""
-    files: list[Path] = field(default_factory=list)
+    files: Sequence[Path] = field(default_factory=list)
+    """A list, or where there are very many, a sequence that works out each name."""
     scores: dict[str, Any] = field(default_factory=dict)
     summary: str | None = None
     """What to tell the user, instead of the files and scores."""
@@ -111,6 +122,8 @@ class Tool:
     makes: tuple[str, ...] = ()
     """For a tool that returns one picture or clip: its usual suffix, and any sidecars'. It gets --out."""
     needs_model: bool = True
+    resumes_itself: bool = False
+    """Otherwise ganloom remembers what it saves to its request's `out`, so that it can be repeated."""
 
     def __post_init__(self) -> None:
         taken = {"help", "json", "progress", "command", "model", *(["out"] if self.makes else [])}
@@ -128,8 +141,12 @@ class Tool:
         return (self.request.__doc__ or self.name).strip().splitlines()[0]
 
     def run(self, model: Any, request: Request) -> Result:
+        from ganloom.tools.unfinished import completing  # which imports torch
+
         function = resolve_name(self.function) if isinstance(self.function, str) else self.function
-        result = function(model, request, current_sink())
+        out = None if self.resumes_itself else getattr(request, "out", None)
+        with completing(out, self.name, model, request.deciding()):
+            result = function(model, request, current_sink())
         if result.fps is None:
             result.fps = getattr(model, "fps", None) or 10
         return result
@@ -154,7 +171,7 @@ class Sample(Request):
 
     out: Annotated[Path, Flag("DIR")]
     """The folder to write to, or a single sample's new name."""
-    count: PositiveInt | None = None
+    count: Annotated[int | None, Field(ge=1, le=MOST_FILES)] = None
     """How many. Default: 16, or fewer where each takes long."""
     seed: int = 0
     """The same seed gives the same result."""

@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, PositiveInt
+from pydantic import BeforeValidator, Field
 
 from ganloom.tools.declaring import Flag
+from ganloom.tools.limits import MOST_FILES
 
 FileName = str | Path | None
 
@@ -13,10 +14,10 @@ Seed = Annotated[int, Field(description="The same seed gives the same result.")]
 Count = Annotated[int, Field(description="How many samples to score.")]
 Strict = Annotated[bool, Field(description="Refuse a file that cannot be used, instead of skipping it.")]
 Out = Annotated[Path, Flag("PATH"), Field(description="A folder, or a single result's new name.")]
-Variations = Annotated[PositiveInt, Field(description="Results per input.")]
+Variations = Annotated[int, Field(ge=1, le=MOST_FILES, description="Results per input.")]
 PictureFormat = Annotated[Literal["png", "jpg", "webp"] | None, Field(description="Default: png.")]
 FrameRate = Annotated[float, Field(ge=0.1, le=240, description="Frames per second.")]
-Truncation = Annotated[float, Field(description="Below 1 trades variety for quality.")]
+Truncation = Annotated[float, Field(ge=-2, le=2, description="Below 1 trades variety for quality.")]
 Label = Annotated[
     str | None,
     BeforeValidator(lambda name: name if name is None else str(name)),

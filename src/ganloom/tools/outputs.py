@@ -1,17 +1,23 @@
 """Where tools' results go. The results of a folder keep their inputs' relative names."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ganloom.data.sources import Source, without_suffixes
 from ganloom.errors import InputError
-from ganloom.files import numbered, require_new, write_atomically
+from ganloom.files import require_new, write_atomically
 from ganloom.media import SUFFIXES, require_suffix, save
 from ganloom.media.clips import CLIP_SUFFIXES
+from ganloom.media.kinds import PICTURE_FORMATS
+from ganloom.progress import current_sink
 from ganloom.tools.declaring import Result, Tool
+from ganloom.tools.limits import MOST_FILES, require_at_most
+from ganloom.tools.paths import new_numbered
+
+Content = TypeVar("Content")
 
 
 def output_path(out: Path, tool: Tool) -> Path:
@@ -37,11 +43,13 @@ def require_format(file: Path, file_format: str | None) -> None:
         raise InputError(f"{file} does not end in .{file_format}. Rename it, or leave --format out.")
 
 
-def usable_files(inputs: Path, read: Callable[[Path], Any], strict: bool) -> dict[Path, Path]:
+def usable_files(
+    inputs: Path, read: Callable[[Path], Any], strict: bool, formats: str = PICTURE_FORMATS
+) -> dict[Path, Path]:
     """Each file that `read` accepts, with its name within `inputs`. The others are named and skipped."""
     names = Source(inputs).names if inputs.is_dir() else None
     files = {inputs: Path(inputs.name)} if names is None else {inputs / name: Path(name) for name in names}
-    for file in list(files):
+    for file in current_sink().track(list(files), len(files), "checking", "file") if names else list(files):
         try:
             read(file)
         except InputError as error:
@@ -50,7 +58,7 @@ def usable_files(inputs: Path, read: Callable[[Path], Any], strict: bool) -> dic
             warnings.warn(f"Skipped: {error}", stacklevel=1)
             del files[file]
     if not files:
-        raise InputError(f"{inputs} holds no file that can be used. Check the folder and the command.")
+        raise InputError(f"{inputs} holds no file that can be used. Give {formats} files.")
     return files
 
 
@@ -61,11 +69,13 @@ def output_paths(
     suffixes: Callable[[Path], Sequence[str]],
     variations: int = 1,
     file_format: str | None = None,
-) -> dict[Path, list[Path]]:
+) -> dict[Path, Sequence[Path]]:
     """A new path for each variation of each file. `suffixes` gives those allowed, the usual first.
 
     `file_format` applies wherever it is allowed. For a single file, `out` may be the result's own name.
     """
+    several = f"--variations {variations} of {len(files):,} inputs"
+    require_at_most(len(files) * variations, MOST_FILES, "files", several, "Lower it, or give fewer inputs.")
     asked = f".{file_format}"
     if file_format and not any(asked in suffixes(file) for file in files):
         raise InputError(f"No result of {inputs} can be written as {file_format}. Leave --format out.")
@@ -80,9 +90,14 @@ def output_paths(
             )
         require_format(out, file_format)
         targets[inputs] = out.with_suffix(""), out.suffix
-    paths = {
-        file: [Path(f"{numbered(stem, n) if variations > 1 else stem}{suffix}") for n in range(variations)]
-        for file, (stem, suffix) in targets.items()
-    }
-    require_new(path for own in paths.values() for path in own)
-    return paths
+    if variations > 1:
+        return {file: new_numbered(stem, variations, suffix) for file, (stem, suffix) in targets.items()}
+    paths = {file: Path(f"{stem}{suffix}") for file, (stem, suffix) in targets.items()}
+    require_new(paths.values())
+    return {file: [path] for file, path in paths.items()}
+
+
+def each_result(paths: Sequence[Path], contents: Iterable[Content]) -> Iterator[tuple[Path, Content]]:
+    """One input's variations, with progress if there are several."""
+    pairs = zip(paths, contents, strict=True)
+    return current_sink().track(pairs, len(paths), "varying", "result") if len(paths) > 1 else pairs

@@ -11,7 +11,7 @@ from ganloom.tools.fields import Backbone, BackboneWeights, Count, Strict
 
 
 class ScorePictures(Evaluate):
-    count: Annotated[Count, Field(ge=4)] = 1000
+    count: Annotated[Count, Field(ge=4, le=500_000)] = 1000
     backbone: Backbone = DINOV2
     backbone_weights: BackboneWeights = None
     strict: Strict = False

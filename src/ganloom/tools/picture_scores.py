@@ -28,15 +28,18 @@ from ganloom.tools.picture_requests import ScorePictures
 CLOSEST_PAIRS, MOST_SPACED = 24, 1024
 
 
+def require_new_sheet(request: ScorePictures) -> None:
+    if request.sheet:
+        require_suffix(request.sheet, is_clip=False)
+        require_new([request.sheet])
+
+
 class Scoring:
     """`seen` is the part of `real` that the samples could have copied."""
 
     def __init__(
         self, real: PictureSet, seen: PictureSet, request: ScorePictures, device: torch.device
     ) -> None:
-        if request.sheet:
-            require_suffix(request.sheet, is_clip=False)
-            require_new([request.sheet])
         self.evaluator = evaluator_for(real, request.backbone, request.backbone_weights, device)
         self.neighbours, self.sheet = Neighbours(seen), request.sheet
 
@@ -85,6 +88,7 @@ def score_folder(folder: Path, request: ScorePictures, device: torch.device) -> 
             f"{folder} is not a ganloom run: it has no config.toml. "
             "To score its pictures, give the real ones as --data."
         )
+    require_new_sheet(request)
     source = Source(folder)
     sizes = Counter(
         (facts.height, facts.width)

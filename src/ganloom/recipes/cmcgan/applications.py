@@ -1,15 +1,14 @@
 """The functions of CMCGAN's tools."""
 
 import warnings
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ganloom.errors import InputError
-from ganloom.files import require_new
+from ganloom.files import is_done, require_new
 from ganloom.media import save
 from ganloom.media.editing import CONTAINERS, is_video
-from ganloom.media.kinds import medium_by_name
+from ganloom.media.kinds import PICTURE_OR_VIDEO, SOUND_FORMATS, medium_by_name
 from ganloom.media.pictures import PICTURE_SUFFIXES, read_picture
 from ganloom.media.sounds import SILENCE, read_sound
 from ganloom.progress import ProgressSink
@@ -17,9 +16,10 @@ from ganloom.randomness import generator_for
 from ganloom.recipes.cmcgan import films
 from ganloom.recipes.cmcgan.model import CMCGAN
 from ganloom.recipes.cmcgan.networks import Generator
-from ganloom.recipes.cmcgan.tools import ToImage, ToSound, Translate
+from ganloom.recipes.cmcgan.tools import FPS_WITHOUT_VIDEO, ToImage, ToSound, Translate
 from ganloom.tools.declaring import Result
-from ganloom.tools.outputs import output_paths, usable_files
+from ganloom.tools.outputs import each_result, output_paths, usable_files
+from ganloom.tools.paths import Paths, joined
 from ganloom.tools.zips import taking_zips
 
 LONG = 3  # windows. A picture of one of them leaves out most of such a sound.
@@ -27,6 +27,7 @@ LONG = 3  # windows. A picture of one of them leaves out most of such a sound.
 
 @taking_zips("inputs")
 def to_image(model: CMCGAN, request: ToImage, progress: ProgressSink) -> Result:
+    _steady(model, model.generators.to_picture, request, 0)  # refuses a wrong label before a file is read
     form, variations, notes = model.spec.spectrogram, request.variations, []
     window, seconds = form.samples / form.rate, {}
 
@@ -35,21 +36,26 @@ def to_image(model: CMCGAN, request: ToImage, progress: ProgressSink) -> Result:
             warnings.warn(f"{file} is silent.", stacklevel=1)
         seconds[file] = films.sound_seconds(file)
 
-    files, suffixes = usable_files(request.inputs, check, request.strict), (*PICTURE_SUFFIXES, *CONTAINERS)
+    files, suffixes = (
+        usable_files(request.inputs, check, request.strict, SOUND_FORMATS),
+        (*PICTURE_SUFFIXES, *CONTAINERS),
+    )
     jobs = output_paths(request.inputs, files, request.out, lambda _: suffixes, variations, request.format)
-    results = [*chain(*jobs.values())]
+    results = joined(jobs.values())
     are_videos = results[0].suffix.lower() in CONTAINERS
     if "fps" in request.given() and not are_videos:
-        raise InputError("--fps has an effect only on a video. Add --format mp4, or leave --fps out.")
+        raise InputError(FPS_WITHOUT_VIDEO)
     for file, paths in progress.track(jobs.items(), len(jobs), "translating", "file"):
         if are_videos:
-            for index, path in enumerate(paths):
+            for index, path in _left_to_do(file, paths):
                 translate = _steady(model, model.generators.to_picture, request, index)
                 films.give_pictures(model.spec, translate, file, path, request.fps, progress)
             continue
-        pictures = model.to_image(file, variations=variations, label=request.label, seed=request.seed)
-        for picture, path in zip(pictures, paths, strict=True):
-            save(picture, path)
+        for path, picture in each_result(
+            paths, model.stream_images(file, variations, request.label, request.seed)
+        ):
+            if not is_done(path, file):
+                save(picture, path)
     if not are_videos and (long := [file for file in files if seconds[file] > LONG * window]):
         notes.append(
             f"A picture shows only the loudest {window:.2g} s of a long sound, such as {long[0]}. "
@@ -60,6 +66,7 @@ def to_image(model: CMCGAN, request: ToImage, progress: ProgressSink) -> Result:
 
 @taking_zips("inputs")
 def to_sound(model: CMCGAN, request: ToSound, progress: ProgressSink) -> Result:
+    _steady(model, model.generators.to_sound, request, 0)  # refuses a wrong label before a file is read
     videos, variations = set(), request.variations
 
     def check(file: Path) -> None:
@@ -77,25 +84,34 @@ def to_sound(model: CMCGAN, request: ToSound, progress: ProgressSink) -> Result:
     def suffixes(file: Path) -> Sequence[str]:
         return [*CONTAINERS, ".wav"] if file in videos else [".wav"]
 
-    files = usable_files(request.inputs, check, request.strict)
+    files = usable_files(request.inputs, check, request.strict, PICTURE_OR_VIDEO)
     if request.spectrogram and videos == files.keys():
         raise InputError(f"--spectrogram is for pictures, and {request.inputs} has only video. Leave it out.")
     jobs = output_paths(request.inputs, files, request.out, suffixes, variations)
-    waves = [path for file, paths in jobs.items() if file not in videos for path in paths]
-    pictures = {path: path.with_suffix(".spectrogram.png") for path in waves if request.spectrogram}
-    require_new(pictures.values())
+    waves = joined(paths for file, paths in jobs.items() if file not in videos)
+    pictures = Paths(len(waves) * request.spectrogram, lambda index: _spectrogram_of(waves[index]))
+    require_new(pictures)
     for file, paths in progress.track(jobs.items(), len(jobs), "translating", "file"):
         if file in videos:
-            for index, path in enumerate(paths):
+            for index, path in _left_to_do(file, paths):
                 translate = _steady(model, model.generators.to_sound, request, index)
                 films.give_sound(model.spec, translate, file, path, progress)
             continue
-        sounds = model.to_spectrograms(file, variations=variations, label=request.label, seed=request.seed)
-        for sound, path in zip(sounds, paths, strict=True):
-            save(model.spec.spectrogram.to_wave(sound), path, rate=model.sound_rate)
+        sounds = model.stream_spectrograms(file, variations, request.label, request.seed)
+        for path, sound in each_result(paths, sounds):
+            if not is_done(path, file):
+                save(model.spec.spectrogram.to_wave(sound), path, rate=model.sound_rate)
             if pictures:
-                save(sound.flip(1), pictures[path])
-    return Result(files=[*chain(*jobs.values()), *pictures.values()])
+                save(sound.flip(1), _spectrogram_of(path))
+    return Result(files=joined([*jobs.values(), pictures]))
+
+
+def _spectrogram_of(wave: Path) -> Path:
+    return wave.with_suffix(".spectrogram.png")
+
+
+def _left_to_do(file: Path, paths: Sequence[Path]) -> Iterator[tuple[int, Path]]:
+    return ((index, path) for index, path in enumerate(paths) if not is_done(path, file))
 
 
 def _steady(model: CMCGAN, generator: Generator, request: Translate, variation: int) -> films.Translator:

@@ -22,6 +22,7 @@ from ganloom.randomness import generator_for
 from ganloom.recipes.cmcgan import tools
 from ganloom.recipes.cmcgan.networks import Generator, Generators, Shape
 from ganloom.recipes.cmcgan.settings import Networks, PairOptions
+from ganloom.tools.limits import MOST_FILES
 
 EXAMPLES = 10  # pairs in a preview, and in a model file that keeps real ones
 PAUSE_SECONDS = 0.3  # between the sounds of a preview
@@ -93,11 +94,15 @@ class CMCGAN(Model):
             return self.spec.spectrogram.from_decibels(127.5 * outputs)  # it stored 20·log(power) / 255
         return from_imagenet(outputs)
 
-    @torch.no_grad()
     def to_image(
         self, sound: str | Path | Tensor, *, variations: int = 1, label: str | None = None, seed: int = 0
     ) -> list[Image.Image]:
         """Pictures for the loudest part of a sound file, or of a wave (samples,) at `sound_rate`."""
+        return list(self.stream_images(sound, variations, label, seed))
+
+    def stream_images(
+        self, sound: str | Path | Tensor, variations: int, label: str | None, seed: int
+    ) -> Iterator[Image.Image]:
         form = self.spec.spectrogram
         if not isinstance(sound, Tensor):
             sound = read_sound(Path(sound), form.rate, form.samples)
@@ -106,9 +111,7 @@ class CMCGAN(Model):
                 f"A wave must be floats shaped (samples,), not {sound.dtype} {tuple(sound.shape)}."
             )
         spectrogram = form.of(loudest(sound.detach().cpu().float(), form.samples))
-        return list(
-            map(to_pil, self._variations(self.generators.to_picture, spectrogram, variations, label, seed))
-        )
+        return map(to_pil, self._variations(self.generators.to_picture, spectrogram, variations, label, seed))
 
     def to_sound(
         self, picture: PictureLike, *, variations: int = 1, label: str | None = None, seed: int = 0
@@ -117,19 +120,23 @@ class CMCGAN(Model):
         spectrograms = self.to_spectrograms(picture, variations=variations, label=label, seed=seed)
         return list(map(self.spec.spectrogram.to_wave, spectrograms))
 
-    @torch.no_grad()
     def to_spectrograms(
         self, picture: PictureLike, *, variations: int = 1, label: str | None = None, seed: int = 0
     ) -> list[Tensor]:
         """What `to_sound` makes its waves from: (1, bands, time) in −1..1, with the lowest band first."""
+        return list(self.stream_spectrograms(picture, variations, label, seed))
+
+    def stream_spectrograms(
+        self, picture: PictureLike, variations: int, label: str | None, seed: int
+    ) -> Iterator[Tensor]:
         channels, height, width = self.spec.picture
         fitted = cover(opaque(read_picture(picture), channels), (height, width))
-        return list(self._variations(self.generators.to_sound, fitted, variations, label, seed))
+        return self._variations(self.generators.to_sound, fitted, variations, label, seed)
 
     def _variations(
         self, generator: Generator, source: Tensor, count: int, label: str | None, seed: int
     ) -> Iterator[Tensor]:
-        require_range("variations", count, 1)
+        require_range("variations", count, 1, MOST_FILES)
         content = zlib.crc32(to_bytes(source).numpy().tobytes())
         for index in range(count):
             yield self.translator(generator, label, generator_for(seed, content, index))(source)

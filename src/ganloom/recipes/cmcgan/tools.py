@@ -5,9 +5,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from ganloom.errors import InputError
 from ganloom.tools import declaring
 from ganloom.tools.declaring import Flag, Request, Tool
 from ganloom.tools.fields import Count, FrameRate, Label, Out, Seed, Strict, Variations
+
+FPS_WITHOUT_VIDEO = "--fps has an effect only on a video. Add --format mp4, or leave --fps out."
 
 
 class Sample(declaring.Sample):
@@ -15,7 +18,7 @@ class Sample(declaring.Sample):
 
 
 class Evaluate(declaring.Evaluate):
-    count: Annotated[Count, Field(ge=2)] = 1000
+    count: Annotated[Count, Field(ge=2, le=100_000)] = 1000
     seed: Seed = 0
     strict: Strict = False
 
@@ -36,6 +39,10 @@ class ToImage(Translate):
     format: Literal["png", "jpg", "webp", "mp4"] | None = None
     """Default: png, of a sound's loudest part. mp4 follows the whole sound."""
     fps: FrameRate = 10
+
+    def require_possible(self) -> None:
+        if "fps" in self.given() and self.format != "mp4" and (self.format or not self.out.suffix):
+            raise InputError(FPS_WITHOUT_VIDEO)
 
 
 class ToSound(Translate):

@@ -21,4 +21,6 @@ def animate(model: MoCoGAN, request: Animate, progress: ProgressSink) -> Result:
         request.interpolate,
         request.loop,
     )
-    return Result(map(to_pil, frames))
+    return Result(
+        map(to_pil, progress.track(frames, model.clip_length(**request.given()), "animating", "frame"))
+    )

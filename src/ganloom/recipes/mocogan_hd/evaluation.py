@@ -1,7 +1,10 @@
 """How a MoCoGAN-HD's clips compare with real ones, and with what a worse model would give."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from torch import Tensor
 
 from ganloom.data.clips import ClipSet, read_clips
 from ganloom.errors import InputError
@@ -19,9 +22,13 @@ def evaluate(model: MoCoGAN, request: Evaluate, progress: ProgressSink) -> Resul
     real.warn_of_skipped(request.strict)
     features = optional_maps(request.backbone, request.backbone_weights, 2, model.device)
     evaluator = ClipEvaluator(real.spread(count), features)
-    scores = evaluator.report(model.clips_to_score(count, seed)) | {
+
+    def clips_of(drawing: MoCoGAN, title: str) -> Iterator[Tensor]:
+        return progress.track(drawing.clips_to_score(count, seed), count, title, "clip")
+
+    scores = evaluator.report(clips_of(model, "scoring")) | {
         "untrained_motion_clip_frechet_distance": evaluator.distance(
-            _untrained(model).clips_to_score(count, seed)
+            clips_of(_untrained(model), "scoring untrained motion")
         ),
         "backbone": request.backbone,
         "window": f"{real.frames} frames of {real.shape[2]}×{real.shape[1]}, {real.stride} apart",

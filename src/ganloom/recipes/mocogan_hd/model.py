@@ -19,6 +19,7 @@ from ganloom.randomness import generator_for
 from ganloom.recipes.mocogan_hd import paths, tools
 from ganloom.recipes.mocogan_hd.motion import Motion
 from ganloom.recipes.stylegan2 import model as stylegan2
+from ganloom.tools.limits import MOST_FRAMES, require_at_most
 
 PIXELS_AT_ONCE = 1 << 17  # drawn per pass when sampling
 REACH_SAMPLES = 128
@@ -64,6 +65,7 @@ class MoCoGAN(Model):
 
     def stream(self, count: int = 1, seed: int = 0, **options: Any) -> Iterator[Tensor]:
         """Clips (frames, channels, height, width), with the options of `stream_frames`."""
+        require_at_most(self.clip_length(**options), MOST_FRAMES, "frames", "That", "Use stream_frames().")
         return (torch.stack(list(clip)) for clip in self.stream_frames(count, seed, **options))
 
     @torch.no_grad()
@@ -93,11 +95,17 @@ class MoCoGAN(Model):
             ("interpolate", interpolate, 0),
         ):
             require_range(name, value, least)
+        if loop:  # any other clip is drawn as it is read, and may be endless
+            tools.require_playable(frames, interpolate, loop)
         for index in range(count):
             random = generator_for(seed, "sample", index if content is None else content)
             styles, maps = self.image.choose(random, truncation, label, noise)
             random = generator_for(seed, "motion", index if motion is None else motion)
             yield self.play(styles[0, 0], maps, random, frames, interpolate, loop)
+
+    def clip_length(self, **options: Any) -> int:
+        frames = options.get("frames") or self.spec.frames
+        return tools.played_frames(frames, options.get("interpolate", 0), options.get("loop", False))
 
     @torch.no_grad()
     def play(
@@ -112,7 +120,7 @@ class MoCoGAN(Model):
         """One clip from the style `first`, drawn a few frames at a time."""
         path = paths.walk(self.motion, first, random, self.spec.frames, self._reach)
         path = paths.slowed(paths.closed(path, frames) if loop else path, interpolate)
-        path = islice(path, frames * (interpolate + 1) - (0 if loop else interpolate))
+        path = islice(path, tools.played_frames(frames, interpolate, loop))
         arch = self.spec.image.arch
         while part := list(islice(path, max(1, PIXELS_AT_ONCE // (arch.height * arch.width)))):
             yield from self.render(torch.stack(part)[None], maps)[0].clamp(-1, 1).cpu()

@@ -9,15 +9,36 @@ from ganloom.recipes.stylegan2 import tools as stylegan2
 from ganloom.tools import declaring
 from ganloom.tools.declaring import CLIP, Flag, Request, Tool
 from ganloom.tools.fields import Backbone, BackboneWeights, Count, FileName, Seed, Strict
+from ganloom.tools.limits import MOST_FRAMES, require_at_most
+
+LONGEST_LOOP = 200_000  # frames, whose styles are all held to find the best cycle
 
 
 class Playing(Request):
-    frames: Annotated[int, Field(ge=2)] | None = None
+    frames: Annotated[int | None, Field(ge=2, le=MOST_FRAMES)] = None
     """A clip's length. Default: as trained."""
-    interpolate: Annotated[int, Field(ge=0), Flag(bare=1)] = 0
+    interpolate: Annotated[int, Field(ge=0, le=10_000), Flag(bare=1)] = 0
     """Add this many frames between each two."""
     loop: bool = False
     """End where it began, so that it repeats without a jump."""
+
+    def require_possible(self) -> None:
+        if self.frames:
+            require_playable(self.frames, self.interpolate, self.loop)
+
+
+def played_frames(frames: int, interpolate: int, loop: bool) -> int:
+    return frames * (interpolate + 1) - (0 if loop else interpolate)
+
+
+def require_playable(frames: int, interpolate: int, loop: bool) -> None:
+    asked, length = (
+        f"--frames {frames} with --interpolate {interpolate}",
+        played_frames(frames, interpolate, loop),
+    )
+    require_at_most(length, MOST_FRAMES, "frames", asked, "Lower one of them.")
+    if loop:
+        require_at_most(frames, LONGEST_LOOP, "frames in a loop", "--frames", "Lower it, or drop --loop.")
 
 
 class Animate(Playing, stylegan2.Project):
@@ -32,7 +53,7 @@ class Sample(Playing, stylegan2.Drawing):
 
 
 class Evaluate(declaring.Evaluate):
-    count: Annotated[Count, Field(ge=4)] = 128
+    count: Annotated[Count, Field(ge=4, le=50_000)] = 128
     seed: Seed = 0
     backbone: Backbone = DEFAULT_MAPS
     backbone_weights: BackboneWeights = None
@@ -44,7 +65,7 @@ class Import(Request):
     """The StyleGAN2. Default: the one in PATH, which is the motion weights or their folder."""
     pca: Annotated[FileName, Flag("DIR")] = None
     """The folder of pca_comp.npy. Default: the one in PATH."""
-    step_size: float = 0.2
+    step_size: Annotated[float, Field(le=1000)] = 0.2
     """As it was trained with."""
 
 

@@ -45,12 +45,11 @@ def evaluate(model: SimSwap, request: Evaluate, progress: ProgressSink) -> Resul
     targets = torch.randint(len(people), (count,), generator=random)
     sources = torch.cat([(labels != labels[t]).float().multinomial(1, generator=random) for t in targets])
     identities = model.encoder.vectors(people.batches())[sources]
+    batches = zip(*(x.split(BATCH) for x in (targets, identities, sources)), strict=True)
     swaps = torch.cat(
         [
             as_saved(model(people.pictures(these.tolist()), vectors, people.pictures(those.tolist())))
-            for these, vectors, those in zip(
-                *(x.split(BATCH) for x in (targets, identities, sources)), strict=True
-            )
+            for these, vectors, those in progress.track(batches, -(-count // BATCH), "swapping", "batch")
         ]
     )
 

@@ -13,7 +13,7 @@ from ganloom.tools.fields import Count, Out, Seed, Strict
 
 
 class Evaluate(declaring.Evaluate):
-    count: Annotated[Count, Field(ge=1)] = 1000
+    count: Annotated[Count, Field(ge=1, le=100_000)] = 1000
     seed: Seed = 0
     second_encoder: SecondEncoder = None
     detector: DetectorFolder = None

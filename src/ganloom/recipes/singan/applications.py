@@ -36,8 +36,6 @@ def harmonize(model: SinGAN, request: Harmonize, progress: ProgressSink) -> Resu
 
 
 def edit(model: SinGAN, request: Edit, progress: ProgressSink) -> Result:
-    if request.mask is not None and not request.blend:
-        raise InputError("A mask has no effect without blending. Leave out one of the two.")
     detail, small = model.detail_if(request.full_size, request.photo), model.fit(request.picture)
     area = _area(model, small, request.mask) if request.blend else None
     picture = _detailed(model, _redrawn(model, small, request), detail, request.seed)
@@ -73,8 +71,6 @@ def inpaint(model: SinGAN, request: Inpaint, progress: ProgressSink) -> Result:
 
 def extend(model: SinGAN, request: Extend, progress: ProgressSink) -> Result:
     left, right, top, bottom = margins = request.left, request.right, request.top, request.bottom
-    if not any(margins):
-        raise InputError("There is nothing to add. Give --left, --right, --top or --bottom, in pixels.")
     content = model.original(request.photo)
     require_drawable((top + content.shape[1] + bottom, left + content.shape[2] + right))
     picture = filling.extend(
@@ -85,8 +81,6 @@ def extend(model: SinGAN, request: Extend, progress: ProgressSink) -> Result:
 
 def upscale(model: SinGAN, request: Upscale, progress: ProgressSink) -> Result:
     scoring = {name: value for name, value in request.given().items() if name.startswith("backbone")}
-    if request.original is None and scoring:
-        raise InputError("--backbone is for scores, which need --original. Add that, or leave it out.")
     if model.stack.levels_begun < 2:
         raise InputError("This model has a single level, which adds no detail. Train at a larger --size.")
     original = None if request.original is None else read_picture(request.original)

@@ -23,7 +23,8 @@ def evaluate(model: SinGAN, request: Evaluate, progress: ProgressSink) -> Result
     inception = optional_inception(may_download, request.inception_weights, model.device)
     inception = inception if min(size_of(real)) >= InceptionStem.SMALLEST else None
     stream = partial(model.stream, count, seed, variety=request.variety)
-    scores: dict[str, Any] = score_samples(real, list(map(as_saved, stream())), features, inception)
+    samples = list(map(as_saved, progress.track(stream(), count, "drawing", "sample")))
+    scores: dict[str, Any] = score_samples(real, samples, features, inception)
     if model.spec.has_reconstruction:
         scores["reconstruction_rmse"] = rmse(model.reconstruction(), real)
     if detail:

@@ -29,9 +29,8 @@ from ganloom.recipes.singan.detail import Detail
 from ganloom.recipes.singan.pyramid import Size
 from ganloom.recipes.singan.spliced import SplicedStack
 from ganloom.recipes.singan.stack import Spec, Stack
-from ganloom.recipes.singan.tools import Tiling
+from ganloom.recipes.singan.tools import MOST_PIXELS, Tiling
 
-MOST_PIXELS = 2**27  # of one output; about 10 GB while it is drawn
 EXPORTED_LAYOUTS = 256
 OTHER_PHOTO = 0.08  # a mean difference in −1..1, far above what resizing and saving do
 

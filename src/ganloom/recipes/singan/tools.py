@@ -2,13 +2,18 @@
 
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field
 
 from ganloom.config.settings import Share
+from ganloom.errors import InputError
 from ganloom.hub import DEFAULT_MAPS
 from ganloom.tools import declaring
 from ganloom.tools.declaring import CLIP, PICTURE, Flag, Request, Tool
 from ganloom.tools.fields import Backbone, BackboneWeights, Count, FileName, FrameRate, Seed
+from ganloom.tools.limits import LONGEST_SIDE, MOST_FRAMES, require_at_most
+
+MOST_PIXELS = 2**27  # of one output; about 10 GB while it is drawn
+LAST_LEVEL = 1000  # of any model
 
 Tiling: TypeAlias = Literal["both", "x", "y"]
 Picture = Annotated[Any, Flag("PICTURE", positional=True, role="subject")]
@@ -16,10 +21,12 @@ Mask = Annotated[Any, Flag("FILE", role="mask")]
 Photo = Annotated[Any, Flag("FILE"), Field(description="The full-size photo. Default: the run's own.")]
 Strength = Annotated[Share, Field(description="0 is a light touch, and 1 redraws freely.")]
 Variety = Annotated[
-    float | None, Field(description="0 repeats the photo, and 1 differs most. Default: as trained.")
+    float | None,
+    Field(ge=0, le=1, description="0 repeats the photo, and 1 differs most. Default: as trained."),
 ]
-Margin = Annotated[NonNegativeInt, Flag("PX"), Field(description="Pixels to add on that side.")]
-Side = Annotated[int | None, Flag("PX")]
+Margin = Annotated[int, Flag("PX"), Field(ge=0, le=LONGEST_SIDE, description="Pixels to add on that side.")]
+Side = Annotated[int | None, Field(ge=1, le=LONGEST_SIDE), Flag("PX")]
+Level = Annotated[int, Field(ge=0, le=LAST_LEVEL)]
 
 
 class Scaled(Request):
@@ -47,15 +54,19 @@ class Sample(Scaled, declaring.Sample):
     reconstruction: bool = False
     """The model's copy of its photo instead."""
     variety: Variety = None
-    start_level: int = 0
+    start_level: Level = 0
     """Keep the photo's own levels below this one."""
+
+    def require_possible(self) -> None:
+        pixels = (self.width or 1) * (self.height or 1)
+        require_at_most(pixels, MOST_PIXELS, "pixels", "--width and --height", "Ask for less.")
 
     def usual_count(self) -> int:
         return 1 if self.reconstruction else 4 if self.full_size else super().usual_count()
 
 
 class Evaluate(Scaled, declaring.Evaluate):
-    count: Annotated[Count, Field(ge=2)] = 50
+    count: Annotated[Count, Field(ge=2, le=20_000)] = 50
     seed: Seed = 0
     variety: Variety = None
     backbone: Backbone = DEFAULT_MAPS
@@ -73,7 +84,7 @@ class Redraw(Scaled):
     picture: Picture
     """The changed photo, or the painting."""
     strength: Strength
-    level: int | None = None
+    level: Annotated[int | None, Field(ge=1, le=LAST_LEVEL)] = None
     """Instead of a strength, the exact level to enter at, from 1."""
     seed: Seed = 0
 
@@ -97,6 +108,10 @@ class Edit(RedrawPart):
     strength: Strength = 0.6
     blend: bool = True
     """Without blending, the whole redrawn picture is kept."""
+
+    def require_possible(self) -> None:
+        if self.mask is not None and not self.blend:
+            raise InputError("A mask has no effect without blending. Leave out one of the two.")
 
 
 class Paint(Redraw):
@@ -130,6 +145,10 @@ class Extend(Request):
     """The full-size photo. Default: the run's own."""
     seed: Seed = 0
 
+    def require_possible(self) -> None:
+        if not (self.left or self.right or self.top or self.bottom):
+            raise InputError("There is nothing to add. Give --left, --right, --top or --bottom, in pixels.")
+
 
 class Upscale(Request):
     """Enlarge a picture with detail learned from the photo."""
@@ -146,18 +165,22 @@ class Upscale(Request):
     backbone: Backbone = DEFAULT_MAPS
     backbone_weights: BackboneWeights = None
 
+    def require_possible(self) -> None:
+        if self.original is None and self.model_fields_set & {"backbone", "backbone_weights"}:
+            raise InputError("--backbone is for scores, which need --original. Add that, or leave it out.")
+
 
 class Animate(Scaled):
     """Make the photo stir, as an MP4 or a GIF."""
 
-    frames: Annotated[int, Field(ge=2)] = 100
+    frames: Annotated[int, Field(ge=2, le=MOST_FRAMES)] = 100
     """The clip's length."""
     fps: FrameRate = 10
     amount: Annotated[float, Field(ge=0, le=10)] = 1
     """How far things move."""
     smoothness: Annotated[float, Field(ge=0, le=0.99)] = 0.9
     """0 flickers, and 0.95 drifts."""
-    start_level: int = 0
+    start_level: Level = 0
     """Keep the levels below this one still."""
     seed: Seed = 0
 

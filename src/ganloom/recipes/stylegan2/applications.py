@@ -1,7 +1,9 @@
 """The functions of StyleGAN2's tools."""
 
 import io
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +12,11 @@ from PIL import Image
 from torch import Tensor
 
 from ganloom.data.in_memory import is_path
-from ganloom.errors import InputError, require_range
-from ganloom.files import numbered, require_new
+from ganloom.errors import InputError, class_number
+from ganloom.files import is_done
 from ganloom.media import save
 from ganloom.media.pictures import (
     PictureLike,
-    contact_sheet,
     cover,
     opaque,
     read_picture,
@@ -31,6 +32,8 @@ from ganloom.recipes.stylegan2 import projection
 from ganloom.recipes.stylegan2.model import Drawn, StyleGAN2
 from ganloom.recipes.stylegan2.tools import Interpolate, Mix, Project, Styled, Vary
 from ganloom.tools.declaring import Result
+from ganloom.tools.paths import joined, new_numbered
+from ganloom.tools.sheets import filled_sheet
 
 CANDIDATES, FEWEST_CANDIDATES = 2048, 64  # random styles: to start a projection, and to move towards
 EDITED = 0.08  # a mean difference in −1..1, above what saving and resizing do
@@ -39,14 +42,14 @@ EDITED = 0.08  # a mean difference in −1..1, above what saving and resizing do
 def interpolate(model: StyleGAN2, request: Interpolate, progress: ProgressSink) -> Result:
     """A loop through the seed's first samples, along a Catmull-Rom curve in w."""
     stops, frames = request.stops, request.frames
-    require_range("frames", frames, stops)
-    styles = _sampled_styles(model, stops, request)
+    style = lru_cache(8)(partial(_sampled_style, model, request))
+    style(0)  # frames are drawn later, and a wrong label is to be refused now
 
     def frame(number: int) -> Image.Image:
         index, remainder = divmod(number * stops, frames)
         t = remainder / frames
         weights = (-t * (1 - t) ** 2, 2 - 5 * t**2 + 3 * t**3, t + 4 * t**2 - 3 * t**3, -(t**2) * (1 - t))
-        parts = [weight / 2 * styles[(index + n - 1) % stops] for n, weight in enumerate(weights)]
+        parts = [weight / 2 * style((index + n - 1) % stops) for n, weight in enumerate(weights)]
         return to_pil(model.picture_of(torch.stack(parts).sum(0)))
 
     return Result(
@@ -59,12 +62,22 @@ def mix(model: StyleGAN2, request: Mix, progress: ProgressSink) -> Result:
         raise InputError(
             "This model's generator takes one latent for all its layers, so it has no styles to mix."
         )
-    styles = _sampled_styles(model, request.rows + request.columns, request)
-    rows, columns = styles.split([request.rows, request.columns])
-    cut, cells = round(request.split * model.generator.num_styles), list(map(model.picture_of, columns))
-    for coarse in rows:
-        cells += [model.picture_of(torch.cat([coarse[:cut], fine[cut:]])) for fine in (coarse, *columns)]
-    return Result(to_pil(contact_sheet(torch.stack([torch.ones_like(cells[0]), *cells]), len(columns) + 1)))
+    styles = [_sampled_style(model, request, index) for index in range(request.rows + request.columns)]
+    rows, columns = styles[: request.rows], styles[request.rows :]
+    cut, count = round(request.split * model.generator.num_styles), (len(rows) + 1) * (len(columns) + 1)
+
+    def cells() -> Iterator[Tensor]:
+        yield torch.ones_like(model.picture_of(columns[0]))
+        yield from map(model.picture_of, columns)
+        for coarse in rows:
+            yield from (
+                model.picture_of(torch.cat([coarse[:cut], fine[cut:]])) for fine in (coarse, *columns)
+            )
+
+    pictures = progress.track(cells(), count, "mixing", "picture")
+    return Result(
+        to_pil(filled_sheet(pictures, count, columns=len(columns) + 1, options="--rows or --columns"))
+    )
 
 
 def project(model: StyleGAN2, request: Project, progress: ProgressSink) -> Result:
@@ -89,11 +102,10 @@ def projected(model: StyleGAN2, request: Project | Vary) -> Drawn:
 def vary(model: StyleGAN2, request: Vary, progress: ProgressSink) -> Result:
     """Each relative lies `amount` of the way to a random style. The less, the nearer that style."""
     stem = Path(request.picture).stem if is_path(request.picture) else "picture"
-    names = (
-        f"{numbered(f'{stem}-varied-{request.seed}', n)}.{request.format or 'png'}"
-        for n in range(request.count)
-    )
-    require_new(paths := [request.out / name for name in names] if request.out else [])
+    name, suffix = f"{stem}-varied-{request.seed}", f".{request.format or 'png'}"
+    paths = new_numbered(request.out / name, request.count, suffix) if request.out else []
+    if request.label is not None:
+        class_number(request.label, model.spec.class_names)
     read_picture(request.picture)
     drawn = _recorded(model, request.picture)
     notes = [] if drawn else ["It is not a sample of these weights, so it was projected first."]
@@ -117,10 +129,13 @@ def vary(model: StyleGAN2, request: Vary, progress: ProgressSink) -> Result:
             drawn.model_copy(update={"style": own.lerp(goal, request.amount).tolist(), "label": label})
         )
 
-    pictures = map(relative, progress.track(range(request.count), request.count, "varying", "picture"))
-    for path, picture in zip(paths, pictures, strict=False):
-        save(picture, path)
-    return Result(None if paths else pictures, paths, notes=notes)
+    numbers = progress.track(range(request.count), request.count, "varying", "picture")
+    if not paths:
+        return Result(map(relative, numbers), notes=notes)
+    for number in numbers:
+        if not is_done(paths[number], request.picture):
+            save(relative(number), paths[number])
+    return Result(files=joined([paths]), notes=notes)
 
 
 def _recorded(model: StyleGAN2, picture: PictureLike) -> Drawn | None:
@@ -134,7 +149,6 @@ def _recorded(model: StyleGAN2, picture: PictureLike) -> Drawn | None:
 
 
 @torch.no_grad()
-def _sampled_styles(model: StyleGAN2, count: int, request: Styled) -> Tensor:
-    """Those of `sample(count, seed)`."""
-    draws = (generator_for(request.seed, "sample", index) for index in range(count))
-    return torch.cat([model.styles(random, 1, request.truncation, request.label) for random in draws])
+def _sampled_style(model: StyleGAN2, request: Styled, index: int) -> Tensor:
+    """That of the seed's sample `index`."""
+    return model.styles(generator_for(request.seed, "sample", index), 1, request.truncation, request.label)[0]

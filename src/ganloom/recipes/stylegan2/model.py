@@ -25,7 +25,7 @@ from ganloom.media.pictures import (
     with_record,
 )
 from ganloom.metrics.picture_sets import BATCH
-from ganloom.model import Model, evaluating
+from ganloom.model import Model, evaluating, require_holdable
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.nets.stylegan2.generator import Generator
 from ganloom.nets.stylegan2.plain import PlainGenerator
@@ -45,6 +45,7 @@ class Spec(Section):
     tile: str | None = None
     hold_out: float = 0
     label_tables: bool = False
+    merge_labels: bool = False
     fingerprint: str = ""
 
 
@@ -103,7 +104,7 @@ class StyleGAN2(Model):
 
     def sample(self, count: int = 1, seed: int = 0, **options: Any) -> list[Any]:
         """Samples as PIL images, each of which knows how it was drawn."""
-        require_range("count", count, 1)
+        require_holdable(count)
         drawn = Drawn(model=self.checksum(), seed=seed, **options)
         return [self.redraw(drawn.model_copy(update={"index": index})) for index in range(count)]
 
@@ -173,7 +174,12 @@ class StyleGAN2(Model):
         read = partial(
             read_pictures, path, (arch.height, arch.width), channels=arch.channels, tile=tile_of(spec.tile)
         )
-        whole = read(labelled=None if arch.classes else False, label_tables=spec.label_tables)
+        whole = read(
+            labelled=None if arch.classes else False,
+            label_tables=spec.label_tables,
+            merge_labels=spec.merge_labels,
+            keep_depth=True,
+        )
         whole.warn_of_skipped(strict)
         training, held_out = whole.split(spec.hold_out)
         return (

@@ -1,10 +1,11 @@
 """`sample` for a StyleGAN2: single files, sheets, and synthetic data sets."""
 
+import codecs
 import csv
-import io
 import json
 import math
 import warnings
+from array import array
 from collections.abc import Iterable, Sequence
 from itertools import count as count_from
 from pathlib import Path
@@ -15,17 +16,20 @@ from PIL import Image
 from torch import Tensor
 
 from ganloom.data.labels import as_cell, folder_names
-from ganloom.errors import InputError
-from ganloom.files import numbered, require_empty, require_new, write_atomically
+from ganloom.errors import InputError, class_number
+from ganloom.files import is_done, numbered, replacing, require_empty, require_new, write_atomically
 from ganloom.media import save
 from ganloom.media.marking import source_type
-from ganloom.media.pictures import contact_sheet, read_picture, with_channels
+from ganloom.media.pictures import read_picture, with_channels
 from ganloom.metrics.copies import Nearest, Neighbours
+from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.progress import ProgressSink
 from ganloom.recipes.stylegan2.model import Drawn, StyleGAN2
 from ganloom.recipes.stylegan2.tools import Sample
 from ganloom.tools.declaring import Result
+from ganloom.tools.paths import Paths, joined
 from ganloom.tools.shared import sample_paths
+from ganloom.tools.sheets import filled_sheet, require_sheet
 from ganloom.version import FORMAT_VERSION
 
 COLUMNS = ("file_name", "class", "seed", "index", "nearest_training_picture", "distance", "near_copy")
@@ -33,8 +37,8 @@ MOST_COPIES_IN_A_ROW = 200
 
 
 def sample(model: StyleGAN2, request: Sample, progress: ProgressSink) -> Result:
-    if request.grid + request.atlas + request.by_class > 1:
-        raise InputError("--grid, --atlas and --by-class each arrange the samples. Give only one.")
+    if request.label is not None:
+        class_number(request.label, model.spec.class_names)
     labels = _labels(model, request)
     if (count := request.count or request.usual_count() * len(labels)) < len(labels):
         raise InputError(f"--count is {count}, but there are {len(labels)} classes. Give at least that many.")
@@ -43,21 +47,26 @@ def sample(model: StyleGAN2, request: Sample, progress: ProgressSink) -> Result:
     else:
         paths = sample_paths(request, count, is_clip=False, sheet="atlas" if request.atlas else "grid")
         require_new([paths[0].with_suffix(".json")] * request.atlas)
+    if request.grid or request.atlas:
+        require_sheet(count, model.spec.arch.height, model.spec.arch.width)
     drawing = _Drawing(model, request, _training_pictures(model, request))
-    samples = progress.track(
-        (drawing.next(labels[n % len(labels)]) for n in range(count)), count, "sampling", "sample"
-    )
+    numbers = progress.track(range(count), count, "sampling", "sample")
+    samples = (drawing.next(labels[n % len(labels)]) for n in numbers)
+    pictures = (_as_tensor(image) for image, *_ in samples)
     if request.by_class:
         paths = _write_classes(samples, request, list(map(str, labels)))
-    elif request.grid or request.atlas:
-        pictures = torch.stack([_as_tensor(image) for image, *_ in samples])
-        paths = _write_atlas(pictures, paths[0], request.seed) if request.atlas else paths
-        if request.grid:
-            save(contact_sheet(pictures), paths[0])
+    elif request.atlas:
+        paths = _write_atlas(pictures, count, model.spec.arch, paths[0], request.seed)
+    elif request.grid:
+        save(filled_sheet(pictures, count), paths[0])
     else:
-        for path, (image, *_) in zip(paths, samples, strict=True):
-            save(image, path)
-    return Result(files=paths, notes=[f"Left out {drawing.dropped:,} near copies."] * request.drop_copies)
+        for number in numbers:
+            if is_done(paths[number]) and not request.drop_copies:
+                next(drawing.indices)
+            else:
+                save(drawing.next(request.label)[0], paths[number])
+    notes = [f"Left out {drawing.dropped:,} near copies."] * request.drop_copies
+    return Result(files=joined([paths]), notes=notes)
 
 
 def _labels(model: StyleGAN2, request: Sample) -> Sequence[str | None]:
@@ -70,8 +79,6 @@ def _labels(model: StyleGAN2, request: Sample) -> Sequence[str | None]:
 
 def _training_pictures(model: StyleGAN2, request: Sample) -> Neighbours | None:
     if not (request.by_class or request.drop_copies):
-        if request.data:
-            raise InputError("--data has an effect only with --by-class or --drop-copies. Leave it out.")
         return None
     if not (request.drop_copies or request.data or (model.training_data and model.training_data.exists())):
         warnings.warn(
@@ -123,29 +130,35 @@ def _as_tensor(image: Image.Image) -> Tensor:
 
 def _write_classes(
     samples: Iterable[tuple[Image.Image, Drawn, Nearest | None]], request: Sample, classes: list[str]
+) -> Sequence[Path]:
+    folders, table, indices = folder_names(classes), request.out / "metadata.csv", array("q")
+
+    def name_of(number: int) -> str:
+        stem = numbered(f"sample-{request.seed}", indices[number])
+        return f"{folders[classes[number % len(classes)]]}/{stem}.{request.format or 'png'}"
+
+    with replacing(table) as file:
+        (rows := csv.writer(codecs.getwriter("utf-8")(file, "replace"))).writerow(COLUMNS)
+        for number, (image, drawn, nearest) in enumerate(samples):
+            indices.append(drawn.index)
+            if not is_done(request.out / (name := name_of(number))):
+                save(image, request.out / name)
+            found = (
+                (as_cell(nearest.name), f"{nearest.distance:.4f}", nearest.is_copy)
+                if nearest
+                else ("", "", "")
+            )
+            rows.writerow((as_cell(name), as_cell(str(drawn.label)), drawn.seed, drawn.index, *found))
+    return joined([Paths(len(indices), lambda number: request.out / name_of(number)), [table]])
+
+
+def _write_atlas(
+    pictures: Iterable[Tensor], count: int, arch: Architecture, path: Path, seed: int
 ) -> list[Path]:
-    paths, table, folders = [], io.StringIO(), folder_names(classes)
-    (rows := csv.writer(table)).writerow(COLUMNS)
-    for image, drawn, nearest in samples:
-        label = str(drawn.label)
-        stem = numbered(f"sample-{drawn.seed}", drawn.index)
-        name = f"{folders[label]}/{stem}.{request.format or 'png'}"
-        save(image, request.out / name)
-        paths.append(request.out / name)
-        found = (
-            (as_cell(nearest.name), f"{nearest.distance:.4f}", nearest.is_copy) if nearest else ("", "", "")
-        )
-        rows.writerow((as_cell(name), as_cell(label), drawn.seed, drawn.index, *found))
-    write_atomically(request.out / "metadata.csv", table.getvalue().encode(errors="replace"))
-    return [*paths, request.out / "metadata.csv"]
-
-
-def _write_atlas(pictures: Tensor, path: Path, seed: int) -> list[Path]:
     """The JSON is TexturePacker's hash, which Phaser, PixiJS and others read. Spare cells are empty."""
-    count, channels, height, width = pictures.shape
-    columns = math.ceil(math.sqrt(count))
-    spare = pictures.new_full((-count % columns, channels, height, width), -1 if channels == 4 else 1)
-    sheet, size = contact_sheet(torch.cat([pictures, spare]), columns, gap=0), {"w": width, "h": height}
+    height, width, columns = arch.height, arch.width, math.ceil(math.sqrt(count))
+    sheet = filled_sheet(pictures, count, gap=0, blank=-1 if arch.channels == 4 else 1)
+    size = {"w": width, "h": height}
     whole = {
         "rotated": False,
         "trimmed": False,

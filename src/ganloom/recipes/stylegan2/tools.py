@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
 from ganloom.config.settings import Share
+from ganloom.errors import InputError
 from ganloom.hub import DEFAULT_MAPS
 from ganloom.tools import declaring
 from ganloom.tools.declaring import CLIP, PICTURE, Flag, Request, Tool
@@ -18,7 +19,10 @@ from ganloom.tools.fields import (
     Seed,
     Truncation,
 )
+from ganloom.tools.limits import MOST_FILES, MOST_FRAMES, MOST_STEPS
 from ganloom.tools.picture_requests import ScorePictures
+
+Steps = Annotated[int, Field(ge=1, le=MOST_STEPS)]
 
 
 class Styled(Request):
@@ -42,6 +46,12 @@ class Sample(Drawing):
     data: Annotated[Path | None, Flag("DATA")] = None
     """For those two: the training pictures, if they are not where the run found them."""
 
+    def require_possible(self) -> None:
+        if self.grid + self.atlas + self.by_class > 1:
+            raise InputError("--grid, --atlas and --by-class each arrange the samples. Give only one.")
+        if self.data and not (self.by_class or self.drop_copies):
+            raise InputError("--data has an effect only with --by-class or --drop-copies. Leave it out.")
+
 
 class Evaluate(ScorePictures):
     seed: Seed = 0
@@ -53,11 +63,18 @@ class Evaluate(ScorePictures):
 class Interpolate(Styled):
     """Morph through samples in a loop, as an MP4 or a GIF."""
 
-    stops: Annotated[int, Field(ge=2)] = 6
+    stops: Annotated[int, Field(ge=2, le=MOST_FRAMES)] = 6
     """Samples to pass through."""
-    frames: int = 120
+    frames: Annotated[int, Field(ge=2, le=MOST_FRAMES)] = 120
     """The clip's length."""
     fps: FrameRate = 20
+
+    def require_possible(self) -> None:
+        if self.frames < self.stops:
+            raise InputError(
+                f"frames is {self.frames}, but must be at least {self.stops}, one for each stop. "
+                "Raise --frames, or lower --stops."
+            )
 
 
 class Mix(Styled):
@@ -76,7 +93,7 @@ class Project(Request):
 
     picture: Annotated[Any, Flag("PICTURE", positional=True, role="subject")]
     """The picture to match."""
-    steps: PositiveInt = 500
+    steps: Steps = 500
     """Of gradient descent."""
     label: Label = None
     backbone: Backbone = DEFAULT_MAPS
@@ -91,14 +108,14 @@ class Vary(Request):
     """One of this model's samples. Any other picture is projected first."""
     out: Annotated[Path | None, Flag("DIR", required=True)] = None
     """The folder to write to."""
-    count: PositiveInt = 16
+    count: Annotated[int, Field(ge=1, le=MOST_FILES)] = 16
     """How many."""
     amount: Share = 0.4
     """0 repeats the picture, and 1 gives unrelated ones."""
     seed: Seed = 0
     label: Label = None
     format: PictureFormat = None
-    steps: PositiveInt = 500
+    steps: Steps = 500
     """Of the projection, if there is one."""
     backbone: Backbone = DEFAULT_MAPS
     backbone_weights: BackboneWeights = None

@@ -1,9 +1,8 @@
 """The functions of Vec2Face's tools."""
 
-from itertools import chain
 from pathlib import Path
 
-from ganloom.errors import InputError
+from ganloom.files import is_done
 from ganloom.media import save
 from ganloom.media.pictures import PICTURE_SUFFIXES, read_picture
 from ganloom.progress import ProgressSink
@@ -11,7 +10,8 @@ from ganloom.recipes.vec2face.dataset import write_dataset
 from ganloom.recipes.vec2face.model import Vec2Face
 from ganloom.recipes.vec2face.tools import Dataset, DatasetOptions, Render
 from ganloom.tools.declaring import Result
-from ganloom.tools.outputs import output_paths, usable_files
+from ganloom.tools.outputs import each_result, output_paths, usable_files
+from ganloom.tools.paths import joined
 from ganloom.tools.zips import taking_zips
 
 
@@ -24,10 +24,12 @@ def render(model: Vec2Face, request: Render, progress: ProgressSink) -> Result:
     jobs = output_paths(inputs, files, request.out, lambda _: PICTURE_SUFFIXES, variations, request.format)
     for file, paths in progress.track(jobs.items(), len(jobs), "rendering", "file"):
         source = vectors[file] if vectors else file
-        faces = model.render(source, variations=variations, noise=request.noise, seed=request.seed)
-        for face, path in zip(faces, paths, strict=True):
-            save(face, path)
-    return Result(files=[*chain(*jobs.values())])
+        for path, face in each_result(
+            paths, model.stream_renderings(source, variations, request.noise, request.seed)
+        ):
+            if not is_done(path, inputs if vectors else file):
+                save(face, path)
+    return Result(files=joined(jobs.values()))
 
 
 def dataset(model: Vec2Face, request: Dataset, progress: ProgressSink) -> Result:
@@ -36,8 +38,6 @@ def dataset(model: Vec2Face, request: Dataset, progress: ProgressSink) -> Result
         for name, value in request.given("out", "processes", "attributes").items()
         if value is not None
     }
-    for name in given.keys() & {"yaw_share", "detector"} if "yaw" not in given else ():
-        raise InputError(f"Option {name} has an effect only with --yaw. Leave it out.")
     thresholds = {name: round(float(getattr(model.space, name)), 4) for name in ("separation", "match")}
     options = DatasetOptions.of(thresholds | given)
     manifest = write_dataset(model, request.out, options, request.attributes, request.processes)

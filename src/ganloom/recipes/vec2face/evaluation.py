@@ -10,7 +10,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ganloom.errors import InputError
 from ganloom.faces import scores
 from ganloom.faces.data import BATCH, People, Split, read_for_scoring
 from ganloom.faces.encoder import IdentityEncoder
@@ -34,10 +33,6 @@ MOST_RECONSTRUCTED = 2000
 def evaluate(model: Vec2Face, request: Evaluate, progress: ProgressSink) -> Result:
     data, count, seed, strict = model.data_to_score(request.data), request.count, request.seed, request.strict
     dataset, pairs, recogniser = request.dataset, request.pairs, request.recogniser
-    if dataset and count is not None:
-        raise InputError("--count has an effect only without --dataset. Leave it out.")
-    if pairs and not recogniser:
-        raise InputError("--pairs has an effect only with --recogniser. Add that, or leave it out.")
     side, split = model.spec.side, model.spec.split
     training, people, who = read_for_scoring(data, side, split, strict, model.spec.template)
     listed = read_pair_list(Path(pairs), data, side) if pairs else None

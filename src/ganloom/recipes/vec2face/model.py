@@ -1,5 +1,6 @@
 """A trained Vec2Face: faces from vectors or photos, whole data sets, and scores."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from ganloom.recipes.vec2face.expression import Expressions
 from ganloom.recipes.vec2face.networks import Generator
 from ganloom.recipes.vec2face.pose import STRENGTH, HeadPose
 from ganloom.recipes.vec2face.settings import Networks
+from ganloom.tools.limits import MOST_FILES
 
 
 class Spec(FaceSpec):
@@ -94,7 +96,12 @@ class Vec2Face(FaceModel):
         `noise` varies the vector: by 1 as much as one person's photos do. Default: 0 for one face, else 1.
         One face has the pose and expression that its vector suggests, and several have random ones.
         """
-        require_range("variations", variations, 1)
+        return list(self.stream_renderings(source, variations, noise, seed))
+
+    def stream_renderings(
+        self, source: PictureLike | np.ndarray, variations: int, noise: float | None, seed: int
+    ) -> Iterator[Image.Image]:
+        require_range("variations", variations, 1, MOST_FILES)
         noise = float(variations > 1) if noise is None else noise
         require_range("noise", noise, 0)
         if isinstance(source, np.ndarray):
@@ -105,14 +112,12 @@ class Vec2Face(FaceModel):
             vector = self.encoder.centred(source.float().cpu()[None])
         else:
             vector = self.encoder.vectors([aligned_face(source, self.spec.side, self.spec.template)[None]])
-        pictures = []
         for index in range(variations):
             random = generator_for(seed, "render", index)
             varied = self.space.varied(vector, torch.randn(vector.shape, generator=random), noise)
             yaws = self.yaws_at(torch.rand(1, generator=random)) if variations > 1 else None
             expressions = self.any_expressions(1, random) if variations > 1 else None
-            pictures.append(to_pil(self.faces(varied, random, yaws, expressions)[0]))
-        return pictures
+            yield to_pil(self.faces(varied, random, yaws, expressions)[0])
 
     def read_vectors(self, path: Path) -> Tensor:
         """(count, length), from an .npy file."""
