@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
 import pytest
-from huggingface_hub import HfApi, constants
+from huggingface_hub import HfApi, constants, file_download
 
 import ganloom
 from ganloom.hub import located, located_original
@@ -74,7 +74,9 @@ def hub(tmp_path, monkeypatch):
             "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
             "HF_HUB_DISABLE_TELEMETRY": True,
         }.items():
-            monkeypatch.setattr(constants, name, value)
+            for module in (constants, file_download):  # earlier versions copy some into the latter
+                monkeypatch.setattr(module, name, value, raising=False)
+        assert file_download.hf_hub_url("me/ours", "file").startswith(address)  # so that nothing goes out
         monkeypatch.setattr("huggingface_hub.list_repo_files", HfApi(address).list_repo_files)
         monkeypatch.setattr("time.sleep", lambda _: None)  # between the client's retries
         monkeypatch.setenv("no_proxy", "127.0.0.1")

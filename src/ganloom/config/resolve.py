@@ -73,7 +73,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:  # an endless number or nesting is no TOMLDecodeError
         at = re.search(r"at line ([0-9]+), column [0-9]+\)$", str(error))
         line = text.split("\n")[int(at[1]) - 1] if at else text.rstrip().rpartition("\n")[2]
-        place = f"the line `{printable(line[:80])}`" if at else "the file"
+        place = f"the line '{printable(line[:80])}'" if at else "the file"
         hint = f" {BACKSLASH_HINT}" * ("\\" in line.partition('"')[2])
         raise InputError(f"{path} is not valid TOML: {error}. Correct {place}.{hint}") from None
 

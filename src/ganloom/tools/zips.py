@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory, gettempdir
 from typing import Any, cast
 
 from ganloom.data.sources import Source
-from ganloom.errors import InputError, cause_of
+from ganloom.errors import InputError, cause_of, in_lines, printable
 from ganloom.progress import ProgressSink
 from ganloom.tools.declaring import FunctionT, Result
 
@@ -90,7 +90,8 @@ def _renaming(old: str, new: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        error.args = (str(error).replace(old, new),)
+        lines = printable(str(error)).split("\n")
+        error.args = (in_lines(line.replace(old, new) for line in lines),)
         raise
     finally:
         warnings.showwarning = show

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from ganloom.augment.ada import ADA
 from ganloom.augment.diffaugment import diffaugment
 from ganloom.backend.devices import choose_device, is_bfloat16_native
+from ganloom.data.changes import repeats
 from ganloom.data.pictures import PictureSet, read_pictures
 from ganloom.data.sprites import alpha_margin, tile_of
 from ganloom.engine.health import Advice, Diagnostics, variety
@@ -86,6 +87,8 @@ class StyleGAN2Recipe(Recipe):
             channels=options.channels or (3 if settings.critic.kind == "projected" else None),
             labelled=None if options.labels and settings.init_from else options.labels,  # the source had some
             label_tables=options.label_tables,
+            merge_labels=options.merge_labels,
+            keep_depth=True,
             cache_bytes=options.cache_mb << 20,
             tile=tile_of(options.tile),
         )
@@ -98,6 +101,7 @@ class StyleGAN2Recipe(Recipe):
                 f"Only {settings.fit.pictures:,} of the pictures get a code and are trained on. "
                 "For all, raise --fit.pictures or give --fit.share 0."
             )
+        training.warnings += repeats(len(training), "picture", settings.train.batch)
         return training
 
     @classmethod
@@ -144,7 +148,7 @@ class StyleGAN2Recipe(Recipe):
         source = {
             "fingerprint": data.fingerprint,
             "alpha_margin": alpha_margin(data.pictures(data.spread(16))),
-            **settings.pictures.model_dump(include={"tile", "hold_out", "label_tables"}),
+            **settings.pictures.model_dump(include={"tile", "hold_out", "label_tables", "merge_labels"}),
         }
         self.model = self.model_from_spec(
             Spec(arch=arch, class_names=data.classes, class_counts=counts, **source)

@@ -40,6 +40,9 @@ class Pictures(Section):
     """Learn the classes that a metadata.csv or dataset.json lists, or else one for each sub-folder."""
     label_tables: bool = False
     """Let such a table overrule the sub-folders. Every preset turns this on."""
+    merge_labels: bool = False
+    """Make one class of names that differ only in how accents are encoded or, in a table, in case.
+    Every preset turns this on."""
     hold_out: Annotated[float, Field(ge=0, le=0.5)] = 0
     """The share of each class to keep back for `evaluate --utility`; 0.1 in cpu and gpu with labels."""
     tile: Annotated[str | None, BeforeValidator(_tile)] = None
@@ -269,6 +272,7 @@ class StyleGAN2Settings(Method, Settings):
                 cls.smallest_size, min(LARGEST_TILE, max(map(int, pictures.tile.split("x"))))
             )
         values["pictures.label_tables"] = True  # runs stored without it went by their folders
+        values["pictures.merge_labels"] = True  # and told all spellings apart
         return values | {"pictures.hold_out": 0.1} if pictures.labels and name in ("cpu", "gpu") else values
 
     @property
@@ -284,7 +288,10 @@ class StyleGAN2Settings(Method, Settings):
         if self.fit.backbone == "random":
             idle["fit.backbone_weights"] = "with a timm backbone"
         if not self.pictures.labels:
-            idle |= dict.fromkeys(("critic.label_layers", "pictures.label_tables"), "with --pictures.labels")
+            idle |= dict.fromkeys(
+                ("critic.label_layers", "pictures.label_tables", "pictures.merge_labels"),
+                "with --pictures.labels",
+            )
         if self.pictures.tile and self.init_from:
             idle["pictures.aspect"] = "without --pictures.tile, when there is --init-from"
         return idle if self.log.score_every else idle | {"metrics.*": "with --log.score-every"}
