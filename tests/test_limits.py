@@ -84,6 +84,47 @@ def test_a_sheet_that_is_too_large_is_refused(recipe, options, tmp_path):
     assert not any(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("command", ["train", "check"])
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("stylegan2 --size 1000000000", "size cannot be"),
+        ("singan --processes 1000000", "processes cannot be"),
+        ("singan --processes 2 --train.batch 3", "cannot feed 2 processes"),
+        ("stylegan2 --fit.backbone-weights nowhere", "Cannot read weights from nowhere"),
+        ("mocogan-hd --image-generator nowhere", "nowhere does not exist"),
+        ("simswap --identity-encoder nowhere", "nowhere does not exist"),
+        ("simswap --critic.backbone nowhere", "not a timm model"),
+        ("vec2face --loss.lpips nowhere", "Cannot read weights from nowhere"),
+    ],
+)
+def test_a_bad_setting_is_refused_before_the_data_is_read(
+    command, line, words, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr("ganloom.api.training.as_path", lambda *_: pytest.fail("It read the data."))
+    recipe, *options = line.split()
+    out = ["--out", tmp_path / "new"] * (command == "train")
+    assert run_here(command, recipe, tmp_path, *options, *out) == 2
+    assert words in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("stylegan2 --sheet pairs.txt", "end its name with"),
+        ("stylegan2 --backbone-weights nowhere", "Cannot read weights"),
+        ("mocogan-hd --backbone nowhere", "not a timm model"),
+        ("simswap --second-encoder nowhere", "nowhere does not exist"),
+        ("simswap --detector nowhere", "nowhere"),
+        ("vec2face --second-encoder nowhere", "nowhere does not exist"),
+    ],
+)
+def test_evaluate_refuses_a_bad_option_before_it_looks_for_the_data(line, words, capsys):
+    recipe, *options = line.split()
+    assert run_here("evaluate", RUNS / recipe / "model.safetensors", "--data", "absent", *options) == 2
+    assert words in capsys.readouterr().err
+
+
 class Enough(Exception):
     pass
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack
+from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,8 +21,9 @@ from ganloom.errors import InputError
 from ganloom.files import existing_data, write_atomically
 from ganloom.hub import is_on_hub, located
 from ganloom.model import Model
+from ganloom.nets.naming import require_named_networks
 from ganloom.progress import in_notebook
-from ganloom.recipes import RecipeLike, file_of, find_recipe, name_of, recipe_for_stored
+from ganloom.recipes import BUILT_IN, RecipeLike, file_of, find_recipe, name_of, recipe_for_stored
 from ganloom.report.notebook import Notebook
 from ganloom.report.page import Report
 from ganloom.report.status import Status
@@ -66,6 +68,8 @@ def train(
     if resuming.is_restart(folder, name_of(kind), stored):
         return resume(out, recipe=kind, data=data, callbacks=callbacks)
     folder.require_unused()
+    source = _importable_name(kind, settings)
+    _require_named_files(kind, settings)
     with as_path(data, kind.learns_from, settings) as path:
         found = _read_data(kind, path, settings)
         run.say(f"Data: {path if is_path(data) else 'in memory'}: {found.summary}")
@@ -77,7 +81,7 @@ def train(
         run.recipe = build_recipe(kind, settings, found)
         if settings.init_from:
             _init_from(run, located(settings.init_from))
-        stages, source = plan_stages(run.recipe.stages(), settings), _importable_name(kind, settings)
+        stages = plan_stages(run.recipe.stages(), settings)
         record = Record(
             settings=stored,
             recipe=name_of(kind),
@@ -134,7 +138,7 @@ def resume(
         given = folder.find_data(record.data) if data is None else data
         path = held.enter_context(as_path(given, kind.learns_from, settings))
         found = kind.read_data(existing_data(path), settings)
-        changed = resuming.changed_files(record, path, found, resumed, allow_changed_data)
+        changed = resuming.changed_files(kind, record, path, found, resumed, allow_changed_data)
         if changed and settings.strict:
             found.require_all_usable()
         resumed.recipe = build_recipe(kind, settings, found)
@@ -167,6 +171,8 @@ def check(
     """What training with these options would find in `data`: "summary", "skipped" and "warnings"."""
     kind = find_recipe(recipe)
     settings = _resolve(kind, options, config)
+    launch.share_batch(settings, Run(Path(), []), may_grow=True)  # for what it refuses
+    _require_named_files(kind, settings)
     with as_path(data, kind.learns_from, settings) as path:
         found = _read_data(kind, path, settings)
         warnings = [*found.warnings, *DataFiles.of(path, found).warnings()]
@@ -246,6 +252,18 @@ def _resolve(
     settings = resolved(matched)
     here = kind.defaults_here(settings) if to_train else {}
     return resolved(flatten(matched) | here) if here else settings
+
+
+def _require_named_files(kind: type[Recipe], settings: Settings) -> None:
+    """Reading the data may take hours, and these are opened only after it."""
+    for option in settings.model_options:
+        for file in files_in(getattr(settings, option)):
+            if file != "none" and not located(file).exists():
+                flag = option.replace("_", "-")
+                raise InputError(f"{file} does not exist. Check the path that --{flag} gives.")
+    if name_of(kind) in BUILT_IN:  # another recipe may mean something else by a backbone
+        values, idle = flatten(settings.model_dump()), settings.idle_options()
+        require_named_networks({n: v for n, v in values.items() if not any(fnmatchcase(n, p) for p in idle)})
 
 
 def _importable_name(kind: type[Recipe], settings: Settings) -> str:

@@ -90,7 +90,7 @@ class Settings(Section):
 
     preset: str = "cpu"
     """The named settings to start from. Default: gpu with a GPU, otherwise cpu."""
-    size: PositiveInt | None = None
+    size: Annotated[int | None, Field(gt=0, le=100_000)] = None
     """The longer side of the training pictures, in pixels."""
     steps: PositiveInt | None = None
     """Train for this many steps, all stages together."""
@@ -108,7 +108,7 @@ class Settings(Section):
     """Compile the networks with torch.compile. It takes a while to start, and is meant for GPUs."""
     cuda_graphs: bool = False
     """Record a step's kernels once and replay them. For one process on an NVIDIA GPU."""
-    processes: PositiveInt = 1
+    processes: Annotated[int, Field(gt=0, le=512)] = 1
     """Processes on this machine, one per GPU if there are GPUs."""
     checkpoint_every: PositiveInt | None = None
     """Steps between checkpoints. Default: by the clock. Each stage also ends with one."""

@@ -45,12 +45,19 @@ def download_failed(name: str, error: Exception) -> InputError:
     )
 
 
-def _create(name: str, **options: Any) -> Any:
+def timm_architecture(name: str) -> str:
     import timm  # takes seconds
 
     architecture = name.removeprefix("timm/")
     if not re.fullmatch(r"[\w.-]+", architecture) or not timm.is_model(architecture):
         raise InputError(f"The backbone {name} is not a timm model. Name one, such as {DEFAULT_MAPS}.")
+    return architecture
+
+
+def _create(name: str, **options: Any) -> Any:
+    import timm
+
+    architecture = timm_architecture(name)
     with preserved_random_state():
         return timm.create_model(architecture, **options).eval().requires_grad_(False)
 

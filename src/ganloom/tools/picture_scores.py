@@ -20,6 +20,7 @@ from ganloom.media import require_suffix, save
 from ganloom.media.pictures import contact_sheet
 from ganloom.metrics.copies import SAME, Nearest, Neighbours
 from ganloom.metrics.picture_sets import BATCH, evaluator_for
+from ganloom.nets.naming import require_named_networks
 from ganloom.progress import current_sink
 from ganloom.randomness import generator_for
 from ganloom.tools.declaring import Result
@@ -28,7 +29,9 @@ from ganloom.tools.picture_requests import ScorePictures
 CLOSEST_PAIRS, MOST_SPACED = 24, 1024
 
 
-def require_new_sheet(request: ScorePictures) -> None:
+def require_scorable(request: ScorePictures) -> None:
+    """Before any picture is read."""
+    require_named_networks(request.given())
     if request.sheet:
         require_suffix(request.sheet, is_clip=False)
         require_new([request.sheet])
@@ -88,7 +91,7 @@ def score_folder(folder: Path, request: ScorePictures, device: torch.device) -> 
             f"{folder} is not a ganloom run: it has no config.toml. "
             "To score its pictures, give the real ones as --data."
         )
-    require_new_sheet(request)
+    require_scorable(request)
     source = Source(folder)
     sizes = Counter(
         (facts.height, facts.width)

@@ -9,9 +9,11 @@ from ganloom.config.resolve import resolve
 from ganloom.engine.distributed import World
 from ganloom.engine.recipe import Progress, build_recipe
 from ganloom.engine.step import StageRunner
+from ganloom.errors import InputError
 from ganloom.faces.data import FaceSet, People
 from ganloom.faces.encoder import IdentityEncoder
 from ganloom.faces.model import FaceModel
+from ganloom.hub import located
 from ganloom.progress import current_sink
 from ganloom.randomness import derive_seed, preserved_random_state
 from ganloom.recipes.arcface.recipe import ArcFaceRecipe
@@ -19,6 +21,12 @@ from ganloom.recipes.arcface.settings import ArcFaceSettings
 from ganloom.weights import checksum_of
 
 JUDGES_EPOCHS = 100  # at most; a few photos need few steps
+
+
+def require_judge(given: str | Path | None) -> None:
+    """Before the data is read, which `judge_of` needs."""
+    if given and given != "none" and not located(given).exists():
+        raise InputError(f"The identity encoder {given} does not exist. Check --second-encoder.")
 
 
 def judge_of(

@@ -18,9 +18,9 @@ from ganloom.tools.declaring import Result
 
 
 def evaluate(model: MoCoGAN, request: Evaluate, progress: ProgressSink) -> Result:
+    features = optional_maps(request.backbone, request.backbone_weights, 2, model.device)
     count, seed, real = request.count, request.seed, _read(model, model.data_to_score(request.data))
     real.warn_of_skipped(request.strict)
-    features = optional_maps(request.backbone, request.backbone_weights, 2, model.device)
     evaluator = ClipEvaluator(real.spread(count), features)
 
     def clips_of(drawing: MoCoGAN, title: str) -> Iterator[Tensor]:

@@ -18,7 +18,7 @@ from ganloom.media.pictures import as_saved
 from ganloom.metrics.classifier import accuracy, train_classifier
 from ganloom.progress import ProgressSink
 from ganloom.randomness import generator_for
-from ganloom.recipes.arcface.judging import judge_of
+from ganloom.recipes.arcface.judging import judge_of, require_judge
 from ganloom.recipes.simswap.model import SimSwap
 from ganloom.recipes.simswap.tools import Evaluate
 from ganloom.tools.declaring import Result
@@ -28,16 +28,13 @@ MOST_TAUGHT = 2000  # photos that a classifier of poses or expressions learns fr
 
 
 def evaluate(model: SimSwap, request: Evaluate, progress: ProgressSink) -> Result:
-    data, count, seed, detector = (
-        model.data_to_score(request.data),
-        request.count,
-        request.seed,
-        request.detector,
-    )
+    count, seed, detector = request.count, request.seed, request.detector
+    finder = Detector(detector) if has_detector(detector) else None
+    require_judge(request.second_encoder)
+    data = model.data_to_score(request.data)
     training, people, who = read_for_scoring(
         data, model.spec.side, model.spec.split, request.strict, model.spec.template
     )
-    finder = Detector(detector) if has_detector(detector) else None
     judge, judged_by = judge_of(model, request.second_encoder, training, people, seed)
     encoders = ({"second_encoder_": judge} if judge else {}) | {"": model.encoder}
 

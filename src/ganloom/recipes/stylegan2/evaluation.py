@@ -15,7 +15,7 @@ from ganloom.progress import ProgressSink
 from ganloom.recipes.stylegan2.model import StyleGAN2
 from ganloom.recipes.stylegan2.tools import Evaluate
 from ganloom.tools.declaring import Result
-from ganloom.tools.picture_scores import Scoring, require_new_sheet
+from ganloom.tools.picture_scores import Scoring, require_scorable
 
 FEWEST_PER_CLASS, MOST_TAUGHT = 16, 5000
 
@@ -24,7 +24,7 @@ def evaluate(model: StyleGAN2, request: Evaluate, progress: ProgressSink) -> Res
     arch, names, data = model.spec.arch, model.spec.class_names, request.data
     if request.utility and not names:
         raise InputError("--utility needs a model with classes. Train it with --pictures.labels.")
-    require_new_sheet(request)
+    require_scorable(request)
     data = model.data_to_score(data) if data is None or is_path(data) else data
     reading = Settings(size=None if model.spec.tile else max(arch.height, arch.width), strict=request.strict)
     with as_path(data, "pictures", reading) as path:

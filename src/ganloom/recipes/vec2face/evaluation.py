@@ -19,7 +19,7 @@ from ganloom.losses.similarity import ssim
 from ganloom.media.pictures import as_saved
 from ganloom.progress import ProgressSink
 from ganloom.randomness import generator_for
-from ganloom.recipes.arcface.judging import judge_of, quick_recogniser
+from ganloom.recipes.arcface.judging import judge_of, quick_recogniser, require_judge
 from ganloom.recipes.vec2face.dataset import DatasetFolder
 from ganloom.recipes.vec2face.identities import Crowded
 from ganloom.recipes.vec2face.model import Vec2Face
@@ -31,6 +31,7 @@ MOST_RECONSTRUCTED = 2000
 
 
 def evaluate(model: Vec2Face, request: Evaluate, progress: ProgressSink) -> Result:
+    require_judge(request.second_encoder)
     data, count, seed, strict = model.data_to_score(request.data), request.count, request.seed, request.strict
     dataset, pairs, recogniser = request.dataset, request.pairs, request.recogniser
     side, split = model.spec.side, model.spec.split
