@@ -31,7 +31,7 @@ def test_changed_data_is_named_and_may_be_allowed(trained, capsys):
     config = (run / "config.toml").read_text()
     assert run_here("resume", run, "--steps", 3) == 2
     said = capsys.readouterr().err
-    named = ("files (samples/", "Removed 1 file (odd/1.png)", "Changed 1 file (even/2.png)", "as generated")
+    named = ("(samples/", "Removed 1 file (odd/1.png)", "Changed 1 file (even/2.png)", "as generated")
     assert all(words in said for words in (*named, "--allow-changed-data")), said
     assert (run / "config.toml").read_text() == config
 
@@ -70,6 +70,12 @@ def test_data_that_needs_other_networks_is_refused_even_if_allowed(faces, tmp_pa
     shutil.rmtree(data / "person0")
     with pytest.raises(InputError, match=r"networks do not fit.*--init-from"):
         ganloom.resume(run, steps=2, allow_changed_data=True)
+
+
+def test_a_model_of_one_picture_never_continues_on_another(tiny_run, tmp_path):
+    run, other = shutil.copytree(tiny_run, tmp_path / "run"), draw_photo(tmp_path / "photo.png", seed=1)
+    with pytest.raises(InputError, match="train a new run"):
+        ganloom.resume(run, data=other, allow_changed_data=True)
 
 
 def test_files_that_a_table_points_to_are_named(tmp_path):

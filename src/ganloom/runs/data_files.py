@@ -40,7 +40,7 @@ class DataFiles:
                     file.seek(max(END_BYTES, size - END_BYTES))
                     ends += file.read(END_BYTES)
                 found.checksums[name] = f"{size}-{zlib.crc32(ends):08x}"
-                if medium_by_name(name) and any(mark in ends for mark in _MARKS):
+                if name not in data.skipped and medium_by_name(name) and any(mark in ends for mark in _MARKS):
                     found.marked.append(name)
         return found
 
@@ -62,7 +62,7 @@ class DataFiles:
             return []
         return [
             f"Some of the data is marked as generated, as ganloom's output is: {_some(self.marked)}. "
-            "Move them out of it, unless you mean to train on them."
+            "Move those files out, unless you mean to train on them."
         ]
 
     def changes_since(self, before: "DataFiles | None") -> str:
@@ -80,13 +80,13 @@ class DataFiles:
 
 
 def _openers(path: Path, data: Data) -> dict[str, Callable[[], AbstractContextManager[IO[bytes]]]]:
-    """The files that were not skipped, by name."""
     openers: dict[str, Callable[[], AbstractContextManager[IO[bytes]]]] = {}
     with suppress(InputError, OSError):  # a user's recipe may read something else than files
         source = Source(path, may_be_one_file=True)
         openers |= {name: partial(source.open, name) for name in source.names}
-    openers |= {name: partial(file.open, "rb") for name, file in data.pointed_to.items()}
-    return {name: opener for name, opener in openers.items() if name not in data.skipped}
+    for name, file in data.pointed_to.items():
+        openers[name] = partial(file.open, "rb")
+    return openers
 
 
 def _some(names: Sequence[str]) -> str:

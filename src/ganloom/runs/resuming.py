@@ -57,16 +57,20 @@ def require_same_settings(
             )
 
 
-def changed_files(record: Record, path: Path, data: Data, run: Run, is_allowed: bool) -> DataFiles | None:
+def changed_files(
+    kind: type[Recipe], record: Record, path: Path, data: Data, run: Run, is_allowed: bool
+) -> DataFiles | None:
     """None if `data` is what the run was trained on."""
     if data.fingerprint == record.data_fingerprint:
         return None
     files = DataFiles.of(path, data)
     changes = files.changes_since(DataFiles.read(RunFolder(run.folder).data_files, record.data_fingerprint))
-    if not is_allowed:
-        remedy = (
-            "Undo the change, or give the original with --data. To continue on the data as it is now, "
-            "add --allow-changed-data."
+    is_one_picture = kind.learns_from == "picture"  # such a model keeps its picture among its weights
+    if is_one_picture or not is_allowed:
+        remedy = "Undo the change, or give the original with --data. " + (
+            "A model of one picture cannot continue on another: train a new run for that."
+            if is_one_picture
+            else "To continue on the data as it is now, add --allow-changed-data."
         )
         cause = f"{path} is not the data that this run was trained on. {changes}"
         raise InputError(in_lines([cause, *files.warnings(), remedy]))
