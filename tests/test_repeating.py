@@ -97,6 +97,15 @@ def test_a_set_by_class_is_completed_unless_another_file_has_come():
     assert contents("out") == contents("whole")
 
 
+def test_aligning_is_completed_although_its_folder_must_be_empty(monkeypatch, capsys):
+    monkeypatch.setattr("ganloom.faces.photos.Detector", lambda *_: torch.nn.Identity())
+    monkeypatch.setattr("ganloom.faces.photos._crops", lambda *_: [torch.zeros(3, 16, 16)])
+    with failing(FULL):
+        assert run("faces align in") == 1
+    assert run("faces align in") == 0 and contents("out").keys() == contents("in").keys()
+    assert run("faces align in") == 2 and "not empty" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("moment", ["before", "after"])
 def test_a_kill_at_either_side_of_a_note_is_made_good(moment, monkeypatch):
     """A kill leaves the folder as it is at that moment, which a copy keeps."""
