@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from io import FileIO
 from pathlib import Path
 from typing import IO
 
@@ -85,7 +86,7 @@ def _openers(path: Path, data: Data) -> dict[str, Callable[[], AbstractContextMa
         source = Source(path, may_be_one_file=True)
         openers |= {name: partial(source.open, name) for name in source.names}
     for name, file in data.pointed_to.items():
-        openers[name] = partial(file.open, "rb")
+        openers[name] = partial(FileIO, file)
     return openers
 
 
