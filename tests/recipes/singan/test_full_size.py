@@ -223,7 +223,7 @@ def test_the_commands(run, large, tmp_path, capsys, monkeypatch):
     for words, cause in (
         (("extend", run), "nothing to add"),
         (("extend", run, "--left", -1), "left cannot be"),
-        (("extend", run, "--left", 10**9), "limit"),
+        (("extend", run, "--left", 10**6, "--top", 10**6), "limit"),
         (("inpaint", run, large, "--mask", "all.png"), "covers 100%"),
     ):
         assert run_here("singan", *words, "--out", "result.png") == 2
