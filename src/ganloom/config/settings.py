@@ -38,7 +38,7 @@ class Training(Section):
     batch: PositiveInt = 1
     """Examples per step, over all processes."""
     microbatch: PositiveInt | None = None
-    """Examples per forward pass; gradients accumulate up to the batch. Default: a process's whole share."""
+    """Examples per pass, adding up to the batch. Default: a process's whole share, or on CUDA what fits."""
     clip: PositiveFloat | None = None
     """Scale each phase's gradient down to this norm."""
     workers: NonNegativeInt = 2
