@@ -53,6 +53,7 @@ def step_as_on_a_gpu(optimizer, is_bad, may_wait):
     updates.step_unless(optimizer, is_bad, may_wait=False)
 
 
+@pytest.mark.slow
 @only(*(name for name, (recipe, _) in CASES.items() if recipe in BUILT_IN))
 def test_a_captured_step_equals_the_plain_one(case, tmp_path, monkeypatch):
     stages = []

@@ -136,6 +136,7 @@ def test_a_phase_changes_only_its_own_parameters_and_nothing_is_read_back(case, 
     assert len(guarded) >= 36
 
 
+@pytest.mark.slow
 @built_in
 def test_a_killed_run_resumes_bit_for_bit(case, tmp_path):
     kill_and_resume(case, tmp_path, "mid-stage", 7)

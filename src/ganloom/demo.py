@@ -37,7 +37,7 @@ def demo(model: Any, request: Demo, progress: ProgressSink) -> Result:
     from ganloom.tools.unfinished import Unfinished, completing
 
     def was_begun(folder: Path) -> bool:
-        return Unfinished(folder, "demo", request.deciding()).is_repeat
+        return Unfinished(folder, "demo", request.deciding()).is_abandoned()
 
     folders = (Path("ganloom-demo" + f"-{number}" * (number > 1)) for number in count(1))
     out = request.out or next(folder for folder in folders if not folder.exists() or was_begun(folder))

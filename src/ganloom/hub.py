@@ -50,7 +50,7 @@ def located_original(path: str | Path) -> Path:
     weights = [file for file in files if file.endswith(_WEIGHTS) and Path(file).is_relative_to(place.path)]
     if not weights:
         raise InputError(f"{place.name} holds no weights ({', '.join(_WEIGHTS)}). Check the name.")
-    if len(weights) == 1 or (MODEL_FILE in weights and not str(path).endswith("/")):
+    if (len(weights) == 1 or MODEL_FILE in weights) and not str(path).endswith("/"):
         return _download(place, MODEL_FILE if MODEL_FILE in weights else weights[0])
     if not (place.path or str(path).endswith("/")):  # all of a repository can be very large
         raise InputError(

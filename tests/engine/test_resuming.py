@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import signal
+from pathlib import Path
 
 import pytest
 import torch
@@ -156,3 +158,28 @@ def test_the_outline_stays_small_while_training(photo, tmp_path, monkeypatch):
     steps = [row["step"] for row in runs[0].outline]
     assert len(steps) < 25 and {1, 20, 21, 40} <= set(steps)
     assert [row["step"] for row in runs[0].history] == list(range(1, 41))
+
+
+def test_changed_data_replaces_the_runs_copy_which_is_kept(tmp_path):
+    def packed():
+        return Path(shutil.make_archive(tmp_path / "set", "zip", pictures)).read_bytes()
+
+    pictures, run = draw_pictures(tmp_path), tmp_path / "run"
+    first = packed()
+    ganloom.train("stylegan2", tmp_path / "set.zip", run, preset="tiny", steps=1)
+    (pictures / "odd" / "1.png").unlink()
+    second = packed()
+    ganloom.resume(run, steps=2, allow_changed_data=True)
+    assert (run / "superseded" / "data-1" / "set.zip").read_bytes() == first
+    assert (run / "data" / "set.zip").read_bytes() == second
+    ganloom.resume(run, steps=3)
+
+
+def test_a_signal_after_the_last_step_still_ends_the_program(photo, tmp_path):
+    class Late(ganloom.Callback):
+        def on_end(self, run):
+            signal.raise_signal(signal.SIGTERM)
+
+    with pytest.raises(KeyboardInterrupt):
+        ganloom.train("singan", photo, tmp_path, preset="tiny", steps=4, callbacks=[Late()])
+    assert metrics(tmp_path)[-1]["step"] == 4

@@ -48,6 +48,7 @@ def trained(request, tmp_path_factory):
     return folder / "run", recorder
 
 
+@pytest.mark.slow
 def test_training_and_sampling_need_nothing_that_mps_lacks(trained):
     _, recorder = trained
     assert "convolution_backward" in recorder.seen

@@ -135,7 +135,16 @@ def resume(
         checkpoint = resuming.choose_checkpoint(folder, from_step, resumed)
         if checkpoint:
             resuming.require_same_settings(record, checkpoint, folder, settings.adjustable)
-        given = folder.find_data(record.data) if data is None else data
+        wants_original = (
+            allow_changed_data and Path(record.data).exists()
+        )  # the run's copy would hide a change
+        given = (
+            data
+            if data is not None
+            else Path(record.data)
+            if wants_original
+            else folder.find_data(record.data)
+        )
         path = held.enter_context(as_path(given, kind.learns_from, settings))
         found = kind.read_data(existing_data(path), settings)
         changed = resuming.changed_files(kind, record, path, found, resumed, allow_changed_data)
@@ -150,10 +159,12 @@ def resume(
         if checkpoint is None and settings.init_from:
             _init_from(resumed, located(settings.init_from))
         source = _importable_name(kind, settings)
-        if data is not None:
-            record.data = _lasting_path(folder, data, path)
+        if changed:
+            folder.set_copy_aside(record.data, unless=path)
+        if data is not None or changed:
+            record.data = _lasting_path(folder, given, path)
             if found.stands_alone:
-                folder.keep_copy(path, at_any_size=not is_path(data))
+                folder.keep_copy(path, at_any_size=not is_path(given))
         record.data_fingerprint = found.fingerprint
         record.write(folder.config)
         if changed or not folder.data_files.exists():

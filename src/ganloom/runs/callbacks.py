@@ -112,6 +112,9 @@ class Run:
             except KeyboardInterrupt:
                 self.state, self.reason = "stopped", self.reason or "Stopped by Ctrl-C."
                 raise
+            except SystemExit:
+                self.state, self.reason = "stopped", "The program that trained it has ended."
+                raise
             except BaseException as error:
                 self.state, self.error = "failed", f"The run failed: {str(error) or type(error).__name__}"
                 self.reason = self.error

@@ -24,7 +24,7 @@ from ganloom.engine.loop import Position, Trainer
 from ganloom.engine.recipe import Recipe, build_recipe
 from ganloom.engine.signals import Signals
 from ganloom.engine.writer import Writer
-from ganloom.errors import InputError
+from ganloom.errors import InputError, Interrupted
 from ganloom.files import existing_data
 from ganloom.randomness import preserved_random_state
 from ganloom.runs.callbacks import Run
@@ -107,6 +107,8 @@ def train_as_main(
             run.say(f"What came after step {at.step} is kept in {superseded}.")
         _introduce(run, record.recipe, device, world)
         RunWriter(run, record, trainer).train(started)
+    if signals.number:  # it came after the last step, and the caller must still end
+        raise Interrupted(signals.number)
 
 
 def _introduce(run: Run, name: str, device: torch.device, world: World) -> None:

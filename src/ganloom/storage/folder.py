@@ -48,6 +48,13 @@ class RunFolder(RunFiles):
             with replacing(self.data / data.name) as copy, data.open("rb") as original:
                 shutil.copyfileobj(original, copy)
 
+    def set_copy_aside(self, recorded: str, unless: Path) -> None:
+        """The copy of data that has been replaced may be the only one, so it moves to superseded/."""
+        if (copy := self.data / Path(recorded).name).is_file() and not copy.samefile(unless):
+            folders = (self.path / "superseded" / f"data-{number}" for number in count(1))
+            (folder := next(folder for folder in folders if not folder.exists())).mkdir(parents=True)
+            copy.rename(folder / copy.name)
+
     def newest_checkpoint(self, warn: Callable[[str], None]) -> Archive | None:
         """The newest that is whole; None if the run has not saved one yet."""
         steps = self.checkpoint_steps()

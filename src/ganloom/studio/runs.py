@@ -72,7 +72,8 @@ class RunView:
 
     @property
     def warnings(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, [self.problem, *self.status.get("warnings", [])])))
+        reason = self.status.get("reason") if self.state in ("stopped", "failed") else None
+        return list(dict.fromkeys(filter(None, [self.problem, *self.status.get("warnings", []), reason])))
 
     @cached_property
     def previews(self) -> dict[str, Path]:

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
+from ganloom.errors import InputError
 from ganloom.files import RUNNING_COMMAND, exclusively
 from ganloom.weights import checksum_of
 
@@ -36,6 +37,13 @@ class Unfinished:
         self.is_repeat = self.folder is not None
         self.earlier, self.written = np.zeros(0, STAMP), 0
         self.new_folders: list[Path] = []
+
+    def is_abandoned(self) -> bool:
+        """Whether the command was begun, and is not still running."""
+        if self.folder is not None:
+            with suppress(InputError), exclusively(self.folder):
+                return True
+        return False
 
     def covers(self, path: Path) -> bool:
         path = path.absolute()

@@ -43,7 +43,7 @@ class Tracing(Section):
     lr: PositiveFloat = 0.002
     """That stage's learning rate."""
     samples: Annotated[int, Field(ge=16)] = 8192
-    """Generated pictures among which the frames' likes are looked for."""
+    """Generated pictures to search for each frame's nearest match."""
     weight: PositiveFloat = 100
     """The weight of following those paths, in that stage and once the critics join."""
 

@@ -33,7 +33,7 @@ class SwapOptions(Finding):
     person: Annotated[Any, Flag("FILE", repeats=True)] = ()
     """Swap only whom this shows. Repeat it, each with a --source."""
     match: Annotated[float | None, Field(ge=-1, le=1), Flag("COS")] = None
-    """How like that photo a face must be."""
+    """The least cosine similarity of a face to --person."""
     visible_label: Annotated[bool, Flag(name="--no-label", in_studio=False)] = True
     """Without the label, a result is marked only in its metadata."""
 

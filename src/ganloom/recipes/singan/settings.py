@@ -16,7 +16,7 @@ class Pyramid(Section):
     min_side: Annotated[int, Field(ge=8)] = 25
     """The shorter side of the coarsest level. Larger keeps more of the photo's layout."""
     max_size: PositiveInt = 250
-    """Without --size, a larger photo is shrunk to this longer side; a panorama, to keep its rows, less."""
+    """Without --size, a larger photo is shrunk to this longer side. A panorama is shrunk less."""
     ratio: Annotated[float, Field(ge=0.25, le=0.95)] = 0.75
     """The nominal size of each level over the next."""
 

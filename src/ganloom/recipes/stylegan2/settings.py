@@ -161,11 +161,11 @@ class Method(Section):
 
 class Fitting(Section):
     share: Annotated[float, Field(ge=0, le=0.9)] = 0
-    """Of the run, spent first on fitting a code to each picture. Samples then stay near those codes."""
+    """The share of the run that first fits a code to each picture. Samples stay near those codes."""
     pictures: Annotated[int, Field(ge=1, le=16_384)] = 4096
     """The most that get a code. With more, each code is trained too seldom."""
     weight: NonNegativeFloat = 15
-    """Of redrawing the pictures from their codes, once the critic has joined."""
+    """The weight of the reconstruction loss, once the critic has joined."""
     pixel_weight: NonNegativeFloat = 1
     """Of the pixels in that redrawing, beside the backbone's features."""
     backbone: str = DEFAULT_MAPS
