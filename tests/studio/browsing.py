@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import partial
 
 from playwright.sync_api import sync_playwright
 
@@ -19,16 +20,18 @@ def studio_command(folder, **options):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     words = [sys.executable, "-m", "ganloom", "studio", folder.name, "--no-browser", f"--port={port}"]
-    with subprocess.Popen(
-        words, cwd=folder.parent, stdout=subprocess.PIPE, text=True, start_new_session=True, **options
-    ) as process:
+    # A shell starts its background jobs with Ctrl-C ignored, and their children inherit that.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    options |= {"stdout": subprocess.PIPE, "text": True, "start_new_session": True, "preexec_fn": heed}
+    with subprocess.Popen(words, cwd=folder.parent, **options) as process:
         try:
             url = f"http://127.0.0.1:{port}/"
             assert url in process.stdout.readline()
             yield url
-        finally:
             os.killpg(process.pid, signal.SIGINT)
-    assert process.returncode == 0
+            assert process.wait(timeout=60) == 0
+        finally:
+            process.kill()
 
 
 @contextmanager
