@@ -41,7 +41,6 @@ class _FromCell(nn.ConvTranspose2d):
 
     def forward(self, cells: Tensor, output_size: None = None) -> Tensor:  # type: ignore[override]
         maps = (cells.flatten(1) @ self.weight[:, :, 1:3, 1:3].flatten(1)).unflatten(1, (-1, 2, 2))
-        maps = maps.contiguous(memory_format=torch.channels_last)
         return maps if self.bias is None else maps + self.bias[:, None, None]
 
 
