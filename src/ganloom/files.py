@@ -82,9 +82,9 @@ def numbered(stem: str | Path, index: int) -> str:
     return f"{stem}-{index:04d}"
 
 
-def quoted(path: Path) -> str:
+def quoted(word: Path | str) -> str:
     """For a command that the user will paste. Windows's command prompt does not know single quotes."""
-    return subprocess.list2cmdline([path]) if os.name == "nt" else shlex.quote(str(path))
+    return subprocess.list2cmdline([word]) if os.name == "nt" else shlex.quote(str(word))
 
 
 def read_text(path: Path) -> str:

@@ -135,16 +135,7 @@ def resume(
         checkpoint = resuming.choose_checkpoint(folder, from_step, resumed)
         if checkpoint:
             resuming.require_same_settings(record, checkpoint, folder, settings.adjustable)
-        wants_original = (
-            allow_changed_data and Path(record.data).exists()
-        )  # the run's copy would hide a change
-        given = (
-            data
-            if data is not None
-            else Path(record.data)
-            if wants_original
-            else folder.find_data(record.data)
-        )
+        given = _recorded_data(folder, record, allow_changed_data) if data is None else data
         path = held.enter_context(as_path(given, kind.learns_from, settings))
         found = kind.read_data(existing_data(path), settings)
         changed = resuming.changed_files(kind, record, path, found, resumed, allow_changed_data)
@@ -199,6 +190,12 @@ def _checked(callbacks: Iterable[Callback]) -> list[Callback]:
 
 def _usual_callbacks() -> list[Callback]:
     return [Log(), Notebook() if in_notebook() else Terminal(), Status()]
+
+
+def _recorded_data(folder: RunFolder, record: Record, may_have_changed: bool) -> Path:
+    """The run's own copy would hide a change to the original."""
+    original = Path(record.data)
+    return original if may_have_changed and original.exists() else folder.find_data(record.data)
 
 
 def _lasting_path(folder: RunFolder, data: DataLike, path: Path) -> str:

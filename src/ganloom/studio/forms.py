@@ -2,8 +2,6 @@
 
 import os
 import re
-import shlex
-import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,6 +12,7 @@ from pydantic.fields import FieldInfo
 from ganloom.config.resolve import options_of
 from ganloom.config.settings import Settings
 from ganloom.errors import InputError
+from ganloom.files import quoted
 from ganloom.tools.declaring import SHARED, Flag, RecipeInfo, Request, Tool, Toolbox
 from ganloom.tools.flags import choices_of, dashed, flag_of, kinds_of, spelling
 
@@ -145,7 +144,7 @@ def words_of(entries: Sequence[Entry], entered: Mapping[str, Any]) -> list[str]:
 
 
 def command_line(words: Sequence[str], program: str = "ganloom") -> str:
-    return (subprocess.list2cmdline if os.name == "nt" else shlex.join)([program, *words])
+    return " ".join(map(quoted, [program, *words]))
 
 
 def culprit(message: str, entries: Sequence[Entry], entered: Mapping[str, Any]) -> Entry | None:

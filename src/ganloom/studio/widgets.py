@@ -18,7 +18,7 @@ from ganloom.studio.views import render
 from ganloom.studio.workspace import (
     LARGEST_UPLOAD_BYTES,
     MOST_UPLOADED_FILES,
-    UPLOAD_LIMIT,
+    UPLOAD_REFUSAL,
     Workspace,
     numbered_folder,
 )
@@ -71,7 +71,7 @@ class Field:
             elem_classes="drop",
             most_files=MOST_UPLOADED_FILES,
             most_bytes=LARGEST_UPLOAD_BYTES,
-            refusal=f"An upload may have up to {UPLOAD_LIMIT}. Type the path instead.",
+            refusal=UPLOAD_REFUSAL,
         )
 
     def _keep(self, typed: str, event: gr.EventData) -> tuple[Any, str]:

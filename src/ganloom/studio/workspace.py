@@ -19,6 +19,7 @@ from ganloom.studio.workers import Job, Workers
 FILE_ROUTE = "gradio_api/file="
 LARGEST_UPLOAD_BYTES, MOST_UPLOADED_FILES = 2 << 30, 20_000
 UPLOAD_LIMIT = f"{LARGEST_UPLOAD_BYTES >> 30} GB and {MOST_UPLOADED_FILES:,} files"
+UPLOAD_REFUSAL = f"An upload may have up to {UPLOAD_LIMIT}. Type the path instead."
 
 _SHOWN: dict[Literal["picture", "video", "sound"], tuple[str, ...]] = {
     "picture": (".png", ".jpg", ".jpeg", ".webp", ".gif"),
@@ -124,7 +125,7 @@ class Workspace:
             raise InputError("Nothing that was dropped can be used. Drop a file, a folder or a zip.")
         size = sum(file.stat().st_size for file in files.values())
         if len(files) > MOST_UPLOADED_FILES or size > LARGEST_UPLOAD_BYTES:
-            raise InputError(f"An upload may have up to {UPLOAD_LIMIT}. Type the path instead.")
+            raise InputError(UPLOAD_REFUSAL)
         tops = {name.parts[0] for name in names}
         folder = numbered_folder(self.uploads) / ("files" if len(tops) > 1 else "")
         for name, file in zip(names, files.values(), strict=True):
