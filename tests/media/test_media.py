@@ -33,7 +33,9 @@ def test_grey_has_one_channel_and_16_bits_are_scaled(photo, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "profile", [b"broken", ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()]
+    "profile",
+    [b"broken", ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()],
+    ids=["broken", "srgb"],  # a profile holds its time of making, and all workers must collect the same names
 )
 def test_an_srgb_or_broken_profile_changes_nothing(photo, tmp_path, profile):
     Image.open(photo).save(tmp_path / "tagged.png", icc_profile=profile)
