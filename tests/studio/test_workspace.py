@@ -75,10 +75,10 @@ def test_the_stop_file_stops_a_run_that_then_resumes_exactly(photo, tiny_run, tm
     assert_same_state(tmp_path, tiny_run)
 
 
-def test_thinned_metrics_keep_the_last_row_and_the_scores(tmp_path):
-    rows = [{"step": n} | ({"score/a": 1} if n == 3 else {}) for n in range(1, 101)]
-    (tmp_path / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    assert [row["step"] for row in RunFiles(tmp_path).read_metrics(most=4)] == [3, 25, 50, 75, 100]
+def test_the_latest_metrics_are_the_last_scores_and_the_last_whole_row(tmp_path):
+    rows = [{"step": n} | ({"score/a": 1} if n in (2, 3) else {}) for n in range(1, 101)]
+    (tmp_path / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows) + '{"step": 1')
+    assert [row["step"] for row in RunFiles(tmp_path).latest_metrics()] == [3, 100]
 
 
 def test_names_stay_text(workspace):

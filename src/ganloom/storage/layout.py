@@ -73,12 +73,22 @@ class RunFiles:
         names = (self.evaluations / f"{number:04d}" for number in count(1))
         return next(name for name in names if not any(self.evaluations.glob(f"{name.name}.*")))
 
-    def read_metrics(self, most: int | None = None) -> list[dict[str, Any]]:
-        """With `most`, about that many evenly spread rows that end with the last, and all with scores."""
-        total = sum(1 for _ in self._lines()) if most else 0
-        stride = math.ceil(total / most) if most and total else 1
-        lines = enumerate(self._lines(), 1)
-        return _parsed(line for number, line in lines if not (total - number) % stride or b'"score/' in line)
+    def read_status(self) -> dict[str, Any]:
+        """Empty before the first report, and for a run of the first release, which wrote none."""
+        with suppress(OSError, ValueError, TypeError):
+            return dict(json.loads(self.status.read_bytes()))
+        return {}
+
+    def read_metrics(self) -> list[dict[str, Any]]:
+        return _parsed(self._lines())
+
+    def latest_metrics(self) -> list[dict[str, Any]]:
+        """The last row with scores, if there is one, and then the last row."""
+        scored = last = b""
+        for line in self._lines():
+            if line.endswith(b"\n"):
+                scored, last = line if b'"score/' in line else scored, line
+        return _parsed([scored, last])
 
     def outline_of_metrics(self, last_step: float = math.inf) -> list[dict[str, Any]]:
         """Enough rows for the curves, with each stage's first and last, the latest, and all with scores.

@@ -31,13 +31,15 @@ def build(workspace: Workspace) -> gr.Blocks:
                 lambda timers=timers: tuple(map(dict, timers)), None, [runs_timer, make_timer], **QUIETLY
             )
 
-        def arrive() -> Updates:
+        def arrive(request: gr.Request) -> Updates:
             workspace.workers.warm_up()
-            return navigation.to_tab(
-                "make" if workspace.under_way else "runs" if workspace.runs() else "train"
-            )
+            if workspace.under_way:
+                return navigation.to_tab("make")
+            if keys := dict(request.query_params).get("runs"):
+                return navigation.to_runs(*keys.split(",")[:2])
+            return navigation.to_tab("runs" if workspace.runs() else "train")
 
-        page.load(arrive, None, {navigation.tabs}, **QUIETLY)
+        page.load(arrive, None, {navigation.tabs, navigation.opened}, **QUIETLY)
     return page.queue(default_concurrency_limit=None)
 
 

@@ -1,6 +1,5 @@
 """A run as the studio sees it from outside, whoever trains it."""
 
-import json
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -15,8 +14,6 @@ from ganloom.report.tables import latest_scores
 from ganloom.storage.layout import RunFiles
 from ganloom.tools.declaring import RecipeInfo
 
-MOST_CHARTED_ROWS = 1000
-
 
 class RunView:
     """It reads each thing once, so it is replaced when it is no longer current."""
@@ -24,16 +21,14 @@ class RunView:
     def __init__(self, files: RunFiles, key: str, name: str) -> None:
         self.files, self.key, self.name = files, key, files.path.name if name == "." else name
         self._stamp, self.created = self._changed(), files.config.stat().st_mtime
-        self.problem, self.status, table = "", {}, {}
+        self.problem, self.status, table = "", files.read_status(), {}
         try:
             table = read_toml(files.config)
         except InputError as error:
             self.problem = str(error)
-        with suppress(OSError, ValueError, TypeError):  # the first release wrote none
-            self.status = dict(json.loads(files.status.read_bytes()))
         self._record = table["run"] if isinstance(table.get("run"), dict) else {}
         self.recipe, self.settings = str(self._record.get("recipe", "")), flatten(without_record(table))
-        self._last_rows = files.read_metrics(most=1)
+        self._last_rows = files.latest_metrics()
         last = self._last_rows[-1] if self._last_rows else {}
         self.step, self.seconds = (self.status.get(name, last.get(name, 0)) for name in ("step", "seconds"))
 
@@ -87,7 +82,7 @@ class RunView:
 
     @cached_property
     def rows(self) -> list[dict[str, Any]]:
-        return self.files.read_metrics(most=MOST_CHARTED_ROWS)
+        return self.files.outline_of_metrics()
 
     @property
     def model(self) -> Path | None:

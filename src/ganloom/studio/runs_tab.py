@@ -15,6 +15,7 @@ from ganloom.studio.widgets import QUIETLY, Updates, view
 from ganloom.studio.workspace import Workspace
 
 SECONDS_BETWEEN_LOOKS = 2
+ON_CHANGED_DATA = "--allow-changed-data"
 
 
 class RunsTab:
@@ -31,6 +32,9 @@ class RunsTab:
             runs = [self.workspace.run(key) for key in opened]
         except InputError as error:
             return render("problem", str(error)) + self._draw([])
+        return self._showing(runs) + render("address", opened)
+
+    def _showing(self, runs: list[RunView]) -> str:
         everyone = self.workspace.runs().values()
         if len(runs) == 2:
             return views.comparison(runs, everyone, command_line(["compare", *map(self._typed, runs)]))
@@ -61,11 +65,17 @@ class RunsTab:
         command = command_line([self.workspace.typed(run.files.stop)], program="touch")
         yield render("command", command)
 
-    def _resume(self, run: RunView, _: str) -> Iterator[str]:
-        words = ["resume", self._typed(run)]
+    def _resume(self, run: RunView, anyway: str) -> Iterator[str]:
+        words = ["resume", self._typed(run)] + ([ON_CHANGED_DATA] if anyway else [])
         yield render("notice", "Reading the data…", command_line(words))
-        start_training(words, run.files, self.workspace.home)
-        yield render("command", command_line(words))
+        try:
+            start_training(words, run.files, self.workspace.home)
+        except InputError as error:
+            if ON_CHANGED_DATA not in str(error):
+                raise
+            yield render("changed_data", str(error))
+        else:
+            yield render("command", command_line(words))
 
     def _export(self, run: RunView, suffix: str) -> Iterator[str]:
         out = "model.onnx" if suffix == "onnx" else "model.pt2"

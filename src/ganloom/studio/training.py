@@ -1,10 +1,8 @@
 """Training in a process of its own, which outlives the page and the server."""
 
-import json
 import subprocess
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from threading import Thread
@@ -35,6 +33,4 @@ def start_training(words: Sequence[str], run: RunFiles, home: Path) -> None:
 
 
 def _last_report(run: RunFiles) -> float:
-    with suppress(OSError, ValueError, LookupError):
-        return json.loads(run.status.read_bytes())["updated"]
-    return 0
+    return run.read_status().get("updated", 0)

@@ -15,6 +15,13 @@ watch("value", () => {
   if (isSameShelf && name !== last && (top < 0 || top > innerHeight / 2)) newest().scrollIntoView({ behavior: "smooth" });
   last = name;
 });
+// The page's address names the open runs, so that a reload or a bookmark comes back to them.
+watch("value", () => {
+  const runs = element.querySelector("[data-runs]")?.dataset.runs, address = new URL(location);
+  if (runs === undefined) return;
+  runs ? address.searchParams.set("runs", runs) : address.searchParams.delete("runs");
+  history.replaceState(history.state, "", address);
+});
 // A video that is added to the page later ignores its muted attribute.
 element.addEventListener("loadstart", ({ target }) => { target.muted = target.defaultMuted; }, true);
 // Enlarging must not blur a sprite's pixels.
