@@ -22,14 +22,10 @@ def cartoon(person, turn, smiles):
     chance, image = random.Random(person), Image.new("RGB", (SIDE * FINE,) * 2, BACKDROP)
     pen, any_of = ImageDraw.Draw(image), chance.uniform
     skin = colour(chance, (0.05, 0.09), (0.25, 0.55), (0.6, 1))
-    hair, iris = (
-        colour(chance, (0.02, 0.13), (0.3, 0.9), (0.1, 0.8)),
-        colour(chance, (0, 0.7), (0.6, 1), (0.4, 0.8)),
-    )
-    lips, shade = (
-        colour(chance, (0.92, 1), (0.4, 0.8), (0.45, 0.85)),
-        tuple(round(0.72 * level) for level in skin),
-    )
+    hair = colour(chance, (0.02, 0.13), (0.3, 0.9), (0.1, 0.8))
+    iris = colour(chance, (0, 0.7), (0.6, 1), (0.4, 0.8))
+    lips = colour(chance, (0.92, 1), (0.4, 0.8), (0.45, 0.85))
+    shade = tuple(round(0.72 * level) for level in skin)
 
     def box(x, y, half_width, half_height):
         return [FINE * edge for edge in (x - half_width, y - half_height, x + half_width, y + half_height)]
@@ -38,13 +34,8 @@ def cartoon(person, turn, smiles):
     pen.ellipse(box(head - 2 * turn, length - 6, cheeks + 7, length), hair)
     pen.ellipse(box(head, 64, cheeks, any_of(45, 50)), skin)
 
-    eye, opening, brow, slant, thickness = (
-        any_of(6, 10),
-        any_of(3.5, 7),
-        any_of(37, 42),
-        any_of(-3, 3),
-        any_of(1.5, 5),
-    )
+    eye, opening = any_of(6, 10), any_of(3.5, 7)
+    brow, slant, thickness = any_of(37, 42), any_of(-3, 3), any_of(1.5, 5)
     has_glasses = chance.random() < 0.25
     for side in (-1, 1):
         x = 56 + 18 * side + turn

@@ -51,9 +51,12 @@ class RunFolder(RunFiles):
     def set_copy_aside(self, recorded: str, unless: Path) -> None:
         """The copy of data that has been replaced may be the only one, so it moves to superseded/."""
         if (copy := self.data / Path(recorded).name).is_file() and not copy.samefile(unless):
-            folders = (self.path / "superseded" / f"data-{number}" for number in count(1))
-            (folder := next(folder for folder in folders if not folder.exists())).mkdir(parents=True)
+            (folder := self._next_superseded("data-")).mkdir(parents=True)
             copy.rename(folder / copy.name)
+
+    def _next_superseded(self, prefix: str = "") -> Path:
+        folders = (self.path / "superseded" / f"{prefix}{number}" for number in count(1))
+        return next(folder for folder in folders if not folder.exists())
 
     def newest_checkpoint(self, warn: Callable[[str], None]) -> Archive | None:
         """The newest that is whole; None if the run has not saved one yet."""
@@ -93,7 +96,7 @@ class RunFolder(RunFiles):
         later_previews = [path for later, _, path in self.previews() if later > step]
         kept = None
         if later_checkpoints or self.model_step() > step:
-            kept = next(path for n in count(1) if not (path := self.path / "superseded" / str(n)).exists())
+            kept = self._next_superseded()
             kept.mkdir(parents=True)
             for path in filter(Path.exists, (self.model, self.metrics)):
                 shutil.copyfile(path, kept / path.name)
