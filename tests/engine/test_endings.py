@@ -54,7 +54,7 @@ class At(ganloom.Callback):
 
 
 @posix
-@pytest.mark.parametrize("name", ["SIGHUP", "SIGUSR1"])
+@pytest.mark.parametrize("name", ["SIGHUP", "SIGQUIT", "SIGUSR1", "SIGXCPU"])
 def test_a_signal_that_would_end_the_process_saves(photo, whole, tmp_path, name):
     number = getattr(signal, name)
 
@@ -100,9 +100,8 @@ def test_under_nohup_it_trains_on(photo, whole, tmp_path):
         ("on_checkpoint", 2, 4),
     ],
 )
-def test_an_error_anywhere_saves_only_whole_steps(photo, whole, tmp_path, method, call, saved):
-    error = KeyboardInterrupt if call == 14 or method == "after_step" else OSError  # as from a second Ctrl-C
-
+@pytest.mark.parametrize("error", [OSError, KeyboardInterrupt])
+def test_an_error_anywhere_saves_only_whole_steps(photo, whole, tmp_path, method, call, saved, error):
     class Watcher(ganloom.Callback): ...
 
     kind, calls = find_recipe(TOY), []
