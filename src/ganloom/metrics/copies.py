@@ -18,7 +18,6 @@ SAME = 0.004  # one step of an 8-bit picture
 
 class Nearest(NamedTuple):
     position: int
-    name: str
     distance: float
     """The root mean square difference, with pixels in 0..1."""
     is_copy: bool
@@ -33,9 +32,7 @@ class Neighbours:
         distances, indices = self._distances(self._rows(pictures)).min(1)
         are_copies = distances <= (COPY_RATIO * self.spacing(indices)).clamp(min=SAME)
         found = zip(indices.tolist(), distances.tolist(), are_copies.tolist(), strict=True)
-        return [
-            Nearest(index, self.data.names[index], distance, is_copy) for index, distance, is_copy in found
-        ]
+        return [Nearest(index, distance, is_copy) for index, distance, is_copy in found]
 
     def spacing(self, indices: Tensor) -> Tensor:
         """From each of these to the nearest other picture of the set: as far as an unseen one lies."""

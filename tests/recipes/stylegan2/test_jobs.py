@@ -85,14 +85,13 @@ def test_a_synthetic_set_is_read_by_torchvision_and_by_ganloom(run, pictures, tm
     assert (ImageFolder(out).classes, ImageFolder(out).targets) == (["even", "odd"], [0, 0, 0, 1, 1, 1])
     assert read_pictures(out, 16, labelled=True).classes == ["even", "odd"]
     real = read_pictures(pictures, 16)
-    for row in csv.DictReader((out / "metadata.csv").read_text("utf-8-sig").splitlines()):
+    table = (out / "metadata.csv").read_text("utf-8-sig")
+    assert not any(name in table for name in real.names)
+    for row in csv.DictReader(table.splitlines()):
+        assert list(row) == ["file_name", "class", "seed", "index", "distance", "near_copy"]
         sample = pixels(out / row["file_name"]).transpose(2, 0, 1)
-        distances = {
-            name: np.sqrt(np.mean((sample - real[n][0].numpy()) ** 2)) / 255
-            for n, name in enumerate(real.names)
-        }
-        assert row["nearest_training_picture"] == min(distances, key=distances.get)
-        assert float(row["distance"]) == pytest.approx(min(distances.values()), abs=1e-3)
+        distances = [np.sqrt(np.mean((sample - real[n][0].numpy()) ** 2)) / 255 for n in range(len(real))]
+        assert float(row["distance"]) == pytest.approx(min(distances), abs=1e-3)
 
 
 def test_a_synthetic_set_has_every_class(run, tmp_path):

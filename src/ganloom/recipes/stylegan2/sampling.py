@@ -32,7 +32,7 @@ from ganloom.tools.shared import sample_paths
 from ganloom.tools.sheets import filled_sheet, require_sheet
 from ganloom.version import FORMAT_VERSION
 
-COLUMNS = ("file_name", "class", "seed", "index", "nearest_training_picture", "distance", "near_copy")
+COLUMNS = ("file_name", "class", "seed", "index", "distance", "near_copy")
 MOST_COPIES_IN_A_ROW = 200
 
 
@@ -82,7 +82,7 @@ def _training_pictures(model: StyleGAN2, request: Sample) -> Neighbours | None:
         return None
     if not (request.drop_copies or request.data or (model.training_data and model.training_data.exists())):
         warnings.warn(
-            "The training pictures are unknown, so none is named as nearest. Give --data.", stacklevel=1
+            "The training pictures are unknown, so near copies are not marked. Give --data.", stacklevel=1
         )
         return None
     return Neighbours(model.read_data(model.data_to_score(request.data))[1])
@@ -143,11 +143,7 @@ def _write_classes(
             indices.append(drawn.index)
             if not is_done(request.out / (name := name_of(number))):
                 save(image, request.out / name)
-            found = (
-                (as_cell(nearest.name), f"{nearest.distance:.4f}", nearest.is_copy)
-                if nearest
-                else ("", "", "")
-            )
+            found = (f"{nearest.distance:.4f}", nearest.is_copy) if nearest else ("", "")
             rows.writerow((as_cell(name), as_cell(str(drawn.label)), drawn.seed, drawn.index, *found))
     return joined([Paths(len(indices), lambda number: request.out / name_of(number)), [table]])
 
