@@ -1,4 +1,4 @@
-"""Operators that Apple's MPS lacks in some of the supported PyTorch releases. There, the CPU runs them."""
+"""Operators that some supported PyTorch releases get wrong on CUDA, or lack on MPS and leave to the CPU."""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,6 +18,27 @@ def antialiased(pictures: Tensor, size: tuple[int, int]) -> Tensor:
     """Bilinear resizing, for pictures that gradients may have to reach."""
     resize = partial(F.interpolate, size=size, mode="bilinear", antialias=True)
     return routed("_upsample_bilinear2d_aa_backward", resize, pictures)
+
+
+def padded_avg_pool(
+    maps: Tensor,
+    kernel: int | tuple[int, int],
+    stride: int | tuple[int, int],
+    padding: int | tuple[int, int],
+    count_include_pad: bool = True,
+) -> Tensor:
+    """`F.avg_pool2d`, padded first: before PyTorch 2.14, its CUDA gradient is wrong with channels last."""
+    rows, columns = (padding, padding) if isinstance(padding, int) else padding
+    pad = partial(F.pad, pad=(columns, columns, rows, rows))
+    if count_include_pad:
+        return F.avg_pool2d(pad(maps), kernel, stride)
+    # Half precision is summed in float32 and rounded once, as the operator does.
+    wide = maps.to(torch.promote_types(maps.dtype, torch.float32))
+    sums, counts = (
+        F.avg_pool2d(pad(part), kernel, stride, divisor_override=1)
+        for part in (wide, wide.new_ones(1, *maps.shape[-2:]))
+    )
+    return (sums / counts).to(maps.dtype)
 
 
 def routed(operator: str, function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ganloom.backend.kernels import grid_sample
+from ganloom.backend.kernels import grid_sample, padded_avg_pool
 from ganloom.engine.recipe import Batch
 
 
@@ -33,7 +33,7 @@ def recoloured(faces: Tensor, batch: Batch, strength: float) -> Tensor:
 def degraded(faces: Tensor, batch: Batch, strength: float) -> Tensor:
     """Blurred or sharpened, with grain, and now and then with a grey patch."""
     side = faces.shape[-1]
-    blurred = F.avg_pool2d(faces, 3, 1, 1, count_include_pad=False)
+    blurred = padded_avg_pool(faces, 3, 1, 1, count_include_pad=False)
     faces = faces + strength * (1.5 * batch.rand(1, 1, 1) - 0.5) * (blurred - faces)
     faces = faces + 0.04 * strength * batch.rand(1, 1, 1) * batch.randn(1, side, side)
     places = torch.linspace(0, 1, side, device=faces.device)

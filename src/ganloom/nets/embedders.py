@@ -1,5 +1,7 @@
 """Pretrained networks that turn a picture into one feature vector, for metrics."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ganloom.backend.kernels import padded_avg_pool
 from ganloom.errors import InputError
 from ganloom.hub import DINOV2
 from ganloom.nets.backbones import download_failed, load_fitting, pretrained, read_weights, untrained
@@ -86,16 +89,14 @@ def _inception(weights: str | Path | None) -> Any:
         name: value for name, value in network.state_dict().items() if name.endswith("num_batches_tracked")
     }
     load_fitting(network, state | read_weights(Path(weights)), Path(weights), "FID's Inception")
+    average = partial(padded_avg_pool, kernel=3, stride=1, padding=1, count_include_pad=False)
     for name, block in network.named_children():
         if hasattr(block, "branch_pool"):
-            is_last = name == "Mixed_7c"
-            _replace_pooling(
-                block, nn.MaxPool2d(3, 1, 1) if is_last else nn.AvgPool2d(3, 1, 1, count_include_pad=False)
-            )
+            _replace_pooling(block, nn.MaxPool2d(3, 1, 1) if name == "Mixed_7c" else average)
     return network
 
 
-def _replace_pooling(block: Any, pool: nn.Module) -> None:
+def _replace_pooling(block: Any, pool: Callable[[Tensor], Tensor]) -> None:
     """timm pools inside the block's `forward`, so the pooled branch is fed the block's input anew."""
     inputs: list[Tensor] = []
     block.register_forward_pre_hook(lambda _, arguments: inputs.append(arguments[0]))

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ganloom.backend.kernels import padded_avg_pool
 from ganloom.data.clips import Frames
 from ganloom.engine.recipe import Batch
 from ganloom.media.pictures import to_bytes
@@ -23,7 +24,7 @@ def smooth_codes(codes: Tensor, lengths: list[int]) -> Tensor:
     paths = []
     for path in codes.split(lengths):
         for _ in range(SMOOTHINGS):
-            path = F.avg_pool1d(path.T, 3, 1, 1, count_include_pad=False).T
+            path = padded_avg_pool(path.T[:, None], (1, 3), 1, (0, 1), count_include_pad=False)[:, 0].T
         paths.append(path)
     return CODE_SCALE * codes.shape[1] ** 0.5 * F.normalize(torch.cat(paths))
 

@@ -3,9 +3,9 @@
 from contextlib import nullcontext
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ganloom.backend.kernels import padded_avg_pool
 from ganloom.nets.norms import InstanceNorm
 
 LONGEST_WHOLE = 16  # frames; the coarser critic sees longer clips at half the frame rate
@@ -45,11 +45,11 @@ def blurred(clips: Tensor, share: float) -> Tensor:
 
 def halved(inputs: Tensor) -> Tensor:
     if inputs.ndim == 4:
-        return F.avg_pool2d(inputs, 3, 2, 1, count_include_pad=False)
+        return padded_avg_pool(inputs, 3, 2, 1, count_include_pad=False)
     # Time and space in turn: avg_pool3d is slower, and refuses clips shorter than its kernel.
     frames = halved(inputs.flatten(1, 2)).unflatten(1, inputs.shape[1:3])
     stride = 2 if inputs.shape[2] > LONGEST_WHOLE else 1
-    pooled = F.avg_pool2d(frames.flatten(3), (3, 1), (stride, 1), (1, 0), count_include_pad=False)
+    pooled = padded_avg_pool(frames.flatten(3), (3, 1), (stride, 1), (1, 0), count_include_pad=False)
     return pooled.unflatten(3, frames.shape[3:])
 
 

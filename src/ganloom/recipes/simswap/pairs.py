@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ganloom.backend.kernels import grid_sample
+from ganloom.backend.kernels import grid_sample, padded_avg_pool
 from ganloom.engine.recipe import Batch
 from ganloom.faces.alignment import face_mask, mouth_mask
 from ganloom.faces.augment import recoloured
@@ -54,7 +54,7 @@ class Pairs:
     def outlines(self) -> Tensor:
         """Where each photo's middle is darker than its neighbourhood. That mostly tells the pose."""
         greys = torch.cat([F.adaptive_avg_pool2d(faces.mean(1), 16) for faces in self.people.batches()])
-        rows = (greys - F.avg_pool2d(greys, 3, 1, 1))[:, 3:-1, 3:-3].flatten(1)
+        rows = (greys - padded_avg_pool(greys, 3, 1, 1))[:, 3:-1, 3:-3].flatten(1)
         return F.normalize(rows - rows.mean(0))
 
 

@@ -1,9 +1,9 @@
 """Carrying a small animation over to the full-size photo, whose detail then moves and does not flicker."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from ganloom.backend.kernels import padded_avg_pool
 from ganloom.media.resize import resize, size_of, warped
 
 WINDOW, ROUNDS = 15, 4  # pixels over which a motion is taken to be the same; refinements of it
@@ -34,5 +34,5 @@ def _flow(before: Tensor, after: Tensor) -> Tensor:
 
 def _smoothed(maps: Tensor) -> Tensor:
     for kernel in ((WINDOW, 1), (1, WINDOW)):
-        maps = F.avg_pool2d(maps, kernel, 1, (kernel[0] // 2, kernel[1] // 2), count_include_pad=False)
+        maps = padded_avg_pool(maps, kernel, 1, (kernel[0] // 2, kernel[1] // 2), count_include_pad=False)
     return maps

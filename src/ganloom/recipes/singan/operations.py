@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ganloom.backend.kernels import padded_avg_pool
 from ganloom.errors import InputError, require_range
 from ganloom.media.pictures import PictureLike, read_picture, split_alpha
 from ganloom.media.resize import resize, size_of
@@ -70,7 +71,7 @@ def read_mask(mask: PictureLike, size: Size) -> Tensor:
 
 def changed_area(picture: Tensor, photo: Tensor) -> Tensor:
     """A mask of where `picture` is not the photo, beyond what saving and resizing do."""
-    mask = F.avg_pool2d((picture - photo).abs().amax(0, keepdim=True), 3, stride=1, padding=1) > 0.15
+    mask = padded_avg_pool((picture - photo).abs().amax(0, keepdim=True), 3, stride=1, padding=1) > 0.15
     if not mask.any():
         raise InputError(
             "The picture is the same as the training photo. Change part of it, or give a --mask."

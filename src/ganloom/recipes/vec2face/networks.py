@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ganloom.backend.kernels import routed
+from ganloom.backend.kernels import padded_avg_pool, routed
 from ganloom.recipes.vec2face import expression
 from ganloom.recipes.vec2face.settings import Critic, Networks
 
@@ -116,7 +116,7 @@ class _Enlarging(nn.Conv2d):
 
     def forward(self, maps: Tensor) -> Tensor:
         # A doubled pixel meets two neighbouring taps each way, so their sums make a 4×4 kernel.
-        kernel = F.avg_pool2d(self.weight.flip(2, 3), 2, stride=1, padding=1) * 4
+        kernel = padded_avg_pool(self.weight.flip(2, 3), 2, stride=1, padding=1) * 4
         return F.conv_transpose2d(maps, kernel.transpose(0, 1), self.bias, stride=2, padding=1)
 
 
