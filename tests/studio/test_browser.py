@@ -10,6 +10,7 @@ from PIL import Image, ImageChops
 from playwright.sync_api import expect
 
 import ganloom
+from ganloom.recipes import BUILT_IN
 from tests.studio.browsing import CHROMIUM, browser_page, choose, click, studio_command
 from tests.support import EXAMPLE, ROOT, draw_face, draw_pictures
 
@@ -114,7 +115,8 @@ def test_a_dropped_folder_trains_outlives_the_studio_and_stops_and_resumes(page,
 def test_runs_are_compared_downloaded_and_used(page, tiny_run, photo, tmp_path):
     runs, pictures = tmp_path / "runs", draw_pictures(tmp_path)
     shutil.copytree(tiny_run, runs / "photo")
-    shutil.copytree(ROOT / "tests" / "fixtures" / "format-1", runs / "old")
+    for recipe in BUILT_IN:
+        shutil.copytree(ROOT / "tests" / "fixtures" / "format-1" / recipe, runs / "old" / recipe)
     ganloom.train(EXAMPLE, pictures, runs / ODD, preset="tiny", steps=2)
     with studio_command(runs) as url:
         page.goto(url)

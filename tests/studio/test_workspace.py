@@ -46,7 +46,7 @@ def test_runs_of_the_first_release_and_damaged_ones_are_shown(workspace):
     (workspace.folder / "tiny" / "config.toml").write_text("[")
     runs = workspace.runs()
     assert {key: run.state for key, run in runs.items()} == {"tiny": "damaged"} | {
-        f"old/{recipe}": "saved" for recipe in BUILT_IN
+        f"old/{run.name}": "saved" for run in (workspace.folder / "old").iterdir()
     }
     assert all("Download model" in views.run_page(run) for run in runs.values())
     assert "is not valid TOML" in views.run_page(runs["tiny"])
