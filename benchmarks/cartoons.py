@@ -12,19 +12,19 @@ TURNS = {"left": -1, "front": 0, "right": 1}
 BACKDROP, INK = (222, 228, 234), (45, 30, 30)
 
 
-def colour(chance, *ranges):
+def colour(rng, *ranges):
     """From ranges of hue, saturation and value."""
-    return tuple(round(255 * level) for level in colorsys.hsv_to_rgb(*(chance.uniform(*r) for r in ranges)))
+    return tuple(round(255 * level) for level in colorsys.hsv_to_rgb(*(rng.uniform(*r) for r in ranges)))
 
 
 def cartoon(person, turn, smiles):
     """`person` seeds the look. The features stay near the template, so a turn moves the head around them."""
-    chance, image = random.Random(person), Image.new("RGB", (SIDE * FINE,) * 2, BACKDROP)
-    pen, any_of = ImageDraw.Draw(image), chance.uniform
-    skin = colour(chance, (0.05, 0.09), (0.25, 0.55), (0.6, 1))
-    hair = colour(chance, (0.02, 0.13), (0.3, 0.9), (0.1, 0.8))
-    iris = colour(chance, (0, 0.7), (0.6, 1), (0.4, 0.8))
-    lips = colour(chance, (0.92, 1), (0.4, 0.8), (0.45, 0.85))
+    rng, image = random.Random(person), Image.new("RGB", (SIDE * FINE,) * 2, BACKDROP)
+    pen, any_of = ImageDraw.Draw(image), rng.uniform
+    skin = colour(rng, (0.05, 0.09), (0.25, 0.55), (0.6, 1))
+    hair = colour(rng, (0.02, 0.13), (0.3, 0.9), (0.1, 0.8))
+    iris = colour(rng, (0, 0.7), (0.6, 1), (0.4, 0.8))
+    lips = colour(rng, (0.92, 1), (0.4, 0.8), (0.45, 0.85))
     shade = tuple(round(0.72 * level) for level in skin)
 
     def box(x, y, half_width, half_height):
@@ -36,7 +36,7 @@ def cartoon(person, turn, smiles):
 
     eye, opening = any_of(6, 10), any_of(3.5, 7)
     brow, slant, thickness = any_of(37, 42), any_of(-3, 3), any_of(1.5, 5)
-    has_glasses = chance.random() < 0.25
+    has_glasses = rng.random() < 0.25
     for side in (-1, 1):
         x = 56 + 18 * side + turn
         pen.ellipse(box(x, 52, eye, opening), "white", INK, FINE)

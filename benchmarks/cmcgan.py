@@ -18,11 +18,11 @@ from tests.support import COLOURS, write_sound
 
 def unlabelled(data, steps, out):
     """Each sound gets one picture of its class for good. Only the judge is told the classes."""
-    pairs, chance, rows = out / "pairs", random.Random(0), []
+    pairs, rng, rows = out / "pairs", random.Random(0), []
     for folder in sorted((data / "audio").iterdir()):
         pictures = sorted((data / "images" / folder.name).iterdir())
         rows += [(*pair, folder.name) for pair in zip(pictures, sorted(folder.iterdir()), strict=False)]
-    chance.shuffle(rows)
+    rng.shuffle(rows)
     lines = ["image,audio,label"]
     for number, (picture, sound, label) in enumerate(rows):
         names = f"images/{number}{picture.suffix}", f"audio/{number}{sound.suffix}"
@@ -50,9 +50,9 @@ def long(steps):
 
 def draw_video(path, seconds, seed):
     """A ball that changes its place and colour every second, with a tone that goes with the colour."""
-    chance, frames, pitches = random.Random(seed), [], []
+    rng, frames, pitches = random.Random(seed), [], []
     for _ in range(seconds):
-        kind, x = chance.randrange(3), chance.uniform(10, 22)
+        kind, x = rng.randrange(3), rng.uniform(10, 22)
         pitches.append(300 * 2.5**kind)  # Hz
         for step in range(10):
             frames.append(Image.new("RGB", (32, 32)))

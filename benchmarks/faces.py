@@ -11,8 +11,8 @@ from PIL import Image
 import ganloom
 from benchmarks.measuring import built_recipe, ganloom_command, main, main_stage, peak_gb, runner_of
 from ganloom import Progress
-from ganloom.faces.alignment import face_mask
-from ganloom.faces.space import IdentitySpace
+from ganloom.faces.detecting.alignment import face_mask
+from ganloom.faces.encoding.space import IdentitySpace
 from ganloom.media.pictures import read_picture
 from ganloom.recipes.simswap.recipe import SimSwapRecipe
 from ganloom.recipes.vec2face.identities import separated_identities
@@ -41,8 +41,10 @@ def training(data, identity_encoder):
         "ganloom, reusing fakes": (SimSwapRecipe, True),
     }
     runners = {}
-    for name, (kind, reuse) in ways.items():
-        recipe = built_recipe(kind, data, {"identity_encoder": identity_encoder, "optim.reuse_fakes": reuse})
+    for name, (recipe_cls, reuse) in ways.items():
+        recipe = built_recipe(
+            recipe_cls, data, {"identity_encoder": identity_encoder, "optim.reuse_fakes": reuse}
+        )
         runners[name] = runner_of(recipe, stage := main_stage(recipe))
 
     def turn(runner):

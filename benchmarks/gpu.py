@@ -23,7 +23,7 @@ from benchmarks import gpu_speed, gpu_training
 from benchmarks.gpu_setup import WAYS, Setup
 from benchmarks.measuring import print_table
 from ganloom import InputError
-from ganloom.files import write_atomically
+from ganloom.base.files import write_atomically
 from ganloom.recipes import BUILT_IN
 
 PART_SECONDS = 470

@@ -6,8 +6,8 @@ from pathlib import Path
 from benchmarks.measuring import drawn_data
 from ganloom import InputError
 from ganloom.backend.devices import choose_device
-from ganloom.hub import DEFAULT_MAPS
 from ganloom.nets.backbones import frozen_maps
+from ganloom.weights.hub import DEFAULT_MAPS
 
 WAYS = {
     "float32": {"precision": "float32", "cuda_graphs": False},

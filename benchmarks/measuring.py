@@ -55,10 +55,12 @@ def peak_gb(usage=None) -> float:
     return (usage or resource.getrusage(resource.RUSAGE_SELF)).ru_maxrss * unit / 1e9
 
 
-def built_recipe(kind, data: Path, options: dict | Settings):
+def built_recipe(recipe_cls, data: Path, options: dict | Settings):
     prepare_for_training(CPU)
-    settings = options if isinstance(options, Settings) else resolve(kind.settings_type, options, None, "cpu")
-    return build_recipe(kind, settings, kind.read_data(data, settings))
+    settings = (
+        options if isinstance(options, Settings) else resolve(recipe_cls.settings_type, options, None, "cpu")
+    )
+    return build_recipe(recipe_cls, settings, recipe_cls.read_data(data, settings))
 
 
 def runner_of(recipe, stage: int = 0, device=CPU) -> StageRunner:

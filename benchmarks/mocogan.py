@@ -18,9 +18,9 @@ from benchmarks import plain_mocogan, shapes
 from benchmarks.measuring import built_recipe, ganloom_command, peak_gb, print_table, runner_of
 from benchmarks.shape_generator import taught, write_generator
 from ganloom import Progress
-from ganloom.data.clips import read_clips
-from ganloom.metrics.clips import motion_statistics
-from ganloom.metrics.flow import FlowEvaluator
+from ganloom.recipes.mocogan_hd.clip_scores import motion_statistics
+from ganloom.recipes.mocogan_hd.clips import read_clips
+from ganloom.recipes.mocogan_hd.flow_scores import FlowEvaluator
 from ganloom.recipes.mocogan_hd.recipe import MoCoGANRecipe
 
 BATCH = 4

@@ -74,8 +74,8 @@ def _killed(recipe):
 
         started = time.monotonic()
         ganloom.train(recipe, data, whole, **options)
-        chance, step_seconds, reached = random.Random(0), (time.monotonic() - started) / STEPS, []
-        for number, step in enumerate(sorted(chance.sample(range(STEPS - 10), KILLS))):
+        rng, step_seconds, reached = random.Random(0), (time.monotonic() - started) / STEPS, []
+        for number, step in enumerate(sorted(rng.sample(range(STEPS - 10), KILLS))):
             if not (child := os.fork()):
                 try:
                     go_on()
@@ -85,7 +85,7 @@ def _killed(recipe):
                 if os.waitpid(child, os.WNOHANG)[0]:
                     sys.exit(f"{recipe} did not resume.")
                 time.sleep(0.005)
-            time.sleep(chance.uniform(0, 3 * step_seconds))
+            time.sleep(rng.uniform(0, 3 * step_seconds))
             os.kill(child, signal.SIGKILL)
             os.waitpid(child, 0)
             reached.append(logged_steps())
@@ -115,7 +115,7 @@ def scaling(recipes):
 
 def timed_rank(recipes):
     """What `scaling` starts under torchrun."""
-    world, kind, exchanging = World.from_environment(), find_recipe(recipes[0]), []
+    world, recipe_cls, exchanging = World.from_environment(), find_recipe(recipes[0]), []
 
     def timed(exchange):
         def run(*arguments):
@@ -126,7 +126,7 @@ def timed_rank(recipes):
         return run
 
     def runner_in(world):
-        recipe = built_recipe(kind, data, {"train": {"batch": batch * world.size, "microbatch": batch}})
+        recipe = built_recipe(recipe_cls, data, {"train": {"batch": batch * world.size, "microbatch": batch}})
         return StageRunner(recipe, stage, world, CPU)
 
     def turn(runner, number, ranks):
@@ -145,7 +145,7 @@ def timed_rank(recipes):
         setattr(World, name, timed(getattr(World, name)))
     with tempfile.TemporaryDirectory() as scratch, connected(world):
         data = drawn_data(recipes[0], Path(scratch))
-        usual = built_recipe(kind, data, {})
+        usual = built_recipe(recipe_cls, data, {})
         batch, stage = usual.settings.train.batch, main_stage(usual)
         ways = (runner_in(World()), 1), (runner_in(world), 2), (runner_in(World()), 2)
         turns = [[turn(runner, number, ranks) for runner, ranks in ways] for number in range(TURNS + 1)]

@@ -9,9 +9,9 @@ import torch
 import torch.nn.functional as F
 
 from benchmarks.shapes import COLOURS, REACH, SHAPES, SIZE, draw
+from ganloom.backend.randomness import seeded
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.optim.muon import Muon
-from ganloom.randomness import seeded
 from ganloom.recipes.stylegan2.model import Spec, StyleGAN2
 from ganloom.storage.archive import Archive
 

@@ -40,9 +40,9 @@ def bouncing(start, velocity, frames):
 
 
 def clips(count, frames, seed=0):
-    random = torch.Generator().manual_seed(seed)
+    rng = torch.Generator().manual_seed(seed)
     for index in range(count):
-        y, x, heading, pace = torch.rand(4, generator=random)
+        y, x, heading, pace = torch.rand(4, generator=rng)
         velocity = torch.view_as_real(
             torch.polar(SPEEDS[0] + pace * (SPEEDS[1] - SPEEDS[0]), 2 * torch.pi * heading)
         )

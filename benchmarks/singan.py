@@ -10,8 +10,8 @@ from statistics import fmean, median
 import ganloom
 from benchmarks.measuring import ganloom_command, print_table
 from ganloom.media.pictures import read_picture
-from ganloom.metrics.single_picture import score_samples, sharpness
 from ganloom.nets.backbones import FeatureMaps, InceptionStem
+from ganloom.recipes.singan.scores import score_samples, sharpness
 from ganloom.recipes.singan.settings import SinGANSettings
 
 SCORES = ("sifid", "feature_distance", "patch_distance", "diversity")

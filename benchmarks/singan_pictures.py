@@ -7,9 +7,9 @@ from pathlib import Path
 from PIL import Image, ImageDraw
 
 import ganloom
+from ganloom.backend.randomness import generator_for
 from ganloom.demo import BANNER, PHOTO
 from ganloom.media.pictures import to_pil
-from ganloom.randomness import generator_for
 
 GAP = 4  # pixels
 CROP = (1300, 900, 1750, 1200)  # shown pixel for pixel
@@ -71,8 +71,8 @@ def main(run, out):
     ganloom.save(frames, out / "singan-animate.gif")
 
     samples = model.sample(4, full_size=True)
-    stack, random = model.stack, generator_for(0, "sample", 0)
-    layout = stack.input_to(0, stack.fresh_noise(stack.sizes, stack.spec.variety, random))[0]
+    stack, rng = model.stack, generator_for(0, "sample", 0)
+    layout = stack.input_to(0, stack.fresh_noise(stack.sizes, stack.spec.variety, rng))[0]
     steps = [
         to_pil(layout).resize(photo.size, Image.Resampling.NEAREST),
         model.sample()[0].resize(photo.size),

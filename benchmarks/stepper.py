@@ -51,8 +51,8 @@ class Stepper:
 
 def serve(recipe: str, options: dict, is_stored: bool, is_plain: bool) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        kind, data = find_recipe(recipe), drawn_data(recipe, Path(scratch))
-        built = built_recipe(kind, data, kind.settings_type(**options) if is_stored else options)
+        recipe_cls, data = find_recipe(recipe), drawn_data(recipe, Path(scratch))
+        built = built_recipe(recipe_cls, data, recipe_cls.settings_type(**options) if is_stored else options)
         if is_plain:
             plain_stylegan2.install(built)
         runner, steps = runner_of(built, stage := main_stage(built)), count(96_000)

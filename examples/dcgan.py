@@ -46,8 +46,8 @@ class Generator(ganloom.Model):
     def forward(self, latents):
         return self.layers(latents[:, :, None, None]).tanh()
 
-    def draw(self, random):
-        return self(torch.randn(1, LATENT, generator=random).to(self.device))[0]
+    def draw(self, rng):
+        return self(torch.randn(1, LATENT, generator=rng).to(self.device))[0]
 
     def inputs_for_export(self, count):
         return {"latents": torch.randn(count, LATENT)}

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 import ganloom
-from ganloom.faces.encoder import IdentityEncoder
-from ganloom.randomness import generator_for
+from ganloom.backend.randomness import generator_for
+from ganloom.faces.encoding.encoder import IdentityEncoder
 from ganloom.recipes import BUILT_IN
 from tests.support import (
     EXAMPLE,

@@ -48,11 +48,11 @@ def draw_photo(path, size=(40, 32), seed=0):
     """Sky, ground and a few coloured balls."""
     width, height = size
     image = Image.new("RGB", size, (110, 170, 230))
-    pen, chance = ImageDraw.Draw(image), random.Random(seed)
+    pen, rng = ImageDraw.Draw(image), random.Random(seed)
     pen.rectangle((0, height // 3, width, height), fill=(40, 110, 50))
     for _ in range(7):
-        x, y = chance.randrange(width), chance.randrange(height // 3, height)
-        pen.circle((x, y), max(1, height // 10), fill=chance.choice([(230, 200, 40), (210, 60, 50)]))
+        x, y = rng.randrange(width), rng.randrange(height // 3, height)
+        pen.circle((x, y), max(1, height // 10), fill=rng.choice([(230, 200, 40), (210, 60, 50)]))
     image.save(path)
     return path
 
@@ -143,14 +143,14 @@ def tone(frequency, seconds=0.2, rate=8000):
 
 def draw_pairs(folder, count=10):
     """`count` pairs per colour: a ball somewhere, and a tone whose pitch goes with the colour."""
-    chance = random.Random(0)
+    rng = random.Random(0)
     for number, (name, colour) in enumerate(COLOURS.items()):
         for index in range(count):
             picture = Image.new("RGB", (16, 16))
-            ImageDraw.Draw(picture).circle((chance.uniform(5, 11), chance.uniform(5, 11)), 4, fill=colour)
+            ImageDraw.Draw(picture).circle((rng.uniform(5, 11), rng.uniform(5, 11)), 4, fill=colour)
             (folder / "pairs" / "images" / name).mkdir(parents=True, exist_ok=True)
             picture.save(folder / "pairs" / "images" / name / f"take{index}.png")
-            wave = tone(400 * 2.5**number * chance.uniform(0.9, 1.1), chance.uniform(0.1, 0.2))
+            wave = tone(400 * 2.5**number * rng.uniform(0.9, 1.1), rng.uniform(0.1, 0.2))
             ganloom.save(wave, folder / "pairs" / "audio" / name / f"take{index}.wav", rate=8000)
     return folder / "pairs"
 
@@ -160,9 +160,9 @@ SKINS = ((245, 205, 175), (205, 150, 110), (150, 100, 65), (95, 60, 40))
 
 def draw_face(person, turn=0.0, smiles=False, side=32):
     """Skin, lips and the eyes' size tell the person. `turn` is from −1 to 1."""
-    chance, image = random.Random(person), Image.new("RGB", (112, 112), (200, 210, 220))
-    skin = tuple(round(level * chance.uniform(0.85, 1.04)) for level in SKINS[person % 4])
-    marks, eye, shift = tuple(chance.randrange(256) for _ in range(3)), chance.uniform(5, 11), 12 * turn
+    rng, image = random.Random(person), Image.new("RGB", (112, 112), (200, 210, 220))
+    skin = tuple(round(level * rng.uniform(0.85, 1.04)) for level in SKINS[person % 4])
+    marks, eye, shift = tuple(rng.randrange(256) for _ in range(3)), rng.uniform(5, 11), 12 * turn
     pen = ImageDraw.Draw(image)
     pen.ellipse((14 + shift, 14, 98 + shift, 110), fill=skin)
     for x in (38, 74):

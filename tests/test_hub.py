@@ -9,8 +9,8 @@ import pytest
 from huggingface_hub import HfApi, constants, file_download
 
 import ganloom
-from ganloom.hub import located, located_original
 from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
+from ganloom.weights.hub import located, located_original
 
 FILES = {
     "me/ours": {"main": ["model.safetensors"], "refs/pr/1": ["model.safetensors", "a/b.pt"], "a/b": ["c.pt"]},

@@ -14,7 +14,7 @@ import pytest
 import torch
 
 from ganloom import InputError
-from ganloom.pickles import module_weights, read_pickle, unwrapped
+from ganloom.weights.pickles import module_weights, read_pickle, unwrapped
 from tests.media.damage import damaged
 
 WRITERS = {
@@ -130,15 +130,13 @@ def test_a_small_file_cannot_claim_much_memory(tmp_path):
 
 
 def test_any_tensors_read_back(written):
-    chance = random.Random(0)
+    rng = random.Random(0)
     dtypes = [torch.float32, torch.float64, torch.bfloat16, torch.int64, torch.int16, torch.int8, torch.bool]
     tensors = {}
     for number in range(40):
-        shape = [chance.randint(1, 4) for _ in range(3)]
-        tensor = torch.arange(np.prod(shape)).view(shape).to(chance.choice(dtypes))
-        tensors[number] = tensor.permute(chance.sample(range(3), 3))[
-            chance.randrange(2) :, :: chance.randint(1, 2)
-        ]
+        shape = [rng.randint(1, 4) for _ in range(3)]
+        tensor = torch.arange(np.prod(shape)).view(shape).to(rng.choice(dtypes))
+        tensors[number] = tensor.permute(rng.sample(range(3), 3))[rng.randrange(2) :, :: rng.randint(1, 2)]
     torch.testing.assert_close(read_pickle(written(tensors)), tensors)
 
 
@@ -154,12 +152,12 @@ def test_a_damaged_file_is_read_or_refused(written):
 def test_no_way_of_naming_a_module_imports_it(tmp_path, monkeypatch):
     (tmp_path / "stranger.py").write_text("class Thing: ...")
     monkeypatch.syspath_prepend(tmp_path)
-    chance = random.Random(0)
+    rng = random.Random(0)
     for _ in range(50):
-        name = chance.choice([b"Thing", b"OrderedDict", b"Thing.__init__", b"FloatStorage"])
+        name = rng.choice([b"Thing", b"OrderedDict", b"Thing.__init__", b"FloatStorage"])
         by_stack = b"\x8c\x08stranger\x8c%c%s\x93" % (len(name), name)
-        call = chance.choice([b"cstranger\n%s\n)R" % name, b"(istranger\n%s\n" % name, by_stack + b")\x81"])
-        (tmp_path / "a").write_bytes(chance.choice([b"%s.", b"]%sa.", b"}K\1%ss."]) % call)
+        call = rng.choice([b"cstranger\n%s\n)R" % name, b"(istranger\n%s\n" % name, by_stack + b")\x81"])
+        (tmp_path / "a").write_bytes(rng.choice([b"%s.", b"]%sa.", b"}K\1%ss."]) % call)
         with pytest.raises(InputError, match="will not run"):
             read_pickle(tmp_path / "a")
     assert "stranger" not in sys.modules

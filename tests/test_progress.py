@@ -2,8 +2,8 @@ import io
 
 from rich.console import Console
 
-from ganloom import progress
-from ganloom.progress import ProgressBar, ProgressSink, current_sink, described, reporting_to
+from ganloom.base import progress
+from ganloom.base.progress import ProgressBar, ProgressSink, current_sink, described, reporting_to
 
 
 def test_only_long_work_shows_its_progress_and_never_among_results(capsys, monkeypatch):

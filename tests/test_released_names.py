@@ -239,7 +239,7 @@ def test_a_recipe_as_they_were_written(tmp_path):
             super().__init__(spec)
             self.level = torch.nn.Parameter(torch.zeros(()))
 
-        def draw(self, random, *, truncation=1.0):
+        def draw(self, rng, *, truncation=1.0):
             return (self.level + truncation).expand(3, 16, 16)
 
         def evaluate(self, data=None, *, count=1):

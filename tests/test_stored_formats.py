@@ -17,10 +17,10 @@ from safetensors.torch import load_file, save_file
 
 import ganloom
 from ganloom.aliases import with_current_keys
+from ganloom.base.version import FORMAT_VERSION
 from ganloom.recipes import BUILT_IN
 from ganloom.runs.record import Record
 from ganloom.storage.folder import RunFolder
-from ganloom.version import FORMAT_VERSION
 from tests.cases import DATA, outputs
 from tests.support import final_state, metrics
 

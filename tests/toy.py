@@ -36,8 +36,8 @@ class ToyModel(ganloom.Model):
             nn.Linear(4, 16), nn.Tanh(), nn.Linear(16, 192), nn.Unflatten(1, (3, 8, 8))
         )
 
-    def draw(self, random):
-        return self.network(torch.randn(1, 4, generator=random).to(self.device))[0]
+    def draw(self, rng):
+        return self.network(torch.randn(1, 4, generator=rng).to(self.device))[0]
 
     def preview(self):
         return super().preview() | {"clip": self.generate(4)}

@@ -9,15 +9,14 @@ if TYPE_CHECKING:
     from ganloom.api.models import export, import_model, load
     from ganloom.api.tools import run_tool
     from ganloom.api.training import check, resume, train
+    from ganloom.base.errors import InputError, RunFailed
     from ganloom.config.settings import Section, Settings
     from ganloom.data.base import Data
     from ganloom.data.pictures import read_pictures
     from ganloom.engine.health import Advice, Diagnostics
     from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
-    from ganloom.errors import InputError, RunFailed
-    from ganloom.faces.photos import align_faces
+    from ganloom.faces.detecting.photos import align_faces
     from ganloom.media import save
-    from ganloom.model import Model
     from ganloom.recipes import describe
     from ganloom.recipes.arcface.recipe import ArcFaceRecipe
     from ganloom.recipes.cmcgan.recipe import CMCGANRecipe
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
     from ganloom.recipes.vec2face.attributes import FaceAttribute
     from ganloom.recipes.vec2face.recipe import Vec2FaceRecipe
     from ganloom.runs.callbacks import Callback, Run
+    from ganloom.storage.model import Model
     from ganloom.studio.server import open_studio
     from ganloom.tools.declaring import Flag, RecipeInfo, Request, Result, Tool
 
@@ -40,10 +40,10 @@ _HOMES = {
     "data.pictures": "read_pictures",
     "engine.health": "Advice Diagnostics",
     "engine.recipe": "Batch Phase Progress Recipe Stage",
-    "errors": "InputError RunFailed",
-    "faces.photos": "align_faces",
+    "base.errors": "InputError RunFailed",
+    "faces.detecting.photos": "align_faces",
     "media": "save",
-    "model": "Model",
+    "storage.model": "Model",
     "recipes": "describe",
     "recipes.arcface.recipe": "ArcFaceRecipe",
     "recipes.cmcgan.recipe": "CMCGANRecipe",

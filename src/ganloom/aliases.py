@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ganloom.errors import InputError
+from ganloom.base.errors import InputError
 
 EXPORTS = {"Vitals": "Diagnostics", "Remedies": "Advice"}
 RECIPE_HOOKS = {"vitals": "diagnostics", "remedies": "advice"}

@@ -77,14 +77,14 @@ def test_a_bad_file_is_named(tmp_path, text):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_file_means_the_same_however_it_was_typed(tmp_path, seed):
-    chance = random.Random(seed)
-    options = {"seed": chance.randrange(99), "optim.lr": chance.random(), "optim.level_steps": 7}
+    rng = random.Random(seed)
+    options = {"seed": rng.randrange(99), "optim.lr": rng.random(), "optim.level_steps": 7}
     lines = ["# größe"]
-    for name, value in chance.sample(list(options.items()), 3):
-        space, quote = chance.choice(["", " ", "\t", "\xa0"]), chance.choice(["", '"'])
-        lines.append(f"{space}{name.replace('_', chance.choice('-_'))}{space}={space}{quote}{value}{quote}")
-    text = chance.choice(["\n", "\r\n", "\r"]).join(lines)
-    (tmp_path / "a.toml").write_bytes(text.encode(chance.choice(["utf-8", "utf-8-sig", "utf-16"])))
+    for name, value in rng.sample(list(options.items()), 3):
+        space, quote = rng.choice(["", " ", "\t", "\xa0"]), rng.choice(["", '"'])
+        lines.append(f"{space}{name.replace('_', rng.choice('-_'))}{space}={space}{quote}{value}{quote}")
+    text = rng.choice(["\n", "\r\n", "\r"]).join(lines)
+    (tmp_path / "a.toml").write_bytes(text.encode(rng.choice(["utf-8", "utf-8-sig", "utf-16"])))
     assert settings({}, tmp_path / "a.toml") == settings(options)
 
 
@@ -97,12 +97,12 @@ def test_a_value_keeps_its_spaces_and_a_bad_line_is_shown(tmp_path):
 
 
 def test_any_value_of_any_option_is_taken_or_refused(tmp_path):
-    chance, names = random.Random(0), [name for name, _ in options_of(SinGANSettings)]
+    rng, names = random.Random(0), [name for name, _ in options_of(SinGANSettings)]
     values = ["0", "-1", "1.5", "nan", "inf", "true", '""', '"x"', "[]", "[1, 2]", "{a = 1}", "2020-01-01"]
     values += ["9" * 5000, "[" * 2000]
     for _ in range(300):
         (tmp_path / "a.toml").write_text(
-            "".join(f"{n} = {chance.choice(values)}\n" for n in chance.sample(names, 2))
+            "".join(f"{n} = {rng.choice(values)}\n" for n in rng.sample(names, 2))
         )
         with suppress(InputError):
             settings({}, tmp_path / "a.toml")

@@ -7,11 +7,11 @@ import torch
 from PIL import Image
 
 import ganloom
-from ganloom.data.clips import read_clips
-from ganloom.data.pairs import read_pairs
 from ganloom.data.pictures import read_pictures
 from ganloom.media import save
 from ganloom.recipes import find_recipe
+from ganloom.recipes.cmcgan.data.pairs import read_pairs
+from ganloom.recipes.mocogan_hd.clips import read_clips
 from tests.cases import DATA
 from tests.support import draw_photo, run_here, tone
 

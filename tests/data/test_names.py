@@ -6,12 +6,12 @@ import zipfile
 import pytest
 
 import ganloom
+from ganloom.base.errors import class_number, in_lines, printable
+from ganloom.base.files import FOLDER_LEVELS
 from ganloom.data.pictures import read_pictures
-from ganloom.errors import class_number, in_lines, printable
-from ganloom.faces.data import read_faces
-from ganloom.faces.pair_lists import read_pair_list
+from ganloom.faces.data.people import read_faces
+from ganloom.faces.encoding.pair_lists import read_pair_list
 from ganloom.faces.settings import FaceOptions
-from ganloom.files import FOLDER_LEVELS
 from ganloom.media import save
 from tests.support import draw_photo, run_here, tone
 

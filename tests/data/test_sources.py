@@ -12,12 +12,12 @@ import pytest
 from PIL import Image
 
 from ganloom import InputError
-from ganloom.data.clips import read_clips
-from ganloom.data.pair_tables import read_csv
-from ganloom.data.pairs import read_pairs
 from ganloom.data.pictures import read_pictures
 from ganloom.data.sources import Source
 from ganloom.media import limits
+from ganloom.recipes.cmcgan.data.pairs import read_pairs
+from ganloom.recipes.cmcgan.data.tables import read_csv
+from ganloom.recipes.mocogan_hd.clips import read_clips
 from tests.media.damage import damaged
 from tests.support import draw_pairs, draw_photo, tone, write_sound, write_video
 
@@ -124,21 +124,21 @@ def test_pairs_are_known_by_their_content(tmp_path):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_any_table_reads_back_however_it_was_saved(tmp_path, seed):
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     for _ in range(25):
-        encoding = chance.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+        encoding = rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"])
         words = ["flûte", "double bass", 'a "b"', "x,y;z", "Größe", "€5"]
         words += ["猫", "скрипка", "🎻🎺", "عود", "♪♫→★"] * (encoding != "cp1252")
-        rows = [(f"{n} {chance.choice(words)}.png", f"{n}.wav", chance.choice(words)) for n in range(4)]
-        order, text = chance.sample(range(3), 3), io.StringIO()
+        rows = [(f"{n} {rng.choice(words)}.png", f"{n}.wav", rng.choice(words)) for n in range(4)]
+        order, text = rng.sample(range(3), 3), io.StringIO()
         writer = csv.writer(
             text,
-            delimiter=chance.choice(",;\t|"),
-            lineterminator=chance.choice(["\n", "\r\n", "\r"]),
-            quoting=chance.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+            delimiter=rng.choice(",;\t|"),
+            lineterminator=rng.choice(["\n", "\r\n", "\r"]),
+            quoting=rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
         )
         for picture, sound, label in [("image", "audio", "label"), *rows]:
-            cells = picture, sound, label.replace(" ", chance.choice(" \xa0"))
+            cells = picture, sound, label.replace(" ", rng.choice(" \xa0"))
             writer.writerow(cells[n] for n in order)
         (tmp_path / "a.csv").write_bytes(text.getvalue().encode(encoding))
         assert [row[:3] for row in read_csv(Source(tmp_path), "a.csv", {})] == rows, encoding

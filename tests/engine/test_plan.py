@@ -11,10 +11,10 @@ def lengths(stages, **settings):
 
 
 def test_steps_add_up_exactly_and_every_stage_gets_one():
-    chance = random.Random(0)
+    rng = random.Random(0)
     for _ in range(300):
-        stages = [Stage(str(n), chance.choice([1, 7, 2000])) for n in range(chance.randint(1, 12))]
-        total = chance.randint(len(stages), 60)
+        stages = [Stage(str(n), rng.choice([1, 7, 2000])) for n in range(rng.randint(1, 12))]
+        total = rng.randint(len(stages), 60)
         shares = lengths(stages, steps=total)
         assert sum(shares) == total
         assert min(shares) >= 1

@@ -8,10 +8,10 @@ from PIL import Image
 import ganloom
 from ganloom import InputError
 from ganloom.cli import main
-from ganloom.faces.alignment import Placement, face_mask, template_points, yaw_of
 from ganloom.faces.detail import Change
-from ganloom.faces.detection import Detector, Face
-from ganloom.faces.tracking import Tracker
+from ganloom.faces.detecting.alignment import Placement, face_mask, template_points, yaw_of
+from ganloom.faces.detecting.detection import Detector, Face
+from ganloom.faces.detecting.tracking import Tracker
 from ganloom.media.pictures import read_picture
 from tests.support import mtcnn_folder, shared
 
@@ -51,10 +51,8 @@ def test_yaw_follows_the_templates_turns():
 
 
 def test_tracking_steadies_jitter_follows_moves_and_keeps_the_main_face():
-    random, tracker, box = torch.Generator().manual_seed(0), Tracker(), torch.tensor([0.0, 0, 100, 100])
-    still = [
-        tracker.update([Face(box, torch.randn(5, 2, generator=random), 1)], n / 25)[0] for n in range(60)
-    ]
+    rng, tracker, box = torch.Generator().manual_seed(0), Tracker(), torch.tensor([0.0, 0, 100, 100])
+    still = [tracker.update([Face(box, torch.randn(5, 2, generator=rng), 1)], n / 25)[0] for n in range(60)]
     assert torch.stack([face.landmarks for face in still[10:]]).std() < 0.5
     newcomer, moved = (Face(box, torch.full((5, 2), place), 1) for place in (300.0, 20.0))
     assert [face.landmarks[0, 0] for face in tracker.update([newcomer, moved], 2.4)] == [20, 300]

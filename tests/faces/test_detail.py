@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from ganloom.faces.alignment import Placement, face_mask
+from ganloom.faces.data.skin import toned_like
 from ganloom.faces.detail import Change, resized
-from ganloom.faces.skin import toned_like
+from ganloom.faces.detecting.alignment import Placement, face_mask
 
 MASK = face_mask(64, "arcface")
 

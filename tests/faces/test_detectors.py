@@ -7,9 +7,9 @@ from PIL import Image
 
 import ganloom
 from ganloom import InputError
-from ganloom.faces import detection
-from ganloom.faces.detection import Detector, Face, has_detector
-from ganloom.faces.tracking import Tracker
+from ganloom.faces.detecting import detection
+from ganloom.faces.detecting.detection import Detector, Face, has_detector
+from ganloom.faces.detecting.tracking import Tracker
 from ganloom.media.pictures import read_picture
 from ganloom.recipes.vec2face.attributes import turned
 from tests.faces.detector_graphs import BOX, Graph, draw_markers, write_scrfd, write_yunet

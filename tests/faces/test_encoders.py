@@ -8,10 +8,10 @@ from torch import nn
 
 import ganloom
 from ganloom import InputError
-from ganloom.faces.data import read_faces
-from ganloom.faces.encoder_files import read_encoder
-from ganloom.faces.recognition import with_margin
-from ganloom.faces.scores import identification, pair_accuracy
+from ganloom.faces.data.people import read_faces
+from ganloom.faces.encoding.encoder_files import read_encoder
+from ganloom.faces.encoding.recognition import with_margin
+from ganloom.faces.encoding.scores import identification, pair_accuracy
 from ganloom.faces.settings import FaceOptions
 from ganloom.nets.faces.resnets import IResNet, SqueezedResNet
 from ganloom.nets.imagenet import to_imagenet
@@ -92,8 +92,8 @@ def test_the_margin_lowers_only_the_true_class_and_never_rises():
 
 
 def test_pair_accuracy_is_one_when_apart_and_a_half_by_chance():
-    random = torch.Generator().manual_seed(0)
-    is_same, noise = torch.rand(4000, generator=random) < 0.2, torch.rand(4000, generator=random)
+    rng = torch.Generator().manual_seed(0)
+    is_same, noise = torch.rand(4000, generator=rng) < 0.2, torch.rand(4000, generator=rng)
     assert pair_accuracy(noise + 2 * is_same, is_same) == pytest.approx(1)
     assert pair_accuracy(noise, is_same) == pytest.approx(0.5, abs=0.04)
 

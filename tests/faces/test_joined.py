@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import ganloom
-from ganloom.faces.data import read_faces
+from ganloom.faces.data.people import read_faces
 from ganloom.faces.settings import FaceOptions
 from ganloom.nets.faces.resnets import IResNet
 from ganloom.recipes.arcface.judging import judge_of

@@ -8,8 +8,8 @@ from onnx import helper
 
 import ganloom
 from ganloom import InputError
-from ganloom.faces.encoder import IdentityEncoder
-from ganloom.faces.encoder_files import read_encoder
+from ganloom.faces.encoding.encoder import IdentityEncoder
+from ganloom.faces.encoding.encoder_files import read_encoder
 from ganloom.nets.faces.mtcnn import networks
 from tests.faces.encoder_graphs import encoder_graph, expected, model_of, value, written
 

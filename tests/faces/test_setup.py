@@ -9,8 +9,8 @@ import torch
 from huggingface_hub import constants, file_download
 
 from ganloom import InputError
-from ganloom.faces.detection import Detector
-from ganloom.faces.encoder_files import read_encoder
+from ganloom.faces.detecting.detection import Detector
+from ganloom.faces.encoding.encoder_files import read_encoder
 from ganloom.faces.installed import installed
 from ganloom.faces.setting_up import PUBLISHED
 from ganloom.nets.faces.mtcnn import networks

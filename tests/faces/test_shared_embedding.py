@@ -9,8 +9,8 @@ import torch
 
 import ganloom
 from ganloom.engine.distributed import World
-from ganloom.faces.data import read_faces
-from ganloom.faces.encoder import EncoderSpec, IdentityEncoder
+from ganloom.faces.data.people import read_faces
+from ganloom.faces.encoding.encoder import EncoderSpec, IdentityEncoder
 from ganloom.faces.settings import FaceOptions
 from tests.support import assert_same_state, draw_faces
 
@@ -29,9 +29,9 @@ class Threads(World):
 
 
 def test_shares_add_up_to_the_same_vectors_even_if_one_machine_has_them(faces, tmp_path, monkeypatch):
-    monkeypatch.setattr("ganloom.faces.encoder.BATCH", 6)
+    monkeypatch.setattr("ganloom.faces.encoding.encoder.BATCH", 6)
     people, own = read_faces(faces, 16, FaceOptions()).training, threading.local()
-    monkeypatch.setattr("ganloom.cache.cache_folder", lambda: tmp_path / str(own.rank))
+    monkeypatch.setattr("ganloom.data.cache.cache_folder", lambda: tmp_path / str(own.rank))
     encoder, counts = IdentityEncoder(EncoderSpec(kind="iresnet", side=16, length=4, width=4)).eval(), []
     encoder.network.register_forward_hook(lambda _, __, output: counts.append((own.rank, len(output))))
 

@@ -4,8 +4,8 @@ from ganloom.losses.energy import energy_score
 
 
 def test_the_right_spread_scores_better_than_the_average_or_too_much():
-    random, kinds = torch.Generator().manual_seed(0), torch.arange(600) % 2
-    real, noise = torch.randn(2, 600, 4, generator=random)
+    rng, kinds = torch.Generator().manual_seed(0), torch.arange(600) % 2
+    real, noise = torch.randn(2, 600, 4, generator=rng)
     means = 10 * kinds[:, None]
     scores = [energy_score(means + spread * noise, means + real, kinds) for spread in (0, 0.5, 1, 1.5)]
     assert min(scores) is scores[2]

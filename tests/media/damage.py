@@ -5,11 +5,9 @@ import random
 
 def damaged(content, seed, count):
     """Copies with a few wrong bytes, most of them in the header; every fourth is cut short too."""
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     for number in range(count):
         copy = bytearray(content)
-        for _ in range(chance.randint(1, 4)):
-            copy[chance.randrange(min(len(copy), chance.choice([64, 512, len(copy)])))] = chance.randrange(
-                256
-            )
-        yield bytes(copy if number % 4 else copy[: chance.randrange(len(copy))])
+        for _ in range(rng.randint(1, 4)):
+            copy[rng.randrange(min(len(copy), rng.choice([64, 512, len(copy)])))] = rng.randrange(256)
+        yield bytes(copy if number % 4 else copy[: rng.randrange(len(copy))])

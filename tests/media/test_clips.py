@@ -12,8 +12,8 @@ import ganloom
 from ganloom.media.editing import edited_video
 from ganloom.media.pictures import read_picture, to_bytes, to_pil
 from ganloom.media.video import frames_at, inspect_video
-from ganloom.model import Model
 from ganloom.report.trackers import TensorBoard
+from ganloom.storage.model import Model
 from ganloom.tools.declaring import CLIP, Request, Result, Tool
 from ganloom.tools.outputs import write_result
 
@@ -81,8 +81,8 @@ def test_a_refused_clip_leaves_no_file(tmp_path, frames, fps, name, cause):
 class Whole(Model):
     fps = 12.5
 
-    def draw(self, random):
-        return torch.rand(5, 3, 8, 8, generator=random)
+    def draw(self, rng):
+        return torch.rand(5, 3, 8, 8, generator=rng)
 
 
 class Lazy(Model):

@@ -119,9 +119,9 @@ def test_heic_without_its_extra_names_it(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_any_lossless_form_of_any_shape_reads_the_same(seed):
-    chance = random.Random(seed)
-    size = chance.choice([(1, 1), (1, 300), (300, 2), (37, 53), (64, 48)])
-    bits = Image.frombytes("1", size, chance.randbytes(-(-size[0] // 8) * size[1]))
+    rng = random.Random(seed)
+    size = rng.choice([(1, 1), (1, 300), (300, 2), (37, 53), (64, 48)])
+    bits = Image.frombytes("1", size, rng.randbytes(-(-size[0] // 8) * size[1]))
     deep = Image.fromarray(np.asarray(bits).astype(np.uint16) * 65535)
     forms = [saved(bits.convert(mode), "PNG") for mode in ("1", "L", "LA", "P", "RGB", "RGBA")]
     forms += [saved(bits.convert(mode), "TIFF") for mode in ("1", "CMYK", "F")]

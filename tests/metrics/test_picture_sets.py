@@ -6,10 +6,10 @@ from safetensors.torch import save_file
 
 from ganloom import InputError
 from ganloom.data.pictures import read_pictures
-from ganloom.hub import DINOV2
 from ganloom.metrics.distances import density_and_coverage, kernel_distance, precision_and_recall
 from ganloom.metrics.picture_sets import PictureEvaluator
 from ganloom.nets.embedders import Embedder
+from ganloom.weights.hub import DINOV2
 from tests.support import draw_pictures
 
 

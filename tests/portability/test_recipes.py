@@ -8,7 +8,7 @@ import torch
 
 import ganloom
 from ganloom.config.resolve import flatten
-from ganloom.faces.encoder import IdentityEncoder
+from ganloom.faces.encoding.encoder import IdentityEncoder
 from ganloom.recipes import BUILT_IN
 from tests.portability import mps
 from tests.support import draw_clips, draw_faces, draw_pairs, draw_photo, draw_pictures

@@ -13,8 +13,8 @@ import torch
 import torch.distributed as dist
 
 import ganloom
-from ganloom import files
 from ganloom.backend import devices, kernels
+from ganloom.base import files
 from ganloom.cli import build_parser
 from ganloom.engine import distributed
 from ganloom.recipes import BUILT_IN

@@ -67,7 +67,7 @@ def test_the_stop_file_stops_a_run_that_then_resumes_exactly(photo, tiny_run, tm
             if run.step == 5:
                 (run.folder / "stop").touch()
 
-    monkeypatch.setattr("ganloom.progress.Throttle.is_due", lambda *_: True)
+    monkeypatch.setattr("ganloom.base.progress.Throttle.is_due", lambda *_: True)
     ganloom.train("singan", photo, tmp_path, preset="tiny", steps=12, callbacks=[Asking()])
     status = json.loads((tmp_path / "status.json").read_text())
     assert (status["state"], status["step"] < 8, (tmp_path / "stop").exists()) == ("stopped", True, False)

@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from ganloom.backend.devices import choose_device
-from ganloom.errors import InputError
-from ganloom.files import require_new
-from ganloom.hub import is_on_hub, located, located_original
-from ganloom.model import Model
-from ganloom.randomness import preserved_random_state
+from ganloom.backend.randomness import preserved_random_state
+from ganloom.base.errors import InputError
+from ganloom.base.files import require_new
 from ganloom.recipes import RecipeLike, find_recipe, name_of, recipe_for_stored, request_for
 from ganloom.runs.record import Record
 from ganloom.storage.archive import Archive
 from ganloom.storage.exporting import export_model
 from ganloom.storage.folder import RunFolder
 from ganloom.storage.loading import build_model, read_model
+from ganloom.storage.model import Model
+from ganloom.weights.hub import is_on_hub, located, located_original
 
 
 def load(model: str | Path, *, device: str = "auto", recipe: "RecipeLike | None" = None) -> Model:
@@ -35,29 +35,31 @@ def load(model: str | Path, *, device: str = "auto", recipe: "RecipeLike | None"
 
 
 def model_of(archive: Archive, recipe: "RecipeLike | None", path: Path) -> Model:
-    kind = recipe_for_stored(archive.config["recipe"], recipe, path)
-    model = build_model(kind.model_type, archive, path, kind.model_from_spec)
-    model.recipe_type = kind
+    recipe_cls = recipe_for_stored(archive.config["recipe"], recipe, path)
+    model = build_model(recipe_cls.model_type, archive, path, recipe_cls.model_from_spec)
+    model.recipe_type = recipe_cls
     return model
 
 
 def import_model(recipe: RecipeLike, path: str | Path, out: str | Path, **options: Any) -> Model:
     """Convert weights from the method's original repository to the file, or into the folder, `out`."""
-    kind, out = find_recipe(recipe), Path(out)
+    recipe_cls, out = find_recipe(recipe), Path(out)
     file = out if out.suffix == ".safetensors" else RunFolder(out).model
     require_new([file])
     options = (
-        request_for("imports", kind, kind.import_model).of(options, f"importing {name_of(kind)}").given()
+        request_for("imports", recipe_cls, recipe_cls.import_model)
+        .of(options, f"importing {name_of(recipe_cls)}")
+        .given()
     )
     for name, value in options.items():
         if isinstance(value, str | Path) and is_on_hub(value):
             options[name] = located_original(value)
     source = located_original(path)
     with preserved_random_state():
-        model, others = kind.import_model(source, **options)
-    archive = Archive.of_model(model, name_of(kind))
+        model, others = recipe_cls.import_model(source, **options)
+    archive = Archive.of_model(model, name_of(recipe_cls))
     (archive.with_recipe_state(others) if others else archive).write(file)
-    model.recipe_type = kind
+    model.recipe_type = recipe_cls
     return model.eval()
 
 

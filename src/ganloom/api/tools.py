@@ -11,14 +11,14 @@ from safetensors import SafetensorError, safe_open
 
 from ganloom.api.models import load
 from ganloom.backend.devices import choose_device
+from ganloom.base.errors import InputError, suggest
+from ganloom.base.progress import ProgressSink, current_sink, reporting_to
 from ganloom.data.in_memory import is_path
 from ganloom.engine.recipe import Recipe
-from ganloom.errors import InputError, suggest
-from ganloom.model import Model
-from ganloom.progress import ProgressSink, current_sink, reporting_to
 from ganloom.recipes import describe, installed, request_for, toolboxes
 from ganloom.report.evaluations import keep_evaluation
 from ganloom.storage.folder import RunFolder
+from ganloom.storage.model import Model
 from ganloom.tools.declaring import COMPARE, SHARED, RecipeInfo, Result, Tool, Toolbox
 from ganloom.tools.outputs import output_path, write_result
 from ganloom.tools.picture_requests import ScorePictures

@@ -10,6 +10,9 @@ from typing import Any
 
 from ganloom.api.models import model_of
 from ganloom.backend.devices import choose_device
+from ganloom.base.errors import InputError
+from ganloom.base.files import existing_data, write_atomically
+from ganloom.base.progress import in_notebook
 from ganloom.config.resolve import flatten, resolve, shared_settings, validate
 from ganloom.config.settings import Settings, files_in, with_files
 from ganloom.data.base import Data
@@ -17,12 +20,7 @@ from ganloom.data.in_memory import DataLike, as_path, is_path
 from ganloom.engine.distributed import World, connected
 from ganloom.engine.plan import plan_stages
 from ganloom.engine.recipe import Recipe, build_recipe
-from ganloom.errors import InputError
-from ganloom.files import existing_data, write_atomically
-from ganloom.hub import is_on_hub, located
-from ganloom.model import Model
 from ganloom.nets.naming import require_named_networks
-from ganloom.progress import in_notebook
 from ganloom.recipes import BUILT_IN, RecipeLike, file_of, find_recipe, name_of, recipe_for_stored
 from ganloom.report.notebook import Notebook
 from ganloom.report.page import Report
@@ -37,6 +35,8 @@ from ganloom.runs.record import Record
 from ganloom.storage.archive import Archive, is_archive
 from ganloom.storage.folder import RunFolder
 from ganloom.storage.loading import read_model
+from ganloom.storage.model import Model
+from ganloom.weights.hub import is_on_hub, located
 
 
 @surviving_closed_output()
@@ -54,37 +54,37 @@ def train(
     `data` is a path, or pictures in memory: a tensor, an array, a list or a Dataset.
     `options` are the command's flags, with sections as dicts: `minutes=3, train={"batch": 2}`.
     """
-    started, kind, folder = time.monotonic(), find_recipe(recipe), RunFolder(Path(out))
+    started, recipe_cls, folder = time.monotonic(), find_recipe(recipe), RunFolder(Path(out))
     if World.from_environment().rank:
-        return _train_as_worker(kind, data)
+        return _train_as_worker(recipe_cls, data)
     callbacks, usual = _checked(callbacks), _usual_callbacks()
     run = Run(folder.path, usual + callbacks)
-    asked = _resolve(kind, options, config, to_train=True)
+    asked = _resolve(recipe_cls, options, config, to_train=True)
     settings = launch.share_batch(asked, run, may_grow=True)
     trackers = trackers_for(settings.log)
     stored = settings.model_dump(mode="json", exclude_none=True)
     if settings.init_from and not is_on_hub(settings.init_from):
         stored["init_from"] = str(Path(settings.init_from).absolute())
-    if resuming.is_restart(folder, name_of(kind), stored):
-        return resume(out, recipe=kind, data=data, callbacks=callbacks)
+    if resuming.is_restart(folder, name_of(recipe_cls), stored):
+        return resume(out, recipe=recipe_cls, data=data, callbacks=callbacks)
     folder.require_unused()
-    source = _importable_name(kind, settings)
-    _require_named_files(kind, settings)
-    with as_path(data, kind.learns_from, settings) as path:
-        found = _read_data(kind, path, settings)
+    source = _importable_name(recipe_cls, settings)
+    _require_named_files(recipe_cls, settings)
+    with as_path(data, recipe_cls.learns_from, settings) as path:
+        found = _read_data(recipe_cls, path, settings)
         run.say(f"Data: {path if is_path(data) else 'in memory'}: {found.summary}")
         files = DataFiles.of(path, found)
         for warning in (*found.lines_on_skipped(), *found.warnings, *files.warnings()):
             run.warn(warning)
         for note in settings.notes():
             run.say(note)
-        run.recipe = build_recipe(kind, settings, found)
+        run.recipe = build_recipe(recipe_cls, settings, found)
         if settings.init_from:
             _init_from(run, located(settings.init_from))
         stages = plan_stages(run.recipe.stages(), settings)
         record = Record(
             settings=stored,
-            recipe=name_of(kind),
+            recipe=name_of(recipe_cls),
             data=_lasting_path(folder, data, path),
             data_fingerprint=found.fingerprint,
             stages=stages,
@@ -129,19 +129,19 @@ def resume(
     Record.read(folder.config)  # before the lock, which would leave a file in a folder that is not ours
     with folder.locked(), ExitStack() as held:
         record = Record.read(folder.config)
-        kind = recipe_for_stored(record.recipe, recipe, folder.path)
-        settings = _resumed_settings(kind, record, resumed, device, processes)
+        recipe_cls = recipe_for_stored(record.recipe, recipe, folder.path)
+        settings = _resumed_settings(recipe_cls, record, resumed, device, processes)
         resumed.callbacks = [*usual, Report(record), *trackers_for(settings.log), *callbacks]
         checkpoint = resuming.choose_checkpoint(folder, from_step, resumed)
         if checkpoint:
             resuming.require_same_settings(record, checkpoint, folder, settings.adjustable)
         given = _recorded_data(folder, record, allow_changed_data) if data is None else data
-        path = held.enter_context(as_path(given, kind.learns_from, settings))
-        found = kind.read_data(existing_data(path), settings)
-        changed = resuming.changed_files(kind, record, path, found, resumed, allow_changed_data)
+        path = held.enter_context(as_path(given, recipe_cls.learns_from, settings))
+        found = recipe_cls.read_data(existing_data(path), settings)
+        changed = resuming.changed_files(recipe_cls, record, path, found, resumed, allow_changed_data)
         if changed and settings.strict:
             found.require_all_usable()
-        resumed.recipe = build_recipe(kind, settings, found)
+        resumed.recipe = build_recipe(recipe_cls, settings, found)
         if changed and checkpoint:
             resuming.require_same_networks(resumed.recipe, checkpoint, path)
         step = checkpoint.config["step"] if checkpoint else 0
@@ -149,7 +149,7 @@ def resume(
             resuming.extend(record, steps, step, folder, resumed)
         if checkpoint is None and settings.init_from:
             _init_from(resumed, located(settings.init_from))
-        source = _importable_name(kind, settings)
+        source = _importable_name(recipe_cls, settings)
         if changed:
             folder.set_copy_aside(record.data, unless=path)
         if data is not None or changed:
@@ -171,12 +171,12 @@ def check(
     recipe: RecipeLike, data: DataLike, *, config: str | Path | None = None, **options: Any
 ) -> dict[str, Any]:
     """What training with these options would find in `data`: "summary", "skipped" and "warnings"."""
-    kind = find_recipe(recipe)
-    settings = _resolve(kind, options, config)
+    recipe_cls = find_recipe(recipe)
+    settings = _resolve(recipe_cls, options, config)
     launch.share_batch(settings, Run(Path(), []), may_grow=True)  # for what it refuses
-    _require_named_files(kind, settings)
-    with as_path(data, kind.learns_from, settings) as path:
-        found = _read_data(kind, path, settings)
+    _require_named_files(recipe_cls, settings)
+    with as_path(data, recipe_cls.learns_from, settings) as path:
+        found = _read_data(recipe_cls, path, settings)
         warnings = [*found.warnings, *DataFiles.of(path, found).warnings()]
     return {"summary": found.summary, "skipped": found.skipped, "warnings": warnings}
 
@@ -207,14 +207,16 @@ def _trained(recipe: Recipe, data: Path | None) -> Model:
     return recipe.model.eval()
 
 
-def _train_as_worker(kind: type[Recipe] | None, data: DataLike | None) -> Model:
+def _train_as_worker(recipe_cls: type[Recipe] | None, data: DataLike | None) -> Model:
     world = World.from_environment()
     with connected(world):
-        return _trained(launch.train_as_worker(world, lambda name: kind or find_recipe(name), data), None)
+        return _trained(
+            launch.train_as_worker(world, lambda name: recipe_cls or find_recipe(name), data), None
+        )
 
 
 def _resumed_settings(
-    kind: type[Recipe], record: Record, run: Run, device: str | None, processes: int | None
+    recipe_cls: type[Recipe], record: Record, run: Run, device: str | None, processes: int | None
 ) -> Settings:
     folder = RunFolder(run.folder)
     if processes is None and World.from_environment().size > 1:
@@ -224,7 +226,7 @@ def _resumed_settings(
     }
     origins = dict.fromkeys(flatten(record.settings).keys() - changes.keys(), folder.config)
     settings = launch.share_batch(
-        validate(kind.settings_type, record.settings | changes, origins), run, may_grow=False
+        validate(recipe_cls.settings_type, record.settings | changes, origins), run, may_grow=False
     )
     return settings.model_copy(
         update={option: _kept(folder, option, getattr(settings, option)) for option in settings.model_options}
@@ -247,58 +249,60 @@ def _keep_given_models(folder: RunFolder, settings: Settings) -> None:
 
 
 def _resolve(
-    kind: type[Recipe], options: dict[str, Any], config: str | Path | None, to_train: bool = False
+    recipe_cls: type[Recipe], options: dict[str, Any], config: str | Path | None, to_train: bool = False
 ) -> Settings:
     file = Path(config) if config else None
     settings = shared_settings(options, file, ("device", "init_from"))
-    has_gpu = choose_device(settings.device).type != "cpu" and "gpu" in kind.settings_type.presets
+    has_gpu = choose_device(settings.device).type != "cpu" and "gpu" in recipe_cls.settings_type.presets
     matched = {}
     if settings.init_from:
-        model, archive = _source(kind, located(settings.init_from))
-        matched = kind.settings_to_match(model, archive.recipe_state)
-    resolved = partial(resolve, kind.settings_type, options, file, "gpu" if has_gpu else "cpu")
+        model, archive = _source(recipe_cls, located(settings.init_from))
+        matched = recipe_cls.settings_to_match(model, archive.recipe_state)
+    resolved = partial(resolve, recipe_cls.settings_type, options, file, "gpu" if has_gpu else "cpu")
     settings = resolved(matched)
-    here = kind.defaults_here(settings) if to_train else {}
+    here = recipe_cls.defaults_here(settings) if to_train else {}
     return resolved(flatten(matched) | here) if here else settings
 
 
-def _require_named_files(kind: type[Recipe], settings: Settings) -> None:
+def _require_named_files(recipe_cls: type[Recipe], settings: Settings) -> None:
     """Reading the data may take hours, and these are opened only after it."""
     for option in settings.model_options:
         for file in files_in(getattr(settings, option)):
             if file != "none" and not located(file).exists():
                 flag = option.replace("_", "-")
                 raise InputError(f"{file} does not exist. Check the path that --{flag} gives.")
-    if name_of(kind) in BUILT_IN:  # another recipe may mean something else by a backbone
+    if name_of(recipe_cls) in BUILT_IN:  # another recipe may mean something else by a backbone
         values, idle = flatten(settings.model_dump()), settings.idle_options()
         require_named_networks({n: v for n, v in values.items() if not any(fnmatchcase(n, p) for p in idle)})
 
 
-def _importable_name(kind: type[Recipe], settings: Settings) -> str:
+def _importable_name(recipe_cls: type[Recipe], settings: Settings) -> str:
     """How the processes that --processes starts will find the recipe."""
-    name, file = name_of(kind), file_of(kind)
+    name, file = name_of(recipe_cls), file_of(recipe_cls)
     if ":" not in name or settings.processes == 1:
         return name
     if file is None:
-        raise InputError(f"processes above 1 needs {kind.__name__} to be defined in a file. Move it to one.")
-    return f"{file}:{kind.__name__}"
+        raise InputError(
+            f"processes above 1 needs {recipe_cls.__name__} to be defined in a file. Move it to one."
+        )
+    return f"{file}:{recipe_cls.__name__}"
 
 
-def _read_data(kind: type[Recipe], path: Path, settings: Settings) -> Data:
-    data = kind.read_data(path, settings)
+def _read_data(recipe_cls: type[Recipe], path: Path, settings: Settings) -> Data:
+    data = recipe_cls.read_data(path, settings)
     if settings.strict:
         data.require_all_usable()
     return data
 
 
-def _source(kind: type[Recipe], path: Path) -> tuple[Model, Archive]:
+def _source(recipe_cls: type[Recipe], path: Path) -> tuple[Model, Archive]:
     archive = read_model(path, prefer_checkpoint=True)
     bases = (
         base
-        for base in kind.__mro__
+        for base in recipe_cls.__mro__
         if issubclass(base, Recipe) and name_of(base) == archive.config["recipe"]
     )
-    return model_of(archive, next(bases, kind), path), archive
+    return model_of(archive, next(bases, recipe_cls), path), archive
 
 
 def _init_from(run: Run, path: Path) -> None:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import torch
 
 from ganloom.backend.precision import matmul_precision
-from ganloom.errors import InputError
+from ganloom.base.errors import InputError
 
 CPU = torch.device("cpu")
 INSTALLING_TORCH = "https://pytorch.org/get-started/locally/"

@@ -7,9 +7,9 @@ from typing import Any
 from pydantic.fields import FieldInfo
 
 import ganloom
+from ganloom.base.errors import printable
 from ganloom.cli.parsing import Commands, Parser, add_command, add_field, add_json, add_model
 from ganloom.cli.tools import add_tool, by_name, with_remedies
-from ganloom.errors import printable
 from ganloom.recipes import installed
 from ganloom.tools.declaring import COMPARE, SHARED, Request
 

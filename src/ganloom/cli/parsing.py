@@ -9,10 +9,10 @@ from typing import Any, NoReturn, TypeAlias, get_origin
 from pydantic.fields import FieldInfo
 
 from ganloom.aliases import current_key
+from ganloom.base.errors import InputError, suggest
 from ganloom.config.resolve import options_of
 from ganloom.config.settings import Settings
-from ganloom.errors import InputError, suggest
-from ganloom.scores import shown_scores
+from ganloom.report.scores import shown_scores
 from ganloom.tools.flags import choices_of, dashed, flag_of, kinds_of, spelling
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"

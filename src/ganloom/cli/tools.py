@@ -9,8 +9,8 @@ from os.path import commonpath
 from typing import Any
 
 import ganloom
+from ganloom.base.errors import RunFailed, in_lines, is_out_of_memory, printable
 from ganloom.cli.parsing import Commands, Parser, add_command, add_field, add_json, add_model, print_result
-from ganloom.errors import RunFailed, in_lines, is_out_of_memory, printable
 from ganloom.recipes import toolboxes
 from ganloom.tools.declaring import Result, Tool
 from ganloom.tools.flags import dashed

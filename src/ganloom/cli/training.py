@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import ganloom
+from ganloom.base.errors import printable
 from ganloom.cli.parsing import Commands, add_command, add_json, add_recipe_again, add_settings, print_result
 from ganloom.config.settings import Settings
-from ganloom.errors import printable
 from ganloom.recipes import describe, installed
 
 

@@ -15,9 +15,9 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 from ganloom.aliases import with_current_keys
+from ganloom.base.errors import InputError, in_lines, printable, suggest
+from ganloom.base.files import read_text
 from ganloom.config.settings import LENGTH_OPTIONS, Section, Settings, files_in
-from ganloom.errors import InputError, in_lines, printable, suggest
-from ganloom.files import read_text
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
 SectionT = TypeVar("SectionT", bound=Section)
@@ -106,14 +106,14 @@ def shared_settings(options: Mapping[str, Any], config: Path | None, names: Iter
 
 
 def resolve(
-    kind: type[SettingsT],
+    settings_cls: type[SettingsT],
     options: Mapping[str, Any],
     config: Path | None,
     default_preset: str,
     matched: Mapping[str, Any] | None = None,
 ) -> SettingsT:
     """`matched` is what --init-from implies. It ranks between the preset and the file."""
-    table, values = read_toml(config) if config else {}, flatten(kind().model_dump())
+    table, values = read_toml(config) if config else {}, flatten(settings_cls().model_dump())
     given, from_file = (
         with_current_keys(flatten(layer), values) for layer in (options, without_record(table))
     )
@@ -125,16 +125,16 @@ def resolve(
                     hint = f" That file is for {record['recipe']}."
                 raise InputError(f"Unknown option {name}{origin}.{hint}")
     used = {name: value for name, value in from_file.items() if name not in given}
-    _check_escapes(used, config, ["init_from", "*_weights", *kind.model_options])
+    _check_escapes(used, config, ["init_from", "*_weights", *settings_cls.model_options])
 
     preset = next(
         name
         for name in (given.pop("preset", None), from_file.pop("preset", None), default_preset)
         if name is not None
     )
-    if not isinstance(preset, str) or preset not in kind.presets:
-        raise InputError(f"Unknown preset {preset}. Choose one of: {', '.join(kind.presets)}.")
-    from_preset = flatten(kind.preset_values(preset, flatten(matched or {}) | from_file | given))
+    if not isinstance(preset, str) or preset not in settings_cls.presets:
+        raise InputError(f"Unknown preset {preset}. Choose one of: {', '.join(settings_cls.presets)}.")
+    from_preset = flatten(settings_cls.preset_values(preset, flatten(matched or {}) | from_file | given))
     if "run" in table:  # it has a microbatch even if none was asked for
         from_preset = {}  # what it leaves out was None, or is an option that its release did not have
         if from_file.get("train.microbatch") == from_file.get("train.batch"):
@@ -144,7 +144,7 @@ def resolve(
             values.update(dict.fromkeys(LENGTH_OPTIONS))  # --minutes replaces a file's steps
         values.update(layer)
     values["preset"] = preset
-    settings = validate(kind, _nest(values), dict.fromkeys(from_file.keys() - given.keys(), config))
+    settings = validate(settings_cls, _nest(values), dict.fromkeys(from_file.keys() - given.keys(), config))
     for name in given:
         for pattern, condition in settings.idle_options().items():
             if fnmatchcase(name, pattern):
@@ -152,10 +152,10 @@ def resolve(
     return settings
 
 
-def validate(kind: type[SectionT], values: Mapping[str, Any], origins: Mapping[str, Any]) -> SectionT:
+def validate(settings_cls: type[SectionT], values: Mapping[str, Any], origins: Mapping[str, Any]) -> SectionT:
     """`origins` gives the file that each option came from, for the message."""
     try:
-        return kind.model_validate(values)
+        return settings_cls.model_validate(values)
     except ValidationError as error:
         problems = []
         for problem in error.errors():

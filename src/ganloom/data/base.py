@@ -6,7 +6,7 @@ from warnings import warn
 
 from torch import Tensor
 
-from ganloom.errors import InputError, in_lines
+from ganloom.base.errors import InputError, in_lines
 
 MOST_NAMED = 100  # skipped files
 

@@ -20,13 +20,13 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset, Subset
 
+from ganloom.backend.randomness import seeded
+from ganloom.base.errors import InputError, cause_of, in_lines, printable
+from ganloom.base.progress import current_sink
 from ganloom.config.settings import Settings
 from ganloom.data.labels import as_folder_name
-from ganloom.errors import InputError, cause_of, in_lines, printable
 from ganloom.media.picture_files import DEEP_GREY, UnreadablePicture, open_picture, stored_form
 from ganloom.media.pictures import decode_picture, from_pil, read_picture, to_pil
-from ganloom.progress import current_sink
-from ganloom.randomness import seeded
 
 DataLike: TypeAlias = str | os.PathLike[str] | Image.Image | Tensor | np.ndarray | Iterable[Any] | Sized
 

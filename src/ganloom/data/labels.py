@@ -9,9 +9,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from ganloom.data.pair_tables import file_finder, text_of
+from ganloom.base.errors import InputError, composed, converting, folded
 from ganloom.data.sources import Source
-from ganloom.errors import InputError, composed, converting, folded
+from ganloom.data.tables import file_finder, text_of
 
 TABLES = ("dataset.json", "metadata.csv", "metadata.jsonl")
 LABEL_COLUMNS = ("label", "class", "labels", "category")

@@ -12,17 +12,17 @@ from statistics import median
 import torch
 from torch import Tensor
 
+from ganloom.backend.randomness import generator_for
+from ganloom.base.errors import InputError, cause_of
 from ganloom.data.base import Data
 from ganloom.data.changes import PictureFacts, conversions, cropping, deep_ones, facts_of, losses
 from ganloom.data.labels import read_labels, tables_in
 from ganloom.data.sources import Source
 from ganloom.data.sprites import cells_of
-from ganloom.errors import InputError, cause_of
 from ganloom.media.kinds import PICTURE_FORMATS
 from ganloom.media.picture_files import UnreadablePicture, open_picture
 from ganloom.media.pictures import contact_sheet, cover, decode_picture, opaque, to_levels, with_channels
 from ganloom.media.resize import scaled_to
-from ganloom.randomness import generator_for
 
 SCAN_CHUNK = 256  # files in flight
 _MODES = {1: "grey", 3: "colour", 4: "colour with transparency"}

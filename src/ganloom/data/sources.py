@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from ganloom.errors import InputError, cause_of
-from ganloom.files import FOLDER_LEVELS
+from ganloom.base.errors import InputError, cause_of
+from ganloom.base.files import FOLDER_LEVELS
 from ganloom.media import limits
 from ganloom.media.containers import UnreadableMedia
 from ganloom.media.kinds import Medium, medium_by_name, medium_of

@@ -19,7 +19,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from ganloom.backend.threads import num_threads
-from ganloom.errors import RunFailed
+from ganloom.base.errors import RunFailed
 
 HAS_LIBUV = sys.platform != "win32"  # PyTorch is built without it there
 

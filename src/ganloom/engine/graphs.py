@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map
 
+from ganloom.base.errors import InputError
 from ganloom.engine.distributed import World
 from ganloom.engine.recipe import Phase, Progress
 from ganloom.engine.updates import skips_on_device
-from ganloom.errors import InputError
 
 WARM_UPS = 2  # plain calls before a capture. They create optimiser state, and let cuDNN choose its kernels.
 

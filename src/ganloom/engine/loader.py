@@ -8,8 +8,8 @@ import torch
 from torch.utils._pytree import tree_map_only
 from torch.utils.data import default_collate
 
+from ganloom.backend.randomness import generator_for
 from ganloom.engine.recipe import Examples
-from ganloom.randomness import generator_for
 
 
 class Loader:

@@ -14,7 +14,9 @@ from torch import Tensor
 from ganloom.aliases import with_current_metrics, with_released_metrics
 from ganloom.backend.compiling import compiled
 from ganloom.backend.devices import fastest_kernels
+from ganloom.backend.randomness import reseed
 from ganloom.backend.threads import ThreadSchedule
+from ganloom.base.errors import InputError, Interrupted, RunFailed, is_out_of_memory
 from ganloom.engine import memory, recovery
 from ganloom.engine.distributed import World
 from ganloom.engine.plan import Plan, StagePlan, StageTimer
@@ -22,10 +24,8 @@ from ganloom.engine.recipe import Progress, Recipe
 from ganloom.engine.signals import Signals
 from ganloom.engine.step import FAILED, StageRunner
 from ganloom.engine.writer import Writer
-from ganloom.errors import InputError, Interrupted, RunFailed, is_out_of_memory
-from ganloom.randomness import reseed
 from ganloom.storage.archive import Archive
-from ganloom.weights import load_strict, strip_prefix
+from ganloom.weights.state_dicts import load_strict, strip_prefix
 
 FEWEST_USEFUL_STEPS = 20
 

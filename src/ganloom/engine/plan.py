@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
+from ganloom.base.errors import InputError
 from ganloom.config.settings import Settings
 from ganloom.engine.recipe import Stage
 from ganloom.engine.recovery import Rollback
-from ganloom.errors import InputError
 
 # Under --minutes, a stage's length is estimated again when these shares of its time or steps have gone.
 TIMING_MARKS = (0.05, 0.25, 0.5, 0.75, 0.9)

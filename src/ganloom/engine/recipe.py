@@ -9,14 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from ganloom.aliases import BatchAliases, RecipeAliases
+from ganloom.backend.randomness import seeded
+from ganloom.base.errors import InputError
 from ganloom.config.settings import Settings
 from ganloom.data.base import Data
 from ganloom.engine.health import Advice, Diagnostics, variety
-from ganloom.errors import InputError
-from ganloom.model import Model
 from ganloom.optim.ema import EMA
-from ganloom.randomness import seeded
-from ganloom.weights import load_strict
+from ganloom.storage.model import Model
+from ganloom.weights.state_dicts import load_strict
 
 
 class Examples(Protocol):
@@ -231,7 +231,7 @@ class Recipe(RecipeAliases, nn.Module):
         raise InputError(f"{cls.__name__} has no original format to import. Train it instead.")
 
 
-def build_recipe(kind: type[Recipe], settings: Settings, data: Data) -> Recipe:
+def build_recipe(recipe_cls: type[Recipe], settings: Settings, data: Data) -> Recipe:
     """Always on the CPU, so that a seed gives the same first weights on every device."""
     with seeded(settings.seed, "build"):
-        return kind(settings, data)
+        return recipe_cls(settings, data)

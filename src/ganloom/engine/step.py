@@ -13,14 +13,14 @@ from torch import Tensor, nn
 from ganloom.aliases import with_released_metrics
 from ganloom.backend.compiling import eagerly
 from ganloom.backend.devices import choose_precision
+from ganloom.backend.randomness import derive_seed, reseed
 from ganloom.engine.distributed import World
 from ganloom.engine.graphs import Graphs, HiddenProgress, can_capture, graph_key, is_capturable
 from ganloom.engine.loader import Loader
 from ganloom.engine.memory import PeakMemory, divisors
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe
 from ganloom.engine.updates import SharedStatistics, average_gradients, running_statistics, step_unless
-from ganloom.randomness import derive_seed, reseed
-from ganloom.weights import strip_prefix
+from ganloom.weights.state_dicts import strip_prefix
 
 FAILED = "failed"  # among a step's numbers: 1 if an update was skipped, and not for a mere overflow
 # Of a stage of 1,000 steps. At two of them every lazy penalty is due; some terms come late, or alternate.

@@ -7,10 +7,10 @@ from typing import Literal
 
 from pydantic import Field, ValidationError
 
-from ganloom.cache import cache_folder
+from ganloom.base.errors import InputError, cause_of
+from ganloom.base.files import replacing, sha256_of, write_atomically
 from ganloom.config.settings import Section
-from ganloom.errors import InputError, cause_of
-from ganloom.files import replacing, sha256_of, write_atomically
+from ganloom.data.cache import cache_folder
 
 Role = Literal["detector", "encoder"]
 FLAGS = {"detector": "--detector", "encoder": "--identity-encoder"}

@@ -6,16 +6,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ganloom.base.errors import InputError
 from ganloom.config.settings import Section
-from ganloom.errors import InputError
-from ganloom.faces.data import People, Split, read_for_scoring
-from ganloom.faces.encoder import EncoderSpec, IdentityEncoder
-from ganloom.faces.encoder_files import read_encoder
-from ganloom.faces.scores import cosines
+from ganloom.faces.data.people import People, Split, read_for_scoring
+from ganloom.faces.encoding.encoder import EncoderSpec, IdentityEncoder
+from ganloom.faces.encoding.encoder_files import read_encoder
+from ganloom.faces.encoding.scores import cosines
+from ganloom.faces.encoding.space import IdentitySpace
 from ganloom.faces.settings import Template
-from ganloom.faces.space import IdentitySpace
-from ganloom.model import Model
-from ganloom.weights import checksum_of
+from ganloom.storage.model import Model
+from ganloom.weights.state_dicts import checksum_of
 
 SCORED_PEOPLE = 32
 

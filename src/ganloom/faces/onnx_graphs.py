@@ -10,7 +10,7 @@ import onnx
 from google.protobuf.message import DecodeError, Message
 from onnx import numpy_helper
 
-from ganloom.errors import InputError
+from ganloom.base.errors import InputError
 
 SIDE = 112
 _ARITHMETIC = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul, "Div": operator.truediv}

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ganloom.errors import InputError, in_lines
-from ganloom.faces.detection import Detector, onnx_files_in
-from ganloom.faces.encoder_files import read_encoder
+from ganloom.base.errors import InputError, in_lines
+from ganloom.base.progress import ProgressSink
+from ganloom.faces.detecting.detection import Detector, onnx_files_in
+from ganloom.faces.encoding.encoder_files import read_encoder
 from ganloom.faces.installed import FLAGS, Role, forget, install, installed, kept
 from ganloom.faces.tools import Setup
-from ganloom.hub import download_checked, located
-from ganloom.progress import ProgressSink
 from ganloom.storage.loading import read_model
 from ganloom.tools.declaring import Result
+from ganloom.weights.hub import download_checked, located
 
 
 @dataclass(frozen=True)

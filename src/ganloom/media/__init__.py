@@ -7,8 +7,8 @@ from pathlib import Path
 from PIL import Image
 from torch import Tensor
 
-from ganloom.errors import InputError
-from ganloom.files import replacing, require_new, write_atomically
+from ganloom.base.errors import InputError
+from ganloom.base.files import replacing, require_new, write_atomically
 from ganloom.media.clips import CLIP_SUFFIXES, write_clip
 from ganloom.media.pictures import PICTURE_SUFFIXES, encode_picture, from_pil
 from ganloom.media.sounds import encode_sound

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from ganloom.errors import InputError
+from ganloom.base.errors import InputError
 from ganloom.media.gifs import write_gif
 from ganloom.media.marking import source_type
 from ganloom.media.pictures import opaque, read_picture, to_pil

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor
 
-from ganloom.errors import InputError, cause_of
-from ganloom.files import replacing, require_new
+from ganloom.base.errors import InputError, cause_of
+from ganloom.base.files import replacing, require_new
 from ganloom.media.clips import add_video_stream, to_video_frame
 from ganloom.media.containers import UnreadableMedia, open_container
 from ganloom.media.marking import source_type

@@ -8,7 +8,7 @@ from typing import IO
 
 from PIL import GifImagePlugin, Image, ImageChops
 
-from ganloom.errors import InputError
+from ganloom.base.errors import InputError
 
 # Delays are whole hundredths of a second, and players show a frame of less than 2 for 10.
 SHORTEST_DELAY = 2

@@ -9,7 +9,7 @@ from typing import IO
 
 from PIL import Image
 
-from ganloom.errors import cause_of
+from ganloom.base.errors import cause_of
 from ganloom.media import limits
 
 # Those that Pillow decodes itself. For EPS it would start Ghostscript, and IPTC can wrap an EPS.

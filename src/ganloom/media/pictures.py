@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 from torch import Tensor
 
-from ganloom.errors import InputError, cause_of
+from ganloom.base.errors import InputError, cause_of
 from ganloom.media.marking import record_in, xmp_packet
 from ganloom.media.picture_files import UnreadablePicture, open_picture
 

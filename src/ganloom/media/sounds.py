@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ganloom.errors import InputError, cause_of
+from ganloom.base.errors import InputError, cause_of
 from ganloom.media import limits
 from ganloom.media.containers import UnreadableMedia, open_container, packets, refuse_endless, require_hours
 from ganloom.media.marking import source_type

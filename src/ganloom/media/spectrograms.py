@@ -59,8 +59,8 @@ class Spectrogram(Section):
             power *= filters.T @ (mel / (filters @ power + 1e-20)) / (filters.sum(0)[:, None] + 1e-20)
 
         # Griffin-Lim with momentum (Perraudin et al., 2013)
-        magnitudes, random = power.sqrt(), torch.Generator().manual_seed(0)
-        guess = before = torch.randn(power.shape, dtype=torch.complex64, generator=random)
+        magnitudes, rng = power.sqrt(), torch.Generator().manual_seed(0)
+        guess = before = torch.randn(power.shape, dtype=torch.complex64, generator=rng)
         for _ in range(PHASE_ROUNDS):
             consistent = self._stft(self._wave(magnitudes * guess.sgn()))
             guess, before = consistent + 0.99 * (consistent - before), consistent

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ganloom.randomness import preserved_random_state, reseed
+from ganloom.backend.randomness import preserved_random_state, reseed
 
 NAME = "a four-layer convolutional classifier, trained on the real training part"
 SIDE, BATCH, EPOCHS = 32, 32, 15

@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ganloom.cache import cached
+from ganloom.backend.randomness import generator_for
+from ganloom.base.errors import InputError
+from ganloom.data.cache import cached
 from ganloom.data.pictures import PictureSet
-from ganloom.errors import InputError
 from ganloom.metrics.copies import COPY_RATIO
 from ganloom.metrics.distances import (
     density_and_coverage,
@@ -20,7 +21,6 @@ from ganloom.metrics.distances import (
     precision_and_recall,
 )
 from ganloom.nets.embedders import INCEPTION, Embedder
-from ganloom.randomness import generator_for
 
 BATCH = 32
 MOST_REAL = 50_000  # pictures that scores compare with
@@ -53,13 +53,11 @@ class PictureEvaluator:
 
     def report(self, fake: Tensor) -> dict[str, Any]:
         """The scores with their spread, what one real half scores against the other, and the protocol."""
-        scores, middle, random = self.scores(fake), len(self.real) // 2, generator_for("halves")
+        scores, middle, rng = self.scores(fake), len(self.real) // 2, generator_for("halves")
         if self.embedder.name == INCEPTION:
             scores["fid"] = scores["frechet_distance"]
         # Random halves of a set vary as much as whole sets from other seeds would.
-        halves = [
-            fake[torch.randperm(len(fake), generator=random)[: len(fake) // 2]] for _ in range(HALVINGS)
-        ]
+        halves = [fake[torch.randperm(len(fake), generator=rng)[: len(fake) // 2]] for _ in range(HALVINGS)]
         repeats = [set_scores(self.real, half) for half in halves]
         spreads = {f"{name}_spread": stdev(one[name] for one in repeats) for name in repeats[0]}
         floor = {f"real_halves_{k}": v for k, v in set_scores(self.real[:middle], self.real[middle:]).items()}

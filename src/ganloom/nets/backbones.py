@@ -12,11 +12,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from ganloom.errors import InputError, cause_of
-from ganloom.hub import DEFAULT_MAPS
-from ganloom.pickles import read_pickle, unwrapped
-from ganloom.randomness import preserved_random_state
-from ganloom.weights import load_strict
+from ganloom.backend.randomness import preserved_random_state
+from ganloom.base.errors import InputError, cause_of
+from ganloom.weights.hub import DEFAULT_MAPS
+from ganloom.weights.pickles import read_pickle, unwrapped
+from ganloom.weights.state_dicts import load_strict
 
 INCEPTION = "timm/inception_v3.tv_in1k"  # torchvision's weights, on which SIFID is defined
 

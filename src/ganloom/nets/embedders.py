@@ -10,9 +10,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ganloom.backend.kernels import padded_avg_pool
-from ganloom.errors import InputError
-from ganloom.hub import DINOV2
+from ganloom.base.errors import InputError
 from ganloom.nets.backbones import download_failed, load_fitting, pretrained, read_weights, untrained
+from ganloom.weights.hub import DINOV2
 
 INCEPTION = "inception"
 

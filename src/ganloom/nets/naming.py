@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ganloom.hub import DEFAULT_MAPS, DINOV2
 from ganloom.nets.backbones import read_weights, timm_architecture
 from ganloom.nets.embedders import INCEPTION
+from ganloom.weights.hub import DEFAULT_MAPS, DINOV2
 
 KNOWN = ("none", "random", DEFAULT_MAPS, DINOV2, INCEPTION)  # without importing timm, which takes seconds
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from pydantic import create_model
 
-from ganloom.errors import InputError, suggest
+from ganloom.base.errors import InputError, suggest
 from ganloom.faces.tools import FACES
 from ganloom.recipes import arcface, cmcgan, mocogan_hd, simswap, singan, stylegan2, vec2face
 from ganloom.tools.declaring import RecipeInfo, Request, Toolbox
@@ -71,18 +71,21 @@ def describe(recipe: RecipeLike) -> RecipeInfo:
     """A recipe's name, summary, settings and tools. A subclass has the tools of its base."""
     if isinstance(recipe, str) and (info := BUILT_IN.get(recipe) or installed().get(recipe)):
         return info  # a plug-in may ask for a built-in one while it is being found
-    kind = find_recipe(recipe)
-    if info := _info_of(kind):
+    recipe_cls = find_recipe(recipe)
+    if info := _info_of(recipe_cls):
         return info
-    own: dict[str, Any] = {"name": name_of(kind), "recipe": f"{kind.__module__}:{kind.__name__}"}
-    own |= {"summary": kind.__doc__ or "", "settings": kind.settings_type}
-    inherited = next(filter(None, map(_info_of, kind.__mro__)), None)
+    own: dict[str, Any] = {
+        "name": name_of(recipe_cls),
+        "recipe": f"{recipe_cls.__module__}:{recipe_cls.__name__}",
+    }
+    own |= {"summary": recipe_cls.__doc__ or "", "settings": recipe_cls.settings_type}
+    inherited = next(filter(None, map(_info_of, recipe_cls.__mro__)), None)
     return replace(inherited, **own) if inherited else RecipeInfo(**own)
 
 
-def _info_of(kind: type) -> RecipeInfo | None:
-    namesakes = (info for info in installed().values() if info.recipe.endswith(f":{kind.__name__}"))
-    return next((info for info in namesakes if info.recipe_type is kind), None)
+def _info_of(recipe_cls: type) -> RecipeInfo | None:
+    namesakes = (info for info in installed().values() if info.recipe.endswith(f":{recipe_cls.__name__}"))
+    return next((info for info in namesakes if info.recipe_type is recipe_cls), None)
 
 
 def find_recipe(recipe: RecipeLike) -> "type[Recipe]":
@@ -124,17 +127,17 @@ def _from_file(file: Path, name: str) -> "type[Recipe]":
     return found
 
 
-def name_of(kind: "type[Recipe]") -> str:
+def name_of(recipe_cls: "type[Recipe]") -> str:
     """What runs and models call a recipe: its declared name, or `file.py:Class` without the folder."""
-    if info := _info_of(kind):
+    if info := _info_of(recipe_cls):
         return info.name
-    file = file_of(kind)
-    return f"{file.name if file else 'notebook'}:{kind.__name__}"
+    file = file_of(recipe_cls)
+    return f"{file.name if file else 'notebook'}:{recipe_cls.__name__}"
 
 
-def file_of(kind: type) -> Path | None:
+def file_of(recipe_cls: type) -> Path | None:
     try:
-        file = Path(inspect.getfile(kind))
+        file = Path(inspect.getfile(recipe_cls))
     except (OSError, TypeError):
         return None
     return file if file.is_file() else None
@@ -154,18 +157,20 @@ def recipe_for_stored(stored: str, named: "RecipeLike | None", source: Path) -> 
             f"{source} was made with the recipe {stored}, and stored files never run code. "
             "Name the recipe again with --recipe file.py:Class."
         )
-    kind = find_recipe(named)
-    if name_of(kind).rpartition(":")[2] != stored.rpartition(":")[2]:
-        raise InputError(f"{source} was made with the recipe {stored}, not {name_of(kind)}. Name that one.")
-    return kind
+    recipe_cls = find_recipe(named)
+    if name_of(recipe_cls).rpartition(":")[2] != stored.rpartition(":")[2]:
+        raise InputError(
+            f"{source} was made with the recipe {stored}, not {name_of(recipe_cls)}. Name that one."
+        )
+    return recipe_cls
 
 
-def request_for(purpose: str, kind: "type[Recipe]", *methods: Callable[..., Any]) -> type[Request]:
+def request_for(purpose: str, recipe_cls: "type[Recipe]", *methods: Callable[..., Any]) -> type[Request]:
     """A recipe's request for "sample", "evaluate" or "imports", with any more keywords that `methods` take.
 
     So a user's model that names an option as another recipe does gets that flag, and its type.
     """
-    declared = describe(kind).request(purpose)
+    declared = describe(recipe_cls).request(purpose)
     peers = (info.request(purpose).model_fields for info in installed().values())
     types = {name: field.annotation for fields in peers for name, field in fields.items()}
     more: dict[str, Any] = {

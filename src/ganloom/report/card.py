@@ -8,8 +8,8 @@ from datetime import timedelta
 from pathlib import Path, PurePath
 from typing import Any
 
+from ganloom.base.files import write_atomically
 from ganloom.config.resolve import flatten
-from ganloom.files import write_atomically
 from ganloom.runs.record import Record
 
 

@@ -8,9 +8,9 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from ganloom.base.errors import printable
+from ganloom.base.progress import plain_console
 from ganloom.config.resolve import flatten
-from ganloom.errors import printable
-from ganloom.progress import plain_console
 from ganloom.report.charts import HEIGHT, WIDTH, overlaid_charts
 from ganloom.report.rendering import embedded_file, template
 from ganloom.report.tables import latest_scores

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ganloom.files import write_atomically
+from ganloom.base.files import write_atomically
+from ganloom.base.version import FORMAT_VERSION
 from ganloom.report.card import listing, unsealed, write_card
 from ganloom.report.rendering import embedded_file, template
-from ganloom.scores import shown_scores
+from ganloom.report.scores import shown_scores
 from ganloom.storage.folder import RunFolder
-from ganloom.version import FORMAT_VERSION
 
 SECTION = re.compile(r"(<!-- evaluation -->.*<!-- /evaluation -->\s*)?(?=<h2>Settings</h2>)", re.DOTALL)
 CARD_SECTION = re.compile(r"(^## Evaluation\n.*?)?(?=^## Settings$)", re.DOTALL | re.MULTILINE)

@@ -3,7 +3,7 @@
 import html
 from collections.abc import Mapping
 
-from ganloom.progress import Throttle
+from ganloom.base.progress import Throttle
 from ganloom.report.rendering import embedded_file
 from ganloom.report.terminal import Terminal, progress_of
 from ganloom.runs.callbacks import Preview, Run

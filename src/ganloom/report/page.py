@@ -5,8 +5,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from ganloom.base.files import write_atomically
 from ganloom.config.resolve import flatten
-from ganloom.files import write_atomically
 from ganloom.media.pictures import to_pil
 from ganloom.report.card import model_card, write_card
 from ganloom.report.charts import HEIGHT, WIDTH, make_charts

@@ -4,11 +4,11 @@ import json
 import os
 import time
 
-from ganloom.files import write_atomically
-from ganloom.progress import Throttle
+from ganloom.base.files import write_atomically
+from ganloom.base.progress import Throttle
+from ganloom.base.version import FORMAT_VERSION
 from ganloom.runs.callbacks import Callback, Run
 from ganloom.storage.folder import RunFolder
-from ganloom.version import FORMAT_VERSION
 
 FIELDS = ("state", "stage", "step", "total", "seconds", "seconds_left", "warnings", "reason", "saved_step")
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import Any
 
-from ganloom.files import tolerate_any_text
+from ganloom.base.files import tolerate_any_text
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from datetime import timedelta
 from itertools import chain
 from typing import Any
 
-from ganloom.scores import shown_scores
+from ganloom.report.scores import shown_scores
 
 
 def latest_scores(

@@ -1,7 +1,7 @@
 """Messages and progress, on the terminal and in the run's log."""
 
-from ganloom.errors import printable
-from ganloom.progress import ProgressBar, Throttle, described, plain_console
+from ganloom.base.errors import printable
+from ganloom.base.progress import ProgressBar, Throttle, described, plain_console
 from ganloom.runs.callbacks import Callback, Run
 from ganloom.storage.folder import RunFolder
 

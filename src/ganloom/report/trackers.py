@@ -8,8 +8,8 @@ from uuid import uuid4
 
 from ganloom import media
 from ganloom.aliases import with_released_metrics
+from ganloom.base.errors import InputError
 from ganloom.config.settings import Logging
-from ganloom.errors import InputError
 from ganloom.runs.callbacks import Callback, Preview, Run
 
 

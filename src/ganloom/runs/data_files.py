@@ -10,14 +10,14 @@ from io import FileIO
 from pathlib import Path
 from typing import IO
 
+from ganloom.base.errors import InputError
+from ganloom.base.files import write_atomically
+from ganloom.base.progress import current_sink
+from ganloom.base.version import FORMAT_VERSION
 from ganloom.data.base import Data
 from ganloom.data.sources import Source
-from ganloom.errors import InputError
-from ganloom.files import write_atomically
 from ganloom.media.kinds import medium_by_name
 from ganloom.media.marking import source_type
-from ganloom.progress import current_sink
-from ganloom.version import FORMAT_VERSION
 
 # Of each end of a file. That is all of most pictures, and holds a film's index and any format's metadata.
 END_BYTES = 256 << 10

@@ -14,7 +14,10 @@ from ganloom.backend.devices import (
     prepare_for_training,
     unusable_gpu,
 )
+from ganloom.backend.randomness import preserved_random_state
 from ganloom.backend.threads import num_threads
+from ganloom.base.errors import InputError, Interrupted
+from ganloom.base.files import existing_data
 from ganloom.config.resolve import validate
 from ganloom.config.settings import Settings, files_in
 from ganloom.data.in_memory import DataLike, as_path
@@ -24,16 +27,13 @@ from ganloom.engine.loop import Position, Trainer
 from ganloom.engine.recipe import Recipe, build_recipe
 from ganloom.engine.signals import Signals
 from ganloom.engine.writer import Writer
-from ganloom.errors import InputError, Interrupted
-from ganloom.files import existing_data
-from ganloom.randomness import preserved_random_state
 from ganloom.runs.callbacks import Run
 from ganloom.runs.record import Record
 from ganloom.runs.writer import RunWriter
 from ganloom.storage.archive import Archive
 from ganloom.storage.folder import RunFolder
 
-WORKER_MODULE = "ganloom.worker"
+WORKER_MODULE = "ganloom.api.worker"
 
 
 def process_count(settings: Settings) -> int:
@@ -143,18 +143,18 @@ def train_as_worker(
     """Train as any other rank, writing nothing. `data` is where this machine has it, if that is known."""
     order = json.loads(world.broadcast())
     checkpoint = Archive.from_bytes(world.broadcast(), "rank 0's state")
-    kind, record = find_recipe(order["recipe"]), Record(**order["record"])
-    for option in kind.settings_type.model_options:  # the run's copy may be on rank 0's disk alone
+    recipe_cls, record = find_recipe(order["recipe"]), Record(**order["record"])
+    for option in recipe_cls.settings_type.model_options:  # the run's copy may be on rank 0's disk alone
         if not all(Path(file).exists() for file in files_in(order["settings"][option])):
             order["settings"][option] = record.settings[option]
-    settings = kind.settings_type(**order["settings"])
+    settings = recipe_cls.settings_type(**order["settings"])
     if data is None:
         data = next(filter(Path.exists, map(Path, order["data"])), record.data)
-    with as_path(data, kind.learns_from, settings) as path:
-        found = kind.read_data(existing_data(path), settings)
+    with as_path(data, recipe_cls.learns_from, settings) as path:
+        found = recipe_cls.read_data(existing_data(path), settings)
         if found.fingerprint != record.data_fingerprint:
             raise InputError(f"{path} is not the data that the first process has. Give all the same copy.")
-        recipe, signals = build_recipe(kind, settings, found), Signals()
+        recipe, signals = build_recipe(recipe_cls, settings, found), Signals()
         device = choose_device(settings.device, world.local_rank)
         prepare_for_training(device)
         trainer = Trainer(recipe, record, world, device, signals)

@@ -12,12 +12,12 @@ from urllib.parse import quote, unquote_to_bytes
 import tomli_w
 from pydantic import Field, ValidationError
 
+from ganloom.base.errors import InputError
+from ganloom.base.files import write_atomically
+from ganloom.base.version import FORMAT_VERSION, VERSION
 from ganloom.config.resolve import read_toml, without_record
 from ganloom.engine.plan import Plan
-from ganloom.errors import InputError
-from ganloom.files import write_atomically
 from ganloom.storage.archive import require_known_format
-from ganloom.version import FORMAT_VERSION, VERSION
 
 
 def _versions() -> dict[str, str]:

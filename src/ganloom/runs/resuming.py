@@ -6,16 +6,16 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from ganloom.base.errors import InputError, in_lines
 from ganloom.config.resolve import flatten
 from ganloom.data.base import Data
 from ganloom.engine.recipe import Recipe
-from ganloom.errors import InputError, in_lines
 from ganloom.runs.callbacks import Run
 from ganloom.runs.data_files import DataFiles
 from ganloom.runs.record import Record
 from ganloom.storage.archive import Archive, DamagedFile
 from ganloom.storage.folder import RunFolder
-from ganloom.weights import load_strict
+from ganloom.weights.state_dicts import load_strict
 
 # What may be edited in config.toml between a stop and a resume. A recipe's settings add their own.
 ADJUSTABLE = (
@@ -58,14 +58,14 @@ def require_same_settings(
 
 
 def changed_files(
-    kind: type[Recipe], record: Record, path: Path, data: Data, run: Run, is_allowed: bool
+    recipe_cls: type[Recipe], record: Record, path: Path, data: Data, run: Run, is_allowed: bool
 ) -> DataFiles | None:
     """None if `data` is what the run was trained on."""
     if data.fingerprint == record.data_fingerprint:
         return None
     files = DataFiles.of(path, data)
     changes = files.changes_since(DataFiles.read(RunFolder(run.folder).data_files, record.data_fingerprint))
-    is_one_picture = kind.learns_from == "picture"  # such a model keeps its picture among its weights
+    is_one_picture = recipe_cls.learns_from == "picture"  # such a model keeps its picture among its weights
     if is_one_picture or not is_allowed:
         remedy = "Undo the change, or give the original with --data. " + (
             "A model of one picture cannot continue on another: train a new run for that."

@@ -13,18 +13,18 @@ import torch
 from ganloom import media
 from ganloom.aliases import with_current_metrics
 from ganloom.backend.compiling import eagerly
+from ganloom.base.errors import Interrupted
+from ganloom.base.files import quoted, write_atomically
+from ganloom.base.progress import Speedometer
 from ganloom.engine import health, signals
 from ganloom.engine.loop import Trainer
 from ganloom.engine.writer import Writer
-from ganloom.errors import Interrupted
-from ganloom.files import quoted, write_atomically
-from ganloom.model import evaluating
-from ganloom.progress import Speedometer
 from ganloom.runs.callbacks import Preview, Run
 from ganloom.runs.record import Record
 from ganloom.storage.archive import Archive
 from ganloom.storage.folder import RunFolder
 from ganloom.storage.layout import OUTLINE_ROWS
+from ganloom.storage.model import evaluating
 
 SECONDS_BETWEEN_PREVIEWS = 30
 SECONDS_BETWEEN_CHECKPOINTS = 60

@@ -11,11 +11,11 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from ganloom.errors import InputError
-from ganloom.files import write_atomically
-from ganloom.model import Model
-from ganloom.version import FORMAT_VERSION
-from ganloom.weights import strip_prefix
+from ganloom.base.errors import InputError
+from ganloom.base.files import write_atomically
+from ganloom.base.version import FORMAT_VERSION
+from ganloom.storage.model import Model
+from ganloom.weights.state_dicts import strip_prefix
 
 
 class DamagedFile(InputError):

@@ -15,12 +15,12 @@ import torch
 from torch import Tensor, nn
 
 from ganloom.backend.precision import matmul_precision, readable_cudnn_flags
-from ganloom.errors import InputError, RunFailed
-from ganloom.files import require_new, write_atomically
+from ganloom.backend.randomness import preserved_random_state, reseed
+from ganloom.base.errors import InputError, RunFailed
+from ganloom.base.files import require_new, write_atomically
+from ganloom.base.version import FORMAT_VERSION, VERSION
 from ganloom.media.marking import source_type
-from ganloom.model import Model
-from ganloom.randomness import preserved_random_state, reseed
-from ganloom.version import FORMAT_VERSION, VERSION
+from ganloom.storage.model import Model
 
 TOLERANCE = 0.008  # one step of an 8-bit picture
 TRACED_BATCH, CHECKED_BATCHES = 2, (1, 3)

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ganloom.aliases import with_released_metrics
-from ganloom.errors import InputError
-from ganloom.files import PARTIAL_SUFFIX, exclusively, replacing, require_empty
+from ganloom.base.errors import InputError
+from ganloom.base.files import PARTIAL_SUFFIX, exclusively, replacing, require_empty
 from ganloom.storage.archive import Archive, DamagedFile
 from ganloom.storage.layout import RunFiles
 

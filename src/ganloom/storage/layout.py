@@ -96,14 +96,14 @@ class RunFiles:
         The rest are drawn by chance: a stride could miss a term that is logged every so many steps.
         """
         share = OUTLINE_ROWS / max(1, sum(1 for _ in self._rows(last_step)))
-        chance, stage, age = random.Random(0), None, 0
+        rng, stage, age = random.Random(0), None, 0
         kept: dict[int, bytes] = {}
         latest: deque[tuple[int, bytes]] = deque(maxlen=LAST_ROWS)
         for number, (own_stage, line) in enumerate(self._rows(last_step)):
             if own_stage != stage:
                 stage, age = own_stage, 0
                 kept.update(list(latest)[-1:])
-            if age < FIRST_ROWS or chance.random() < share or b'"score/' in line:
+            if age < FIRST_ROWS or rng.random() < share or b'"score/' in line:
                 kept[number] = line
             latest.append((number, line))
             age += 1

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ganloom.errors import InputError
-from ganloom.hub import located
-from ganloom.model import Model
-from ganloom.randomness import preserved_random_state
+from ganloom.backend.randomness import preserved_random_state
+from ganloom.base.errors import InputError
 from ganloom.storage.archive import Archive, DamagedFile
 from ganloom.storage.folder import RunFolder
-from ganloom.weights import load_strict
+from ganloom.storage.model import Model
+from ganloom.weights.hub import located
+from ganloom.weights.state_dicts import load_strict
 
 ModelT = TypeVar("ModelT", bound=Model)
 
@@ -45,12 +45,12 @@ def read_model(path: Path, prefer_checkpoint: bool = False) -> Archive:
 
 
 def build_model(
-    kind: type[ModelT], archive: Archive, path: Path, make: Callable[[Any], ModelT] | None = None
+    model_cls: type[ModelT], archive: Archive, path: Path, make: Callable[[Any], ModelT] | None = None
 ) -> ModelT:
     """`make` builds it from its spec, where the class alone does not."""
     try:
         with preserved_random_state():
-            model = (make or kind)(kind.spec_type(**archive.config["spec"]))
+            model = (make or model_cls)(model_cls.spec_type(**archive.config["spec"]))
         load_strict(model, archive.model_state)
     except ValueError as error:
         raise InputError(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ganloom.errors import InputError
+from ganloom.base.errors import InputError
 from ganloom.recipes import toolboxes
 from ganloom.studio import results
 from ganloom.studio.forms import Entry, entries_of, tools_of, words_of

@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 from pydantic.fields import FieldInfo
 
+from ganloom.base.errors import InputError
+from ganloom.base.files import quoted
 from ganloom.config.resolve import options_of
 from ganloom.config.settings import Settings
-from ganloom.errors import InputError
-from ganloom.files import quoted
 from ganloom.tools.declaring import SHARED, Flag, RecipeInfo, Request, Tool, Toolbox
 from ganloom.tools.flags import choices_of, dashed, flag_of, kinds_of, spelling
 

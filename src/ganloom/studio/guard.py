@@ -10,7 +10,7 @@ from starlette.middleware import Middleware
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ganloom.progress import in_notebook
+from ganloom.base.progress import in_notebook
 from ganloom.studio.workspace import FILE_ROUTE, Workspace, medium_shown
 
 # The page loads nothing from elsewhere. Gradio's own scripts are inline, and compile templates.

@@ -8,7 +8,7 @@ from typing import Any
 
 import gradio as gr
 
-from ganloom.errors import InputError, printable
+from ganloom.base.errors import InputError, printable
 from ganloom.recipes import installed, toolboxes
 from ganloom.studio import results
 from ganloom.studio.bench import WITHOUT_RUN, Bench

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from ganloom.errors import InputError
-from ganloom.files import write_atomically
+from ganloom.base.errors import InputError
+from ganloom.base.files import write_atomically
+from ganloom.base.version import FORMAT_VERSION
 from ganloom.studio.forms import command_line
 from ganloom.studio.workers import Answer
 from ganloom.studio.workspace import Work, Workspace, numbered_folder
-from ganloom.version import FORMAT_VERSION
 
 MOST_RESULTS, MOST_FILES = 8, 64  # that the page shows
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import psutil
 
+from ganloom.base.errors import InputError
 from ganloom.config.resolve import flatten, read_toml, without_record
-from ganloom.errors import InputError
 from ganloom.recipes import installed
 from ganloom.report.tables import latest_scores
 from ganloom.storage.layout import RunFiles

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import gradio as gr
 
-from ganloom.errors import InputError, cause_of
+from ganloom.base.errors import InputError, cause_of
 from ganloom.studio import results, views
 from ganloom.studio.forms import command_line
 from ganloom.studio.navigation import Navigation

@@ -6,8 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
-from ganloom.errors import InputError, require_range
-from ganloom.progress import in_notebook
+from ganloom.base.errors import InputError, require_range
+from ganloom.base.progress import in_notebook
 from ganloom.studio import PASSWORD_VARIABLE
 from ganloom.studio.workspace import LARGEST_UPLOAD_BYTES, Workspace
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import gradio as gr
 
-from ganloom.errors import InputError
+from ganloom.base.errors import InputError
 from ganloom.studio.bench import Bench
 from ganloom.studio.forms import Entry, entries_of, folded, summary_of, tools_of
 from ganloom.studio.views import render

@@ -10,9 +10,9 @@ from typing import Any
 
 import gradio as gr
 
+from ganloom.base.errors import InputError
 from ganloom.config.settings import Settings
 from ganloom.demo import CREDIT, PHOTO
-from ganloom.errors import InputError
 from ganloom.recipes import installed
 from ganloom.storage.layout import RunFiles
 from ganloom.studio.forms import Entry, command_line, settings_of, words_of

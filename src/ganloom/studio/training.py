@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from threading import Thread
 
-from ganloom.errors import InputError, split_error
+from ganloom.base.errors import InputError, split_error
 from ganloom.storage.layout import RunFiles
 from ganloom.studio.workers import DETACHED, PYTHON
 

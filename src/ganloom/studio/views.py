@@ -9,8 +9,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from ganloom.report.charts import HEIGHT, WIDTH, Chart, make_charts, overlaid_charts
+from ganloom.report.scores import shown_scores
 from ganloom.report.tables import table_of
-from ganloom.scores import shown_scores
 from ganloom.studio.runs import RunView
 from ganloom.studio.workspace import medium_shown, url_of
 

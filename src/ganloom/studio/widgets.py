@@ -11,7 +11,7 @@ import gradio as gr
 from gradio.utils import get_upload_folder
 from PIL import Image
 
-from ganloom.errors import InputError, cause_of
+from ganloom.base.errors import InputError, cause_of
 from ganloom.studio.forms import Entry, as_path, culprit
 from ganloom.studio.results import bytes_of
 from ganloom.studio.views import render

@@ -14,11 +14,11 @@ from typing import Any
 
 import ganloom.api.tools  # noqa: F401 (loaded before the first job waits for it)
 from ganloom import cli
+from ganloom.base.errors import InputError, split_error
+from ganloom.base.progress import ProgressSink, reporting_to
 from ganloom.data.sources import Source
-from ganloom.errors import InputError, split_error
 from ganloom.media.picture_files import UnreadablePicture
 from ganloom.media.pictures import decode_picture, to_pil
-from ganloom.progress import ProgressSink, reporting_to
 
 MOST_SURVEYED, MOST_THUMBNAILS = 200, 24
 PICTURE_SIDE, THUMBNAIL_SIDE = 1600, 160

@@ -10,7 +10,7 @@ from pathlib import Path
 from threading import Lock, Thread
 from typing import Any
 
-from ganloom.errors import InputError
+from ganloom.base.errors import InputError
 
 # Without -P, a Python file in the user's folder could be imported in the place of a library.
 PYTHON = (sys.executable, "-P")

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import Literal
 from urllib.parse import quote, unquote_to_bytes
 
-from ganloom.errors import InputError
+from ganloom.base.errors import InputError
 from ganloom.storage.layout import RunFiles
 from ganloom.studio.runs import RunView
 from ganloom.studio.workers import Job, Workers

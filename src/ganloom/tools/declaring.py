@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Field
 
+from ganloom.base.errors import InputError, suggest
+from ganloom.base.progress import current_sink
 from ganloom.config.resolve import validate
 from ganloom.config.settings import Section, Settings
-from ganloom.errors import InputError, suggest
-from ganloom.progress import current_sink
 from ganloom.tools.limits import MOST_FILES
 
 if TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """The most that a tool may be asked for: above what anyone waits for, and below what a slip of a key asks."""
 
-from ganloom.errors import InputError
+from ganloom.base.errors import InputError
 
 MOST_FILES = 10_000_000
 MOST_FRAMES = 10_000_000  # as many as ganloom reads of a video

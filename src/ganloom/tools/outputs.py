@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ganloom.base.errors import InputError
+from ganloom.base.files import require_new, write_atomically
+from ganloom.base.progress import current_sink
 from ganloom.data.sources import Source, without_suffixes
-from ganloom.errors import InputError
-from ganloom.files import require_new, write_atomically
 from ganloom.media import SUFFIXES, require_suffix, save
 from ganloom.media.clips import CLIP_SUFFIXES
 from ganloom.media.kinds import PICTURE_FORMATS
-from ganloom.progress import current_sink
 from ganloom.tools.declaring import Result, Tool
 from ganloom.tools.limits import MOST_FILES, require_at_most
 from ganloom.tools.paths import new_numbered

@@ -7,7 +7,7 @@ from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
-from ganloom.files import numbered, require_new
+from ganloom.base.files import numbered, require_new
 
 MOST_LISTED = 10_000
 

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ganloom.hub import DINOV2
 from ganloom.tools.declaring import Evaluate, Flag
 from ganloom.tools.fields import Backbone, BackboneWeights, Count, Strict
+from ganloom.weights.hub import DINOV2
 
 
 class ScorePictures(Evaluate):

@@ -12,17 +12,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ganloom.backend.randomness import generator_for
+from ganloom.base.errors import InputError
+from ganloom.base.files import existing_data, require_new
+from ganloom.base.progress import current_sink
 from ganloom.data.pictures import PictureSet, inspect_pictures, read_pictures
 from ganloom.data.sources import Source
-from ganloom.errors import InputError
-from ganloom.files import existing_data, require_new
 from ganloom.media import require_suffix, save
 from ganloom.media.pictures import contact_sheet
 from ganloom.metrics.copies import SAME, Nearest, Neighbours
 from ganloom.metrics.picture_sets import BATCH, evaluator_for
 from ganloom.nets.naming import require_named_networks
-from ganloom.progress import current_sink
-from ganloom.randomness import generator_for
 from ganloom.tools.declaring import Result
 from ganloom.tools.picture_requests import ScorePictures
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from torch import Tensor
 
-from ganloom.errors import InputError, printable
-from ganloom.files import is_done, numbered, require_new, write_atomically
+from ganloom.base.errors import InputError, printable
+from ganloom.base.files import is_done, numbered, require_new, write_atomically
+from ganloom.base.progress import ProgressSink
 from ganloom.media import SUFFIXES, require_suffix, save
-from ganloom.model import Model
-from ganloom.progress import ProgressSink
 from ganloom.report.comparison import as_text, comparison_page, summary_of
 from ganloom.report.tables import table_of
+from ganloom.storage.model import Model
 from ganloom.tools.declaring import Compare, Evaluate, Result, Sample
 from ganloom.tools.limits import CLIPS_IN_A_GRID, GRID_FRAME_PIXELS, require_at_most
 from ganloom.tools.outputs import require_format

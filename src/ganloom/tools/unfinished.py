@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
-from ganloom.errors import InputError
-from ganloom.files import RUNNING_COMMAND, exclusively
-from ganloom.weights import checksum_of
+from ganloom.base.errors import InputError
+from ganloom.base.files import RUNNING_COMMAND, exclusively
+from ganloom.weights.state_dicts import checksum_of
 
 PREFIX = ".unfinished-v1-"  # another layout must get another number
 STAMP = np.dtype("<u8")

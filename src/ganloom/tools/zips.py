@@ -11,9 +11,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 from typing import Any, cast
 
+from ganloom.base.errors import InputError, cause_of, in_lines, printable
+from ganloom.base.progress import ProgressSink
 from ganloom.data.sources import Source
-from ganloom.errors import InputError, cause_of, in_lines, printable
-from ganloom.progress import ProgressSink
 from ganloom.tools.declaring import FunctionT, Result
 
 

@@ -6,12 +6,12 @@ import torch
 from PIL import Image
 
 import ganloom
+from ganloom.base.progress import current_sink
 from ganloom.media.marking import source_type
 from ganloom.media.sounds import decode_sound
 from ganloom.media.spectrograms import Spectrogram
 from ganloom.media.video import frames_at, inspect_video
 from ganloom.media.windows import joined, windows_of
-from ganloom.progress import current_sink
 from ganloom.recipes.cmcgan import films
 from tests.support import run_here, tone, write_sound, write_video
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import ganloom
-from ganloom.data.pairs import PairSet
+from ganloom.recipes.cmcgan.data.pairs import PairSet
 from ganloom.recipes.cmcgan.networks import Generator, Generators, PairCritic
 from ganloom.recipes.cmcgan.recipe import CMCGANRecipe
 from ganloom.recipes.cmcgan.settings import Networks

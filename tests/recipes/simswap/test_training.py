@@ -6,7 +6,7 @@ import torch
 import ganloom
 from ganloom import InputError
 from ganloom.config.resolve import resolve
-from ganloom.faces.data import read_faces
+from ganloom.faces.data.people import read_faces
 from ganloom.faces.settings import FaceOptions
 from ganloom.nets.backbones import untrained
 from ganloom.nets.faces.resnets import IResNet

@@ -9,14 +9,14 @@ from PIL import Image, ImageDraw
 
 import ganloom
 from ganloom import InputError
+from ganloom.backend.randomness import generator_for
 from ganloom.demo import PHOTO
 from ganloom.media.pictures import read_picture, to_pil
 from ganloom.media.resize import resize, size_of
-from ganloom.metrics.single_picture import sharpness
-from ganloom.randomness import generator_for
 from ganloom.recipes.singan import patches
 from ganloom.recipes.singan.detail import Detail
 from ganloom.recipes.singan.flow import moved_like
+from ganloom.recipes.singan.scores import sharpness
 from tests.support import ROOT, run_here
 
 RELEASED = ROOT / "tests" / "fixtures" / "format-1" / "singan"

@@ -7,12 +7,12 @@ import torch
 from PIL import Image, ImageDraw, ImageFilter
 
 import ganloom
+from ganloom.backend.randomness import generator_for
 from ganloom.demo import PHOTO
 from ganloom.media.pictures import read_picture, to_pil
 from ganloom.media.resize import resize
-from ganloom.metrics.single_picture import diversity, nearest_patch, score_samples
-from ganloom.randomness import generator_for
 from ganloom.recipes.singan.operations import inject
+from ganloom.recipes.singan.scores import diversity, nearest_patch, score_samples
 
 pytestmark = pytest.mark.slow
 

@@ -38,11 +38,11 @@ def test_variety_runs_from_the_reconstruction_outwards(model):
 
 
 def layouts(kind, photo, size, count, **options):
-    random = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     if kind is seams:
         levels = Levels(design="spliced", sizes=[photo.shape[1:]], ratio=0.5)
         photo = seams.describe(torch.from_numpy(photo)[None], levels)
-    return [kind.draw_layout(photo, size, 0.5, random, **options) for _ in range(count)]
+    return [kind.draw_layout(photo, size, 0.5, rng, **options) for _ in range(count)]
 
 
 @pytest.mark.parametrize("kind", [ellipses, seams])

@@ -15,7 +15,7 @@ from ganloom.recipes.singan.pyramid import Levels
 from ganloom.recipes.singan.settings import SinGANSettings
 from ganloom.storage.archive import Archive
 from ganloom.storage.folder import RunFolder
-from ganloom.weights import strip_prefix
+from ganloom.weights.state_dicts import strip_prefix
 from tests.support import ROOT, assert_same_state, draw_photo, final_state, metrics
 
 SMALL = {"pyramid.min_side": 20, "model.width": 8, "steps": 12, "log.every": 1}

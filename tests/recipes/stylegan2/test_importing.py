@@ -12,9 +12,9 @@ import ganloom
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.nets.stylegan2.discriminator import Discriminator
 from ganloom.nets.stylegan2.generator import Generator
-from ganloom.pickles import read_pickle
 from ganloom.storage.archive import Archive
-from ganloom.weights import strip_prefix
+from ganloom.weights.pickles import read_pickle
+from ganloom.weights.state_dicts import strip_prefix
 
 ARCH = Architecture(height=16, width=16, channels=3, widths=[8, 8, 4], latent=12, mapping_layers=2)
 BLUR = torch.tensor([1.0, 3, 3, 1]).outer(torch.tensor([1.0, 3, 3, 1])) / 64

@@ -13,7 +13,7 @@ import ganloom
 from ganloom import InputError
 from ganloom.data.pictures import read_pictures
 from ganloom.metrics.copies import Neighbours
-from ganloom.scores import shown_scores
+from ganloom.report.scores import shown_scores
 from tests.support import draw_photo, draw_pictures, run_here
 
 

@@ -7,9 +7,9 @@ import torch
 
 import ganloom
 from ganloom import InputError
-from ganloom.faces.scores import cosines
-from ganloom.faces.space import IdentitySpace
-from ganloom.randomness import generator_for
+from ganloom.backend.randomness import generator_for
+from ganloom.faces.encoding.scores import cosines
+from ganloom.faces.encoding.space import IdentitySpace
 from ganloom.recipes.arcface.settings import ArcFaceSettings
 from ganloom.recipes.vec2face.attributes import optimised
 from ganloom.recipes.vec2face.identities import separated_identities

@@ -1,6 +1,6 @@
 import torch
 
-from ganloom.faces.data import read_faces
+from ganloom.faces.data.people import read_faces
 from ganloom.faces.settings import FaceOptions
 from ganloom.recipes.vec2face.expression import Expressions, measure_expressions
 from ganloom.recipes.vec2face.pose import measure_yaws

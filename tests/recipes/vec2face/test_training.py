@@ -5,12 +5,12 @@ import torch
 
 import ganloom
 from ganloom import InputError
-from ganloom.cache import cached
-from ganloom.faces.scores import cosines
+from ganloom.backend.randomness import generator_for
+from ganloom.data.cache import cached
+from ganloom.faces.encoding.scores import cosines
 from ganloom.losses.similarity import LPIPS, VGG_STAGES, ssim
 from ganloom.nets.backbones import untrained
 from ganloom.nets.faces.resnets import IResNet
-from ganloom.randomness import generator_for
 from ganloom.recipes.vec2face.networks import Generator, PatchCritic
 from ganloom.recipes.vec2face.settings import PUBLISHED, Critic
 from ganloom.recipes.vec2face.spreading import spread
@@ -70,7 +70,9 @@ def test_the_critic_joins_at_its_start_and_learns(faces, face_encoder, tmp_path)
 
 def test_identity_vectors_are_computed_once(faces, face_encoder, tmp_path, monkeypatch):
     train(faces, tmp_path / "first", identity_encoder=face_encoder, steps=1)
-    monkeypatch.setattr("ganloom.faces.encoder.cached", lambda *key: cached(*key[:3], compute=pytest.fail))
+    monkeypatch.setattr(
+        "ganloom.faces.encoding.encoder.cached", lambda *key: cached(*key[:3], compute=pytest.fail)
+    )
     train(faces, tmp_path / "second", identity_encoder=face_encoder, steps=1)
     torch.testing.assert_close(
         final_state(tmp_path / "first"), final_state(tmp_path / "second"), rtol=0, atol=0

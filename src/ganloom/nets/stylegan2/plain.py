@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ganloom.errors import InputError
+from ganloom.base.errors import InputError
 from ganloom.nets.stylegan2.architecture import Architecture
 
 

@@ -5,20 +5,20 @@ from pathlib import Path
 
 import torch
 
+from ganloom.backend.randomness import derive_seed, preserved_random_state
+from ganloom.base.errors import InputError
+from ganloom.base.progress import current_sink
 from ganloom.config.resolve import resolve
 from ganloom.engine.distributed import World
 from ganloom.engine.recipe import Progress, build_recipe
 from ganloom.engine.step import StageRunner
-from ganloom.errors import InputError
-from ganloom.faces.data import FaceSet, People
-from ganloom.faces.encoder import IdentityEncoder
+from ganloom.faces.data.people import FaceSet, People
+from ganloom.faces.encoding.encoder import IdentityEncoder
 from ganloom.faces.model import FaceModel
-from ganloom.hub import located
-from ganloom.progress import current_sink
-from ganloom.randomness import derive_seed, preserved_random_state
 from ganloom.recipes.arcface.recipe import ArcFaceRecipe
 from ganloom.recipes.arcface.settings import ArcFaceSettings
-from ganloom.weights import checksum_of
+from ganloom.weights.hub import located
+from ganloom.weights.state_dicts import checksum_of
 
 JUDGES_EPOCHS = 100  # at most; a few photos need few steps
 

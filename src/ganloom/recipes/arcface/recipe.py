@@ -7,18 +7,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ganloom.base.errors import InputError
 from ganloom.engine.health import Diagnostics
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
-from ganloom.errors import InputError
-from ganloom.faces import scores
-from ganloom.faces.data import FaceSet, read_faces
-from ganloom.faces.encoder import IdentityEncoder
-from ganloom.faces.encoder_files import read_encoder
-from ganloom.faces.recognition import EncoderTraining
+from ganloom.faces.data.people import FaceSet, read_faces
+from ganloom.faces.encoding import scores
+from ganloom.faces.encoding.encoder import IdentityEncoder
+from ganloom.faces.encoding.encoder_files import read_encoder
+from ganloom.faces.encoding.recognition import EncoderTraining
 from ganloom.media.pictures import contact_sheet
-from ganloom.model import Model
 from ganloom.recipes.arcface.settings import ArcFaceSettings
-from ganloom.weights import load_strict
+from ganloom.storage.model import Model
+from ganloom.weights.state_dicts import load_strict
 
 PREVIEWED_PHOTOS = 256
 

@@ -4,15 +4,15 @@ import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ganloom.errors import InputError
-from ganloom.files import is_done, require_new
+from ganloom.backend.randomness import generator_for
+from ganloom.base.errors import InputError
+from ganloom.base.files import is_done, require_new
+from ganloom.base.progress import ProgressSink
 from ganloom.media import save
 from ganloom.media.editing import CONTAINERS, is_video
 from ganloom.media.kinds import PICTURE_OR_VIDEO, SOUND_FORMATS, medium_by_name
 from ganloom.media.pictures import PICTURE_SUFFIXES, read_picture
 from ganloom.media.sounds import SILENCE, read_sound
-from ganloom.progress import ProgressSink
-from ganloom.randomness import generator_for
 from ganloom.recipes.cmcgan import films
 from ganloom.recipes.cmcgan.model import CMCGAN
 from ganloom.recipes.cmcgan.networks import Generator

@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ganloom.data.held_out import choose_held_out
-from ganloom.data.pairs import Pairs, PairSet, Split, read_pairs
+from ganloom.backend.randomness import generator_for
+from ganloom.base.progress import ProgressSink
 from ganloom.media.pictures import as_saved
 from ganloom.media.sounds import encode_sound, loudest_part
 from ganloom.metrics.classifier import NAME, accuracy, train_classifier
-from ganloom.progress import ProgressSink
-from ganloom.randomness import generator_for
+from ganloom.recipes.cmcgan.data.held_out import choose_held_out
+from ganloom.recipes.cmcgan.data.pairs import Pairs, PairSet, Split, read_pairs
 from ganloom.recipes.cmcgan.model import CMCGAN
 from ganloom.recipes.cmcgan.networks import Generator
 from ganloom.recipes.cmcgan.splits import recalled
@@ -30,7 +30,7 @@ Labelled = tuple[Tensor, Tensor]  # content in −1..1, and its kinds
 def evaluate(model: CMCGAN, request: Evaluate, progress: ProgressSink) -> Result:
     data, scored_on = _read(model, model.data_to_score(request.data))
     data.warn_of_skipped(request.strict)
-    tested, random = data.part(held_out=bool(data.split)), generator_for(request.seed, "evaluate")
+    tested, rng = data.part(held_out=bool(data.split)), generator_for(request.seed, "evaluate")
     pictures, sounds = _some(tested, request.count)
     nets = model.generators
 
@@ -45,7 +45,7 @@ def evaluate(model: CMCGAN, request: Evaluate, progress: ProgressSink) -> Result
         ("sound", "picture", nets.to_picture, sounds, pictures, taught[0]),
         ("picture", "sound", nets.to_sound, pictures, sounds, taught[1]),
     ):
-        first, second = (_translated(model, generator, inputs, random) for _ in range(2))
+        first, second = (_translated(model, generator, inputs, rng) for _ in range(2))
         made = heard(first) if target == "sound" else first
         if data.classes:
             classifier = train_classifier(*lessons, len(data.classes), model.device)
@@ -81,14 +81,14 @@ class QuickScores:
         self.known = _some(data.part(held_out=False), MOST_NEIGHBOURS) if data.classes else None
 
     def of(self, model: CMCGAN) -> dict[str, float]:
-        scores, nets, random = {}, model.generators, generator_for("scores")
+        scores, nets, rng = {}, model.generators, generator_for("scores")
         for side, (name, generator, inputs, real) in enumerate(
             (
                 ("sound_to_picture", nets.to_picture, self.sounds, self.pictures),
                 ("picture_to_sound", nets.to_sound, self.pictures, self.sounds),
             )
         ):
-            made = _translated(model, generator, inputs, random)
+            made = _translated(model, generator, inputs, rng)
             if self.known:
                 examples, kinds = self.known[side]
                 nearest = torch.cdist(made.flatten(1), examples.flatten(1)).argmin(1)
@@ -99,9 +99,9 @@ class QuickScores:
 
 
 @torch.no_grad()
-def _translated(model: CMCGAN, generator: Generator, inputs: Labelled, random: torch.Generator) -> Tensor:
+def _translated(model: CMCGAN, generator: Generator, inputs: Labelled, rng: torch.Generator) -> Tensor:
     parts, noise = zip(*(values.split(BATCH) for values in inputs), strict=True), model.spec.networks.latent
-    draws = ((x, kinds, torch.randn(len(x), noise, generator=random)) for x, kinds in parts)
+    draws = ((x, kinds, torch.randn(len(x), noise, generator=rng)) for x, kinds in parts)
     return torch.cat([as_saved(model.translate(generator, *draw)).cpu() for draw in draws])
 
 

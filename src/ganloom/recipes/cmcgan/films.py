@@ -8,14 +8,14 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from ganloom.errors import InputError
+from ganloom.base.errors import InputError
+from ganloom.base.progress import ProgressSink
 from ganloom.media.containers import UnreadableMedia
-from ganloom.media.dubbing import dub, illustrate
 from ganloom.media.pictures import cover, opaque
 from ganloom.media.sounds import decode_sound, inspect_sound
 from ganloom.media.video import VideoFacts, frames_at, inspect_video
 from ganloom.media.windows import joined, windows_of
-from ganloom.progress import ProgressSink
+from ganloom.recipes.cmcgan.dubbing import dub, illustrate
 from ganloom.recipes.cmcgan.model import Spec
 
 OVERLAP = 1 / 8  # of a window, over which it fades into the next

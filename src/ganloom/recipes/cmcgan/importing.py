@@ -5,12 +5,12 @@ from pathlib import Path
 
 from torch import Tensor
 
-from ganloom.errors import converting
+from ganloom.base.errors import converting
 from ganloom.media.spectrograms import Spectrogram
-from ganloom.pickles import read_pickle, unwrapped
 from ganloom.recipes.cmcgan.model import CMCGAN, Spec
 from ganloom.recipes.cmcgan.settings import Networks
-from ganloom.weights import load_strict
+from ganloom.weights.pickles import read_pickle, unwrapped
+from ganloom.weights.state_dicts import load_strict
 
 INSTRUMENTS = "violin,sax,trombone,cello,clarinet,bassoon,viola,horn,oboe,tuba,flute,double bass,trumpet"
 _GENERATORS = {"to_sound": "V2A", "to_picture": "A2V", "within_sound": "A2A", "within_picture": "V2V"}

@@ -11,17 +11,17 @@ from PIL import Image
 from pydantic import PositiveInt
 from torch import Tensor
 
+from ganloom.backend.randomness import generator_for
+from ganloom.base.errors import InputError, class_number, require_range
 from ganloom.config.settings import Section
-from ganloom.errors import InputError, class_number, require_range
 from ganloom.media.pictures import PictureLike, contact_sheet, cover, opaque, read_picture, to_bytes, to_pil
 from ganloom.media.sounds import loudest, read_sound
 from ganloom.media.spectrograms import Spectrogram
-from ganloom.model import Model
 from ganloom.nets.imagenet import from_imagenet
-from ganloom.randomness import generator_for
 from ganloom.recipes.cmcgan import tools
 from ganloom.recipes.cmcgan.networks import Generator, Generators, Shape
 from ganloom.recipes.cmcgan.settings import Networks, PairOptions
+from ganloom.storage.model import Model
 from ganloom.tools.limits import MOST_FILES
 
 EXAMPLES = 10  # pairs in a preview, and in a model file that keeps real ones
@@ -142,10 +142,10 @@ class CMCGAN(Model):
             yield self.translator(generator, label, generator_for(seed, content, index))(source)
 
     def translator(
-        self, generator: Generator, label: str | None, random: torch.Generator
+        self, generator: Generator, label: str | None, rng: torch.Generator
     ) -> Callable[[Tensor], Tensor]:
         """Translates one input at a time, always with the same z."""
-        kind, noise = self._kind(label), torch.randn(1, self.spec.networks.latent, generator=random)
+        kind, noise = self._kind(label), torch.randn(1, self.spec.networks.latent, generator=rng)
         if kind is None and self.label_count:
             raise InputError(f"This model needs --label, one of: {', '.join(self.spec.classes[:30])}.")
         kinds = torch.tensor([kind or 0])
@@ -178,13 +178,13 @@ class CMCGAN(Model):
     def _kind(self, label: str | None) -> int | None:
         return None if label is None else class_number(label, self.spec.classes[: self.label_count])
 
-    def _invented(self, count: int, random: torch.Generator, kind: int | None = None) -> Examples:
+    def _invented(self, count: int, rng: torch.Generator, kind: int | None = None) -> Examples:
         """Pairs of the model's own making: a random code, translated to and fro until the two agree."""
         nets, options = self.generators, self.spec.networks
-        kinds = torch.randint(max(self.label_count, 1), (count,), generator=random)
+        kinds = torch.randint(max(self.label_count, 1), (count,), generator=rng)
         kinds = kinds if kind is None else torch.full_like(kinds, kind)
         code, noise = (
-            torch.randn(count, n, generator=random).to(self.device) for n in (options.code, options.latent)
+            torch.randn(count, n, generator=rng).to(self.device) for n in (options.code, options.latent)
         )
         v = nets.to_picture.decode(F.leaky_relu(code, 0.2), self.condition(kinds.to(self.device), noise))
         for _ in range(2):
@@ -192,16 +192,16 @@ class CMCGAN(Model):
             v = self.translate(nets.to_picture, a, kinds, noise)
         return v, a, kinds
 
-    def draw(self, random: torch.Generator, *, label: str | None = None) -> Tensor:
+    def draw(self, rng: torch.Generator, *, label: str | None = None) -> Tensor:
         """The four paths of one example, a row each: input, middle, result."""
         nets, shape, kind = self.generators, self.spec.picture, self._kind(label)
         if self.spec.pairs.in_model:
-            index = torch.randint(EXAMPLES, (1,), generator=random)
+            index = torch.randint(EXAMPLES, (1,), generator=rng)
             v, a = self.example_pictures[index], self.example_sounds[index]
             kinds = self.example_kinds[index] if kind is None else torch.tensor([kind])
         else:
-            v, a, kinds = self._invented(1, random, kind)
-        noise = torch.randn(1, self.spec.networks.latent, generator=random)
+            v, a, kinds = self._invented(1, rng, kind)
+        noise = torch.randn(1, self.spec.networks.latent, generator=rng)
 
         def through(generator: Generator, inputs: Tensor) -> Tensor:
             return self.translate(generator, inputs, kinds, noise)

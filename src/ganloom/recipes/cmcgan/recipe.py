@@ -14,26 +14,26 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 from torch.utils.data import default_collate
 
-from ganloom.augment.sounds import coloured, noisy, warped
+from ganloom.base.errors import InputError
 from ganloom.data.changes import repeats
-from ganloom.data.held_out import choose_held_out
-from ganloom.data.pairs import PairSet, Split, read_pairs
 from ganloom.engine.health import Advice, Diagnostics, variety
 from ganloom.engine.recipe import Batch, Phase, Recipe, Stage
 from ganloom.engine.schedules import named_schedule
-from ganloom.errors import InputError
 from ganloom.losses.energy import energy_score
 from ganloom.media.pictures import contact_sheet
-from ganloom.model import Model
 from ganloom.optim.ema import EMA
 from ganloom.optim.muon import adam_or_muon
+from ganloom.recipes.cmcgan.augment import coloured, noisy, warped
+from ganloom.recipes.cmcgan.data.held_out import choose_held_out
+from ganloom.recipes.cmcgan.data.pairs import PairSet, Split, read_pairs
 from ganloom.recipes.cmcgan.evaluation import QuickScores
 from ganloom.recipes.cmcgan.importing import import_cmcgan
 from ganloom.recipes.cmcgan.model import CMCGAN, EXAMPLES, Examples, Spec, as_picture
 from ganloom.recipes.cmcgan.networks import PairCritic
 from ganloom.recipes.cmcgan.settings import CMCGANSettings, Losses
 from ganloom.recipes.cmcgan.splits import ends_of_videos, recalled, recorded
-from ganloom.weights import load_strict, strip_prefix
+from ganloom.storage.model import Model
+from ganloom.weights.state_dicts import load_strict, strip_prefix
 
 TEMPERATURE = 0.15
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
-from ganloom.data.pairs import PairSet, Split
+from ganloom.recipes.cmcgan.data.pairs import PairSet, Split
 from ganloom.recipes.cmcgan.model import Spec
 
 MARKED_BYTES = 1 << 20

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from ganloom.errors import InputError
+from ganloom.base.errors import InputError
 from ganloom.tools import declaring
 from ganloom.tools.declaring import Flag, Request, Tool
 from ganloom.tools.fields import Count, FrameRate, Label, Out, Seed, Strict, Variations

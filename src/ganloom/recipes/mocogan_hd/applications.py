@@ -2,9 +2,9 @@
 
 import torch
 
+from ganloom.backend.randomness import generator_for
+from ganloom.base.progress import ProgressSink
 from ganloom.media.pictures import to_pil
-from ganloom.progress import ProgressSink
-from ganloom.randomness import generator_for
 from ganloom.recipes.mocogan_hd.model import MoCoGAN
 from ganloom.recipes.mocogan_hd.tools import Animate
 from ganloom.recipes.stylegan2.applications import projected

@@ -5,10 +5,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ganloom.backend.kernels import padded_avg_pool
-from ganloom.data.clips import Frames
+from ganloom.backend.randomness import generator_for
 from ganloom.engine.recipe import Batch
 from ganloom.media.pictures import to_bytes
-from ganloom.randomness import generator_for
+from ganloom.recipes.mocogan_hd.clips import Frames
 from ganloom.recipes.mocogan_hd.model import MoCoGAN
 from ganloom.recipes.mocogan_hd.motion import Motion
 from ganloom.recipes.stylegan2.codes import CODE_SCALE

@@ -6,12 +6,12 @@ from typing import Any
 
 from torch import Tensor
 
-from ganloom.data.clips import ClipSet, read_clips
-from ganloom.errors import InputError
-from ganloom.metrics.clips import ClipEvaluator
+from ganloom.backend.randomness import seeded
+from ganloom.base.errors import InputError
+from ganloom.base.progress import ProgressSink
 from ganloom.nets.backbones import optional_maps
-from ganloom.progress import ProgressSink
-from ganloom.randomness import seeded
+from ganloom.recipes.mocogan_hd.clip_scores import ClipEvaluator
+from ganloom.recipes.mocogan_hd.clips import ClipSet, read_clips
 from ganloom.recipes.mocogan_hd.model import MoCoGAN
 from ganloom.recipes.mocogan_hd.tools import Evaluate
 from ganloom.tools.declaring import Result

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ganloom.base.errors import InputError, require_range
 from ganloom.data.sources import Source
-from ganloom.errors import InputError, require_range
 from ganloom.media.resize import scaled_to
-from ganloom.pickles import read_pickle, unwrapped
 from ganloom.recipes.mocogan_hd.model import MoCoGAN, Spec
 from ganloom.recipes.stylegan2.importing import import_stylegan2
-from ganloom.weights import load_strict
+from ganloom.weights.pickles import read_pickle, unwrapped
+from ganloom.weights.state_dicts import load_strict
 
 _NAMES = {
     "enc_cell": "encoder",

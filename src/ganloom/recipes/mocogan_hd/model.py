@@ -11,14 +11,14 @@ from PIL import Image
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from ganloom.backend.randomness import generator_for
+from ganloom.base.errors import require_range
 from ganloom.config.settings import Section
-from ganloom.errors import require_range
 from ganloom.media.pictures import PictureLike, as_saved, contact_sheet
-from ganloom.model import Model
-from ganloom.randomness import generator_for
 from ganloom.recipes.mocogan_hd import paths, tools
 from ganloom.recipes.mocogan_hd.motion import Motion
 from ganloom.recipes.stylegan2 import model as stylegan2
+from ganloom.storage.model import Model
 from ganloom.tools.limits import MOST_FRAMES, require_at_most
 
 PIXELS_AT_ONCE = 1 << 17  # drawn per pass when sampling
@@ -98,10 +98,10 @@ class MoCoGAN(Model):
         if loop:  # any other clip is drawn as it is read, and may be endless
             tools.require_playable(frames, interpolate, loop)
         for index in range(count):
-            random = generator_for(seed, "sample", index if content is None else content)
-            styles, maps = self.image.choose(random, truncation, label, noise)
-            random = generator_for(seed, "motion", index if motion is None else motion)
-            yield self.play(styles[0, 0], maps, random, frames, interpolate, loop)
+            rng = generator_for(seed, "sample", index if content is None else content)
+            styles, maps = self.image.choose(rng, truncation, label, noise)
+            rng = generator_for(seed, "motion", index if motion is None else motion)
+            yield self.play(styles[0, 0], maps, rng, frames, interpolate, loop)
 
     def clip_length(self, **options: Any) -> int:
         frames = options.get("frames") or self.spec.frames
@@ -112,13 +112,13 @@ class MoCoGAN(Model):
         self,
         first: Tensor,
         maps: list[Tensor],
-        random: torch.Generator,
+        rng: torch.Generator,
         frames: int,
         interpolate: int,
         loop: bool,
     ) -> Iterator[Tensor]:
         """One clip from the style `first`, drawn a few frames at a time."""
-        path = paths.walk(self.motion, first, random, self.spec.frames, self._reach)
+        path = paths.walk(self.motion, first, rng, self.spec.frames, self._reach)
         path = paths.slowed(paths.closed(path, frames) if loop else path, interpolate)
         path = islice(path, tools.played_frames(frames, interpolate, loop))
         arch = self.spec.image.arch
@@ -127,9 +127,9 @@ class MoCoGAN(Model):
 
     def _reach(self) -> Tensor:
         """How far clips of the trained length get from their start, along each direction of the basis."""
-        random = generator_for("reach")
-        first = self.image.styles(random, REACH_SAMPLES)[:, 0]
-        noise = torch.randn(REACH_SAMPLES, self.spec.frames - 1, first.shape[1], generator=random)
+        rng = generator_for("reach")
+        first = self.image.styles(rng, REACH_SAMPLES)[:, 0]
+        noise = torch.randn(REACH_SAMPLES, self.spec.frames - 1, first.shape[1], generator=rng)
         path, _ = self.motion(first, noise.to(self.device))
         return ((path - first[:, None]) @ self.motion.basis.T).abs().amax((0, 1))
 

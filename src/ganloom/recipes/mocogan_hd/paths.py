@@ -13,12 +13,12 @@ TEMPO = 1.4  # a loop may play this many times as fast or as slowly, to fit a wh
 
 
 def walk(
-    motion: Motion, first: Tensor, random: torch.Generator, trained: int, reach: Callable[[], Tensor]
+    motion: Motion, first: Tensor, rng: torch.Generator, trained: int, reach: Callable[[], Tensor]
 ) -> Iterator[Tensor]:
     """Endless. Errors add up, so after `trained` frames the offset from `first` is kept within `reach`."""
     yield first
     for step in count(1):
-        noise = torch.randn(1, len(first), generator=random).to(first.device)
+        noise = torch.randn(1, len(first), generator=rng).to(first.device)
         if step == 1:
             state = motion.start(first[None], noise)
         state = motion.unroll(state, noise[None])[2]

@@ -6,9 +6,9 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 
-from ganloom.data.clips import ClipSet, Frames, read_clips
-from ganloom.errors import InputError
+from ganloom.base.errors import InputError
 from ganloom.media.resize import scaled_to
+from ganloom.recipes.mocogan_hd.clips import ClipSet, Frames, read_clips
 from ganloom.recipes.mocogan_hd.coded import smooth_codes
 from ganloom.recipes.mocogan_hd.model import MoCoGAN
 from ganloom.recipes.mocogan_hd.settings import MoCoGANSettings

@@ -12,20 +12,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ganloom.backend.randomness import generator_for
+from ganloom.base.errors import InputError
 from ganloom.data.changes import repeats
-from ganloom.data.clips import ClipSet, Frames
 from ganloom.engine.health import Advice, Diagnostics
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
 from ganloom.engine.schedules import named_schedule
-from ganloom.errors import InputError
 from ganloom.losses.adversarial import HINGE, relativistic_least_squares
 from ganloom.losses.penalties import input_gradient
-from ganloom.metrics.clips import motion_statistics
-from ganloom.model import Model
 from ganloom.nets.spectral import iterate_spectral_norms
 from ganloom.optim.ema import EMA
 from ganloom.optim.muon import Muon
-from ganloom.randomness import generator_for
+from ganloom.recipes.mocogan_hd.clip_scores import motion_statistics
+from ganloom.recipes.mocogan_hd.clips import ClipSet, Frames
 from ganloom.recipes.mocogan_hd.coded import CodedTraces
 from ganloom.recipes.mocogan_hd.contrastive import ContrastiveCritic, augment, contrastive_loss
 from ganloom.recipes.mocogan_hd.critics import PatchCritic, blurred
@@ -41,7 +40,8 @@ from ganloom.recipes.mocogan_hd.pictures import (
 from ganloom.recipes.mocogan_hd.settings import MoCoGANSettings
 from ganloom.recipes.mocogan_hd.tracing import Traces
 from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
-from ganloom.weights import load_strict, strip_prefix
+from ganloom.storage.model import Model
+from ganloom.weights.state_dicts import load_strict, strip_prefix
 
 BASIS_CHUNK = 10_000  # styles
 STAGES = 4  # with fitted codes
@@ -142,9 +142,9 @@ class MoCoGANRecipe(Recipe):
     def begin_stage(self, stage: int) -> None:
         # Motion that is being fine-tuned keeps the basis that its weights refer to.
         if self._is_motion(stage) and not self.model.motion.deviations.any():
-            count, random = self.settings.model.basis_samples, generator_for(self.settings.seed, "basis")
+            count, rng = self.settings.model.basis_samples, generator_for(self.settings.seed, "basis")
             sizes = (min(BASIS_CHUNK, count - start) for start in range(0, count, BASIS_CHUNK))
-            self.model.motion.fit_basis(self.model.image.styles(random, size)[:, 0] for size in sizes)
+            self.model.motion.fit_basis(self.model.image.styles(rng, size)[:, 0] for size in sizes)
             self.motion.load_state_dict(self.model.motion.state_dict())
 
     @cached_property

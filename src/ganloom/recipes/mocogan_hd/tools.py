@@ -4,12 +4,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ganloom.hub import DEFAULT_MAPS
 from ganloom.recipes.stylegan2 import tools as stylegan2
 from ganloom.tools import declaring
 from ganloom.tools.declaring import CLIP, Flag, Request, Tool
 from ganloom.tools.fields import Backbone, BackboneWeights, Count, FileName, Seed, Strict
 from ganloom.tools.limits import MOST_FRAMES, require_at_most
+from ganloom.weights.hub import DEFAULT_MAPS
 
 LONGEST_LOOP = 200_000  # frames, whose styles are all held to find the best cycle
 

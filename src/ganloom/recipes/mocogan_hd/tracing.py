@@ -9,10 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ganloom.data.clips import ClipSet
+from ganloom.backend.randomness import generator_for
 from ganloom.engine.recipe import Batch
 from ganloom.media.resize import scaled_to
-from ganloom.randomness import generator_for
+from ganloom.recipes.mocogan_hd.clips import ClipSet
 from ganloom.recipes.mocogan_hd.model import MoCoGAN
 from ganloom.recipes.mocogan_hd.motion import Motion
 

@@ -3,13 +3,13 @@
 import warnings
 from pathlib import Path
 
-from ganloom.errors import InputError
-from ganloom.files import is_done, take_back
+from ganloom.base.errors import InputError
+from ganloom.base.files import is_done, take_back
+from ganloom.base.progress import ProgressSink
 from ganloom.media import save
 from ganloom.media.editing import CONTAINERS, is_video
 from ganloom.media.kinds import PICTURE_OR_VIDEO
 from ganloom.media.pictures import PICTURE_SUFFIXES, read_picture
-from ganloom.progress import ProgressSink
 from ganloom.recipes.simswap.model import SimSwap
 from ganloom.recipes.simswap.swapping import NoFace, Swapper
 from ganloom.recipes.simswap.tools import Swap

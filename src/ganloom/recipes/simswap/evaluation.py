@@ -8,16 +8,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ganloom.faces.alignment import face_mask, yaw_of
-from ganloom.faces.data import BATCH, People, read_for_scoring
-from ganloom.faces.detection import Detector, has_detector
-from ganloom.faces.encoder import IdentityEncoder
-from ganloom.faces.scores import identification, nearest_person, share
-from ganloom.faces.skin import toned_like
+from ganloom.backend.randomness import generator_for
+from ganloom.base.progress import ProgressSink
+from ganloom.faces.data.people import BATCH, People, read_for_scoring
+from ganloom.faces.data.skin import toned_like
+from ganloom.faces.detecting.alignment import face_mask, yaw_of
+from ganloom.faces.detecting.detection import Detector, has_detector
+from ganloom.faces.encoding.encoder import IdentityEncoder
+from ganloom.faces.encoding.scores import identification, nearest_person, share
 from ganloom.media.pictures import as_saved
 from ganloom.metrics.classifier import accuracy, train_classifier
-from ganloom.progress import ProgressSink
-from ganloom.randomness import generator_for
 from ganloom.recipes.arcface.judging import judge_of, require_judge
 from ganloom.recipes.simswap.model import SimSwap
 from ganloom.recipes.simswap.tools import Evaluate
@@ -38,9 +38,9 @@ def evaluate(model: SimSwap, request: Evaluate, progress: ProgressSink) -> Resul
     judge, judged_by = judge_of(model, request.second_encoder, training, people, seed)
     encoders = ({"second_encoder_": judge} if judge else {}) | {"": model.encoder}
 
-    random, labels = generator_for(seed, "swaps"), people.labels
-    targets = torch.randint(len(people), (count,), generator=random)
-    sources = torch.cat([(labels != labels[t]).float().multinomial(1, generator=random) for t in targets])
+    rng, labels = generator_for(seed, "swaps"), people.labels
+    targets = torch.randint(len(people), (count,), generator=rng)
+    sources = torch.cat([(labels != labels[t]).float().multinomial(1, generator=rng) for t in targets])
     identities = model.encoder.vectors(people.batches())[sources]
     batches = zip(*(x.split(BATCH) for x in (targets, identities, sources)), strict=True)
     swaps = torch.cat(

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from torch import Tensor
 
-from ganloom.errors import InputError, converting
-from ganloom.faces.encoder_files import read_encoder
+from ganloom.base.errors import InputError, converting
+from ganloom.faces.encoding.encoder_files import read_encoder
 from ganloom.nets.backbones import read_weights
 from ganloom.recipes.simswap.model import SimSwap, Spec
 from ganloom.recipes.simswap.settings import Networks, Pixels
-from ganloom.weights import load_strict, strip_prefix
+from ganloom.weights.state_dicts import load_strict, strip_prefix
 
 
 def import_simswap(

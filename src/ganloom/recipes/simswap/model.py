@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ganloom.errors import InputError
+from ganloom.base.errors import InputError
 from ganloom.faces.model import FaceModel, FaceSpec
 from ganloom.media.pictures import PictureLike, contact_sheet, to_pil
 from ganloom.recipes.simswap import tools
@@ -73,13 +73,13 @@ class SimSwap(FaceModel):
         nearest = distances.topk(max(2, len(faces) // AVERAGE_FACES), largest=False).indices
         self.average_faces.copy_(torch.stack([faces[alike].mean(0) for alike in nearest]))
 
-    def draw(self, random: torch.Generator) -> Tensor:
+    def draw(self, rng: torch.Generator) -> Tensor:
         """An invented identity on an average face."""
         if not self.spec.split.fingerprint:
             raise InputError("An imported SimSwap has no face to draw on. Use `ganloom simswap swap`.")
-        target = self.average_faces[int(torch.randint(AVERAGE_FACES, (), generator=random))]
+        target = self.average_faces[int(torch.randint(AVERAGE_FACES, (), generator=rng))]
         return self(
-            target[None], self.space.invented(torch.randn(1, self.spec.encoder.length, generator=random))
+            target[None], self.space.invented(torch.randn(1, self.spec.encoder.length, generator=rng))
         )[0]
 
     @tools.Evaluate.documents

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ganloom.faces.alignment import face_mask, mouth_mask
+from ganloom.faces.detecting.alignment import face_mask, mouth_mask
 from ganloom.faces.settings import Template
 from ganloom.nets.imagenet import from_imagenet, to_imagenet
 from ganloom.recipes.simswap.reposing import Reposer

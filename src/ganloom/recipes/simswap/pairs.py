@@ -8,13 +8,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ganloom.backend.kernels import grid_sample, padded_avg_pool
+from ganloom.backend.randomness import derive_seed
 from ganloom.engine.recipe import Batch
-from ganloom.faces.alignment import face_mask, mouth_mask
-from ganloom.faces.augment import recoloured
-from ganloom.faces.data import People
+from ganloom.faces.data.augment import recoloured
+from ganloom.faces.data.people import People
+from ganloom.faces.data.skin import skin_mask, toned_like
+from ganloom.faces.detecting.alignment import face_mask, mouth_mask
 from ganloom.faces.settings import Template
-from ganloom.faces.skin import skin_mask, toned_like
-from ganloom.randomness import derive_seed
 from ganloom.recipes.simswap.networks import Blend
 
 CANDIDATES = 12  # strangers' photos, of which the one posed most like the target becomes its double
@@ -39,9 +39,9 @@ class Pairs:
         return self.in_epoch(index, 0)
 
     def in_epoch(self, index: int, epoch: int) -> dict[str, Tensor]:
-        chance, count = random.Random(derive_seed(self.seed, "pairs", epoch, index)), len(self.photos)
-        people = [index, index, *(index + chance.randrange(1, count) for _ in range(1 + CANDIDATES))]
-        target, same, other, *candidates = (chance.choice(self.photos[person % count]) for person in people)
+        rng, count = random.Random(derive_seed(self.seed, "pairs", epoch, index)), len(self.photos)
+        people = [index, index, *(index + rng.randrange(1, count) for _ in range(1 + CANDIDATES))]
+        target, same, other, *candidates = (rng.choice(self.photos[person % count]) for person in people)
         example = {"picture": self.people[int(target)][0], "target": target, "same": same, "other": other}
         if self.with_sources:
             example |= {f"{role}_picture": self.people[int(example[role])][0] for role in ("same", "other")}

@@ -14,14 +14,13 @@ from torch import Tensor
 from ganloom.engine.health import Advice, Diagnostics
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
 from ganloom.engine.schedules import Decay, named_schedule
-from ganloom.faces.augment import mirrored, moved, recoloured
-from ganloom.faces.data import FaceSet
+from ganloom.faces.data.augment import mirrored, moved, recoloured
+from ganloom.faces.data.people import FaceSet
 from ganloom.faces.detail import blurred
-from ganloom.faces.identities import Identities, read_generator_faces
+from ganloom.faces.encoding.identities import Identities, read_generator_faces
+from ganloom.faces.encoding.scores import person_means
 from ganloom.faces.model import identity_distance
-from ganloom.faces.scores import person_means
 from ganloom.losses.adversarial import HINGE
-from ganloom.model import Model
 from ganloom.nets.imagenet import to_imagenet
 from ganloom.nets.projected import ProjectedDiscriminator
 from ganloom.nets.spectral import iterate_spectral_norms
@@ -31,7 +30,8 @@ from ganloom.recipes.simswap.importing import import_simswap
 from ganloom.recipes.simswap.model import SimSwap, Spec
 from ganloom.recipes.simswap.pairs import Disguise, Pairs
 from ganloom.recipes.simswap.settings import SimSwapSettings
-from ganloom.weights import load_strict, strip_prefix
+from ganloom.storage.model import Model
+from ganloom.weights.state_dicts import load_strict, strip_prefix
 
 
 class Task(NamedTuple):

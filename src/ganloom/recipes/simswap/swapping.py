@@ -7,19 +7,19 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from ganloom.errors import InputError
-from ganloom.faces.alignment import Placement, face_mask
-from ganloom.faces.crops import aligned_face
+from ganloom.base.errors import InputError
+from ganloom.base.progress import current_sink
+from ganloom.faces.data.crops import aligned_face
+from ganloom.faces.data.skin import toned_like
 from ganloom.faces.detail import Change
-from ganloom.faces.detection import Detector, Face
+from ganloom.faces.detecting.alignment import Placement, face_mask
+from ganloom.faces.detecting.detection import Detector, Face
+from ganloom.faces.detecting.tracking import Tracker
+from ganloom.faces.encoding.scores import cosines
 from ganloom.faces.model import FaceModel
-from ganloom.faces.scores import cosines
-from ganloom.faces.skin import toned_like
-from ganloom.faces.tracking import Tracker
 from ganloom.media.editing import edited_video
 from ganloom.media.label import with_label
 from ganloom.media.pictures import PictureLike, cover, opaque, read_picture, split_alpha
-from ganloom.progress import current_sink
 from ganloom.recipes.simswap.tools import SwapOptions
 
 MOST_ENLARGED = 8  # times the model's side. On a face beyond that, most of what one sees is the target's.

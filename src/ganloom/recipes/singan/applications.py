@@ -6,11 +6,11 @@ from itertools import chain
 import torch
 from torch import Tensor
 
-from ganloom.errors import InputError
+from ganloom.backend.randomness import generator_for
+from ganloom.base.errors import InputError
+from ganloom.base.progress import ProgressSink
 from ganloom.media.pictures import PictureLike, read_picture, to_pil
 from ganloom.media.resize import resize, size_of
-from ganloom.progress import ProgressSink
-from ganloom.randomness import generator_for
 from ganloom.recipes.singan import filling, operations
 from ganloom.recipes.singan.detail import Detail
 from ganloom.recipes.singan.flow import moved_like
@@ -64,8 +64,8 @@ def inpaint(model: SinGAN, request: Inpaint, progress: ProgressSink) -> Result:
             f"{LARGEST_HOLE:.0%}. Paint what is to go white, on black."
         )
     require_drawable(size_of(content))
-    random = generator_for(request.seed, "inpaint")
-    picture = filling.inpaint(model.stack, content.to(model.device), hole.to(model.device), random)
+    rng = generator_for(request.seed, "inpaint")
+    picture = filling.inpaint(model.stack, content.to(model.device), hole.to(model.device), rng)
     return Result(to_pil(picture), edited=True, is_exact=True)
 
 
@@ -84,10 +84,10 @@ def upscale(model: SinGAN, request: Upscale, progress: ProgressSink) -> Result:
     if model.stack.levels_begun < 2:
         raise InputError("This model has a single level, which adds no detail. Train at a larger --size.")
     original = None if request.original is None else read_picture(request.original)
-    small, random = model.to_upscale(request.picture), generator_for(request.seed, "upscale")
+    small, rng = model.to_upscale(request.picture), generator_for(request.seed, "upscale")
     size = round(request.factor * small.shape[1]), round(request.factor * small.shape[2])
     require_drawable(size)
-    large = to_pil(operations.upscale(model.stack, small.to(model.device), size, request.detail, random))
+    large = to_pil(operations.upscale(model.stack, small.to(model.device), size, request.detail, rng))
     scores = {} if original is None else model.evaluate_upscale(large, original, small, **scoring)
     return Result(large, scores=scores, edited=True)
 
@@ -98,8 +98,8 @@ def animate(model: SinGAN, request: Animate, progress: ProgressSink) -> Result:
     start_level = operations.existing_level(
         stack, "start_level", request.start_level, 0, len(stack.sizes) - 1
     )
-    random = generator_for(request.seed, "animate")
-    walk = operations.animate(stack, request.frames, request.amount, request.smoothness, start_level, random)
+    rng = generator_for(request.seed, "animate")
+    walk = operations.animate(stack, request.frames, request.amount, request.smoothness, start_level, rng)
     if detail or _draws_softly(model):
         if start_level:
             warnings.warn("Here only level 0 moves things, so with start_level little will.", stacklevel=2)
@@ -119,8 +119,8 @@ def _redrawn(model: SinGAN, small: Tensor, request: Redraw, grain: float = 0) ->
     if request.level is not None and "strength" in request.given():
         warnings.warn("level says where the picture enters, so strength has no effect.", stacklevel=2)
     level = operations.entry_level(model.stack, request.strength, request.level)
-    random = generator_for(request.seed, "inject")
-    return operations.inject(model.stack, model.fit(small).to(model.device), level, random, grain).cpu()
+    rng = generator_for(request.seed, "inject")
+    return operations.inject(model.stack, model.fit(small).to(model.device), level, rng, grain).cpu()
 
 
 def _area(model: SinGAN, small: Tensor, mask: PictureLike | None) -> Tensor:

@@ -9,8 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ganloom.base.progress import current_sink
 from ganloom.media.resize import NO_WRAP, Wrap, resize, size_of
-from ganloom.progress import current_sink
 from ganloom.recipes.singan.patches import PATCH, Canvas, Source
 from ganloom.recipes.singan.pyramid import Size
 
@@ -43,7 +43,7 @@ class Detail:
         self,
         guide: Tensor,
         size: Size,
-        random: torch.Generator,
+        rng: torch.Generator,
         wrap: Wrap = NO_WRAP,
         around: tuple[Tensor, Tensor] | None = None,
     ) -> Tensor:
@@ -74,7 +74,7 @@ class Detail:
                 for _ in range(passes[level]):
                     wanted = canvas.cut(picture)
                     for reach in GUIDED_REACHES if level < self.guided else REACHES:
-                        canvas.improve(wanted, reach, random)
+                        canvas.improve(wanted, reach, rng)
                     picture = canvas.vote(wanted, tick)
                     if hole is not None:  # what is missed along the hole's edge fades out inside it
                         picture += spread(known - picture, ~hole)

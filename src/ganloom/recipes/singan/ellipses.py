@@ -28,24 +28,24 @@ _probes = np.concatenate(
 _PROBES = np.stack([_probes.imag, _probes.real])[:, None]  # (2, 1, points)
 
 
-def draw_layout(photo: NDArray, size: Size, variety: float, random: np.random.Generator) -> NDArray:
+def draw_layout(photo: NDArray, size: Size, variety: float, rng: np.random.Generator) -> NDArray:
     """Flat indices (height, width) into the coarsest level. `photo` is that level, (channels, h, w)."""
     height, width = photo.shape[-2:]
     # Rows stay in order, which keeps sky above ground. Columns wander, so that wide pictures do not stutter.
-    layout = _stretch(height, size[0], 0, random)[:, None] * width + _stretch(width, size[1], 0.3, random)
+    layout = _stretch(height, size[0], 0, rng)[:, None] * width + _stretch(width, size[1], 0.3, rng)
     copies = MOST_COPIES * variety * max(1, layout.size / (height * width))
-    for _ in range(int(copies + random.random())):
-        _copy_region(layout, photo, random)
+    for _ in range(int(copies + rng.random())):
+        _copy_region(layout, photo, rng)
     return layout
 
 
-def _stretch(available: int, length: int, wander: float, random: np.random.Generator) -> NDArray:
+def _stretch(available: int, length: int, wander: float, rng: np.random.Generator) -> NDArray:
     """`length` indices that run from 0 to `available` in unscaled pieces, which repeat or skip some."""
     if length == available:
         return np.arange(length)
     pieces = np.array_split(np.arange(length), max(2, math.ceil(length / (PIECE * available))))
     sources = np.linspace(0, 1, len(pieces))
-    sources[1:-1] += random.normal(0, wander, len(pieces) - 2)
+    sources[1:-1] += rng.normal(0, wander, len(pieces) - 2)
     sources = np.abs(sources - 2 * np.round(sources / 2))  # reflected into 0..1
     starts = sources * [available - len(piece) for piece in pieces]
     return np.concatenate(
@@ -53,14 +53,14 @@ def _stretch(available: int, length: int, wander: float, random: np.random.Gener
     )
 
 
-def _copy_region(layout: NDArray, photo: NDArray, random: np.random.Generator) -> None:
+def _copy_region(layout: NDArray, photo: NDArray, rng: np.random.Generator) -> None:
     """Cover an ellipse with one that differs inside and agrees along the rim: whole objects, not halves."""
     shape = (2, CANDIDATES, 1)  # y and x of each candidate
     canvas, original = np.reshape(layout.shape, (2, 1, 1)), np.reshape(photo.shape[1:], (2, 1, 1))
-    radii = random.uniform(*RADII, shape) * original.min()
-    centres = random.random(shape) * canvas
-    shifts = (random.random(shape) * canvas - centres) * np.minimum(1, original / canvas)
-    shifts[0] *= random.random(shape[1:])  # long vertical moves are rarely plausible
+    radii = rng.uniform(*RADII, shape) * original.min()
+    centres = rng.random(shape) * canvas
+    shifts = (rng.random(shape) * canvas - centres) * np.minimum(1, original / canvas)
+    shifts[0] *= rng.random(shape[1:])  # long vertical moves are rarely plausible
     shifts = shifts.astype(int)
     lowest, highest = np.maximum(0, -shifts), canvas - 1 - np.maximum(0, shifts)  # keeps both on the canvas
 

@@ -3,12 +3,12 @@
 from functools import partial
 from typing import Any
 
+from ganloom.base.progress import ProgressSink
 from ganloom.media.pictures import as_saved
 from ganloom.media.resize import size_of
-from ganloom.metrics.single_picture import rmse, score_large_samples, score_samples
 from ganloom.nets.backbones import InceptionStem, optional_inception, optional_maps
-from ganloom.progress import ProgressSink
 from ganloom.recipes.singan.model import SinGAN
+from ganloom.recipes.singan.scores import rmse, score_large_samples, score_samples
 from ganloom.recipes.singan.tools import Evaluate
 from ganloom.tools.declaring import Result
 

@@ -28,7 +28,7 @@ SPREAD_GUESS, MIRROR_GUESS = 0.1, 0.5  # the weight of a cell that is still to b
 CLIMB, REUSE, CHANCE = 0.3, 0.03, 0.1  # costs of a move by the whole height and of each repeat; their spread
 
 
-def inpaint(stack: Stack, picture: Tensor, hole: Tensor, random: torch.Generator) -> Tensor:
+def inpaint(stack: Stack, picture: Tensor, hole: Tensor, rng: torch.Generator) -> Tensor:
     """`picture` is taken to show about as much as the photo does."""
     trained, size = stack.sizes[-1], size_of(picture)
     if abs(math.log(size[0] * trained[1] / size[1] / trained[0])) > 0.02:
@@ -38,11 +38,11 @@ def inpaint(stack: Stack, picture: Tensor, hole: Tensor, random: torch.Generator
     looks = torch.from_numpy(seams.describe(small[None], stack.levels)).permute(2, 0, 1)
     # A smooth guess would attract smooth parts, so it is the cells' roughness, too, that is spread.
     cells = spread(looks, ~shrunken_mask(small_hole.cpu(), size_of(looks))).permute(1, 2, 0).numpy()
-    guide = _completed(stack, small, small_hole, cells, SPREAD_GUESS, random)
-    return Detail(picture, trained, hole).added_to(guide, size, random, around=(picture, hole))
+    guide = _completed(stack, small, small_hole, cells, SPREAD_GUESS, rng)
+    return Detail(picture, trained, hole).added_to(guide, size, rng, around=(picture, hole))
 
 
-def extend(stack: Stack, photo: Tensor, margins: Margins, random: torch.Generator) -> Tensor:
+def extend(stack: Stack, photo: Tensor, margins: Margins, rng: torch.Generator) -> Tensor:
     """The photo's edge cuts through things that it shows nowhere else, so only its mirror image can continue
     it without a line. That serves for the first cells, and as a guess beyond them."""
     trained, cell = stack.sizes[-1], round(stack.levels.cell)
@@ -55,13 +55,13 @@ def extend(stack: Stack, photo: Tensor, margins: Margins, random: torch.Generato
     shrunk = resize(photo, trained)
     guess, kept = _mirrored(shrunk, whole), _mirrored(shrunk, mirrored)
     hole = _hole_around(kept, [drawn - part for drawn, part in zip(whole, mirrored, strict=True)])
-    guide = _completed(stack, guess, hole, seams.describe(guess[None], stack.levels), MIRROR_GUESS, random)
+    guide = _completed(stack, guess, hole, seams.describe(guess[None], stack.levels), MIRROR_GUESS, rng)
     guide = F.pad(guide, [wanted - drawn for wanted, drawn in zip(small, whole, strict=True)])
 
     source = _mirrored(photo, [round(part * factor) for part, factor in zip(mirrored, growth, strict=True)])
     picture = F.pad(photo, margins)
     around = picture, _hole_around(photo, margins)
-    return Detail(source, size_of(kept)).added_to(guide, size_of(picture), random, around=around)
+    return Detail(source, size_of(kept)).added_to(guide, size_of(picture), rng, around=around)
 
 
 def _mirrored(picture: Tensor, margins: Margins) -> Tensor:
@@ -74,18 +74,18 @@ def _hole_around(picture: Tensor, margins: Margins) -> Tensor:
 
 
 def _completed(
-    stack: Stack, picture: Tensor, hole: Tensor, cells: NDArray, trust: float, random: torch.Generator
+    stack: Stack, picture: Tensor, hole: Tensor, cells: NDArray, trust: float, rng: torch.Generator
 ) -> Tensor:
     """At the training scale, with a first guess in the hole. The channels need not be the model's."""
     sizes = stack.levels.stretched_to(size_of(picture))
     layout = _filled_layout(
-        cells, shrunken_mask(hole, sizes[0])[0].cpu().numpy(), trust, seams.numpy_generator(random)
+        cells, shrunken_mask(hole, sizes[0])[0].cpu().numpy(), trust, seams.numpy_generator(rng)
     )
     coarsest = stack.levels.shrink(picture[None], 0)[0]
     rough, correction, _ = pasted(coarsest, torch.from_numpy(layout)[None].to(picture.device))
     rough += correction
     start = opaque(split_alpha(rough[0])[0], stack.spec.channels)[None]
-    drawn = stack.climb(stack.fresh_noise(sizes, 1, random), sizes, 1, start)[0]
+    drawn = stack.climb(stack.fresh_noise(sizes, 1, rng), sizes, 1, start)[0]
     for size in sizes[1:]:
         rough = stack.levels.enlarge(rough, size)
     colours = split_alpha(rough[0])[0]  # a view, to which the generators' change is added
@@ -93,7 +93,7 @@ def _completed(
     return torch.where(hole, rough[0], picture)
 
 
-def _filled_layout(cells: NDArray, hole: NDArray, trust: float, random: np.random.Generator) -> NDArray:
+def _filled_layout(cells: NDArray, hole: NDArray, trust: float, rng: np.random.Generator) -> NDArray:
     """Flat indices into `cells`, of which none is in the `hole`, where `cells` holds only a guess.
 
     It is filled from its edge inwards, each time with the part of the picture whose surroundings fit best
@@ -125,7 +125,7 @@ def _filled_layout(cells: NDArray, hole: NDArray, trust: float, random: np.rando
         costs += CLIMB * np.square((rows - y) / len(hole)) + REUSE * (uses[offered] * (offered >= 0)).mean(1)
         # Without this, a step of one cell would always win, and leave streaks.
         costs = (costs + seams.SEAM_FLOOR) / np.sqrt((offered >= 0).mean(1))
-        best = offered[(costs * random.lognormal(0, CHANCE, len(costs))).argmin()]
+        best = offered[(costs * rng.lognormal(0, CHANCE, len(costs))).argmin()]
         windows[y, x][is_empty] = np.maximum(best, empty)
         uses[best[best >= 0]] += 1
         rank(tuple(slice(max(0, middle - 2 * REACH), middle + 2 * REACH + 1) for middle in (y, x)))

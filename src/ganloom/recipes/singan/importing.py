@@ -9,15 +9,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ganloom.errors import InputError
+from ganloom.base.errors import InputError
 from ganloom.media.pictures import PictureLike, opaque, read_picture
 from ganloom.media.resize import resize, size_of
-from ganloom.pickles import module_weights, read_pickle, unwrapped
 from ganloom.recipes.singan.model import SinGAN
 from ganloom.recipes.singan.networks import pad, unpad
 from ganloom.recipes.singan.pyramid import Levels, Size
 from ganloom.recipes.singan.stack import Spec
-from ganloom.weights import load_strict, strip_prefix
+from ganloom.weights.pickles import module_weights, read_pickle, unwrapped
+from ganloom.weights.state_dicts import load_strict, strip_prefix
 
 _OFFICIAL_NAMES = {"head": "0", "body.block1": "1", "body.block2": "2", "body.block3": "3", "tail": "4"}
 _OFFICIAL_CLASSES = (

@@ -11,8 +11,8 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from ganloom.errors import InputError, require_range
-from ganloom.hub import DEFAULT_MAPS
+from ganloom.backend.randomness import generator_for
+from ganloom.base.errors import InputError, require_range
 from ganloom.media.pictures import (
     PictureLike,
     contact_sheet,
@@ -20,16 +20,16 @@ from ganloom.media.pictures import (
     read_picture,
 )
 from ganloom.media.resize import NO_WRAP, Wrap, resize, scaled_to, size_of
-from ganloom.metrics.single_picture import score_enlargement
-from ganloom.model import Model
 from ganloom.nets.backbones import optional_maps
-from ganloom.randomness import generator_for
 from ganloom.recipes.singan import operations, tools
 from ganloom.recipes.singan.detail import Detail
 from ganloom.recipes.singan.pyramid import Size
+from ganloom.recipes.singan.scores import score_enlargement
 from ganloom.recipes.singan.spliced import SplicedStack
 from ganloom.recipes.singan.stack import Spec, Stack
 from ganloom.recipes.singan.tools import MOST_PIXELS, Tiling
+from ganloom.storage.model import Model
+from ganloom.weights.hub import DEFAULT_MAPS
 
 EXPORTED_LAYOUTS = 256
 OTHER_PHOTO = 0.08  # a mean difference in −1..1, far above what resizing and saving do
@@ -52,7 +52,7 @@ class SinGAN(Model):
 
     def draw(
         self,
-        random: torch.Generator,
+        rng: torch.Generator,
         *,
         size: int | None = None,
         width: int | None = None,
@@ -75,18 +75,16 @@ class SinGAN(Model):
         canvas = _canvas(detail.size if detail else self.stack.sizes[-1], size, width, height)
         if not reconstruction:
             picture = self._generated(
-                detail.guide_size(canvas) if detail else canvas, variety, start_level, wrap, random
+                detail.guide_size(canvas) if detail else canvas, variety, start_level, wrap, rng
             )
         elif (size, width, height, variety, start_level, any(wrap)) == (None, None, None, None, 0, False):
             picture = self.reconstruction()
         else:
             raise InputError("The reconstruction has one size and no noise. Give it no other option.")
-        return (
-            detail.added_to(picture.to(self.device).clamp(-1, 1), canvas, random, wrap) if detail else picture
-        )
+        return detail.added_to(picture.to(self.device).clamp(-1, 1), canvas, rng, wrap) if detail else picture
 
     def _generated(
-        self, canvas: Size, variety: float | None, start_level: int, wrap: Wrap, random: torch.Generator
+        self, canvas: Size, variety: float | None, start_level: int, wrap: Wrap, rng: torch.Generator
     ) -> Tensor:
         if start_level and (variety is not None or any(wrap)):
             option = "tileable" if any(wrap) else "variety"
@@ -102,7 +100,7 @@ class SinGAN(Model):
         if start_level:
             photo_layout = stack.climb(stack.reconstruction_noise, stack.sizes[:start_level])
             below = resize(photo_layout, sizes[start_level - 1])
-        noise = stack.fresh_noise(sizes, variety, random, wrap=wrap)
+        noise = stack.fresh_noise(sizes, variety, rng, wrap=wrap)
         return resize(stack.climb(noise, sizes, start_level, below, wrap)[0], canvas, wrap=wrap)
 
     def reconstruction(self) -> Tensor:

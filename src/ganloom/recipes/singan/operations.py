@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ganloom.backend.kernels import padded_avg_pool
-from ganloom.errors import InputError, require_range
+from ganloom.base.errors import InputError, require_range
 from ganloom.media.pictures import PictureLike, read_picture, split_alpha
 from ganloom.media.resize import resize, size_of
 from ganloom.recipes.singan.detail import shrunken_mask
@@ -47,7 +47,7 @@ def existing_level(stack: Stack, name: str, level: int, lowest: int, last: int) 
     return level
 
 
-def inject(stack: Stack, picture: Tensor, level: int, random: torch.Generator, grain: float = 0) -> Tensor:
+def inject(stack: Stack, picture: Tensor, level: int, rng: torch.Generator, grain: float = 0) -> Tensor:
     """Let the levels from `level` up redraw `picture`, which has the training size.
 
     Generators grow texture from what is there, so flat paint needs `grain`, in units of the photo's own.
@@ -55,8 +55,8 @@ def inject(stack: Stack, picture: Tensor, level: int, random: torch.Generator, g
     below = stack.levels.shrink(picture[None], level - 1)
     if grain:
         roughness = stack.levels.shrink(stack.photo, level - 1).mean(1).diff().abs().median()
-        below += grain * roughness * torch.randn(size_of(below), generator=random).to(below.device)
-    return stack.climb(stack.fresh_noise(stack.sizes, 1, random), stack.sizes, level, below)[0].clamp(-1, 1)
+        below += grain * roughness * torch.randn(size_of(below), generator=rng).to(below.device)
+    return stack.climb(stack.fresh_noise(stack.sizes, 1, rng), stack.sizes, level, below)[0].clamp(-1, 1)
 
 
 def read_mask(mask: PictureLike, size: Size) -> Tensor:
@@ -120,7 +120,7 @@ def recoloured(picture: Tensor, mask: Tensor, photo: Tensor, amount: float) -> T
     return picture + amount * mask * offset[:, None, None]
 
 
-def upscale(stack: Stack, picture: Tensor, size: Size, detail: float, random: torch.Generator) -> Tensor:
+def upscale(stack: Stack, picture: Tensor, size: Size, detail: float, rng: torch.Generator) -> Tensor:
     """Enlarge in steps of about the pyramid's ratio, letting the finest level add detail after each."""
     finest, (height, width) = int(stack.levels_begun) - 1, size_of(picture)
     factor = size[0] / height
@@ -130,7 +130,7 @@ def upscale(stack: Stack, picture: Tensor, size: Size, detail: float, random: to
         grown = factor ** (step / count)
         step_size = size if step == count else (round(height * grown), round(width * grown))
         smooth = resize(result, step_size).clamp(-1, 1)
-        result = smooth.lerp(stack.refine(finest, smooth, stack.normal(finest, step_size, random)), detail)
+        result = smooth.lerp(stack.refine(finest, smooth, stack.normal(finest, step_size, rng)), detail)
         # Back-projection: invented detail must shrink back to the picture that was given.
         for _ in range(2):
             result += resize(picture - resize(result, (height, width)), step_size)
@@ -138,15 +138,15 @@ def upscale(stack: Stack, picture: Tensor, size: Size, detail: float, random: to
 
 
 def animate(
-    stack: Stack, frames: int, amount: float, smoothness: float, start_level: int, random: torch.Generator
+    stack: Stack, frames: int, amount: float, smoothness: float, start_level: int, rng: torch.Generator
 ) -> Iterator[Tensor]:
     """A random walk with momentum around the reconstruction's noise; `amount` scales the paper's."""
     levels = range(len(stack.sizes))
-    offsets = [torch.zeros_like(stack.normal(n, stack.sizes[n], random)) for n in levels]  # from the anchors
-    velocities = [0.05 * stack.normal(n, stack.sizes[n], random) for n in levels]
+    offsets = [torch.zeros_like(stack.normal(n, stack.sizes[n], rng)) for n in levels]  # from the anchors
+    velocities = [0.05 * stack.normal(n, stack.sizes[n], rng) for n in levels]
 
     # Finer levels draw texture from noise, so they get some that holds still.
-    anchors = [stack.normal(n, stack.sizes[n], random) for n in levels[1:]]
+    anchors = [stack.normal(n, stack.sizes[n], rng) for n in levels[1:]]
 
     def noise(level: int) -> Tensor:
         return amount * offsets[level] + anchors[level - 1] if level else stack.stirred(amount * offsets[0])
@@ -154,6 +154,6 @@ def animate(
     for _ in range(frames):
         yield stack.climb(noise, stack.sizes)[0].clamp(-1, 1)
         for n in levels[start_level:]:
-            push = smoothness * velocities[n] + (1 - smoothness) * stack.normal(n, stack.sizes[n], random)
+            push = smoothness * velocities[n] + (1 - smoothness) * stack.normal(n, stack.sizes[n], rng)
             moved = (1 - RETURN_RATE) * (offsets[n] + push)
             offsets[n], velocities[n] = moved, moved - offsets[n]

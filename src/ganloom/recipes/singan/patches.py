@@ -93,7 +93,7 @@ class Canvas:
         grown = (offsets * torch.tensor(growth, device=offsets.device)).round().long()
         self.offsets = self._valid(grown, self.corners)
 
-    def improve(self, wanted: Tensor, reach: int, random: torch.Generator) -> None:
+    def improve(self, wanted: Tensor, reach: int, rng: torch.Generator) -> None:
         """One round of PatchMatch (Barnes et al., 2009): a patch tries the offsets of those `reach`
         away, and small moves. Only patches at a seam search, and half at a time, so that they settle."""
         offsets, colours = self.offsets, self.corners.sum(2) // STRIDE % 2
@@ -104,7 +104,7 @@ class Canvas:
             for tile in is_open.nonzero().split(TILE // 4):
                 at = tile[:, 0], tile[:, 1]
                 own, corners = offsets[at][:, None], self.corners[at][:, None]
-                moves = torch.randint(-reach, reach + 1, (len(tile), 2, 2), generator=random).to(own.device)
+                moves = torch.randint(-reach, reach + 1, (len(tile), 2, 2), generator=rng).to(own.device)
                 tries = self._valid(torch.cat([own, far[at], own + moves], 1), corners)
                 apart = (tries[:, :, None] != near[at][:, None]).any(3).float().mean(2)
                 costs = self.source.costs(wanted[at][:, None], corners + tries)

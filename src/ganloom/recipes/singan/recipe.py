@@ -12,28 +12,28 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ganloom.backend.randomness import generator_for
+from ganloom.base.errors import InputError
 from ganloom.data.base import Data
 from ganloom.data.changes import conversions, facts_of, losses
 from ganloom.engine.health import Advice, Diagnostics
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
 from ganloom.engine.schedules import named_schedule
-from ganloom.errors import InputError
 from ganloom.media.pictures import opaque, read_picture, to_bytes
 from ganloom.media.resize import resize
-from ganloom.metrics.single_picture import PATCH, diversity, rmse
-from ganloom.model import Model
 from ganloom.optim.ema import EMA
 from ganloom.optim.muon import adam_or_muon
-from ganloom.randomness import generator_for
 from ganloom.recipes.singan.importing import import_singan
 from ganloom.recipes.singan.level import NoiseTraining, SplicedTraining
 from ganloom.recipes.singan.model import MOST_PIXELS, SinGAN
 from ganloom.recipes.singan.networks import Critic, width_at
 from ganloom.recipes.singan.pyramid import Levels
+from ganloom.recipes.singan.scores import PATCH, diversity, rmse
 from ganloom.recipes.singan.settings import SinGANSettings
 from ganloom.recipes.singan.spliced import SplicedStack
 from ganloom.recipes.singan.stack import Spec
-from ganloom.weights import load_strict, strip_prefix
+from ganloom.storage.model import Model
+from ganloom.weights.state_dicts import load_strict, strip_prefix
 
 CRITIC_WIDTHS = {"spliced": 0.5, "fast": 1.5}  # over the generator's
 LEAST_STEPS = 100  # with fewer, a level adds more clutter than detail. Whole pictures teach more per step.

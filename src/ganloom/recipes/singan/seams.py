@@ -30,8 +30,8 @@ ANGLES, RADII = np.arange(24) * np.pi / 12, np.linspace(0.35, 1, 8)
 POLAR_GRID = np.stack([np.sin(ANGLES), np.cos(ANGLES)])[:, None, :, None] * RADII
 
 
-def numpy_generator(random: torch.Generator | None) -> np.random.Generator:
-    return np.random.default_rng(int(torch.randint(2**62, (), generator=random)))
+def numpy_generator(rng: torch.Generator | None) -> np.random.Generator:
+    return np.random.default_rng(int(torch.randint(2**62, (), generator=rng)))
 
 
 def describe(photo: Tensor, levels: Levels) -> NDArray:
@@ -50,29 +50,27 @@ def describe(photo: Tensor, levels: Levels) -> NDArray:
 
 
 def draw_layout(
-    cells: NDArray, size: Size, variety: float, random: np.random.Generator, wrap: Wrap = NO_WRAP
+    cells: NDArray, size: Size, variety: float, rng: np.random.Generator, wrap: Wrap = NO_WRAP
 ) -> NDArray:
     """Flat indices (height, width) into `cells`. Along an axis that wraps, the last cell meets the first."""
     height, width = cells.shape[:2]
     looks, layout = cells.reshape(height * width, -1), np.arange(height * width).reshape(height, width)
     # Rows stay in order, which keeps sky above ground.
-    layout = spliced(layout.T, looks, size[0], 0, wrap[0], random).T
-    layout = spliced(layout, looks, size[1], variety, wrap[1], random)
-    for _ in range(int(COPIES * variety * max(1, layout.size / len(looks)) + random.random())):
-        _copy_region(layout, looks, (height, width), wrap, random)
+    layout = spliced(layout.T, looks, size[0], 0, wrap[0], rng).T
+    layout = spliced(layout, looks, size[1], variety, wrap[1], rng)
+    for _ in range(int(COPIES * variety * max(1, layout.size / len(looks)) + rng.random())):
+        _copy_region(layout, looks, (height, width), wrap, rng)
     return layout
 
 
-def _copy_region(
-    layout: NDArray, looks: NDArray, photo: Size, wrap: Wrap, random: np.random.Generator
-) -> None:
+def _copy_region(layout: NDArray, looks: NDArray, photo: Size, wrap: Wrap, rng: np.random.Generator) -> None:
     """Cover a region with a part of the photo that differs inside it and agrees along its outline."""
     shape = (2, CANDIDATES, 1, 1)  # y and x of each candidate
     canvas, bounds = np.reshape(layout.shape, (2, 1, 1, 1)), np.reshape(photo, (2, 1, 1, 1))
-    centres, sources = ((random.random(shape) * sides).astype(int) for sides in (canvas, bounds))
+    centres, sources = ((rng.random(shape) * sides).astype(int) for sides in (canvas, bounds))
     rows = layout[tuple(centres)] // photo[1]
-    sources[0] = rows + (sources[0] - rows) * random.random(shape[1:]) * CLIMB  # ground stays on the ground
-    scales = random.uniform(0.3, 0.6, shape) * min(photo)
+    sources[0] = rows + (sources[0] - rows) * rng.random(shape[1:]) * CLIMB  # ground stays on the ground
+    scales = rng.uniform(0.3, 0.6, shape) * min(photo)
 
     def located(offsets: NDArray, which: slice) -> tuple[NDArray, NDArray, NDArray, NDArray]:
         """Places on the canvas, the cells that they would take, and whether each of the two exists."""

@@ -40,9 +40,9 @@ class SplicedStack(Stack):
         return 1, *super().noise_shape(level, size)[1:]
 
     def rearranged(
-        self, size: Size, variety: float, random: torch.Generator | None, count: int = 1, wrap: Wrap = NO_WRAP
+        self, size: Size, variety: float, rng: torch.Generator | None, count: int = 1, wrap: Wrap = NO_WRAP
     ) -> Tensor:
-        layouts = self.layouts(size, variety, random, count, wrap)
+        layouts = self.layouts(size, variety, rng, count, wrap)
         cells, correction, _ = pasted(unpad(self.fixed_noise, self.border)[0], layouts, wrap)
         return self.padded(cells + correction)
 

@@ -81,15 +81,15 @@ class Stack(nn.Module):
         """Crops meet the edges too rarely to learn them, so designs with crops make them like the inside."""
         return (pad if self.levels.design in ("official", "reference") else mirror)(coarse, self.border)
 
-    def normal(self, level: int, size: Size, random: torch.Generator | None, count: int = 1) -> Tensor:
+    def normal(self, level: int, size: Size, rng: torch.Generator | None, count: int = 1) -> Tensor:
         """Drawn on the CPU, so that a seed gives the same picture on every device."""
-        return torch.randn(count, *self.noise_shape(level, size), generator=random).to(self.photo.device)
+        return torch.randn(count, *self.noise_shape(level, size), generator=rng).to(self.photo.device)
 
     def layouts(
-        self, size: Size, variety: float, random: torch.Generator | None, count: int, wrap: Wrap
+        self, size: Size, variety: float, rng: torch.Generator | None, count: int, wrap: Wrap
     ) -> Tensor:
         """(count, *size): for each cell of a canvas, the flat index of one of the coarsest level's."""
-        source = seams.numpy_generator(random)
+        source = seams.numpy_generator(rng)
         if self.levels.design == "spliced" or any(wrap):
             draw = partial(seams.draw_layout, seams.describe(self.photo, self.levels), wrap=wrap)
         else:
@@ -98,15 +98,15 @@ class Stack(nn.Module):
         return torch.from_numpy(layouts).to(self.photo.device)
 
     def rearranged(
-        self, size: Size, variety: float, random: torch.Generator | None, count: int = 1, wrap: Wrap = NO_WRAP
+        self, size: Size, variety: float, rng: torch.Generator | None, count: int = 1, wrap: Wrap = NO_WRAP
     ) -> Tensor:
         """z* in `count` new layouts of `size`, with a border."""
         if variety == 1:  # it would be drowned in fresh noise
             return self.photo.new_zeros(count, *self.noise_shape(0, size))
-        layouts = self.layouts(size, variety, random, count, wrap)
+        layouts = self.layouts(size, variety, rng, count, wrap)
         noise = pad(unpad(self.fixed_noise[0]).flatten(1)[:, layouts].transpose(0, 1))
         if self.spec.noisy_border:
-            border = self.fixed_noise if size == self.sizes[0] else self.normal(0, size, random, count)
+            border = self.fixed_noise if size == self.sizes[0] else self.normal(0, size, rng, count)
             noise += border - pad(unpad(border))
         return noise
 
@@ -129,15 +129,15 @@ class Stack(nn.Module):
         self,
         sizes: Sequence[Size],
         variety: float,
-        random: torch.Generator | None,
+        rng: torch.Generator | None,
         count: int = 1,
         wrap: Wrap = NO_WRAP,
     ) -> Noise:
         def noise(level: int) -> Tensor:
-            fresh = self.normal(level, sizes[level], random, count)
+            fresh = self.normal(level, sizes[level], rng, count)
             if level:
                 return fresh
-            return self.blend(self.rearranged(sizes[0], variety, random, count, wrap), fresh, variety)
+            return self.blend(self.rearranged(sizes[0], variety, rng, count, wrap), fresh, variety)
 
         return noise
 

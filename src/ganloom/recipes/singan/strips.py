@@ -17,7 +17,7 @@ WINDOW = np.arange(-WANDER, WANDER + 1)
 
 
 def spliced(
-    layout: NDArray, looks: NDArray, length: int, shuffle: float, wraps: bool, random: np.random.Generator
+    layout: NDArray, looks: NDArray, length: int, shuffle: float, wraps: bool, rng: np.random.Generator
 ) -> NDArray:
     """`length` columns from those of `layout`. At a `shuffle` of 0 they stay in order."""
     rows, available = layout.shape
@@ -25,13 +25,13 @@ def spliced(
         return layout
     count = min(length, max(2, math.ceil(length / (PIECE * available))))
     edges = np.arange(count + 1) * length / count
-    edges[1:-1] += random.uniform(-0.25, 0.25, count - 1) * (length / count - 1)
+    edges[1:-1] += rng.uniform(-0.25, 0.25, count - 1) * (length / count - 1)
     edges = edges.round().astype(int)
     widths, picture = np.diff(edges), looks[layout]
 
-    options, pulls = _options(edges, available, shuffle, random)
+    options, pulls = _options(edges, available, shuffle, rng)
     if wraps:  # the chain is closed by fixing its first strip, and repeating that one at its end
-        options[0] = random.choice(options[0, pulls[0] <= np.quantile(pulls[0], 0.3)])
+        options[0] = rng.choice(options[0, pulls[0] <= np.quantile(pulls[0], 0.3)])
         options, pulls = np.vstack([options, options[:1]]), np.vstack([pulls, pulls[:1]])
     starts = _cheapest_chain(picture, options, pulls, widths)
 
@@ -48,7 +48,7 @@ def spliced(
 
 
 def _options(
-    edges: NDArray, available: int, shuffle: float, random: np.random.Generator
+    edges: NDArray, available: int, shuffle: float, rng: np.random.Generator
 ) -> tuple[NDArray, NDArray]:
     """The source columns where each strip may start, (strips, options), and the cost of each.
 
@@ -56,12 +56,12 @@ def _options(
     """
     widths, length = np.diff(edges), edges[-1]
     stride = 1 if shuffle and length > available else available / length
-    middles = stride * (edges[:-1] + widths / 2) + shuffle * available * random.uniform(-1, 1)
+    middles = stride * (edges[:-1] + widths / 2) + shuffle * available * rng.uniform(-1, 1)
     aims, reach = middles % available - widths / 2, min(REACH, available // 2)
     options = aims.round().astype(int)[:, None] + np.arange(-reach, reach + 1)
     options = options.clip(0, np.maximum(0, available - widths)[:, None])
     pulls = PULL * np.abs(options - aims[:, None]) / available
-    moved = random.integers(len(widths))  # or the source as it is, which has no seam at all, would often win
+    moved = rng.integers(len(widths))  # or the source as it is, which has no seam at all, would often win
     pulls[moved] += shuffle * (np.abs(options[moved] - edges[moved]) < shuffle * available / 4)
     return options, pulls
 

@@ -4,13 +4,13 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import Field
 
+from ganloom.base.errors import InputError
 from ganloom.config.settings import Share
-from ganloom.errors import InputError
-from ganloom.hub import DEFAULT_MAPS
 from ganloom.tools import declaring
 from ganloom.tools.declaring import CLIP, PICTURE, Flag, Request, Tool
 from ganloom.tools.fields import Backbone, BackboneWeights, Count, FileName, FrameRate, Seed
 from ganloom.tools.limits import LONGEST_SIDE, MOST_FRAMES, require_at_most
+from ganloom.weights.hub import DEFAULT_MAPS
 
 MOST_PIXELS = 2**27  # of one output; about 10 GB while it is drawn
 LAST_LEVEL = 1000  # of any model

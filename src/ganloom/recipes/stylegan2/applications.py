@@ -11,9 +11,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from ganloom.backend.randomness import generator_for
+from ganloom.base.errors import InputError, class_number
+from ganloom.base.files import is_done
+from ganloom.base.progress import ProgressSink
 from ganloom.data.in_memory import is_path
-from ganloom.errors import InputError, class_number
-from ganloom.files import is_done
 from ganloom.media import save
 from ganloom.media.pictures import (
     PictureLike,
@@ -26,8 +28,6 @@ from ganloom.media.pictures import (
 )
 from ganloom.media.resize import size_of
 from ganloom.nets.backbones import optional_maps
-from ganloom.progress import ProgressSink
-from ganloom.randomness import generator_for
 from ganloom.recipes.stylegan2 import projection
 from ganloom.recipes.stylegan2.model import Drawn, StyleGAN2
 from ganloom.recipes.stylegan2.tools import Interpolate, Mix, Project, Styled, Vary
@@ -88,13 +88,13 @@ def project(model: StyleGAN2, request: Project, progress: ProgressSink) -> Resul
 
 def projected(model: StyleGAN2, request: Project | Vary) -> Drawn:
     """The backbone "none" compares pixels only."""
-    arch, random = model.spec.arch, generator_for(request.seed, "project")
+    arch, rng = model.spec.arch, generator_for(request.seed, "project")
     target = cover(with_channels(read_picture(request.picture), arch.channels), (arch.height, arch.width))
     features = optional_maps(request.backbone, request.backbone_weights, 3, model.device)
     with torch.no_grad():
-        examples = model.styles(random, CANDIDATES, 1.0, request.label)[:, 0]
+        examples = model.styles(rng, CANDIDATES, 1.0, request.label)[:, 0]
     style = projection.project(
-        model.generator, target.to(model.device), examples, features, request.steps, random
+        model.generator, target.to(model.device), examples, features, request.steps, rng
     )
     return Drawn(model=model.checksum(), label=request.label, noise="stored", style=style.tolist())
 
@@ -115,12 +115,12 @@ def vary(model: StyleGAN2, request: Vary, progress: ProgressSink) -> Result:
             generator_for(drawn.seed, "sample", drawn.index), 1, drawn.truncation, drawn.label
         )[0, 0]
         own = own.new_tensor(drawn.style) if drawn.style else own
-        random, label = generator_for(request.seed, "vary"), request.label or drawn.label
-        others = model.styles(random, CANDIDATES, drawn.truncation, label)[:, 0]
+        rng, label = generator_for(request.seed, "vary"), request.label or drawn.label
+        others = model.styles(rng, CANDIDATES, drawn.truncation, label)[:, 0]
     near = (
         (others - own).norm(dim=1).argsort()[: max(FEWEST_CANDIDATES, round(request.amount**3 * CANDIDATES))]
     )
-    order = near[torch.randperm(len(near), generator=random).to(near.device)]
+    order = near[torch.randperm(len(near), generator=rng).to(near.device)]
 
     def relative(number: int) -> Image.Image:
         laps, place = divmod(number, len(order))

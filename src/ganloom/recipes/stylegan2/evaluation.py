@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ganloom.base.errors import InputError
+from ganloom.base.progress import ProgressSink
 from ganloom.config.settings import Settings
 from ganloom.data.in_memory import as_path, is_path
 from ganloom.data.pictures import PictureSet
-from ganloom.errors import InputError
 from ganloom.metrics import classifier
-from ganloom.progress import ProgressSink
 from ganloom.recipes.stylegan2.model import StyleGAN2
 from ganloom.recipes.stylegan2.tools import Evaluate
 from ganloom.tools.declaring import Result

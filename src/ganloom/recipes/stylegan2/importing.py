@@ -8,14 +8,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ganloom.errors import InputError
+from ganloom.backend.randomness import generator_for
+from ganloom.base.errors import InputError
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.nets.stylegan2.discriminator import Discriminator
 from ganloom.nets.stylegan2.layers import MAPPING_LR_MULTIPLIER
-from ganloom.pickles import module_weights, read_pickle, unwrapped
-from ganloom.randomness import generator_for
 from ganloom.recipes.stylegan2.model import Spec, StyleGAN2
-from ganloom.weights import load_strict, strip_prefix
+from ganloom.weights.pickles import module_weights, read_pickle, unwrapped
+from ganloom.weights.state_dicts import load_strict, strip_prefix
 
 Weights = dict[str, Tensor]
 Rules = list[tuple[str, str | Callable[[re.Match[str]], str]]]

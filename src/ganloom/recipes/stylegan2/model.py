@@ -12,10 +12,12 @@ from numpy.typing import ArrayLike
 from PIL import Image
 from torch import Tensor
 
+from ganloom.backend.randomness import generator_for
+from ganloom.base.errors import InputError, class_number, require_range
+from ganloom.base.version import FORMAT_VERSION
 from ganloom.config.settings import Section
 from ganloom.data.pictures import PictureSet, read_pictures
 from ganloom.data.sprites import tile_of, without_haze
-from ganloom.errors import InputError, class_number, require_range
 from ganloom.media.pictures import (
     PictureLike,
     as_saved,
@@ -25,15 +27,13 @@ from ganloom.media.pictures import (
     with_record,
 )
 from ganloom.metrics.picture_sets import BATCH
-from ganloom.model import Model, evaluating, require_holdable
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.nets.stylegan2.generator import Generator
 from ganloom.nets.stylegan2.plain import PlainGenerator
-from ganloom.randomness import generator_for
 from ganloom.recipes.stylegan2 import tools
+from ganloom.storage.model import Model, evaluating, require_holdable
 from ganloom.tools.fields import Label
-from ganloom.version import FORMAT_VERSION
-from ganloom.weights import checksum_of
+from ganloom.weights.state_dicts import checksum_of
 
 
 class Spec(Section):
@@ -76,27 +76,27 @@ class StyleGAN2(Model):
 
     def draw(
         self,
-        random: torch.Generator,
+        rng: torch.Generator,
         *,
         truncation: float = 1.0,
         label: str | int | None = None,
         noise: str = "random",
     ) -> Tensor:
         """`noise` is "random", "stored" (the same for all samples) or "none"."""
-        return lifted_from_white(self.synthesise(*self.choose(random, truncation, label, noise))[0])
+        return lifted_from_white(self.synthesise(*self.choose(rng, truncation, label, noise))[0])
 
     def synthesise(self, styles: Tensor, noise: list[Tensor]) -> Tensor:
         return without_haze(self.generator(styles, noise), self.spec.alpha_margin)
 
     def choose(
-        self, random: torch.Generator, truncation: float, label: str | int | None, noise: str
+        self, rng: torch.Generator, truncation: float, label: str | int | None, noise: str
     ) -> tuple[Tensor, list[Tensor]]:
         """One sample's styles and noise maps."""
-        styles = self.styles(random, 1, truncation, label)
+        styles = self.styles(rng, 1, truncation, label)
         if noise not in ("random", "stored", "none"):
             raise InputError(f"noise is {noise}, but must be random, stored or none.")
         maps = (
-            self._noise(random, 1)
+            self._noise(rng, 1)
             if noise == "random"
             else [m * (noise == "stored") for m in self.generator.stored_noise]
         )
@@ -110,8 +110,8 @@ class StyleGAN2(Model):
 
     @torch.no_grad()
     def redraw(self, drawn: Drawn) -> Image.Image:
-        random = generator_for(drawn.seed, "sample", drawn.index)
-        styles, maps = self.choose(random, drawn.truncation, drawn.label, drawn.noise)
+        rng = generator_for(drawn.seed, "sample", drawn.index)
+        styles, maps = self.choose(rng, drawn.truncation, drawn.label, drawn.noise)
         if drawn.style:
             styles = styles.new_tensor(drawn.style).expand_as(styles)
         with evaluating(self):
@@ -193,24 +193,22 @@ class StyleGAN2(Model):
         self, count: int, seed: int, truncation: float = 1.0, label: str | None = None
     ) -> Iterator[Tensor]:
         """Samples in the form of the training set: 8-bit, and on white."""
-        random = generator_for(seed, "batches", *filter(None, [label]))
+        rng = generator_for(seed, "batches", *filter(None, [label]))
         for start in range(0, count, BATCH):
             size = min(BATCH, count - start)
-            yield as_saved(
-                self.synthesise(self.styles(random, size, truncation, label), self._noise(random, size))
-            )
+            yield as_saved(self.synthesise(self.styles(rng, size, truncation, label), self._noise(rng, size)))
 
     def styles(
-        self, random: torch.Generator, count: int, truncation: float = 1.0, label: str | int | None = None
+        self, rng: torch.Generator, count: int, truncation: float = 1.0, label: str | int | None = None
     ) -> Tensor:
         require_range("truncation", truncation, -2, 2)
-        latents = torch.randn(count, self.spec.arch.latent, generator=random).to(self.device)
-        styles = self.generator.styles(latents, self._labels(random, count, label))
+        latents = torch.randn(count, self.spec.arch.latent, generator=rng).to(self.device)
+        styles = self.generator.styles(latents, self._labels(rng, count, label))
         return torch.lerp(self.generator.mean_style, styles, truncation)
 
-    def _labels(self, random: torch.Generator, count: int, label: str | int | None) -> Tensor | None:
+    def _labels(self, rng: torch.Generator, count: int, label: str | int | None) -> Tensor | None:
         names = self.spec.class_names
-        drawn = self.labels_at(torch.rand(count, generator=random).to(self.device)) if names else None
+        drawn = self.labels_at(torch.rand(count, generator=rng).to(self.device)) if names else None
         return (
             drawn if label is None else torch.full((count,), class_number(label, names), device=self.device)
         )
@@ -222,9 +220,9 @@ class StyleGAN2(Model):
         ends = chances.new_tensor(self.spec.class_counts).cumsum(0)
         return torch.bucketize(chances * ends[-1], ends[:-1], right=True)
 
-    def _noise(self, random: torch.Generator, count: int) -> list[Tensor]:
+    def _noise(self, rng: torch.Generator, count: int) -> list[Tensor]:
         return self.generator.draw_noise(
-            lambda *size: torch.randn(count, *size, generator=random).to(self.device)
+            lambda *size: torch.randn(count, *size, generator=rng).to(self.device)
         )
 
     @torch.no_grad()

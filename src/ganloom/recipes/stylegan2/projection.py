@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ganloom.base.progress import current_sink
 from ganloom.nets.backbones import FeatureMaps
 from ganloom.nets.stylegan2.generator import Generator
-from ganloom.progress import current_sink
 
 PEAK_LR, JITTER = 0.1, 0.05  # the jitter is in units of the styles' deviation
 
@@ -19,7 +19,7 @@ def project(
     examples: Tensor,
     features: FeatureMaps | None,
     steps: int,
-    random: torch.Generator,
+    rng: torch.Generator,
 ) -> Tensor:
     """Descend from the mean of the styles `examples`. The noise is the stored one, so w alone decides."""
     style, spread = examples.mean(0).requires_grad_(), examples.std(0)
@@ -39,7 +39,7 @@ def project(
             JITTER
             * max(0, 1 - done / 0.75) ** 2
             * spread
-            * torch.randn(style.shape, generator=random).to(style.device)
+            * torch.randn(style.shape, generator=rng).to(style.device)
         )
         pictures = generator((style + jitter).expand(1, generator.num_styles, -1), generator.stored_noise)
         loss = F.mse_loss(pictures[0], target)

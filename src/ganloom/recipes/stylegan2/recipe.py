@@ -15,19 +15,17 @@ from torch import Tensor, nn
 from ganloom.augment.ada import ADA
 from ganloom.augment.diffaugment import diffaugment
 from ganloom.backend.devices import choose_device, is_bfloat16_native
+from ganloom.base.errors import InputError
 from ganloom.data.changes import repeats
 from ganloom.data.pictures import PictureSet, read_pictures
 from ganloom.data.sprites import alpha_margin, tile_of
 from ganloom.engine.health import Advice, Diagnostics, variety
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
 from ganloom.engine.schedules import every, named_schedule
-from ganloom.errors import InputError
-from ganloom.hub import DEFAULT_MAPS
 from ganloom.losses.adversarial import HINGE, LOGISTIC, RELATIVISTIC, AdversarialLoss
 from ganloom.losses.penalties import input_gradient, zero_centred_penalty
 from ganloom.media.kinds import medium_by_name
 from ganloom.metrics.picture_sets import PictureEvaluator, evaluator_for
-from ganloom.model import Model
 from ganloom.nets.backbones import frozen_maps
 from ganloom.nets.feature_critic import FeatureCritic
 from ganloom.nets.projected import ProjectedDiscriminator
@@ -51,7 +49,9 @@ from ganloom.recipes.stylegan2.transfer import (
     matching_settings,
     what_is_new,
 )
-from ganloom.weights import load_strict, strip_prefix
+from ganloom.storage.model import Model
+from ganloom.weights.hub import DEFAULT_MAPS
+from ganloom.weights.state_dicts import load_strict, strip_prefix
 
 ADVERSARIAL = {"logistic": LOGISTIC, "r3gan": RELATIVISTIC, "hinge": HINGE}
 PLAIN_LR_SCALE = 1 / 20  # about 1/√fan-in, by which equalised weights are scaled and plain ones are not

@@ -15,22 +15,22 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from ganloom.base.errors import InputError, class_number
+from ganloom.base.files import is_done, numbered, replacing, require_empty, require_new, write_atomically
+from ganloom.base.progress import ProgressSink
+from ganloom.base.version import FORMAT_VERSION
 from ganloom.data.labels import as_cell, folder_names
-from ganloom.errors import InputError, class_number
-from ganloom.files import is_done, numbered, replacing, require_empty, require_new, write_atomically
 from ganloom.media import save
 from ganloom.media.marking import source_type
 from ganloom.media.pictures import read_picture, with_channels
 from ganloom.metrics.copies import Nearest, Neighbours
 from ganloom.nets.stylegan2.architecture import Architecture
-from ganloom.progress import ProgressSink
 from ganloom.recipes.stylegan2.model import Drawn, StyleGAN2
 from ganloom.recipes.stylegan2.tools import Sample
 from ganloom.tools.declaring import Result
 from ganloom.tools.paths import Paths, joined
 from ganloom.tools.shared import sample_paths
 from ganloom.tools.sheets import filled_sheet, require_sheet
-from ganloom.version import FORMAT_VERSION
 
 COLUMNS = ("file_name", "class", "seed", "index", "distance", "near_copy")
 MOST_COPIES_IN_A_ROW = 200

@@ -18,7 +18,7 @@ from pydantic import (
 from ganloom.config.options import Aspect, CacheSize, ExampleCount, LearningRate, Mirror, MuonRate, Schedule
 from ganloom.config.resolve import flatten, validate
 from ganloom.config.settings import Section, Settings, Share
-from ganloom.hub import DEFAULT_MAPS
+from ganloom.weights.hub import DEFAULT_MAPS
 
 LARGEST_TILE = 64  # pixels; larger ones train at this size unless --size says otherwise
 

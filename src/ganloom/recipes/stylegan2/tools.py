@@ -5,9 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from ganloom.base.errors import InputError
 from ganloom.config.settings import Share
-from ganloom.errors import InputError
-from ganloom.hub import DEFAULT_MAPS
 from ganloom.tools import declaring
 from ganloom.tools.declaring import CLIP, PICTURE, Flag, Request, Tool
 from ganloom.tools.fields import (
@@ -21,6 +20,7 @@ from ganloom.tools.fields import (
 )
 from ganloom.tools.limits import MOST_FILES, MOST_FRAMES, MOST_STEPS
 from ganloom.tools.picture_requests import ScorePictures
+from ganloom.weights.hub import DEFAULT_MAPS
 
 Steps = Annotated[int, Field(ge=1, le=MOST_STEPS)]
 

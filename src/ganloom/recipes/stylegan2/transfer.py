@@ -9,11 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ganloom.errors import composed, printable
+from ganloom.base.errors import composed, printable
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.recipes.stylegan2.model import Spec
 from ganloom.recipes.stylegan2.settings import FITTING_SHARE
-from ganloom.weights import strip_prefix
+from ganloom.weights.state_dicts import strip_prefix
 
 Weights = dict[str, Tensor]
 

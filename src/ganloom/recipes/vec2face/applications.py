@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from ganloom.files import is_done
+from ganloom.base.files import is_done
+from ganloom.base.progress import ProgressSink
 from ganloom.media import save
 from ganloom.media.pictures import PICTURE_SUFFIXES, read_picture
-from ganloom.progress import ProgressSink
 from ganloom.recipes.vec2face.dataset import write_dataset
 from ganloom.recipes.vec2face.model import Vec2Face
 from ganloom.recipes.vec2face.tools import Dataset, DatasetOptions, Render

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ganloom.errors import InputError
-from ganloom.faces.alignment import yaw_of
-from ganloom.faces.detection import Detector
+from ganloom.base.errors import InputError
+from ganloom.faces.detecting.alignment import yaw_of
+from ganloom.faces.detecting.detection import Detector
 from ganloom.recipes.vec2face.model import Vec2Face
 
 LR = 0.1  # for codes, whose deviation is 1
@@ -56,10 +56,10 @@ def optimised(
     identity: Tensor,
     goals: Sequence[FaceAttribute],
     tries: int,
-    random: torch.Generator,
+    rng: torch.Generator,
 ) -> tuple[Tensor, Tensor, list[list[str]]]:
     """The best codes near `start`, the very faces that were scored, and the goals that each face misses."""
-    mask, names = model.mask(len(start), random), ["identity", *(goal.name for goal in goals)]
+    mask, names = model.mask(len(start), rng), ["identity", *(goal.name for goal in goals)]
     codes = start.to(model.device, copy=True).requires_grad_()
     optimizer = torch.optim.Adam([codes], LR)
     best: list[Tensor] = []

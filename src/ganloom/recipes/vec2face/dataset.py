@@ -14,13 +14,14 @@ from torch import Tensor
 
 from ganloom.backend.devices import choose_device
 from ganloom.backend.threads import num_threads
+from ganloom.base.errors import InputError, RunFailed
+from ganloom.base.files import exclusively, replacing, require_empty, write_atomically
+from ganloom.base.progress import current_sink
+from ganloom.base.version import FORMAT_VERSION
 from ganloom.engine.distributed import child_processes
-from ganloom.errors import InputError, RunFailed
-from ganloom.faces.data import MANIFEST_FILE, PEOPLE_FILE
-from ganloom.files import exclusively, replacing, require_empty, write_atomically
+from ganloom.faces.data.people import MANIFEST_FILE, PEOPLE_FILE
 from ganloom.media.marking import source_type
 from ganloom.media.pictures import encode_picture
-from ganloom.progress import current_sink
 from ganloom.recipes.vec2face.attributes import FaceAttribute
 from ganloom.recipes.vec2face.identities import separated_identities
 from ganloom.recipes.vec2face.model import Vec2Face
@@ -28,8 +29,7 @@ from ganloom.recipes.vec2face.people import Portraitist
 from ganloom.recipes.vec2face.spreading import spread
 from ganloom.recipes.vec2face.tools import DatasetOptions
 from ganloom.storage.archive import Archive, require_known_format
-from ganloom.version import FORMAT_VERSION
-from ganloom.weights import checksum_of
+from ganloom.weights.state_dicts import checksum_of
 
 WORKER_MODULE = "ganloom.recipes.vec2face.worker"
 

@@ -10,15 +10,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ganloom.faces import scores
-from ganloom.faces.data import BATCH, People, Split, read_for_scoring
-from ganloom.faces.encoder import IdentityEncoder
-from ganloom.faces.pair_lists import accuracy_on, read_pair_list
-from ganloom.faces.space import IdentitySpace
+from ganloom.backend.randomness import generator_for
+from ganloom.base.progress import ProgressSink
+from ganloom.faces.data.people import BATCH, People, Split, read_for_scoring
+from ganloom.faces.encoding import scores
+from ganloom.faces.encoding.encoder import IdentityEncoder
+from ganloom.faces.encoding.pair_lists import accuracy_on, read_pair_list
+from ganloom.faces.encoding.space import IdentitySpace
 from ganloom.losses.similarity import ssim
 from ganloom.media.pictures import as_saved
-from ganloom.progress import ProgressSink
-from ganloom.randomness import generator_for
 from ganloom.recipes.arcface.judging import judge_of, quick_recogniser, require_judge
 from ganloom.recipes.vec2face.dataset import DatasetFolder
 from ganloom.recipes.vec2face.identities import Crowded

@@ -7,10 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ganloom.faces.alignment import mouth_mask
-from ganloom.faces.data import People
+from ganloom.faces.data.people import People
 from ganloom.faces.detail import blurred
-from ganloom.faces.scores import person_means
+from ganloom.faces.detecting.alignment import mouth_mask
+from ganloom.faces.encoding.scores import person_means
 from ganloom.faces.settings import Template
 
 LENGTH, KEPT, SIDE = 4, 256, 16  # numbers for an expression, expressions that a model keeps, and pixels

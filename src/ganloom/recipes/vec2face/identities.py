@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ganloom.errors import InputError
-from ganloom.faces.space import IdentitySpace
-from ganloom.randomness import generator_for
+from ganloom.backend.randomness import generator_for
+from ganloom.base.errors import InputError
+from ganloom.faces.encoding.space import IdentitySpace
 
 BLOCK = 2048  # vectors that are compared with as many others at once
 FULL = 0.002  # the space counts as full when no more than this share of candidates is accepted
@@ -31,9 +31,9 @@ def separated_identities(space: IdentitySpace, real: Tensor, count: int, limit: 
         0,
         [block for block in F.normalize(real.to(device), dim=1).split(BLOCK) if len(block)],
     )
-    random = generator_for(seed, "identities")
+    rng = generator_for(seed, "identities")
     while found < count:
-        vectors = space.invented(torch.randn(BLOCK, length, generator=random).to(device))
+        vectors = space.invented(torch.randn(BLOCK, length, generator=rng).to(device))
         units, occupied = F.normalize(vectors, dim=1), len(real) + found
         for others in taken:
             is_clear = (units @ others.T).amax(1) < limit

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from torch import Tensor
 
-from ganloom.errors import InputError, converting
-from ganloom.faces.encoder_files import read_encoder
-from ganloom.pickles import read_pickle, unwrapped
+from ganloom.base.errors import InputError, converting
+from ganloom.faces.encoding.encoder_files import read_encoder
 from ganloom.recipes.vec2face.model import Spec, Vec2Face
 from ganloom.recipes.vec2face.settings import PUBLISHED
-from ganloom.weights import load_strict, strip_prefix
+from ganloom.weights.pickles import read_pickle, unwrapped
+from ganloom.weights.state_dicts import load_strict, strip_prefix
 
 _UNUSED = ("patch_embed.", "center_token", "token_emb.position_ids")
 _RENAMED = {

@@ -9,11 +9,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ganloom.errors import InputError, cause_of, require_range
-from ganloom.faces.crops import aligned_face
+from ganloom.backend.randomness import generator_for
+from ganloom.base.errors import InputError, cause_of, require_range
+from ganloom.faces.data.crops import aligned_face
 from ganloom.faces.model import FaceModel, FaceSpec
 from ganloom.media.pictures import PictureLike, to_pil
-from ganloom.randomness import generator_for
 from ganloom.recipes.vec2face import tools
 from ganloom.recipes.vec2face.expression import Expressions
 from ganloom.recipes.vec2face.networks import Generator
@@ -39,8 +39,8 @@ class Vec2Face(FaceModel):
         self.expressions = Expressions(spec.encoder.length) if spec.networks.expression else None
         self.register_buffer("people", torch.zeros(spec.people, spec.encoder.length))
 
-    def mask(self, count: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
-        chances = torch.rand(count, 1 + self.generator.tokens, generator=random).to(self.device)
+    def mask(self, count: int, rng: torch.Generator) -> tuple[Tensor, Tensor]:
+        chances = torch.rand(count, 1 + self.generator.tokens, generator=rng).to(self.device)
         return self.generator.mask(chances, self.spec.networks.render_masking)
 
     def codes(self, vectors: Tensor, yaws: Tensor | None = None, expressions: Tensor | None = None) -> Tensor:
@@ -56,8 +56,8 @@ class Vec2Face(FaceModel):
     def yaws_at(self, chances: Tensor) -> Tensor | None:
         return None if self.pose is None else self.pose.at(chances)
 
-    def any_expressions(self, count: int, random: torch.Generator) -> Tensor | None:
-        return self.expressions.at(torch.rand(count, generator=random)) if self.expressions else None
+    def any_expressions(self, count: int, rng: torch.Generator) -> Tensor | None:
+        return self.expressions.at(torch.rand(count, generator=rng)) if self.expressions else None
 
     def forward(self, codes: Tensor, mask: tuple[Tensor, Tensor]) -> Tensor:
         return self.generator(codes, *mask)[0].clamp(-1, 1)
@@ -66,22 +66,22 @@ class Vec2Face(FaceModel):
     def faces(
         self,
         vectors: Tensor,
-        random: torch.Generator,
+        rng: torch.Generator,
         yaws: Tensor | None = None,
         expressions: Tensor | None = None,
     ) -> Tensor:
-        """On the CPU. `random` decides the masks."""
+        """On the CPU. `rng` decides the masks."""
         parts = self.codes(vectors, yaws, expressions).split(32)
-        return torch.cat([self(part, self.mask(len(part), random)).cpu() for part in parts])
+        return torch.cat([self(part, self.mask(len(part), rng)).cpu() for part in parts])
 
     def likenesses(self, photos: Tensor, vectors: Tensor) -> Tensor:
         return self.faces(vectors, generator_for("preview"))
 
-    def draw(self, random: torch.Generator) -> Tensor:
+    def draw(self, rng: torch.Generator) -> Tensor:
         """A person who does not exist. Unlike `dataset`, this does not check for likeness to real ones."""
-        person, photo = torch.randn(2, 1, self.spec.encoder.length, generator=random)
+        person, photo = torch.randn(2, 1, self.spec.encoder.length, generator=rng)
         vector = self.space.varied(self.space.invented(person), photo)
-        return self.faces(vector, random, expressions=self.any_expressions(1, random))[0]
+        return self.faces(vector, rng, expressions=self.any_expressions(1, rng))[0]
 
     def render(
         self,
@@ -113,11 +113,11 @@ class Vec2Face(FaceModel):
         else:
             vector = self.encoder.vectors([aligned_face(source, self.spec.side, self.spec.template)[None]])
         for index in range(variations):
-            random = generator_for(seed, "render", index)
-            varied = self.space.varied(vector, torch.randn(vector.shape, generator=random), noise)
-            yaws = self.yaws_at(torch.rand(1, generator=random)) if variations > 1 else None
-            expressions = self.any_expressions(1, random) if variations > 1 else None
-            yield to_pil(self.faces(varied, random, yaws, expressions)[0])
+            rng = generator_for(seed, "render", index)
+            varied = self.space.varied(vector, torch.randn(vector.shape, generator=rng), noise)
+            yaws = self.yaws_at(torch.rand(1, generator=rng)) if variations > 1 else None
+            expressions = self.any_expressions(1, rng) if variations > 1 else None
+            yield to_pil(self.faces(varied, rng, yaws, expressions)[0])
 
     def read_vectors(self, path: Path) -> Tensor:
         """(count, length), from an .npy file."""

@@ -7,10 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ganloom.faces.detection import Detector
-from ganloom.faces.scores import cosines
+from ganloom.backend.randomness import generator_for
+from ganloom.faces.detecting.detection import Detector
+from ganloom.faces.encoding.scores import cosines
 from ganloom.media.pictures import as_saved
-from ganloom.randomness import generator_for
 from ganloom.recipes.vec2face.attributes import FaceAttribute, optimised, quality, turned
 from ganloom.recipes.vec2face.model import Vec2Face
 from ganloom.recipes.vec2face.tools import DatasetOptions
@@ -42,11 +42,11 @@ class Portraitist:
     @torch.no_grad()
     def pictures(self, number: int, identity: Tensor) -> tuple[list[Picture], int]:
         """Those of person `number`, and how many were rejected. They are too few if the tries run out."""
-        model, request, random = self.model, self.request, generator_for(self.request.seed, "person", number)
+        model, request, rng = self.model, self.request, generator_for(self.request.seed, "person", number)
         centre, missed_by_all = identity[None], list[str]()
         if self.person_goals:
             code, _, (missed_by_all,) = optimised(
-                model, model.codes(centre), centre, self.person_goals, request.tries, random
+                model, model.codes(centre), centre, self.person_goals, request.tries, rng
             )
             centre = code[:, : len(identity)] * float(model.space.deviation)
         amounts = request.noise * torch.tensor(AMOUNTS).repeat(request.per_identity)[:, None]
@@ -56,9 +56,9 @@ class Portraitist:
         for _ in range(request.tries):
             if not (indices := [index for index in range(request.per_identity) if index not in done]):
                 break
-            noise = torch.randn(len(indices), len(identity), generator=random)
+            noise = torch.randn(len(indices), len(identity), generator=rng)
             vectors = model.space.varied(centre - pushes[indices], noise, amounts[indices])
-            faces, missed = self._faces(indices, vectors, identity, random)
+            faces, missed = self._faces(indices, vectors, identity, rng)
             seen = model.encoder.vectors(faces.split(32))
             for index, face, vector, goals in zip(indices, faces, seen, missed, strict=True):
                 likeness = self.real @ F.normalize(vector, dim=0)
@@ -72,22 +72,22 @@ class Portraitist:
         return [done[index] for index in sorted(done)], rejected
 
     def _faces(
-        self, indices: list[int], vectors: Tensor, identity: Tensor, random: torch.Generator
+        self, indices: list[int], vectors: Tensor, identity: Tensor, rng: torch.Generator
     ) -> tuple[Tensor, list[list[str]]]:
         request, missed = self.request, [list[str]() for _ in indices]
         is_turned = torch.tensor(indices) + 1 > request.per_identity * (1 - request.yaw_share) + 1e-6
-        chances = torch.rand(len(indices), generator=random)
+        chances = torch.rand(len(indices), generator=rng)
         if self.pose_goals and request.yaw:  # these start from the furthest turn, to either side
             chances = torch.where(is_turned, chances.round(), chances)
-        traits = self.model.yaws_at(chances), self.model.any_expressions(len(indices), random)
-        codes, faces = self.model.codes(vectors, *traits), self.model.faces(vectors, random, *traits)
+        traits = self.model.yaws_at(chances), self.model.any_expressions(len(indices), rng)
+        codes, faces = self.model.codes(vectors, *traits), self.model.faces(vectors, rng, *traits)
         for chosen, goals in (
             (~is_turned, self.picture_goals),
             (is_turned, self.picture_goals + self.pose_goals),
         ):
             for rows in chosen.nonzero()[:, 0].split(16) if goals and chosen.any() else ():
                 _, faces[rows], misses = optimised(
-                    self.model, codes[rows], identity[None], goals, request.tries, random
+                    self.model, codes[rows], identity[None], goals, request.tries, rng
                 )
                 for row, names in zip(rows.tolist(), misses, strict=True):
                     missed[row] = names

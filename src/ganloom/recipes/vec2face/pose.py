@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ganloom.faces.data import People
+from ganloom.faces.data.people import People
 
 SIDE, QUANTILES = 8, 32
 STRENGTH = 4  # of a yaw, beside one coordinate of the identity vector

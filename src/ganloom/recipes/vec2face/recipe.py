@@ -14,17 +14,15 @@ from torch import Tensor, nn
 from ganloom.engine.health import Advice, Diagnostics, variety
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
 from ganloom.engine.schedules import Decay
-from ganloom.faces.alignment import mouth_mask
-from ganloom.faces.augment import mirrored, moved
-from ganloom.faces.data import FaceSet, People
+from ganloom.faces.data.augment import mirrored, moved
+from ganloom.faces.data.people import FaceSet, People
 from ganloom.faces.detail import blurred
-from ganloom.faces.identities import Identities, read_generator_faces
+from ganloom.faces.detecting.alignment import mouth_mask
+from ganloom.faces.encoding.identities import Identities, read_generator_faces
 from ganloom.faces.model import identity_distance
-from ganloom.hub import located
 from ganloom.losses.adversarial import LEAST_SQUARES
 from ganloom.losses.similarity import LPIPS, Perceptual, ssim
 from ganloom.media.pictures import contact_sheet
-from ganloom.model import Model
 from ganloom.optim.ema import EMA
 from ganloom.optim.muon import Muon
 from ganloom.recipes.vec2face.expression import measure_expressions
@@ -35,7 +33,9 @@ from ganloom.recipes.vec2face.pose import measure_yaws
 from ganloom.recipes.vec2face.settings import Vec2FaceSettings
 from ganloom.storage.archive import is_archive
 from ganloom.storage.loading import read_model
-from ganloom.weights import load_strict, strip_prefix
+from ganloom.storage.model import Model
+from ganloom.weights.hub import located
+from ganloom.weights.state_dicts import load_strict, strip_prefix
 
 BETAS, WEIGHT_DECAY = (0.9, 0.99), 0.01
 

@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ganloom.faces.scores import cosines, share
-from ganloom.progress import current_sink
-from ganloom.randomness import generator_for
+from ganloom.backend.randomness import generator_for
+from ganloom.base.progress import current_sink
+from ganloom.faces.encoding.scores import cosines, share
 from ganloom.recipes.vec2face.model import Vec2Face
 
 MOST_SPREAD = 1000  # people. Every one is compared with every other in every round.
@@ -27,12 +27,10 @@ def spread(model: Vec2Face, identities: Tensor, match: float, separation: float,
     """
     if len(identities) > MOST_SPREAD:
         return identities
-    identities, random = identities.clone(), generator_for(seed, "spreading")
+    identities, rng = identities.clone(), generator_for(seed, "spreading")
     everyone, lengths = torch.arange(len(identities)), identities.norm(dim=1, keepdim=True)
     # Each person's mean vector as the encoder sees their pictures, and after those the real people's.
-    means = [
-        (_seen(model, some, random) + _seen(model, some, random)) / 2 for some in identities.split(AT_ONCE)
-    ]
+    means = [(_seen(model, some, rng) + _seen(model, some, rng)) / 2 for some in identities.split(AT_ONCE)]
     seen, velocity = torch.cat([*means, model.people.cpu()]), torch.zeros_like(identities)
     usual = model.space.between.cpu()  # steps follow the ways in which real people differ
 
@@ -46,7 +44,7 @@ def spread(model: Vec2Face, identities: Tensor, match: float, separation: float,
         for people in everyone[nearest > match - MARGIN].split(AT_ONCE):
             with torch.enable_grad():
                 vectors = identities[people].requires_grad_()
-                now = seen[people].lerp(_seen(model, vectors, random), 0.4)
+                now = seen[people].lerp(_seen(model, vectors, rng), 0.4)
                 (gradient,) = torch.autograd.grad((20 * likenesses(now, people)).logsumexp(1).sum(), vectors)
             seen[people], velocity[people] = now, velocity[people] / 2 + F.normalize(gradient @ usual)
             moved = F.normalize(identities[people]) - STEP * (1 - done / ROUNDS) * velocity[people]
@@ -57,13 +55,13 @@ def spread(model: Vec2Face, identities: Tensor, match: float, separation: float,
     return identities
 
 
-def _seen(model: Vec2Face, identities: Tensor, random: torch.Generator) -> Tensor:
+def _seen(model: Vec2Face, identities: Tensor, rng: torch.Generator) -> Tensor:
     """The vector of one picture of each, in any pose and with any expression."""
     count, vectors = (
         len(identities),
-        model.space.varied(identities, torch.randn(identities.shape, generator=random)),
+        model.space.varied(identities, torch.randn(identities.shape, generator=rng)),
     )
     codes = model.codes(
-        vectors, model.yaws_at(torch.rand(count, generator=random)), model.any_expressions(count, random)
+        vectors, model.yaws_at(torch.rand(count, generator=rng)), model.any_expressions(count, rng)
     )
-    return model.encoder(model(codes, model.mask(count, random))).cpu()
+    return model.encoder(model(codes, model.mask(count, rng))).cpu()

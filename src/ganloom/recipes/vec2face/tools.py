@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt
 
+from ganloom.base.errors import InputError
 from ganloom.config.settings import Share
-from ganloom.errors import InputError
 from ganloom.faces.tools import DetectorFolder, PairList, SecondEncoder
 from ganloom.tools import declaring
 from ganloom.tools.declaring import Flag, Request, Tool

@@ -1,0 +1,1 @@
+"""Errors, safe writing, progress and versions. Nothing here imports torch."""

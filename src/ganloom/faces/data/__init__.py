@@ -1,0 +1,1 @@
+"""Aligned faces by person, and the changes that training makes to them."""

@@ -1,0 +1,172 @@
+"""Aligned faces, one folder per person, of whom some are held out."""
+
+import posixpath
+import zlib
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from warnings import warn
+
+import torch
+from torch import Tensor
+
+from ganloom.base.errors import InputError, composed
+from ganloom.config.settings import Section
+from ganloom.data.base import Data
+from ganloom.data.changes import repeats
+from ganloom.data.pictures import PictureFiles, read_pictures
+from ganloom.faces.data.crops import check_crops
+from ganloom.faces.settings import FaceOptions, Template
+
+MOST_HELD_OUT = 500
+MANIFEST_FILE, PEOPLE_FILE = "manifest.json", "people.jsonl"  # what a synthetic set holds beside its pictures
+BATCH = 32  # pictures that are encoded at once
+
+
+@dataclass(frozen=True)
+class People:
+    """Some people's photos, numbered person by person. Item i is (bytes (3, side, side), person)."""
+
+    files: PictureFiles
+    names: list[str]
+    indices: list[int]  # of each photo among the files
+    labels: Tensor  # each photo's person
+
+    @classmethod
+    def of(cls, files: PictureFiles, photos: dict[str, list[int]]) -> "People":
+        labels = [person for person, indices in enumerate(photos.values()) for _ in indices]
+        indices = [index for indices in photos.values() for index in indices]
+        return cls(files, list(photos), indices, torch.tensor(labels, dtype=torch.long))
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
+        return self.files[self.indices[index]][0], self.labels[index]
+
+    def pictures(self, indices: Collection[int]) -> Tensor:
+        """In −1..1."""
+        return self.files.pictures([self.indices[index] for index in indices])
+
+    def batches(self) -> Iterator[Tensor]:
+        for start in range(0, len(self), BATCH):
+            yield self.pictures(range(start, min(start + BATCH, len(self))))
+
+    def spread(self, count: int) -> list[int]:
+        """Up to `count` photos, of different people and places in their folders."""
+        counts = self.labels.bincount().tolist()
+        people = range(len(counts))[:: max(1, len(counts) // count)][:count]
+        return [sum(counts[:person]) + turn % counts[person] for turn, person in enumerate(people)]
+
+    def file_names(self) -> list[str]:
+        return [self.files.names[index] for index in self.indices]
+
+
+class Split(Section):
+    """What a model remembers of its data."""
+
+    fingerprint: str = ""
+    held_out: tuple[str, ...] = ()
+
+
+@dataclass(kw_only=True)
+class FaceSet(Data):
+    training: People
+    held_out: People
+
+    @property
+    def side(self) -> int:
+        return self.training.files.shape[1]
+
+    @property
+    def split(self) -> Split:
+        return Split(fingerprint=self.fingerprint, held_out=tuple(self.held_out.names))
+
+    @property
+    def shown(self) -> People:
+        """Whom previews show: people that training does not see, if there are any."""
+        return self.held_out if len(self.held_out) else self.training
+
+
+def read_faces(path: Path, side: int | None, options: FaceOptions, batch: int = 1) -> FaceSet:
+    files = _read_files(path, side or 64, options.cache_mb)
+    warnings = [*files.warnings, *check_crops(files, options.template)]
+    photos = _by_person(files.names)
+    count = min(int(options.hold_out * len(photos)), MOST_HELD_OUT)
+    if count < 2 and options.hold_out:
+        warnings.append("There are too few people to hold any out, so training uses them all.")
+    if len(photos) == len(files):
+        warnings.append(
+            "Every picture counts as another person. Give a folder with a sub-folder for each of several."
+        )
+    if nested := next((name for name in photos if "/" in name), None):
+        warnings.append(
+            f"Each innermost folder, such as {nested}, counts as a person. Keep a person's pictures in one."
+        )
+    if twin := next((name for name in photos if name != composed(name) and composed(name) in photos), None):
+        warnings.append(
+            f"Two folders are named {twin}, with the accents encoded differently, and count as two people. "
+            "Move the pictures into one."
+        )
+    shuffled = sorted(photos, key=lambda name: (zlib.crc32(name.encode(errors="replace")), name))
+    training, held_out = _divided(files, photos, shuffled[:count] if count > 1 else ())
+    return FaceSet(
+        summary=f"{len(photos):,} people, {len(held_out.names)} of them held out; {files.summary}",
+        fingerprint=_fingerprint(files, photos),
+        preview=files.preview,
+        skipped=files.skipped,
+        warnings=warnings + repeats(len(training), "picture", batch),
+        training=training,
+        held_out=held_out,
+    )
+
+
+def read_for_scoring(
+    path: Path, side: int, split: Split, strict: bool = False, template: Template | None = None
+) -> tuple[People | None, People, str]:
+    """The people that a model trained on, if they are at `path`; those to score it on; and who those are."""
+    files = _read_files(path, side, FaceOptions().cache_mb)
+    files.warn_of_skipped(strict)
+    for warning in check_crops(files, template):
+        warn(warning, stacklevel=2)
+    photos = _by_person(files.names)
+    training, held_out = _divided(files, photos, split.held_out)
+    if _fingerprint(files, photos) != split.fingerprint:
+        return None, People.of(files, photos), "everyone in the data"
+    if not split.held_out:
+        return training, training, "the training people, since none were held out"
+    return training, held_out, "held-out people"
+
+
+def _read_files(path: Path, side: int, cache_mb: int) -> PictureFiles:
+    files = read_pictures(path, (side, side), channels=3, keep_depth=True, cache_bytes=cache_mb << 20)
+    if len(files) < 2:
+        raise InputError(f"{path} holds one picture. Give a folder with a sub-folder for each person.")
+    for name in (MANIFEST_FILE, PEOPLE_FILE):
+        files.skipped.pop(name, None)
+    return files
+
+
+def _by_person(names: list[str]) -> dict[str, list[int]]:
+    """A person is a folder that holds pictures. A picture outside of any is a person of its own."""
+    root = posixpath.commonpath([posixpath.dirname(name) for name in names])
+    photos = defaultdict(list)
+    for index, name in enumerate(names):
+        name = name.removeprefix(root).lstrip("/")
+        photos[posixpath.dirname(name) or name].append(index)
+    return dict(photos)
+
+
+def _divided(
+    files: PictureFiles, photos: dict[str, list[int]], held_out: Collection[str]
+) -> tuple[People, People]:
+    held_out = set(held_out)
+    return (
+        People.of(files, {name: own for name, own in photos.items() if name not in held_out}),
+        People.of(files, {name: own for name, own in photos.items() if name in held_out}),
+    )
+
+
+def _fingerprint(files: PictureFiles, photos: dict[str, list[int]]) -> str:
+    return f"{files.fingerprint}-{zlib.crc32(repr(photos).encode(errors='replace')):08x}"

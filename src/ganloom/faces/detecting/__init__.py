@@ -1,0 +1,1 @@
+"""Finding faces in photos and videos, and aligning them."""

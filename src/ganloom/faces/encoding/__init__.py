@@ -1,0 +1,1 @@
+"""Identity encoders: reading, training and scoring them."""

@@ -1,0 +1,1 @@
+"""Pictures paired with sounds."""

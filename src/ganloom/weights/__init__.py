@@ -1,0 +1,1 @@
+"""Weights from elsewhere: the hub, other programs' files, and state dicts."""
