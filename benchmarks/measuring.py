@@ -25,7 +25,7 @@ from ganloom.config.resolve import resolve
 from ganloom.config.settings import Settings
 from ganloom.demo import PHOTO
 from ganloom.engine.distributed import World
-from ganloom.engine.recipe import build_recipe
+from ganloom.engine.recipe import build_recipe, read_data
 from ganloom.engine.step import StageRunner
 from tests.support import draw_clips, draw_faces, draw_pairs, draw_pictures
 
@@ -60,7 +60,7 @@ def built_recipe(recipe_cls, data: Path, options: dict | Settings):
     settings = (
         options if isinstance(options, Settings) else resolve(recipe_cls.settings_type, options, None, "cpu")
     )
-    return build_recipe(recipe_cls, settings, recipe_cls.read_data(data, settings))
+    return build_recipe(recipe_cls, settings, read_data(recipe_cls, data, settings))
 
 
 def runner_of(recipe, stage: int = 0, device=CPU) -> StageRunner:

@@ -7,8 +7,9 @@ from typing import Annotated, Any, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from ganloom.config.resolve import flatten, options_of, resolve
-from ganloom.config.settings import Section, Settings
+from ganloom.base.nested import flatten
+from ganloom.config.resolve import resolve
+from ganloom.config.settings import Section, Settings, options_of
 from ganloom.demo import DEMO
 from ganloom.faces.tools import FACES
 from ganloom.recipes import BUILT_IN

@@ -9,8 +9,9 @@ import torch
 from PIL import Image
 
 import ganloom
+from ganloom.base.nested import flatten
 from ganloom.cli import build_parser
-from ganloom.config.resolve import flatten, resolve
+from ganloom.config.resolve import resolve
 from ganloom.recipes import BUILT_IN
 from tests.cases import DATA
 from tests.support import ROOT, assert_same_state, draw_photo, run_here

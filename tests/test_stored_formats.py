@@ -16,7 +16,6 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import ganloom
-from ganloom.aliases import with_current_keys
 from ganloom.base.version import FORMAT_VERSION
 from ganloom.recipes import BUILT_IN
 from ganloom.runs.record import Record
@@ -56,7 +55,7 @@ def test_a_finished_run_is_extended(stored, tmp_path):
     run = shutil.copytree(stored, tmp_path / "run")
     ganloom.resume(run, steps=STEPS + 2)
     assert [row["step"] for row in metrics(run)] == list(range(1, STEPS + 3))
-    assert final_state(run).keys() >= with_current_keys(final_state(stored), final_state(run)).keys()
+    assert final_state(run).keys() >= final_state(stored).keys()
 
 
 @each_of(STOPPED)
@@ -70,7 +69,7 @@ def test_a_stopped_run_ends_as_it_did_in_its_release(stored, tmp_path):
     assert [row["step"] for row in metrics(run)] == list(range(1, planned + 1))
     # An earlier stage's optimisers are dropped, but no network is.
     networks = {name: value for name, value in final_state(stored).items() if name.startswith("recipe.")}
-    assert networks and final_state(run).keys() >= with_current_keys(networks, final_state(run)).keys()
+    assert networks and final_state(run).keys() >= networks.keys()
 
 
 def store(recipe, run, scratch):

@@ -3,8 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ganloom import aliases
-
 if TYPE_CHECKING:
     from ganloom.api.models import export, import_model, load
     from ganloom.api.tools import run_tool
@@ -59,16 +57,16 @@ _HOMES = {
 }
 _MODULES = ("augment", "losses", "optim")
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
-__all__ = [*_HOME_OF, *aliases.EXPORTS]
+__all__ = [*_HOME_OF]
 
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that `ganloom --help` does not wait for torch.
     if name in _MODULES:
         return import_module(f"ganloom.{name}")
-    if (current := aliases.EXPORTS.get(name, name)) not in _HOME_OF:
+    if name not in _HOME_OF:
         raise AttributeError(f"module 'ganloom' has no attribute {name!r}")
-    return getattr(import_module(f"ganloom.{_HOME_OF[current]}"), current)
+    return getattr(import_module(f"ganloom.{_HOME_OF[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -4,7 +4,9 @@ from contextlib import suppress
 import pytest
 
 from ganloom import InputError
-from ganloom.config.resolve import options_of, read_toml, resolve
+from ganloom.config.files import read_toml
+from ganloom.config.resolve import resolve
+from ganloom.config.settings import options_of
 from ganloom.recipes.singan.settings import SinGANSettings
 from ganloom.recipes.vec2face.settings import Vec2FaceSettings
 from tests.media.damage import damaged

@@ -5,7 +5,7 @@ from torch import nn
 import ganloom
 from ganloom.engine.distributed import World
 from ganloom.engine.loader import Loader
-from ganloom.engine.schedules import Decay
+from ganloom.engine.schedules import LRSchedule
 from ganloom.engine.step import StageRunner
 from ganloom.losses.penalties import input_gradient
 from ganloom.optim.ema import EMA
@@ -81,10 +81,10 @@ def test_each_epoch_has_every_example_once_in_a_new_order():
 @pytest.mark.parametrize(
     ("schedule", "factors"),
     [
-        (Decay("constant", warmup_steps=3), {0: 0.25, 3: 1, 99: 1}),
-        (Decay("step", start=0.8, floor=0.1), {79: 1, 80: 0.1, 500: 0.1}),
-        (Decay("linear", start=0.5), {50: 1, 75: 0.5, 99: 0.02, 500: 0.02}),
-        (Decay("cosine"), {0: 1, 50: 0.5}),
+        (LRSchedule("constant", warmup_steps=3), {0: 0.25, 3: 1, 99: 1}),
+        (LRSchedule("step", start=0.8, floor=0.1), {79: 1, 80: 0.1, 500: 0.1}),
+        (LRSchedule("linear", start=0.5), {50: 1, 75: 0.5, 99: 0.02, 500: 0.02}),
+        (LRSchedule("cosine"), {0: 1, 50: 0.5}),
     ],
 )
 def test_schedules(schedule, factors):

@@ -9,7 +9,8 @@ from safetensors.torch import save_file
 import ganloom
 from ganloom import InputError
 from ganloom.cli import build_parser
-from ganloom.config.resolve import read_toml, resolve
+from ganloom.config.files import read_toml
+from ganloom.config.resolve import resolve
 from ganloom.faces.installed import install, installed
 from ganloom.nets.faces.resnets import IResNet
 from ganloom.recipes.simswap.settings import SimSwapSettings

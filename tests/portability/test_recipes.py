@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import ganloom
-from ganloom.config.resolve import flatten
+from ganloom.base.nested import flatten
 from ganloom.faces.encoding.encoder import IdentityEncoder
 from ganloom.recipes import BUILT_IN
 from tests.portability import mps

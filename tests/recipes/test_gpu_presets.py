@@ -3,7 +3,8 @@
 import pytest
 
 import ganloom
-from ganloom.config.resolve import flatten, resolve
+from ganloom.base.nested import flatten
+from ganloom.config.resolve import resolve
 
 MOTION = ("image.fit.share", "model.feedback", "model.step_size", "critic.output_scale", "critic.blur")
 MOTION += ("loss.sparsity", "optim.ema", "image.optim.clip_fakes")

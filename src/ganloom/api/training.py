@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack
-from fnmatch import fnmatchcase
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,14 +12,17 @@ from ganloom.api.models import model_of
 from ganloom.backend.devices import choose_device
 from ganloom.base.errors import InputError
 from ganloom.base.files import existing_data, write_atomically
+from ganloom.base.nested import flatten
 from ganloom.base.progress import in_notebook
-from ganloom.config.resolve import flatten, resolve, shared_settings, validate
+from ganloom.config.files import read_config
+from ganloom.config.methods import OtherMethod, preset_names
+from ganloom.config.resolve import resolve, shared_settings, stored_settings
 from ganloom.config.settings import Settings, files_in, with_files
 from ganloom.data.base import Data
 from ganloom.data.in_memory import DataLike, as_path, is_path
 from ganloom.engine.distributed import World, connected
 from ganloom.engine.plan import plan_stages
-from ganloom.engine.recipe import Recipe, build_recipe
+from ganloom.engine.recipe import Recipe, build_recipe, class_to_train, read_data
 from ganloom.nets.naming import require_named_networks
 from ganloom.recipes import BUILT_IN, RecipeLike, file_of, find_recipe, name_of, recipe_for_stored
 from ganloom.report.notebook import Notebook
@@ -36,6 +39,7 @@ from ganloom.storage.archive import Archive, is_archive
 from ganloom.storage.folder import RunFolder
 from ganloom.storage.loading import read_model
 from ganloom.storage.model import Model
+from ganloom.tools.flags import command_line
 from ganloom.weights.hub import is_on_hub, located
 
 
@@ -59,7 +63,8 @@ def train(
         return _train_as_worker(recipe_cls, data)
     callbacks, usual = _checked(callbacks), _usual_callbacks()
     run = Run(folder.path, usual + callbacks)
-    asked = _resolve(recipe_cls, options, config, to_train=True)
+    asked = _resolve(recipe_cls, options, config, ["train", _typed(recipe), _typed(data), "--out", out])
+    _name_method(run, recipe_cls, asked)
     settings = launch.share_batch(asked, run, may_grow=True)
     trackers = trackers_for(settings.log)
     stored = settings.model_dump(mode="json", exclude_none=True)
@@ -80,7 +85,7 @@ def train(
             run.say(note)
         run.recipe = build_recipe(recipe_cls, settings, found)
         if settings.init_from:
-            _init_from(run, located(settings.init_from))
+            _init_from(recipe_cls, run, located(settings.init_from))
         stages = plan_stages(run.recipe.stages(), settings)
         record = Record(
             settings=stored,
@@ -99,7 +104,7 @@ def train(
             _keep_given_models(folder, settings)
             run.callbacks = [*usual, Report(record), *trackers, *callbacks]
             launch.train_as_main(run, source, record, path, None, started)
-    return _trained(run.recipe, folder.find_data(record.data))
+    return _trained(recipe_cls, run.recipe, folder.find_data(record.data))
 
 
 @surviving_closed_output()
@@ -137,7 +142,7 @@ def resume(
             resuming.require_same_settings(record, checkpoint, folder, settings.adjustable)
         given = _recorded_data(folder, record, allow_changed_data) if data is None else data
         path = held.enter_context(as_path(given, recipe_cls.learns_from, settings))
-        found = recipe_cls.read_data(existing_data(path), settings)
+        found = read_data(recipe_cls, existing_data(path), settings)
         changed = resuming.changed_files(recipe_cls, record, path, found, resumed, allow_changed_data)
         if changed and settings.strict:
             found.require_all_usable()
@@ -148,7 +153,7 @@ def resume(
         if steps is not None:
             resuming.extend(record, steps, step, folder, resumed)
         if checkpoint is None and settings.init_from:
-            _init_from(resumed, located(settings.init_from))
+            _init_from(recipe_cls, resumed, located(settings.init_from))
         source = _importable_name(recipe_cls, settings)
         if changed:
             folder.set_copy_aside(record.data, unless=path)
@@ -157,6 +162,7 @@ def resume(
             if found.stands_alone:
                 folder.keep_copy(path, at_any_size=not is_path(given))
         record.data_fingerprint = found.fingerprint
+        folder.migrate_metrics()
         record.write(folder.config)
         if changed or not folder.data_files.exists():
             (changed or DataFiles.of(path, found)).write(folder.data_files)
@@ -164,7 +170,7 @@ def resume(
         if record.stages[-1].settled and step >= record.steps:
             resumed.say("It has reached its planned end. To train on, give a larger total as --steps.")
         launch.train_as_main(resumed, source, record, path, checkpoint, started)
-    return _trained(resumed.recipe, folder.find_data(record.data))
+    return _trained(recipe_cls, resumed.recipe, folder.find_data(record.data))
 
 
 def check(
@@ -172,7 +178,7 @@ def check(
 ) -> dict[str, Any]:
     """What training with these options would find in `data`: "summary", "skipped" and "warnings"."""
     recipe_cls = find_recipe(recipe)
-    settings = _resolve(recipe_cls, options, config)
+    settings = _resolve(recipe_cls, options, config, ["check", _typed(recipe), _typed(data)])
     launch.share_batch(settings, Run(Path(), []), may_grow=True)  # for what it refuses
     _require_named_files(recipe_cls, settings)
     with as_path(data, recipe_cls.learns_from, settings) as path:
@@ -202,8 +208,8 @@ def _lasting_path(folder: RunFolder, data: DataLike, path: Path) -> str:
     return str((path if is_path(data) else folder.data / path.name).absolute())
 
 
-def _trained(recipe: Recipe, data: Path | None) -> Model:
-    recipe.model.training_data, recipe.model.recipe_type = data, type(recipe)
+def _trained(recipe_cls: type[Recipe], recipe: Recipe, data: Path | None) -> Model:
+    recipe.model.training_data, recipe.model.recipe_type = data, recipe_cls
     return recipe.model.eval()
 
 
@@ -211,7 +217,7 @@ def _train_as_worker(recipe_cls: type[Recipe] | None, data: DataLike | None) -> 
     world = World.from_environment()
     with connected(world):
         return _trained(
-            launch.train_as_worker(world, lambda name: recipe_cls or find_recipe(name), data), None
+            *launch.train_as_worker(world, lambda name: recipe_cls or find_recipe(name), data), None
         )
 
 
@@ -225,9 +231,9 @@ def _resumed_settings(
         name: value for name, value in (("device", device), ("processes", processes)) if value is not None
     }
     origins = dict.fromkeys(flatten(record.settings).keys() - changes.keys(), folder.config)
-    settings = launch.share_batch(
-        validate(recipe_cls.settings_type, record.settings | changes, origins), run, may_grow=False
-    )
+    settings = stored_settings(recipe_cls.settings_type, record.settings | changes, origins)
+    _name_method(run, recipe_cls, settings)
+    settings = launch.share_batch(settings, run, may_grow=False)
     return settings.model_copy(
         update={option: _kept(folder, option, getattr(settings, option)) for option in settings.model_options}
     )
@@ -249,19 +255,45 @@ def _keep_given_models(folder: RunFolder, settings: Settings) -> None:
 
 
 def _resolve(
-    recipe_cls: type[Recipe], options: dict[str, Any], config: str | Path | None, to_train: bool = False
+    recipe_cls: type[Recipe], options: dict[str, Any], config: str | Path | None, command: list[str | Path]
 ) -> Settings:
+    """`command` is how the user's begins, for the message that corrects it."""
     file = Path(config) if config else None
     settings = shared_settings(options, file, ("device", "init_from"))
-    has_gpu = choose_device(settings.device).type != "cpu" and "gpu" in recipe_cls.settings_type.presets
-    matched = {}
+    has_gpu = choose_device(settings.device).type != "cpu" and "gpu" in preset_names(recipe_cls.settings_type)
+    resolved = partial(
+        resolve,
+        recipe_cls.settings_type,
+        options,
+        file,
+        "gpu" if has_gpu else "cpu",
+        subclass=None if name_of(recipe_cls) in BUILT_IN else recipe_cls.__name__,
+    )
+    implied = {}
     if settings.init_from:
         model, archive = _source(recipe_cls, located(settings.init_from))
-        matched = recipe_cls.settings_to_match(model, archive.recipe_state)
-    resolved = partial(resolve, recipe_cls.settings_type, options, file, "gpu" if has_gpu else "cpu")
-    settings = resolved(matched)
-    here = recipe_cls.defaults_here(settings) if to_train else {}
-    return resolved(flatten(matched) | here) if here else settings
+        implied = flatten(recipe_cls.settings_to_match(model, archive.recipe_state))
+    try:
+        settings = resolved(implied=implied)
+    except OtherMethod as error:
+        flags = ({"config": config} if config else {}) | error.options
+        raise InputError(f"{error.cause} Use: {command_line(command, flags)}") from None
+    if file and "run" in read_config(file):  # which has settled everything
+        return settings
+    return resolved(implied=flatten(class_to_train(recipe_cls, settings).defaults_here(settings)) | implied)
+
+
+def _typed(argument: object) -> str | Path:
+    if isinstance(argument, type):
+        return name_of(argument)
+    return argument if isinstance(argument, str | Path) else "DATA"
+
+
+def _name_method(run: Run, recipe_cls: type[Recipe], settings: Settings) -> None:
+    if method := settings.method_named(settings.method):
+        changes = [] if name_of(recipe_cls) in BUILT_IN else [f"whatever {recipe_cls.__name__} overrides"]
+        run.method = replace(method, departures=[*method.departures, *changes])
+        run.say(f"Method: {method.name}. {run.method.description()}")
 
 
 def _require_named_files(recipe_cls: type[Recipe], settings: Settings) -> None:
@@ -272,8 +304,8 @@ def _require_named_files(recipe_cls: type[Recipe], settings: Settings) -> None:
                 flag = option.replace("_", "-")
                 raise InputError(f"{file} does not exist. Check the path that --{flag} gives.")
     if name_of(recipe_cls) in BUILT_IN:  # another recipe may mean something else by a backbone
-        values, idle = flatten(settings.model_dump()), settings.idle_options()
-        require_named_networks({n: v for n, v in values.items() if not any(fnmatchcase(n, p) for p in idle)})
+        values = flatten(settings.model_dump())
+        require_named_networks({name: values[name] for name in values if not settings.unused_unless(name)})
 
 
 def _importable_name(recipe_cls: type[Recipe], settings: Settings) -> str:
@@ -289,7 +321,7 @@ def _importable_name(recipe_cls: type[Recipe], settings: Settings) -> str:
 
 
 def _read_data(recipe_cls: type[Recipe], path: Path, settings: Settings) -> Data:
-    data = recipe_cls.read_data(path, settings)
+    data = read_data(recipe_cls, path, settings)
     if settings.strict:
         data.require_all_usable()
     return data
@@ -305,17 +337,18 @@ def _source(recipe_cls: type[Recipe], path: Path) -> tuple[Model, Archive]:
     return model_of(archive, next(bases, recipe_cls), path), archive
 
 
-def _init_from(run: Run, path: Path) -> None:
-    model, archive = _source(type(run.recipe), path)
+def _init_from(recipe_cls: type[Recipe], run: Run, path: Path) -> None:
+    model, archive = _source(recipe_cls, path)
+    theirs = archive.config.get("settings", {})
     try:
         note = run.recipe.init_from(model, archive.recipe_state)
     except InputError as error:
-        preset = archive.config.get("settings", {}).get("preset")
-        hint = f" (its preset was {preset})" if preset else ""
+        flags = " ".join(f"--{name} {theirs[name]}" for name in ("method", "preset") if theirs.get(name))
+        hint = f": {flags}" if flags else ""
         raise InputError(
             f"Cannot start from {path}: {error}. Train with the settings that made it{hint}."
         ) from None
-    run.say(
-        f"Starting from the {'generator and critics' if archive.recipe_state else 'generator'} of {path}."
-        + (f" {note}" if note else "")
-    )
+    networks = "generator and critics" if archive.recipe_state else "generator"
+    run.say(f"Starting from the {networks} of {path}. {note or ''}".rstrip())
+    if run.method and (method := theirs.get("method", run.method.name)) != run.method.name:
+        run.warn(f"{path} was trained with --method {method}. Give that to go on in the same way.")

@@ -69,12 +69,13 @@ def _nvidia_card() -> str | None:
 def choose_precision(name: str, device: torch.device) -> str:
     if name != "auto":
         return name
-    is_ampere_or_later = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
-    return "bfloat16" if is_ampere_or_later else "float32"
+    return "bfloat16" if _is_bfloat16_native(device) else "float32"
 
 
-def is_bfloat16_native(device: torch.device) -> bool:
-    """Of a processor. Most only emulate it, which is slower than float32."""
+def _is_bfloat16_native(device: torch.device) -> bool:
+    """Other devices only emulate it, which is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8  # Ampere
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 

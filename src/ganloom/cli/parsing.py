@@ -8,12 +8,12 @@ from typing import Any, NoReturn, TypeAlias, get_origin
 
 from pydantic.fields import FieldInfo
 
-from ganloom.aliases import current_key
 from ganloom.base.errors import InputError, suggest
-from ganloom.config.resolve import options_of
+from ganloom.config.defaults import shown_defaults
+from ganloom.config.methods import every_option, owners_of
 from ganloom.config.settings import Settings
 from ganloom.report.scores import shown_scores
-from ganloom.tools.flags import choices_of, dashed, flag_of, kinds_of, spelling
+from ganloom.tools.flags import choices_for, choices_of, dashed, flag_of, kinds_of, spelling
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
 
@@ -26,8 +26,6 @@ class Parser(argparse.ArgumentParser):
         self.switches: set[str] = set()  # flags that take a next word only if it is true or false
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        known = {flag[2:].replace("-", "_") for flag in self._option_string_actions}
-        args = [_respelled(word, known) for word in args]
         words = [
             f"{word}=true" if word in self.switches and following.lower() not in ("true", "false") else word
             for word, following in pairwise([*args, ""])
@@ -42,15 +40,6 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}{'' if message[-1] in '.?' else '.'} See `{self.prog} --help`.")
-
-
-def _respelled(word: str, known: set[str]) -> str:
-    name, equals, value = word[2:].partition("=")
-    return (
-        dashed("--" + current_key(name.replace("-", "_"), known) + equals + value)
-        if word[:2] == "--"
-        else word
-    )
 
 
 def add_command(commands: Commands, name: str, handler: Callable[..., object], summary: str) -> Parser:
@@ -80,32 +69,49 @@ def add_json(parser: Parser) -> None:
     parser.add_argument("--json", dest="as_json", action="store_true", help="Print JSON.")
 
 
-def add_settings(parser: Parser, kind: type[Settings]) -> None:
-    """A flag for every setting. Values stay text here; the settings convert and check them."""
+def add_settings(parser: Parser, recipe_settings: type[Settings]) -> None:
+    """A flag for each setting of each method. Values stay text here; the settings convert and check them."""
     groups: dict[str, Any] = {}
-    for name, field in options_of(kind):
-        section = name.rpartition(".")[0]
+    options = every_option(recipe_settings)
+    for name, field in options.items():
+        section, flag = name.rpartition(".")[0], dashed(f"--{name}")
         if section not in groups:
             groups[section] = parser.add_argument_group(section or "settings")
         form: dict[str, Any] = {
-            "metavar": "|".join(kind.presets) if name == "preset" else _metavar(field),
+            "metavar": "|".join(choices_for(recipe_settings, name)) or _metavar(field),
             "type": _value,
         }
         if field.annotation is bool:
             form = {"nargs": "?", "metavar": "true|false"}
-            parser.switches.add(dashed(f"--{name}"))
+            parser.switches.add(flag)
         elif get_origin(field.annotation) in (tuple, list):
             form["type"] = list_in_brackets
-        elif name in kind.model_options and tuple[str, ...] in kinds_of(field.annotation):
+        elif name in recipe_settings.model_options and tuple[str, ...] in kinds_of(field.annotation):
             form |= {"action": "append", "metavar": "PATH"}
-        note = "" if name == "preset" else " ({} unless a preset says otherwise)"
-        groups[section].add_argument(dashed(f"--{name}"), dest=name, help=_help(field, note), **form)
+        groups[section].add_argument(
+            flag, dest=name, help=_setting_help(recipe_settings, name, field), **form
+        )
+    # So that these reach the settings, which answer with the command that works.
+    for name in {name for method in recipe_settings.methods for name in method.instead_of} - options.keys():
+        parser.add_argument(dashed(f"--{name}"), dest=name, nargs="?", const="true", help=argparse.SUPPRESS)
+
+
+def _setting_help(recipe_settings: type[Settings], name: str, field: FieldInfo) -> str:
+    if name == "method" and (methods := recipe_settings.methods):
+        text = " ".join(f"{method.name}: {method.summary}" for method in methods)
+        return f"{text} Default: {methods[0].name}.".replace("%", "%%")
+    notes = [field.description or ""]
+    if owners := owners_of(recipe_settings, name):
+        notes.append(f"For {', '.join(owners)}.")
+    if name != "preset" and (defaults := shown_defaults(recipe_settings, name)):
+        notes.append(f"[{defaults}]")
+    return " ".join(notes).replace("%", "%%")
 
 
 def add_field(parser: Any, name: str, field: FieldInfo, shows_default: bool = True) -> None:
     """A request's field as an argument. Its value stays text, too."""
     flag = flag_of(field)
-    form: dict[str, Any] = {"help": _help(field, " Default: {}." * shows_default)}
+    form: dict[str, Any] = {"help": _help(field, " Default: {}." if shows_default else "")}
     if field.annotation is bool:
         form["action"] = "store_false" if field.default else "store_true"
     else:
@@ -126,9 +132,8 @@ def add_field(parser: Any, name: str, field: FieldInfo, shows_default: bool = Tr
 
 def _help(field: FieldInfo, note: str) -> str:
     has_default = isinstance(field.default, int | float | str | tuple) and not isinstance(field.default, bool)
-    return (
-        (field.description or "") + note.format(field.default) * (has_default and field.default != ())
-    ).replace("%", "%%")
+    default = note.format(field.default) if has_default and field.default != () else ""
+    return f"{field.description or ''}{default}".replace("%", "%%")
 
 
 def _metavar(field: FieldInfo) -> str:

@@ -20,8 +20,11 @@ def add_commands(commands: Commands, words: Sequence[str]) -> None:
     )
     train_parser.add_argument("--out", required=True, metavar="RUN", help="A new or empty folder.")
     for parser in (check_parser, train_parser):
-        parser.usage = "%(prog)s RECIPE DATA" + " --out RUN" * (parser is train_parser) + " [options]"
-        parser.epilog = f"`{parser.prog} RECIPE --help` includes that recipe's own options."
+        parser.usage = f"%(prog)s RECIPE DATA{' --out RUN' if parser is train_parser else ''} [options]"
+        parser.epilog = (
+            f"`{parser.prog} RECIPE --help` includes that recipe's methods and options. "
+            "Defaults are in brackets, as cpu/gpu where those presets differ."
+        )
         parser.add_argument(
             "recipe", metavar="RECIPE", help=f"{', '.join(installed())}, or your own as file.py:Class"
         )

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from ganloom.config.settings import Memory
+from ganloom.config.settings import Decay
 
 LearningRate = Annotated[PositiveFloat, Field(description="Adam's learning rate.")]
 MuonRate = Annotated[
@@ -12,7 +12,7 @@ MuonRate = Annotated[
 ]
 Schedule = Annotated[Literal["constant", "linear"], Field(description="linear ends with a decay to a tenth.")]
 Averaging = Annotated[
-    Memory, Field(description="The decay of the average that becomes the model. 0 has none.")
+    Decay, Field(description="The decay of the average that becomes the model. 0 has none.")
 ]
 ExampleCount = Annotated[PositiveInt, Field(description="Examples to show, when no length is given.")]
 Aspect = Annotated[

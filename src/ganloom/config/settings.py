@@ -1,16 +1,22 @@
 """The settings that every recipe shares. A field's docstring is its line in `--help`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic.fields import FieldInfo
 
-from ganloom.aliases import ADJUSTABLE, SectionAliases, with_current_keys
+from ganloom.base.errors import InputError, suggest
+from ganloom.base.nested import flatten
 
 LENGTH_OPTIONS = ("steps", "epochs", "minutes")
+PUBLISHED = "published"  # the method of each recipe that is its paper's
 
 Share = Annotated[float, Field(ge=0, le=1)]
-Memory = Annotated[float, Field(ge=0, lt=1)]  # the share of itself that a moving average keeps
+Decay = Annotated[float, Field(ge=0, lt=1)]  # the share of itself that a moving average keeps
+# A switch that is no option. A stored run may hold it, so as to go on as it began; no new run inherits it.
+Pinned = Annotated[Literal[True] | None, "pinned"]
 
 
 def files_in(value: str | Sequence[str] | None) -> tuple[str, ...]:
@@ -23,15 +29,56 @@ def with_files(value: str | Sequence[str] | None, files: Sequence[str]) -> str |
     return tuple(files) if isinstance(value, list | tuple) else next(iter(files), None)
 
 
-class Section(SectionAliases, BaseModel):
+class Section(BaseModel):
     """A group of options. An optional one must default to None, which TOML stores by leaving it out."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
 
-    @model_validator(mode="before")
-    @classmethod
-    def _accept_earlier_names(cls, values: Any) -> Any:
-        return with_current_keys(values, cls.model_fields) if isinstance(values, dict) else values
+
+def options_of(
+    section: type[Section], prefix: str = "", pinned: bool = False
+) -> Iterator[tuple[str, FieldInfo]]:
+    """Every option under its dotted name and, if asked for, the `Pinned` switches."""
+    for name, declared in section.model_fields.items():
+        if isinstance(declared.annotation, type) and issubclass(declared.annotation, Section):
+            yield from options_of(declared.annotation, f"{prefix}{name}.", pinned)
+        elif pinned or not is_pinned(declared):
+            yield prefix + name, declared
+
+
+def is_pinned(declared: FieldInfo) -> bool:
+    return "pinned" in declared.metadata
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Method:
+    """One way to train a recipe, which --method chooses."""
+
+    name: str
+    recipe: str
+    """Its subclass of the recipe's class, as "module:Class"."""
+    settings: "type[Settings]"
+    """Its subclass of the recipe's settings."""
+    summary: str
+    """A sentence on what it does."""
+    paper: str
+    departures: Sequence[str] = ()
+    """How it differs from that paper, in a few words each."""
+    calls_hooks: bool = True
+    """Whether it uses what a user's subclass of the recipe overrides. If not, no subclass can train it."""
+    instead_of: Mapping[str, Any] = field(default_factory=dict)
+    """Options whose value describes this method. Each is refused, with the command that names it."""
+
+    def replaces(self, option: str, value: Any) -> bool:
+        """A flag's value is text."""
+        described = self.instead_of.get(option)
+        spellings = {str(described).lower(), *(["0.0"] if described == 0 else [])}
+        return option in self.instead_of and str(value).lower() in spellings
+
+    def description(self) -> str:
+        return (
+            f"{self.summary} Paper: {self.paper}. Departures from it: {'; '.join(self.departures) or 'none'}."
+        )
 
 
 class Training(Section):
@@ -71,25 +118,21 @@ class Logging(Section):
 
 
 class Settings(Section):
-    """A recipe extends this with its own sections and fills in `presets`."""
+    """A recipe extends this with its own sections and fills in `presets`. So does each of its methods."""
 
+    methods: ClassVar[Sequence[Method]] = ()  # the default comes first
     presets: ClassVar[dict[str, dict[str, Any]]] = {"cpu": {}, "gpu": {}}
     smallest_size: ClassVar[int] = 1
     # Options that name a model which training builds on, or a tuple of them. The run keeps a copy of each,
     # so that it resumes alone.
     model_options: ClassVar[tuple[str, ...]] = ()
     # Patterns of the recipe's own options that may be edited between a stop and a resume.
-    adjustable: ClassVar[tuple[str, ...]] = (
-        "lr",
-        "*.lr",
-        "*_lr",
-        *ADJUSTABLE,
-        "*.cache_mb",
-        "*.backbone_weights",
-    )
+    adjustable: ClassVar[tuple[str, ...]] = ("lr", "*.lr", "*_lr", "*.cache_mb", "*.backbone_weights")
 
+    method: str | None = None
+    """How to train. published is the paper's way, and the default is a quicker one."""
     preset: str = "cpu"
-    """The named settings to start from. Default: gpu with a GPU, otherwise cpu."""
+    """The sizes and lengths to start from. Default: gpu with a GPU, otherwise cpu."""
     size: Annotated[int | None, Field(gt=0, le=100_000)] = None
     """The longer side of the training pictures, in pixels."""
     steps: PositiveInt | None = None
@@ -103,7 +146,7 @@ class Settings(Section):
     device: str = "auto"
     """auto, cpu, cuda, cuda:N or mps."""
     precision: Literal["float32", "bfloat16", "float16", "auto"] = "float32"
-    """The number format of forward passes. auto: bfloat16 on GPUs that have it. Weights stay float32."""
+    """The format of forward passes. auto: bfloat16 on hardware that has it, otherwise float32."""
     compile: bool = False
     """Compile the networks with torch.compile. It takes a while to start, and is meant for GPUs."""
     cuda_graphs: bool = False
@@ -122,9 +165,21 @@ class Settings(Section):
     log: Logging = Logging()
 
     @classmethod
-    def preset_values(cls, name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
-        """A preset's values, which may depend on the options that were `chosen` over it, by dotted name."""
-        return cls.presets[name]
+    def defaults(cls) -> dict[str, Any]:
+        """By dotted name. They are not validated, since alone they need not be able to train."""
+        return flatten(cls.model_construct().model_dump())
+
+    @classmethod
+    def method_named(cls, name: object) -> Method | None:
+        """None for a recipe that has just one way to train."""
+        if not cls.methods:
+            return None
+        methods = {method.name: method for method in cls.methods}
+        if not isinstance(name, str) or name not in methods:
+            raise InputError(
+                f"Unknown method {name}.{suggest(str(name), methods)} Choose one of: {', '.join(methods)}."
+            )
+        return methods[name]
 
     @property
     def needed_side(self) -> int | None:
@@ -136,11 +191,15 @@ class Settings(Section):
         return []
 
     def idle_options(self) -> dict[str, str]:
-        """Patterns of the options that these settings leave unused, each with when it would be used.
+        """The options, or whole sections, that these settings leave unused, each with when it would be used.
 
         Such a flag is refused. A config file may hold them, since a run's own lists every option.
         """
         return {}
+
+    def unused_unless(self, option: str) -> str | None:
+        idle = self.idle_options()
+        return next((idle[name] for name in idle if f"{option}.".startswith(f"{name}.")), None)
 
     def idle_length(self, option: str, is_shared: bool = False) -> dict[str, str]:
         """For a stage's default length. Where stages share the run, it also sets their proportions."""

@@ -11,7 +11,6 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from ganloom.aliases import with_current_metrics, with_released_metrics
 from ganloom.backend.compiling import compiled
 from ganloom.backend.devices import fastest_kernels
 from ganloom.backend.randomness import reseed
@@ -301,10 +300,10 @@ class Trainer:
         self.load_weights(checkpoint)
         training = checkpoint.config["training"]
         self.at = Position(**training["position"])
-        unlogged = with_released_metrics(with_current_metrics(training["unlogged"]))
-        # Copied, since a metric's two names would otherwise share one list, and each add to it.
-        self.unlogged = defaultdict(list, {name: list(values) for name, values in unlogged.items()})
-        self.runner, self.is_step_open = None, training.get("is_step_open", False)
+        self.unlogged = defaultdict(
+            list, {name: list(values) for name, values in training["unlogged"].items()}
+        )
+        self.runner, self.is_step_open = None, training["is_step_open"]
         if self.at.stage_step:
             self.threads.apply(self.at.step - self.at.stage_step)  # as when its caches were first made
             runner = self._new_runner()

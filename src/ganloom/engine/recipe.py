@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Protocol
+from pkgutil import resolve_name
+from typing import Any, ClassVar, Literal, Protocol, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
 
-from ganloom.aliases import BatchAliases, RecipeAliases
 from ganloom.backend.randomness import seeded
 from ganloom.base.errors import InputError
 from ganloom.config.settings import Settings
@@ -17,6 +18,8 @@ from ganloom.engine.health import Advice, Diagnostics, variety
 from ganloom.optim.ema import EMA
 from ganloom.storage.model import Model
 from ganloom.weights.state_dicts import load_strict
+
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 
 class Examples(Protocol):
@@ -42,6 +45,11 @@ class Stage:
     """Under --minutes, it takes this many even if they last longer than its share."""
     optional: bool = False
     """If --minutes leaves no time for its least steps, the run ends before it."""
+    phases: "Callable[[], list[Phase]] | None" = None
+    """Builds its optimisers and caches. This and the rest serve the recipe's hooks of like name."""
+    begin: Callable[[], None] | None = None
+    after_step: "Callable[[Progress, Mapping[str, Tensor]], None] | None" = None
+    diagnostics: Callable[[], Diagnostics] | None = None
 
 
 @dataclass(frozen=True)
@@ -64,7 +72,7 @@ class Progress:
 
 
 @dataclass
-class Batch(BatchAliases):
+class Batch:
     """One microbatch, as a loss function sees it. A loss is a mean over these examples."""
 
     examples: Any
@@ -138,11 +146,12 @@ class Phase:
     """A weight average to update at the end of each step in which this phase runs."""
 
 
-class Recipe(RecipeAliases, nn.Module):
-    """A training method. It holds every network, and all changing state as parameters or buffers.
+class Recipe(nn.Module):
+    """What to train. It holds every network, and all changing state as parameters or buffers.
 
     `__init__` builds `self.model`, the part that is saved for inference, and whatever else trains it.
     Loss functions change no state, batch-norm statistics aside; `after_step` does.
+    With several stages, let each `Stage` carry its phases and hooks, instead of overriding those here.
     """
 
     settings_type: ClassVar[type[Settings]] = Settings
@@ -171,16 +180,29 @@ class Recipe(RecipeAliases, nn.Module):
     def stages(self) -> list[Stage]:
         raise NotImplementedError
 
+    @cached_property
+    def _stages(self) -> list[Stage]:
+        return self.stages()
+
     def begin_stage(self, stage: int) -> None:
         """Change state once before a stage's first step. Not called again on resume."""
+        if begin := self._stages[stage].begin:
+            begin()
 
     def phases(self, stage: int) -> list[Phase]:
         """Build a stage's optimisers and caches. Called again on resume, so it changes no state."""
-        raise NotImplementedError
+        if (build := self._stages[stage].phases) is None:
+            raise InputError(
+                f"The stage {self._stages[stage].name} of {type(self).__name__} has no phases. "
+                "Give that Stage its phases, or define phases(stage)."
+            )
+        return build()
 
     def after_step(self, progress: Progress, results: Mapping[str, Tensor]) -> None:
         """Update controllers. `results` has "phase/name" for all that was returned,
         reported or gathered in this step, and is the same in every process."""
+        if after_step := self._stages[progress.stage].after_step:
+            after_step(progress, results)
 
     def preview(self) -> Mapping[str, Tensor]:
         """What the report shows of the model. Override this if it needs the data."""
@@ -188,7 +210,9 @@ class Recipe(RecipeAliases, nn.Module):
 
     def diagnostics(self, stage: int) -> Diagnostics:
         """Taken with the previews, to warn of a collapse. By default, from 16 samples."""
-        examples = self.stages()[stage].examples
+        if diagnostics := self._stages[stage].diagnostics:
+            return diagnostics()
+        examples = self._stages[stage].examples
         if examples is None or type(self.model).draw is Model.draw:
             return Diagnostics()
         chosen = [examples[n] for n in range(0, len(examples), -(-len(examples) // 16))]
@@ -205,7 +229,7 @@ class Recipe(RecipeAliases, nn.Module):
 
     @classmethod
     def defaults_here(cls, settings: Any) -> dict[str, Any]:
-        """Settings that a new run puts over its preset, for what this machine has or lacks."""
+        """Settings that a new run puts over its preset, for this machine or for its other settings."""
         return {}
 
     @classmethod
@@ -231,7 +255,39 @@ class Recipe(RecipeAliases, nn.Module):
         raise InputError(f"{cls.__name__} has no original format to import. Train it instead.")
 
 
+def method_hook(declared: FunctionT) -> FunctionT:
+    """Declares, in a recipe's class, a function that its methods define and that users may override.
+
+    So an override that calls the recipe's class by name, instead of through super(), gets the method's too.
+    """
+
+    @wraps(declared)
+    def of_method(recipe: Recipe, *arguments: Any, **options: Any) -> Any:
+        method = recipe.settings.method_named(recipe.settings.method)
+        if (defined := getattr(resolve_name(method.recipe), declared.__name__)) is of_method:
+            raise InputError(f"The method {method.name} has no {declared.__name__}. Choose another --method.")
+        return defined(recipe, *arguments, **options)
+
+    return cast(FunctionT, of_method)
+
+
+def class_to_train(recipe_cls: type[Recipe], settings: Settings) -> type[Recipe]:
+    """The class of the settings' method, with a user's subclass of the recipe laid over it."""
+    method = settings.method_named(settings.method)
+    return _combined(recipe_cls, resolve_name(method.recipe)) if method else recipe_cls
+
+
+def _combined(recipe_cls: type[Recipe], method_cls: type[Recipe]) -> type[Recipe]:
+    if issubclass(method_cls, recipe_cls):
+        return method_cls
+    return type(recipe_cls.__name__, (recipe_cls, method_cls), {"__module__": recipe_cls.__module__})
+
+
+def read_data(recipe_cls: type[Recipe], path: Path, settings: Settings) -> Data:
+    return class_to_train(recipe_cls, settings).read_data(path, settings)
+
+
 def build_recipe(recipe_cls: type[Recipe], settings: Settings, data: Data) -> Recipe:
     """Always on the CPU, so that a seed gives the same first weights on every device."""
     with seeded(settings.seed, "build"):
-        return recipe_cls(settings, data)
+        return class_to_train(recipe_cls, settings)(settings, data)

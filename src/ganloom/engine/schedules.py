@@ -13,7 +13,7 @@ def every(steps: int) -> Callable[[Progress], bool]:
 
 
 @dataclass(frozen=True)
-class Decay:
+class LRSchedule:
     """Rises to 1 over `warmup_steps`, holds, and from the fraction `start` of the stage falls to `floor`."""
 
     shape: Literal["constant", "step", "linear", "cosine"]
@@ -30,7 +30,7 @@ class Decay:
         return warmup * (self.floor + (1 - self.floor) * height[self.shape])
 
 
-def named_schedule(name: str, start: float = 0.5, floor: float = 0.1, warmup_steps: int = 0) -> Decay:
+def named_schedule(name: str, start: float = 0.5, floor: float = 0.1, warmup_steps: int = 0) -> LRSchedule:
     """What --optim.schedule names. The numbers shape the linear one."""
-    others = {"constant": Decay("constant"), "step": Decay("step", start=0.8, floor=0.1)}
-    return Decay("linear", start, floor, warmup_steps) if name == "linear" else others[name]
+    others = {"constant": LRSchedule("constant"), "step": LRSchedule("step", start=0.8, floor=0.1)}
+    return LRSchedule("linear", start, floor, warmup_steps) if name == "linear" else others[name]

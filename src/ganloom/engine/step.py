@@ -10,7 +10,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ganloom.aliases import with_released_metrics
 from ganloom.backend.compiling import eagerly
 from ganloom.backend.devices import choose_precision
 from ganloom.backend.randomness import derive_seed, reseed
@@ -130,7 +129,7 @@ class StageRunner:
         for phase in due:
             if phase.ema:
                 phase.ema.copy_buffers()  # which `after_step` has just changed
-        return with_released_metrics({f"{p.name}/lr": lrs[p.name][0] for p in due}) | numbers
+        return {f"{phase.name}/lr": lrs[phase.name][0] for phase in due} | numbers
 
     def commit(self) -> None:
         """The step has been counted."""

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from pydantic import create_model
 
 from ganloom.base.errors import InputError, suggest
+from ganloom.config.settings import Method
 from ganloom.faces.tools import FACES
 from ganloom.recipes import arcface, cmcgan, mocogan_hd, simswap, singan, stylegan2, vec2face
 from ganloom.tools.declaring import RecipeInfo, Request, Toolbox
@@ -163,6 +164,12 @@ def recipe_for_stored(stored: str, named: "RecipeLike | None", source: Path) -> 
             f"{source} was made with the recipe {stored}, not {name_of(recipe_cls)}. Name that one."
         )
     return recipe_cls
+
+
+def stored_method(recipe: str, name: object) -> Method | None:
+    """By the names that a run has stored. None for a user's recipe, whose file would have to be run."""
+    methods = info.settings.methods if (info := installed().get(recipe)) else ()
+    return next((method for method in methods if method.name == name), None)
 
 
 def request_for(purpose: str, recipe_cls: "type[Recipe]", *methods: Callable[..., Any]) -> type[Request]:

@@ -9,12 +9,17 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from ganloom.base.files import write_atomically
-from ganloom.config.resolve import flatten
+from ganloom.base.nested import flatten
+from ganloom.config.settings import Method
 from ganloom.runs.record import Record
 
 
 def model_card(
-    record: Record, summary: str, rows: Sequence[Mapping[str, Any]], warnings: Sequence[str]
+    record: Record,
+    method: Method | None,
+    summary: str,
+    rows: Sequence[Mapping[str, Any]],
+    warnings: Sequence[str],
 ) -> str:
     """Paths are cut down to their names, since a card is meant to be shared."""
     last = rows[-1] if rows else {"step": 0, "seconds": 0}
@@ -32,6 +37,7 @@ def model_card(
         "# A ganloom model",
         "Open it with `ganloom.load`, or give it to a command as MODEL. What it makes is generated "
         "media. Before you share it, add the data's licence and credits, and the consent of anyone in it.",
+        *([f"**Method: {method.name}.** {method.description()}"] if method else []),
         listing(facts | record.versions),
         "## Metrics at the last step",
         listing(numbers),

@@ -1,6 +1,6 @@
 """Several runs side by side: a table, and a page with their curves and samples."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,23 +9,26 @@ from rich.table import Table
 from rich.text import Text
 
 from ganloom.base.errors import printable
+from ganloom.base.nested import flatten
 from ganloom.base.progress import plain_console
-from ganloom.config.resolve import flatten
+from ganloom.config.settings import Method
 from ganloom.report.charts import HEIGHT, WIDTH, overlaid_charts
 from ganloom.report.rendering import embedded_file, template
-from ganloom.report.tables import latest_scores
+from ganloom.report.tables import facts_of, latest_scores
 from ganloom.runs.record import Record
 from ganloom.storage.folder import RunFolder
 
 COLOURS = ("#2f7ed8", "#e0662b", "#2a9d62", "#b052c0", "#c9a227", "#d6455d", "#1fa5b5", "#808080")
 
 
-def summary_of(path: Path) -> dict[str, Any]:
+def summary_of(path: Path, method_of: Callable[[str, object], Method | None]) -> dict[str, Any]:
+    """`method_of` finds a method by its recipe's name and its own."""
     (folder := RunFolder(path)).require_run()
     record, rows, step = Record.read(folder.config), folder.outline_of_metrics(), folder.model_step()
     return {
         "run": str(path),
         "recipe": record.recipe,
+        **facts_of(method_of(record.recipe, record.settings.get("method"))),
         "steps": step,
         "seconds": rows[-1]["seconds"] if rows else 0,
         "scores": latest_scores(rows, folder.read_evaluations(), step),

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ganloom.base.files import write_atomically
-from ganloom.config.resolve import flatten
+from ganloom.base.nested import flatten
 from ganloom.media.pictures import to_pil
 from ganloom.report.card import model_card, write_card
 from ganloom.report.charts import HEIGHT, WIDTH, make_charts
@@ -42,7 +42,7 @@ class Report(Callback):
         write_atomically(
             folder.report, with_evaluation(self._render(run, folder), folder).encode(errors="replace")
         )
-        card = model_card(self.record, run.recipe.data.summary, run.outline, run.warnings)
+        card = model_card(self.record, run.method, run.recipe.data.summary, run.outline, run.warnings)
         write_card(folder.card, card_with_evaluation(card, folder))
 
     def _render(self, run: Run, folder: RunFolder) -> str:
@@ -61,6 +61,7 @@ class Report(Callback):
         )
         return template("report").render(
             title=f"{self.record.recipe}: {run.folder.resolve().name}",
+            method=run.method,
             status=run.state,
             reason=run.reason,
             saved_step=run.saved_step,

@@ -7,6 +7,7 @@ import time
 from ganloom.base.files import write_atomically
 from ganloom.base.progress import Throttle
 from ganloom.base.version import FORMAT_VERSION
+from ganloom.report.tables import facts_of
 from ganloom.runs.callbacks import Callback, Run
 from ganloom.storage.folder import RunFolder
 
@@ -39,5 +40,6 @@ class Status(Callback):
     def _write(self, run: Run) -> None:
         """A killed run cannot say so. Its `pid` and the time when it was `updated` tell."""
         status = {name: getattr(run, name) for name in FIELDS}
+        status |= facts_of(run.method)
         status |= {"pid": os.getpid(), "updated": time.time(), "format_version": FORMAT_VERSION}
         write_atomically(RunFolder(run.folder).status, json.dumps(status, indent=1).encode())

@@ -5,6 +5,7 @@ from datetime import timedelta
 from itertools import chain
 from typing import Any
 
+from ganloom.config.settings import Method
 from ganloom.report.scores import shown_scores
 
 
@@ -17,12 +18,21 @@ def latest_scores(
     return next(filter(None, reversed(scored)), {})
 
 
+def facts_of(method: Method | None) -> dict[str, Any]:
+    if method is None:
+        return {"method": None, "paper": None, "departures": []}
+    return {"method": method.name, "paper": method.paper, "departures": list(method.departures)}
+
+
 def table_of(runs: Sequence[Mapping[str, Any]]) -> list[list[str]]:
     """A row for each fact, each score and each setting that differs, and a column for each run."""
     facts = [
         {
             "": run["run"],
             "recipe": run["recipe"],
+            "method": run["method"] or run["settings"].get("method", ""),
+            "paper": run["paper"] or "",
+            "departures": "; ".join(run["departures"]) or ("none" if run["paper"] else ""),
             "steps": f"{run['steps']:,}",
             "time": str(timedelta(seconds=round(run["seconds"]))),
         }
@@ -34,4 +44,5 @@ def table_of(runs: Sequence[Mapping[str, Any]]) -> list[list[str]]:
     others = (
         [name, *(str(own.get(name, "")) for own in settings)] for name in dict.fromkeys(chain(*settings))
     )
-    return rows + [row for row in others if len(set(row[1:])) > 1]
+    differing = [row for row in others if len(set(row[1:])) > 1 and row[0] != "method"]
+    return [row for row in rows if any(row[1:])] + differing

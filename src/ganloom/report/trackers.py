@@ -7,7 +7,6 @@ from importlib.util import find_spec
 from uuid import uuid4
 
 from ganloom import media
-from ganloom.aliases import with_released_metrics
 from ganloom.base.errors import InputError
 from ganloom.config.settings import Logging
 from ganloom.runs.callbacks import Callback, Preview, Run
@@ -31,7 +30,7 @@ class TensorBoard(Callback):
         self.writer = SummaryWriter(str(run.folder / "tensorboard"), flush_secs=20)
 
     def on_log(self, run: Run, metrics: Mapping[str, float]) -> None:
-        for name, value in with_released_metrics(metrics).items():
+        for name, value in metrics.items():
             self.writer.add_scalar(name, value, run.step)
 
     def on_preview(self, run: Run, previews: Mapping[str, Preview]) -> None:
@@ -84,7 +83,7 @@ class WeightsAndBiases(Callback):
         self.session.define_metric("*", step_metric="step")
 
     def on_log(self, run: Run, metrics: Mapping[str, float]) -> None:
-        self.session.log({"step": run.step, **with_released_metrics(metrics)})
+        self.session.log({"step": run.step, **metrics})
 
     def on_preview(self, run: Run, previews: Mapping[str, Preview]) -> None:
         import wandb

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from torch import Tensor
 
+from ganloom.config.settings import Method
 from ganloom.engine.recipe import Recipe
 from ganloom.storage.layout import RunFiles
 
@@ -47,6 +48,8 @@ class Run:
 
     folder: Path
     callbacks: list[Callback]
+    method: Method | None = None
+    """With its `name`, `paper` and `departures`. None for a recipe that has only one."""
     state: Literal["training", "finished", "stopped", "failed"] = "training"
     stage: str = ""
     stage_number: int = 1

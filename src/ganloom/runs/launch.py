@@ -18,13 +18,13 @@ from ganloom.backend.randomness import preserved_random_state
 from ganloom.backend.threads import num_threads
 from ganloom.base.errors import InputError, Interrupted
 from ganloom.base.files import existing_data
-from ganloom.config.resolve import validate
+from ganloom.config.resolve import stored_settings, validate
 from ganloom.config.settings import Settings, files_in
 from ganloom.data.in_memory import DataLike, as_path
 from ganloom.engine.distributed import World, connected, spawned_workers
 from ganloom.engine.graphs import can_capture
 from ganloom.engine.loop import Position, Trainer
-from ganloom.engine.recipe import Recipe, build_recipe
+from ganloom.engine.recipe import Recipe, build_recipe, read_data
 from ganloom.engine.signals import Signals
 from ganloom.engine.writer import Writer
 from ganloom.runs.callbacks import Run
@@ -139,7 +139,7 @@ def _all_processes(local_count: int) -> Iterator[World]:
 
 def train_as_worker(
     world: World, find_recipe: Callable[[str], type[Recipe]], data: DataLike | None = None
-) -> Recipe:
+) -> tuple[type[Recipe], Recipe]:
     """Train as any other rank, writing nothing. `data` is where this machine has it, if that is known."""
     order = json.loads(world.broadcast())
     checkpoint = Archive.from_bytes(world.broadcast(), "rank 0's state")
@@ -147,11 +147,11 @@ def train_as_worker(
     for option in recipe_cls.settings_type.model_options:  # the run's copy may be on rank 0's disk alone
         if not all(Path(file).exists() for file in files_in(order["settings"][option])):
             order["settings"][option] = record.settings[option]
-    settings = recipe_cls.settings_type(**order["settings"])
+    settings = stored_settings(recipe_cls.settings_type, order["settings"], {})
     if data is None:
         data = next(filter(Path.exists, map(Path, order["data"])), record.data)
     with as_path(data, recipe_cls.learns_from, settings) as path:
-        found = recipe_cls.read_data(existing_data(path), settings)
+        found = read_data(recipe_cls, existing_data(path), settings)
         if found.fingerprint != record.data_fingerprint:
             raise InputError(f"{path} is not the data that the first process has. Give all the same copy.")
         recipe, signals = build_recipe(recipe_cls, settings, found), Signals()
@@ -161,4 +161,4 @@ def train_as_worker(
         with signals.deferred(may_come_twice=settings.processes == 1):
             trainer.restore(checkpoint)
             trainer.run(Writer(), started=0.0)
-    return recipe
+    return recipe_cls, recipe

@@ -15,7 +15,7 @@ from pydantic import Field, ValidationError
 from ganloom.base.errors import InputError
 from ganloom.base.files import write_atomically
 from ganloom.base.version import FORMAT_VERSION, VERSION
-from ganloom.config.resolve import read_toml, without_record
+from ganloom.config.files import read_config, without_record
 from ganloom.engine.plan import Plan
 from ganloom.storage.archive import require_known_format
 
@@ -57,7 +57,7 @@ class Record(Plan):
 
     @classmethod
     def read(cls, path: Path) -> "Record":
-        table = read_toml(path)
+        table = read_config(path)
         try:
             require_known_format(table["format_version"], path)
             encoded = {

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ganloom.base.errors import InputError, in_lines
-from ganloom.config.resolve import flatten
+from ganloom.base.nested import flatten
 from ganloom.data.base import Data
 from ganloom.engine.recipe import Recipe
 from ganloom.runs.callbacks import Run

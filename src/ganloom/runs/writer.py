@@ -11,7 +11,6 @@ from typing import Any
 import torch
 
 from ganloom import media
-from ganloom.aliases import with_current_metrics
 from ganloom.backend.compiling import eagerly
 from ganloom.base.errors import Interrupted
 from ganloom.base.files import quoted, write_atomically
@@ -102,7 +101,7 @@ class RunWriter(Writer):
         self._update_progress()
         run = self.run
         finite = {name: list(filter(math.isfinite, numbers)) for name, numbers in values.items()}
-        means = with_current_metrics({name: fmean(numbers) for name, numbers in finite.items() if numbers})
+        means = {name: fmean(numbers) for name, numbers in finite.items() if numbers}
         means |= self._scores() if is_scored else {}
         row = {"step": run.step, "stage": run.stage, "seconds": run.seconds, **means}
         self.folder.append_metrics(row)

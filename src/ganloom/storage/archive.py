@@ -11,6 +11,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from ganloom import migrate
 from ganloom.base.errors import InputError
 from ganloom.base.files import write_atomically
 from ganloom.base.version import FORMAT_VERSION
@@ -93,7 +94,7 @@ class Archive:
         require_known_format(version, source)
         if _checksum(header.get("config", ""), tensors) != header.get("crc32"):
             raise DamagedFile(f"{source} is damaged: its checksum does not match.")
-        return cls(json.loads(header["config"]), tensors)
+        return cls(*migrate.archive(version, json.loads(header["config"]), tensors, source))
 
     @classmethod
     def read(cls, path: Path) -> "Archive":

@@ -8,9 +8,10 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from ganloom.aliases import with_released_metrics
+from ganloom import migrate
 from ganloom.base.errors import InputError
 from ganloom.base.files import PARTIAL_SUFFIX, exclusively, replacing, require_empty
+from ganloom.config.files import read_toml
 from ganloom.storage.archive import Archive, DamagedFile
 from ganloom.storage.layout import RunFiles
 
@@ -87,7 +88,13 @@ class RunFolder(RunFiles):
 
     def append_metrics(self, row: Mapping[str, Any]) -> None:
         with self.metrics.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(with_released_metrics(row)) + "\n")
+            file.write(json.dumps(row) + "\n")
+
+    def migrate_metrics(self) -> None:
+        """Before config.toml is written anew, since its format is taken to be that of the rows."""
+        if migrate.is_outdated(read_toml(self.config)) and self.metrics.exists():
+            with replacing(self.metrics) as file:
+                file.writelines(json.dumps(row).encode() + b"\n" for row in self._parsed(self._lines()))
 
     def rewind(self, step: int) -> Path | None:
         """Make `step` the present. If later weights exist, all that is later is kept in a new

@@ -11,7 +11,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from ganloom.aliases import with_current_metrics
+from ganloom import migrate
+from ganloom.base.errors import InputError
+from ganloom.config.files import read_toml
 
 OUTLINE_ROWS = 3000
 FIRST_ROWS, LAST_ROWS = 5, 256  # of a stage and of the run. The checks of a run's health read these.
@@ -74,13 +76,13 @@ class RunFiles:
         return next(name for name in names if not any(self.evaluations.glob(f"{name.name}.*")))
 
     def read_status(self) -> dict[str, Any]:
-        """Empty before the first report, and for a run of the first release, which wrote none."""
+        """Empty if there is none, as before the first report."""
         with suppress(OSError, ValueError, TypeError):
             return dict(json.loads(self.status.read_bytes()))
         return {}
 
     def read_metrics(self) -> list[dict[str, Any]]:
-        return _parsed(self._lines())
+        return list(self._parsed(self._lines()))
 
     def latest_metrics(self) -> list[dict[str, Any]]:
         """The last row with scores, if there is one, and then the last row."""
@@ -88,7 +90,7 @@ class RunFiles:
         for line in self._lines():
             if line.endswith(b"\n"):
                 scored, last = line if b'"score/' in line else scored, line
-        return _parsed([scored, last])
+        return list(self._parsed([scored, last]))
 
     def outline_of_metrics(self, last_step: float = math.inf) -> list[dict[str, Any]]:
         """Enough rows for the curves, with each stage's first and last, the latest, and all with scores.
@@ -107,7 +109,7 @@ class RunFiles:
                 kept[number] = line
             latest.append((number, line))
             age += 1
-        return _parsed(line for _, line in sorted((kept | dict(latest)).items()))
+        return list(self._parsed(line for _, line in sorted((kept | dict(latest)).items())))
 
     def _rows(self, last_step: float) -> Iterator[tuple[bytes, bytes]]:
         """The whole lines up to that step, unparsed, each after its stage."""
@@ -117,6 +119,15 @@ class RunFiles:
                 return
             yield row[2] if row else b"", line
 
+    def _parsed(self, lines: Iterable[bytes]) -> Iterator[dict[str, Any]]:
+        table = {}
+        with suppress(InputError):  # the rows can be read without it
+            table = read_toml(self.config)
+        migrated = migrate.metrics(table)
+        for line in lines:
+            with suppress(ValueError):  # a line cut short by a kill
+                yield migrated(json.loads(line))
+
     def _logged_bytes(self, last_step: int) -> int:
         return sum(len(line) for _, line in self._rows(last_step))
 
@@ -124,14 +135,6 @@ class RunFiles:
         if self.metrics.exists():
             with self.metrics.open("rb", buffering=1 << 20) as file:
                 yield from file
-
-
-def _parsed(lines: Iterable[bytes]) -> list[dict[str, Any]]:
-    rows = []
-    for line in lines:
-        with suppress(ValueError):  # a line cut short by a kill
-            rows.append(with_current_metrics(json.loads(line)))
-    return rows
 
 
 def _by_step(folder: Path) -> list[tuple[int, Path]]:

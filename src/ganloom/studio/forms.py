@@ -11,10 +11,10 @@ from pydantic.fields import FieldInfo
 
 from ganloom.base.errors import InputError
 from ganloom.base.files import quoted
-from ganloom.config.resolve import options_of
+from ganloom.config.methods import every_option
 from ganloom.config.settings import Settings
 from ganloom.tools.declaring import SHARED, Flag, RecipeInfo, Request, Tool, Toolbox
-from ganloom.tools.flags import choices_of, dashed, flag_of, kinds_of, spelling
+from ganloom.tools.flags import choices_for, choices_of, dashed, flag_of, kinds_of, spelling
 
 WIDEST_SLIDER = 16
 MOST_UNFOLDED = 3  # of the entries that may be left alone
@@ -97,15 +97,15 @@ def _is_main(entry: Entry) -> bool:
     return entry.is_needed or entry.flag.role is not None
 
 
-def settings_of(kind: type[Settings]) -> dict[str, Entry]:
+def settings_of(recipe_settings: type[Settings]) -> dict[str, Entry]:
     """They have no defaults here, since the preset decides those."""
     entries = {}
-    for name, declared in options_of(kind):
+    for name, declared in every_option(recipe_settings).items():
         entry = Entry(name, "text", dashed(f"--{name}"), declared.description or "")
-        choices = ["true", "false"] if declared.annotation is bool else choices_of(declared)
-        if choices := list(kind.presets) if name == "preset" else choices:
+        choices = ["true", "false"] if declared.annotation is bool else choices_for(recipe_settings, name)
+        if choices:
             entry = replace(entry, kind="choice", choices=choices)
-        elif name in ("init_from", *kind.model_options):
+        elif name in ("init_from", *recipe_settings.model_options):
             repeats = tuple[str, ...] in kinds_of(declared.annotation)
             entry = replace(entry, kind="file", flag=Flag(repeats=repeats))
         entries[name] = entry

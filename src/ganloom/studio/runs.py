@@ -8,9 +8,10 @@ from typing import Any
 import psutil
 
 from ganloom.base.errors import InputError
-from ganloom.config.resolve import flatten, read_toml, without_record
-from ganloom.recipes import installed
-from ganloom.report.tables import latest_scores
+from ganloom.base.nested import flatten
+from ganloom.config.files import read_config, without_record
+from ganloom.recipes import installed, stored_method
+from ganloom.report.tables import facts_of, latest_scores
 from ganloom.storage.layout import RunFiles
 from ganloom.tools.declaring import RecipeInfo
 
@@ -23,7 +24,7 @@ class RunView:
         self._stamp, self.created = self._changed(), files.config.stat().st_mtime
         self.problem, self.status, table = "", files.read_status(), {}
         try:
-            table = read_toml(files.config)
+            table = read_config(files.config)
         except InputError as error:
             self.problem = str(error)
         self._record = table["run"] if isinstance(table.get("run"), dict) else {}
@@ -98,4 +99,5 @@ class RunView:
     def summary(self) -> dict[str, Any]:
         """For `table_of`."""
         facts = {"run": self.name, "recipe": self.recipe, "steps": self.step, "seconds": self.seconds}
+        facts |= facts_of(stored_method(self.recipe, self.settings.get("method")))
         return facts | {"scores": self.scores, "settings": self.settings}

@@ -230,4 +230,4 @@ class Compare(Request):
     """Also write a page with the curves and samples."""
 
 
-COMPARE = Tool(Compare, "ganloom.tools.shared:compare", needs_model=False)
+COMPARE = Tool(Compare, "ganloom.api.comparing:compare", needs_model=False)

@@ -1,4 +1,4 @@
-"""`sample`, `evaluate` and `compare`, which work for any recipe."""
+"""`sample` and `evaluate`, which work for any recipe."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -6,14 +6,11 @@ from typing import Any
 
 from torch import Tensor
 
-from ganloom.base.errors import InputError, printable
-from ganloom.base.files import is_done, numbered, require_new, write_atomically
+from ganloom.base.files import is_done, numbered, require_new
 from ganloom.base.progress import ProgressSink
 from ganloom.media import SUFFIXES, require_suffix, save
-from ganloom.report.comparison import as_text, comparison_page, summary_of
-from ganloom.report.tables import table_of
 from ganloom.storage.model import Model
-from ganloom.tools.declaring import Compare, Evaluate, Result, Sample
+from ganloom.tools.declaring import Evaluate, Result, Sample
 from ganloom.tools.limits import CLIPS_IN_A_GRID, GRID_FRAME_PIXELS, require_at_most
 from ganloom.tools.outputs import require_format
 from ganloom.tools.paths import joined, new_numbered
@@ -65,18 +62,3 @@ def sample_paths(request: Sample, count: int, is_clip: bool, sheet: str = "grid"
 
 def evaluate(model: Model, request: Evaluate, progress: ProgressSink) -> Result:
     return Result(scores=model.evaluate(**request.given()))
-
-
-def compare(model: None, request: Compare, progress: ProgressSink) -> Result:
-    out = request.out and (request.out / "comparison.html" if request.out.is_dir() else request.out)
-    if out and out.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"Cannot write {out}: end its name with .html.")
-    require_new(files := [out] if out else [])
-    rows = table_of(runs := list(map(summary_of, request.runs)))
-    for file in files:
-        write_atomically(file, comparison_page(request.runs, rows).encode(errors="replace"))
-    return Result(
-        files=files,
-        scores={"runs": runs},
-        summary=as_text(rows) + f"\nWrote {printable(str(out))}" * bool(out),
-    )

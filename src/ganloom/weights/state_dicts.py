@@ -6,14 +6,12 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from ganloom.aliases import with_current_keys
 from ganloom.base.errors import InputError
 
 
 def load_strict(module: nn.Module, weights: Mapping[str, Tensor]) -> None:
     """Load all of `weights` or, if any name or shape differs, none."""
     wanted = module.state_dict()
-    weights = with_current_keys(weights, wanted)
     for name in sorted(wanted.keys() | weights.keys()):
         found, needed = (tuple(side[name].shape) if name in side else "absent" for side in (weights, wanted))
         if found != needed:

@@ -8,7 +8,8 @@ import torch
 from PIL import Image
 
 import ganloom
-from ganloom.config.resolve import options_of, resolve
+from ganloom.config.resolve import resolve
+from ganloom.config.settings import options_of
 from ganloom.recipes.singan.losses import ADVERSARIAL
 from ganloom.recipes.singan.networks import Critic, PixelGenerator, width_at
 from ganloom.recipes.singan.pyramid import Levels

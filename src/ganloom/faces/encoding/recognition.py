@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ganloom.engine.recipe import Batch, Phase, Progress, Stage
-from ganloom.engine.schedules import Decay
+from ganloom.engine.schedules import LRSchedule
 from ganloom.faces.data.augment import degraded, mirrored, moved, recoloured
 from ganloom.faces.data.people import FaceSet
 from ganloom.faces.encoding.encoder import EncoderSpec, IdentityEncoder
@@ -61,7 +61,7 @@ class EncoderTraining:
             if options.optimizer == "sgd"
             else adam_or_muon(parameters, options.lr, (0.9, 0.99), options.muon_lr)
         )
-        schedule = Decay("cosine", warmup_steps=20)
+        schedule = LRSchedule("cosine", warmup_steps=20)
         return Phase("recogniser", optimizer, loss, schedule=schedule, variant=self._margin)
 
     def after_step(self, results: Mapping[str, Tensor]) -> None:

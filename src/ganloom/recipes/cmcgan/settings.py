@@ -19,7 +19,7 @@ from ganloom.config.options import (
     MuonRate,
     Schedule,
 )
-from ganloom.config.settings import Memory, Section, Settings, Share
+from ganloom.config.settings import Decay, Section, Settings, Share
 
 
 class PairOptions(Section):
@@ -93,7 +93,7 @@ class Optimisation(Section):
     examples: ExampleCount = 160_000
     lr: LearningRate = 0.001
     muon_lr: MuonRate = 0
-    beta1: Memory = 0.5
+    beta1: Decay = 0.5
     """The decay of the gradients' mean."""
     weight_decay: NonNegativeFloat = 0
     """The coupled L2 penalty."""

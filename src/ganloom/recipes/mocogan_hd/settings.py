@@ -5,8 +5,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from ganloom.base.nested import flatten
 from ganloom.config.options import Aspect, CacheSize, LearningRate, MuonRate, Schedule
-from ganloom.config.resolve import flatten, validate
+from ganloom.config.resolve import validate
 from ganloom.config.settings import Section, Settings
 from ganloom.recipes.stylegan2.settings import UNFITTED, Fitting, Method, StyleGAN2Settings
 

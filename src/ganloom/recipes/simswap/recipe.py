@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ganloom.engine.health import Advice, Diagnostics
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
-from ganloom.engine.schedules import Decay, named_schedule
+from ganloom.engine.schedules import LRSchedule, named_schedule
 from ganloom.faces.data.augment import mirrored, moved, recoloured
 from ganloom.faces.data.people import FaceSet
 from ganloom.faces.detail import blurred
@@ -245,7 +245,7 @@ class SimSwapRecipe(Recipe):
             reposer = adam_or_muon(
                 self.generator.reposer.parameters(), 2 * optim.lr, (0.9, 0.99), 2 * optim.muon_lr, 0.9
             )
-            return [Phase("reposing", reposer, self.reposing_loss, schedule=Decay("cosine"), ema=ema)]
+            return [Phase("reposing", reposer, self.reposing_loss, schedule=LRSchedule("cosine"), ema=ema)]
         drawing = [
             value for name, value in self.generator.named_parameters() if not name.startswith("reposer.")
         ]

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ganloom.config.options import Averaging, LearningRate, MuonRate
-from ganloom.config.settings import Memory, Section, Settings
+from ganloom.config.settings import Decay, Section, Settings
 
 Design: TypeAlias = Literal["spliced", "fast", "official", "reference"]
 LossKind: TypeAlias = Literal["logistic", "official", "zerogp", "wgangp", "lsgan"]
@@ -61,9 +61,9 @@ class Optimisation(Section):
     """Updates of each network per step."""
     lr: LearningRate = 2e-3
     muon_lr: MuonRate = 0
-    beta1: Memory = 0.5
+    beta1: Decay = 0.5
     """Adam's momentum."""
-    beta2: Memory = 0.99
+    beta2: Decay = 0.99
     """Adam's decay of squared gradients."""
     schedule: Literal["linear", "step", "constant"] = "linear"
     """linear: warm up, then decay over a level's second half. step: a tenth for its last fifth."""

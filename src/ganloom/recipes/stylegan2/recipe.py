@@ -14,7 +14,6 @@ from torch import Tensor, nn
 
 from ganloom.augment.ada import ADA
 from ganloom.augment.diffaugment import diffaugment
-from ganloom.backend.devices import choose_device, is_bfloat16_native
 from ganloom.base.errors import InputError
 from ganloom.data.changes import repeats
 from ganloom.data.pictures import PictureSet, read_pictures
@@ -119,7 +118,7 @@ class StyleGAN2Recipe(Recipe):
                 f"{error} Without it no codes are fitted, and pictures come far later.", stacklevel=2
             )
             return {"fit.share": 0}
-        return {"precision": "bfloat16"} if is_bfloat16_native(choose_device(settings.device)) else {}
+        return {}
 
     def __init__(self, settings: StyleGAN2Settings, data: PictureSet) -> None:
         super().__init__(settings, data)

@@ -15,8 +15,9 @@ from pydantic import (
     model_validator,
 )
 
+from ganloom.base.nested import flatten
 from ganloom.config.options import Aspect, CacheSize, ExampleCount, LearningRate, Mirror, MuonRate, Schedule
-from ganloom.config.resolve import flatten, validate
+from ganloom.config.resolve import validate
 from ganloom.config.settings import Section, Settings, Share
 from ganloom.weights.hub import DEFAULT_MAPS
 

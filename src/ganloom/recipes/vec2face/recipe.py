@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from ganloom.engine.health import Advice, Diagnostics, variety
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
-from ganloom.engine.schedules import Decay
+from ganloom.engine.schedules import LRSchedule
 from ganloom.faces.data.augment import mirrored, moved
 from ganloom.faces.data.people import FaceSet, People
 from ganloom.faces.detail import blurred
@@ -228,7 +228,7 @@ class Vec2FaceRecipe(Recipe):
                     "sketching",
                     optimizer,
                     self.sketching_loss,
-                    schedule=Decay("constant", warmup_steps=20),
+                    schedule=LRSchedule("constant", warmup_steps=20),
                     ema=ema,
                 )
             ]
