@@ -11,7 +11,7 @@ from functools import cache
 from importlib.metadata import entry_points
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
 from pydantic import create_model
 
@@ -172,18 +172,24 @@ def stored_method(recipe: str, name: object) -> Method | None:
     return next((method for method in methods if method.name == name), None)
 
 
-def request_for(purpose: str, recipe_cls: "type[Recipe]", *methods: Callable[..., Any]) -> type[Request]:
-    """A recipe's request for "sample", "evaluate" or "imports", with any more keywords that `methods` take.
-
-    So a user's model that names an option as another recipe does gets that flag, and its type.
-    """
+def request_for(purpose: str, recipe_cls: "type[Recipe]", *functions: Callable[..., Any]) -> type[Request]:
+    """A recipe's request for "sample", "evaluate" or "imports", with any more keywords of `functions`."""
     declared = describe(recipe_cls).request(purpose)
-    peers = (info.request(purpose).model_fields for info in installed().values())
-    types = {name: field.annotation for fields in peers for name, field in fields.items()}
     more: dict[str, Any] = {
-        parameter.name: (types.get(parameter.name, Any), None)
-        for method in methods
-        for parameter in list(inspect.signature(method).parameters.values())[1:]
+        parameter.name: (_type_of(parameter), None)
+        for function in functions
+        for parameter in list(inspect.signature(function).parameters.values())[1:]
         if parameter.name not in declared.model_fields and parameter.kind is not parameter.VAR_KEYWORD
     }
     return create_model(declared.__name__, __base__=declared, **more) if more else declared
+
+
+def _type_of(parameter: inspect.Parameter) -> Any:
+    """What a flag's text is converted to: the number type that its annotation or its default has."""
+    annotation = parameter.annotation
+    if annotation is parameter.empty or isinstance(annotation, str):
+        annotation = type(parameter.default)
+    numbers = {bool, int, float} & {annotation, *get_args(annotation)}
+    if not numbers or str in get_args(annotation):
+        return Any
+    return bool | None if numbers == {bool} else int | float | None if int in numbers else float | None
