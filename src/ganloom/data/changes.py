@@ -50,7 +50,9 @@ def cropping(sizes: Counter[tuple[int, int]], size: tuple[int, int]) -> str:
     return f"; {cropped:,} cropped at the centre to fit" * bool(cropped)
 
 
-def losses(files: Mapping[str, PictureFacts], channels: int, keeps_depth: bool = True) -> list[str]:
+def conversion_warnings(
+    files: Mapping[str, PictureFacts], channels: int, keeps_depth: bool = True
+) -> list[str]:
     """A warning for each thing that the files hold and training does not see."""
     cut = (DEEP_COLOUR,) if keeps_depth else (DEEP_COLOUR, DEEP_GREY)
     lost = {

@@ -15,7 +15,7 @@ from torch import Tensor
 from ganloom.backend.randomness import generator_for
 from ganloom.base.errors import InputError, cause_of
 from ganloom.data.base import Data
-from ganloom.data.changes import PictureFacts, conversions, cropping, deep_ones, facts_of, losses
+from ganloom.data.changes import PictureFacts, conversion_warnings, conversions, cropping, deep_ones, facts_of
 from ganloom.data.labels import read_labels, tables_in
 from ganloom.data.sources import Source
 from ganloom.data.sprites import cells_of
@@ -197,7 +197,7 @@ def read_pictures(
         skipped=skipped,
         warnings=warnings
         + [f"{small:,} of the pictures are smaller than that, and are enlarged."] * bool(small)
-        + losses(files, shape[0], keep_depth),
+        + conversion_warnings(files, shape[0], keep_depth),
         path=path,
         source=source,
         names=names,

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from ganloom.base.errors import InputError, cause_of
 from ganloom.data.base import Data
-from ganloom.data.changes import PictureFacts, conversions, cropping, deep_ones, losses
+from ganloom.data.changes import PictureFacts, conversion_warnings, conversions, cropping, deep_ones
 from ganloom.data.pictures import PictureSet, inspect_pictures, usual_size
 from ganloom.data.sources import Source
 from ganloom.media.animations import AnimationFacts, animation_frames_at, inspect_animation, is_animation
@@ -232,7 +232,7 @@ def read_clips(
         found.warnings.append(
             f"{len(slow)} videos, such as {slow[0]}, repeat frames at this rate. Lower --clips.fps."
         )
-    found.warnings += losses(stills, channels)
+    found.warnings += conversion_warnings(stills, channels)
     rows = [window[:: -(-frames // 4)] for window in found.spread(4)]
     found.preview = contact_sheet(torch.cat(rows), columns=len(rows[0]))
     return found

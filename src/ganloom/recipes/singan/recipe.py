@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from ganloom.backend.randomness import generator_for
 from ganloom.base.errors import InputError
 from ganloom.data.base import Data
-from ganloom.data.changes import conversions, facts_of, losses
+from ganloom.data.changes import conversion_warnings, conversions, facts_of
 from ganloom.engine.health import Advice, Diagnostics
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
 from ganloom.engine.schedules import named_schedule
@@ -77,7 +77,7 @@ class SinGANRecipe(Recipe):
                 f"size {max(rows, columns)} is past the limit of {MOST_PIXELS // 2:,} pixels. Lower it."
             )
         file = {path.name: facts_of(path.read_bytes())}
-        warnings = losses(file, channels)
+        warnings = conversion_warnings(file, channels)
         if max(rows, columns) > max(height, width):
             warnings.append(f"{path.name} is smaller than the training size, so results will be soft.")
         if len(levels.sizes) == 1:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ganloom.base.errors import InputError, cause_of
 from ganloom.data.base import Data
-from ganloom.data.changes import conversions, cropping, deep_ones, losses
+from ganloom.data.changes import conversion_warnings, conversions, cropping, deep_ones
 from ganloom.data.labels import usual_spellings
 from ganloom.data.pictures import inspect_pictures, usual_size
 from ganloom.media.containers import UnreadableMedia
@@ -228,7 +228,7 @@ def read_pairs(
         + cropping(sizes, size),
         fingerprint=digest.hexdigest(),
         skipped=dict(sorted(skipped.items())),
-        warnings=warnings + losses(used, shape[0]),
+        warnings=warnings + conversion_warnings(used, shape[0]),
         stands_alone=path.suffix.lower() not in TABLES,
         pointed_to={i.name: layout.source.path / i.name for i in (*layout.pictures, *layout.sounds)}
         if path.suffix.lower() in TABLES
