@@ -17,8 +17,8 @@ import ganloom
 from ganloom import InputError
 from ganloom.cli import main
 from ganloom.nets.backbones import FeatureMaps
+from ganloom.runs.folder import RunFolder
 from ganloom.storage.archive import Archive
-from ganloom.storage.folder import RunFolder
 
 ROOT = Path(__file__).parent.parent
 EXAMPLE = f"{ROOT / 'examples' / 'dcgan.py'}:DCGAN"

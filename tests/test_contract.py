@@ -22,9 +22,9 @@ from ganloom import media
 from ganloom.engine.recipe import build_recipe
 from ganloom.engine.step import StageRunner
 from ganloom.recipes import BUILT_IN, find_recipe
+from ganloom.runs.folder import RunFolder
 from ganloom.runs.record import Record
 from ganloom.storage.archive import Archive
-from ganloom.storage.folder import RunFolder
 from tests.cases import (
     AS_USED,
     DATA,

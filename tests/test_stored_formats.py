@@ -18,8 +18,8 @@ from safetensors.torch import load_file, save_file
 import ganloom
 from ganloom.base.version import FORMAT_VERSION
 from ganloom.recipes import BUILT_IN
+from ganloom.runs.folder import RunFolder
 from ganloom.runs.record import Record
-from ganloom.storage.folder import RunFolder
 from tests.cases import DATA, outputs
 from tests.support import final_state, metrics
 

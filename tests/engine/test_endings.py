@@ -12,7 +12,8 @@ import pytest
 import ganloom
 from ganloom.engine.loader import Loader
 from ganloom.recipes import find_recipe
-from ganloom.storage.folder import RunFolder
+from ganloom.runs.folder import RunFolder
+from ganloom.storage.loading import model_step
 from tests.support import ROOT, TOY, assert_same_state, draw_pictures, metrics
 
 OPTIONS = {"preset": "tiny", "steps": 8, "toy": {"norm": True}, "log": {"every": 2}}
@@ -28,7 +29,7 @@ def whole(photo, tmp_path_factory):
 def assert_ended(run, state, step, why):
     status = json.loads((run / "status.json").read_text())
     assert (status["state"], status["saved_step"]) == (state, step)
-    assert RunFolder(run).checkpoint_steps()[-1] == RunFolder(run).model_step() == step
+    assert RunFolder(run).checkpoint_steps()[-1] == model_step(RunFolder(run)) == step
     for text in (status["reason"], (run / "log.txt").read_text(), (run / "report.html").read_text()):
         assert why in text
     assert f"saved at step {step}." in (run / "log.txt").read_text()

@@ -19,8 +19,8 @@ from ganloom.engine.health import Advice, Diagnostics, from_diagnostics, variety
 from ganloom.engine.updates import step_on_device
 from ganloom.optim.muon import Muon
 from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
+from ganloom.runs.folder import RunFolder
 from ganloom.storage.archive import Archive
-from ganloom.storage.folder import RunFolder
 from tests.plain import Plain
 from tests.support import ROOT, TOY, assert_same_state, draw_pictures, final_state, metrics, run_python
 

@@ -11,9 +11,9 @@ import torch
 
 import ganloom
 from ganloom import InputError
+from ganloom.runs.folder import RunFolder
 from ganloom.storage import layout
 from ganloom.storage.archive import Archive
-from ganloom.storage.folder import RunFolder
 from tests.support import TOY, draw_pairs, draw_photo, draw_pictures, metrics, run_here
 
 

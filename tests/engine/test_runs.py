@@ -10,8 +10,8 @@ import torch
 
 import ganloom
 from ganloom import InputError
+from ganloom.runs.folder import RunFolder
 from ganloom.runs.record import Record
-from ganloom.storage.folder import RunFolder
 from tests.support import TOY, assert_same_state, damage, draw_photo, metrics, run_python
 
 

@@ -10,7 +10,8 @@ import pytest
 
 import ganloom
 from ganloom.recipes import BUILT_IN
-from ganloom.storage.layout import RunFiles
+from ganloom.runs.folder import RunFolder
+from ganloom.runs.metrics_log import MetricsLog
 from ganloom.studio import results, views
 from ganloom.studio.workspace import Workspace
 from tests.support import ROOT, assert_same_state, draw_pictures, run_python
@@ -78,7 +79,7 @@ def test_the_stop_file_stops_a_run_that_then_resumes_exactly(photo, tiny_run, tm
 def test_the_latest_metrics_are_the_last_scores_and_the_last_whole_row(tmp_path):
     rows = [{"step": n} | ({"score/a": 1} if n in (2, 3) else {}) for n in range(1, 101)]
     (tmp_path / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows) + '{"step": 1')
-    assert [row["step"] for row in RunFiles(tmp_path).latest_metrics()] == [3, 100]
+    assert [row["step"] for row in MetricsLog(RunFolder(tmp_path)).latest()] == [3, 100]
 
 
 def test_names_stay_text(workspace):

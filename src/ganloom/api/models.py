@@ -11,10 +11,10 @@ from ganloom.backend.randomness import preserved_random_state
 from ganloom.base.errors import InputError
 from ganloom.base.files import require_new
 from ganloom.recipes import RecipeLike, find_recipe, name_of, recipe_for_stored, request_for
+from ganloom.runs.folder import RunFolder
 from ganloom.runs.record import Record
 from ganloom.storage.archive import Archive
 from ganloom.storage.exporting import export_model
-from ganloom.storage.folder import RunFolder
 from ganloom.storage.loading import build_model, read_model
 from ganloom.storage.model import Model
 from ganloom.weights.hub import is_on_hub, located, located_original

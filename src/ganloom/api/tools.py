@@ -17,7 +17,7 @@ from ganloom.data.in_memory import is_path
 from ganloom.engine.recipe import Recipe
 from ganloom.recipes import describe, installed, request_for, toolboxes
 from ganloom.report.evaluations import keep_evaluation
-from ganloom.storage.folder import RunFolder
+from ganloom.runs.folder import RunFolder
 from ganloom.storage.model import Model
 from ganloom.tools.declaring import COMPARE, SHARED, RecipeInfo, Result, Tool, Toolbox
 from ganloom.tools.outputs import output_path, write_result

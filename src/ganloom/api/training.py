@@ -14,6 +14,7 @@ from ganloom.base.errors import InputError
 from ganloom.base.files import existing_data, write_atomically
 from ganloom.base.nested import flatten
 from ganloom.base.progress import in_notebook
+from ganloom.base.streams import surviving_closed_output
 from ganloom.config.files import read_config
 from ganloom.config.methods import OtherMethod, preset_names
 from ganloom.config.resolve import resolve, shared_settings, stored_settings
@@ -28,15 +29,15 @@ from ganloom.recipes import BUILT_IN, RecipeLike, file_of, find_recipe, name_of,
 from ganloom.report.notebook import Notebook
 from ganloom.report.page import Report
 from ganloom.report.status import Status
-from ganloom.report.streams import surviving_closed_output
 from ganloom.report.terminal import Log, Terminal
 from ganloom.report.trackers import trackers_for
-from ganloom.runs import launch, resuming
+from ganloom.runs import checkpoints, launch, resuming
 from ganloom.runs.callbacks import Callback, Run
 from ganloom.runs.data_files import DataFiles
+from ganloom.runs.folder import RunFolder
+from ganloom.runs.metrics_log import MetricsLog
 from ganloom.runs.record import Record
 from ganloom.storage.archive import Archive, is_archive
-from ganloom.storage.folder import RunFolder
 from ganloom.storage.loading import read_model
 from ganloom.storage.model import Model
 from ganloom.tools.flags import command_line
@@ -137,7 +138,7 @@ def resume(
         recipe_cls = recipe_for_stored(record.recipe, recipe, folder.path)
         settings = _resumed_settings(recipe_cls, record, resumed, device, processes)
         resumed.callbacks = [*usual, Report(record), *trackers_for(settings.log), *callbacks]
-        checkpoint = resuming.choose_checkpoint(folder, from_step, resumed)
+        checkpoint = checkpoints.choose(folder, from_step, resumed.warn)
         if checkpoint:
             resuming.require_same_settings(record, checkpoint, folder, settings.adjustable)
         given = _recorded_data(folder, record, allow_changed_data) if data is None else data
@@ -162,7 +163,7 @@ def resume(
             if found.stands_alone:
                 folder.keep_copy(path, at_any_size=not is_path(given))
         record.data_fingerprint = found.fingerprint
-        folder.migrate_metrics()
+        MetricsLog(folder).migrate()
         record.write(folder.config)
         if changed or not folder.data_files.exists():
             (changed or DataFiles.of(path, found)).write(folder.data_files)

@@ -3,9 +3,9 @@
 import sys
 
 from ganloom.base.errors import InputError, Interrupted, RunFailed, printable
+from ganloom.base.streams import surviving_closed_output
 from ganloom.engine.distributed import join_rank_zero
 from ganloom.recipes import find_recipe
-from ganloom.report.streams import surviving_closed_output
 from ganloom.runs.launch import train_as_worker
 
 if __name__ == "__main__":

@@ -10,11 +10,11 @@ from functools import partial
 
 from ganloom.base.errors import ERROR_PREFIX, InputError, Interrupted, RunFailed, is_out_of_memory, printable
 from ganloom.base.files import tolerate_any_text
+from ganloom.base.streams import surviving_closed_output
 from ganloom.base.version import VERSION
 from ganloom.cli import models, studio, tools, training
 from ganloom.cli.parsing import Parser
 from ganloom.demo import DEMO
-from ganloom.report.streams import surviving_closed_output
 from ganloom.tools.flags import dashed
 
 

@@ -17,7 +17,7 @@ from ganloom.media import limits
 from ganloom.media.containers import UnreadableMedia
 from ganloom.media.kinds import Medium, medium_by_name, medium_of
 from ganloom.media.picture_files import UnreadablePicture
-from ganloom.storage.folder import RunFolder
+from ganloom.storage.layout import RunLayout
 
 # A damaged or encrypted zip raises all of these.
 _ZIP_ERRORS = (
@@ -155,7 +155,7 @@ def _walk(folder: Path, prefix: str, visited: set[str]) -> Iterator[str]:
         is_folder = os.path.isdir(entry)  # noqa: PTH112 (unlike entry.is_dir, it survives a link to itself)
         if not is_folder or _is_too_deep(prefix) or not os.access(entry, os.R_OK | os.X_OK):
             yield prefix + entry.name
-        elif RunFolder(Path(entry)).has_been_trained():
+        elif RunLayout(Path(entry)).has_been_trained():
             continue  # a run may lie inside its own data, and its previews must not join that
         elif (real := os.path.realpath(entry)) not in visited:
             visited.add(real)

@@ -15,8 +15,10 @@ from ganloom.config.settings import Method
 from ganloom.report.charts import HEIGHT, WIDTH, overlaid_charts
 from ganloom.report.rendering import embedded_file, template
 from ganloom.report.tables import facts_of, latest_scores
+from ganloom.runs.folder import RunFolder
+from ganloom.runs.metrics_log import MetricsLog
 from ganloom.runs.record import Record
-from ganloom.storage.folder import RunFolder
+from ganloom.storage.loading import model_step
 
 COLOURS = ("#2f7ed8", "#e0662b", "#2a9d62", "#b052c0", "#c9a227", "#d6455d", "#1fa5b5", "#808080")
 
@@ -24,7 +26,7 @@ COLOURS = ("#2f7ed8", "#e0662b", "#2a9d62", "#b052c0", "#c9a227", "#d6455d", "#1
 def summary_of(path: Path, method_of: Callable[[str, object], Method | None]) -> dict[str, Any]:
     """`method_of` finds a method by its recipe's name and its own."""
     (folder := RunFolder(path)).require_run()
-    record, rows, step = Record.read(folder.config), folder.outline_of_metrics(), folder.model_step()
+    record, rows, step = Record.read(folder.config), MetricsLog(folder).outline(), model_step(folder)
     return {
         "run": str(path),
         "recipe": record.recipe,
@@ -58,6 +60,6 @@ def comparison_page(paths: Sequence[Path], rows: list[list[str]]) -> str:
             (str(path), COLOURS[n % len(COLOURS)], list(map(embedded_file, samples[n])))
             for n, path in enumerate(paths)
         ],
-        charts=overlaid_charts([folder.outline_of_metrics() for folder in folders]),
+        charts=overlaid_charts([MetricsLog(folder).outline() for folder in folders]),
         chart_size=(WIDTH, HEIGHT),
     )

@@ -11,7 +11,8 @@ from ganloom.base.version import FORMAT_VERSION
 from ganloom.report.card import listing, unsealed, write_card
 from ganloom.report.rendering import embedded_file, template
 from ganloom.report.scores import shown_scores
-from ganloom.storage.folder import RunFolder
+from ganloom.runs.folder import RunFolder
+from ganloom.storage.loading import model_step
 
 SECTION = re.compile(r"(<!-- evaluation -->.*<!-- /evaluation -->\s*)?(?=<h2>Settings</h2>)", re.DOTALL)
 CARD_SECTION = re.compile(r"(^## Evaluation\n.*?)?(?=^## Settings$)", re.DOTALL | re.MULTILINE)
@@ -21,7 +22,7 @@ def keep_evaluation(folder: RunFolder, name: Path, scores: Mapping[str, Any]) ->
     if "closest_pairs" in scores and (sheet := Path(scores["closest_pairs"])).parent != name.parent:
         write_atomically(kept := name.with_suffix(sheet.suffix), sheet.read_bytes())
         scores = {**scores, "closest_pairs": str(kept)}
-    entry = {"format_version": FORMAT_VERSION, "step": folder.model_step(), "scores": scores}
+    entry = {"format_version": FORMAT_VERSION, "step": model_step(folder), "scores": scores}
     write_atomically(name.with_suffix(".json"), json.dumps(entry, indent=1, default=str).encode())
     if folder.report.exists():
         page = with_evaluation(folder.report.read_text("utf-8", errors="replace"), folder)

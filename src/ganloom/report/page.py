@@ -13,8 +13,8 @@ from ganloom.report.charts import HEIGHT, WIDTH, make_charts
 from ganloom.report.evaluations import card_with_evaluation, with_evaluation
 from ganloom.report.rendering import embedded_file, embedded_picture, template
 from ganloom.runs.callbacks import Callback, Preview, Run
+from ganloom.runs.folder import RunFolder
 from ganloom.runs.record import Record
-from ganloom.storage.folder import RunFolder
 
 MOST_PREVIEWS = 24  # of one name, spread over the run
 

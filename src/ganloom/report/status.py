@@ -9,7 +9,7 @@ from ganloom.base.progress import Throttle
 from ganloom.base.version import FORMAT_VERSION
 from ganloom.report.tables import facts_of
 from ganloom.runs.callbacks import Callback, Run
-from ganloom.storage.folder import RunFolder
+from ganloom.runs.folder import RunFolder
 
 FIELDS = ("state", "stage", "step", "total", "seconds", "seconds_left", "warnings", "reason", "saved_step")
 

@@ -3,7 +3,7 @@
 from ganloom.base.errors import printable
 from ganloom.base.progress import ProgressBar, Throttle, described, plain_console
 from ganloom.runs.callbacks import Callback, Run
-from ganloom.storage.folder import RunFolder
+from ganloom.runs.folder import RunFolder
 
 WARNING = "Warning: "
 

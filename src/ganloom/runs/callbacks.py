@@ -11,7 +11,8 @@ from torch import Tensor
 
 from ganloom.config.settings import Method
 from ganloom.engine.recipe import Recipe
-from ganloom.storage.layout import RunFiles
+from ganloom.runs.folder import RunFolder
+from ganloom.runs.metrics_log import MetricsLog
 
 
 class Preview(NamedTuple):
@@ -76,7 +77,7 @@ class Run:
     def history(self) -> list[dict[str, Any]]:
         """The lines of metrics.jsonl. They are read at the first use, since a long run has very many."""
         last = self.outline[-1]["step"] if self.outline else 0
-        return [row for row in RunFiles(self.folder).read_metrics() if row["step"] <= last]
+        return [row for row in MetricsLog(RunFolder(self.folder)).rows() if row["step"] <= last]
 
     def add_row(self, row: dict[str, Any]) -> None:
         self.outline.append(row)
@@ -85,7 +86,7 @@ class Run:
 
     def read_rows(self) -> None:
         """Those up to the present step, after the run has been opened or has gone back."""
-        self.outline = RunFiles(self.folder).outline_of_metrics(self.step)
+        self.outline = MetricsLog(RunFolder(self.folder)).outline(self.step)
         vars(self).pop("history", None)
 
     def stop(self) -> None:

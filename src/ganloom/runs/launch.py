@@ -27,11 +27,12 @@ from ganloom.engine.loop import Position, Trainer
 from ganloom.engine.recipe import Recipe, build_recipe, read_data
 from ganloom.engine.signals import Signals
 from ganloom.engine.writer import Writer
+from ganloom.runs import checkpoints
 from ganloom.runs.callbacks import Run
+from ganloom.runs.folder import RunFolder
 from ganloom.runs.record import Record
 from ganloom.runs.writer import RunWriter
 from ganloom.storage.archive import Archive
-from ganloom.storage.folder import RunFolder
 
 WORKER_MODULE = "ganloom.api.worker"
 
@@ -103,7 +104,7 @@ def train_as_main(
             world.broadcast((checkpoint or trainer.checkpoint()).to_bytes())
         if checkpoint:
             trainer.restore(checkpoint)
-        if superseded := folder.rewind(at.step):
+        if superseded := checkpoints.rewind(folder, at.step):
             run.say(f"What came after step {at.step} is kept in {superseded}.")
         _introduce(run, record.recipe, device, world)
         RunWriter(run, record, trainer).train(started)

@@ -12,9 +12,10 @@ from ganloom.data.base import Data
 from ganloom.engine.recipe import Recipe
 from ganloom.runs.callbacks import Run
 from ganloom.runs.data_files import DataFiles
+from ganloom.runs.folder import RunFolder
+from ganloom.runs.metrics_log import MetricsLog
 from ganloom.runs.record import Record
-from ganloom.storage.archive import Archive, DamagedFile
-from ganloom.storage.folder import RunFolder
+from ganloom.storage.archive import Archive
 from ganloom.weights.state_dicts import load_strict
 
 # What may be edited in config.toml between a stop and a resume. A recipe's settings add their own.
@@ -108,30 +109,10 @@ def extend(record: Record, steps: int, done: int, folder: RunFolder, run: Run) -
         )
     if not record.stages[-1].settled:
         run.warn(f"The run first uses up its --minutes, which may take it past {steps} steps.")
-    rows = [row for row in folder.outline_of_metrics() if row["stage"] == record.stages[-1].name]
+    rows = [row for row in MetricsLog(folder).outline() if row["stage"] == record.stages[-1].name]
     lrs = [next((v for name, v in row.items() if name.endswith("/lr")), 0) for row in rows]
     if lrs and steps > planned and lrs[-1] < 0.01 * max(lrs):
         run.warn(
             "The learning rate has fallen to almost 0. To train further, start a new run with --init-from."
         )
     record.extended_to = steps
-
-
-def choose_checkpoint(folder: RunFolder, step: int | None, run: Run) -> Archive | None:
-    if step is None:
-        newest = folder.newest_checkpoint(run.warn)
-        if newest is None and folder.model_step():
-            raise InputError(
-                f"{folder.path} has a trained model but no checkpoint to continue from. "
-                "Fine-tune it with `ganloom train --init-from`, or start over with --from 0."
-            )
-        return newest
-    if step == 0:
-        try:
-            return Archive.read(folder.checkpoint(0))
-        except (FileNotFoundError, DamagedFile):
-            return None  # the seed rebuilds it
-    if step not in folder.checkpoint_steps():
-        kept = ", ".join(map(str, sorted({0, *folder.checkpoint_steps()})))
-        raise InputError(f"{folder.path} has no checkpoint at step {step}. Choose --from among: {kept}.")
-    return Archive.read(folder.checkpoint(step))

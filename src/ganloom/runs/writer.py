@@ -18,11 +18,12 @@ from ganloom.base.progress import Speedometer
 from ganloom.engine import health, signals
 from ganloom.engine.loop import Trainer
 from ganloom.engine.writer import Writer
+from ganloom.runs import checkpoints
 from ganloom.runs.callbacks import Preview, Run
+from ganloom.runs.folder import RunFolder
+from ganloom.runs.metrics_log import OUTLINE_ROWS, MetricsLog
 from ganloom.runs.record import Record
 from ganloom.storage.archive import Archive
-from ganloom.storage.folder import RunFolder
-from ganloom.storage.layout import OUTLINE_ROWS
 from ganloom.storage.model import evaluating
 
 SECONDS_BETWEEN_PREVIEWS = 30
@@ -104,7 +105,7 @@ class RunWriter(Writer):
         means = {name: fmean(numbers) for name, numbers in finite.items() if numbers}
         means |= self._scores() if is_scored else {}
         row = {"step": run.step, "stage": run.stage, "seconds": run.seconds, **means}
-        self.folder.append_metrics(row)
+        MetricsLog(self.folder).append(row)
         run.add_row(row)
         if is_scored:
             self.best_step = self._best_step()
@@ -113,7 +114,7 @@ class RunWriter(Writer):
     def _announce(self, means: dict[str, float]) -> None:
         run = self.run
         if len(run.outline) > self.most_rows:
-            run.outline = self.folder.outline_of_metrics(run.step)
+            run.outline = MetricsLog(self.folder).outline(run.step)
             self.most_rows = len(run.outline) + OUTLINE_ROWS
         history = run.outline
         first = bisect_left(history, True, key=lambda row: row["stage"] == run.stage)
@@ -202,7 +203,7 @@ class RunWriter(Writer):
         keep = [] if self.best_step is None else [self.best_step]
         if self.settings.init_from:  # the seed cannot rebuild a fine-tuning's start
             keep.append(0)
-        self.folder.prune(self.settings.train.keep_last, self.settings.keep_every, keep)
+        checkpoints.prune(self.folder, self.settings.train.keep_last, self.settings.keep_every, keep)
         self.next_checkpoint = _next_time(began, SECONDS_BETWEEN_CHECKPOINTS)
         self.run.notify("on_checkpoint", self.folder.checkpoint(step))
 
@@ -210,7 +211,7 @@ class RunWriter(Writer):
         return self.folder.checkpoint_steps()
 
     def rewind(self, step: int) -> bytes:
-        self.folder.rewind(step)
+        checkpoints.rewind(self.folder, step)
         self.run.step = self.run.saved_step = step
         self.run.read_rows()
         self.best_step, file = self._best_step(), self.folder.checkpoint(step)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from ganloom.backend.randomness import preserved_random_state
 from ganloom.base.errors import InputError
 from ganloom.storage.archive import Archive, DamagedFile
-from ganloom.storage.folder import RunFolder
+from ganloom.storage.layout import RunLayout
 from ganloom.storage.model import Model
 from ganloom.weights.hub import located
 from ganloom.weights.state_dicts import load_strict
@@ -29,7 +29,7 @@ def read_model(path: Path, prefer_checkpoint: bool = False) -> Archive:
             raise InputError(
                 f"{error} Use another copy or checkpoint; for other programs' weights, see `ganloom import`."
             ) from None
-    folder = RunFolder(path)
+    folder = RunLayout(path)
     has_checkpoints = bool(folder.checkpoint_steps())
     if folder.model.exists() and not (prefer_checkpoint and has_checkpoints):
         try:
@@ -38,10 +38,34 @@ def read_model(path: Path, prefer_checkpoint: bool = False) -> Archive:
             if not has_checkpoints:
                 raise InputError(f"{error} Use another copy.") from None
             warnings.warn(f"{error} Using the newest checkpoint instead.", stacklevel=1)
-    if checkpoint := folder.newest_checkpoint(warnings.warn):
+    if checkpoint := newest_checkpoint(folder, warnings.warn):
         return checkpoint
     folder.require_run()
     raise InputError(f"{path} has saved no model yet. Continue it with `ganloom resume`.")
+
+
+def newest_checkpoint(folder: RunLayout, warn: Callable[[str], None]) -> Archive | None:
+    """The newest that is whole; None if the run has not saved one yet."""
+    steps = folder.checkpoint_steps()
+    for step in reversed(steps):
+        try:
+            return Archive.read(folder.checkpoint(step))
+        except DamagedFile as error:
+            warn(f"{error} Falling back to the checkpoint before it.")
+    if steps:
+        raise InputError(
+            f"Every checkpoint in {folder.checkpoints} is damaged. "
+            "Restore one from a backup, or start over with `ganloom resume RUN --from 0`."
+        )
+    return None
+
+
+def model_step(folder: RunLayout) -> int:
+    """How far a run's model file was trained; 0 if there is no whole one."""
+    try:
+        return Archive.read(folder.model).config.get("step", 0)
+    except (FileNotFoundError, DamagedFile):
+        return 0
 
 
 def build_model(

@@ -12,14 +12,15 @@ from ganloom.base.nested import flatten
 from ganloom.config.files import read_config, without_record
 from ganloom.recipes import installed, stored_method
 from ganloom.report.tables import facts_of, latest_scores
-from ganloom.storage.layout import RunFiles
+from ganloom.runs.folder import RunFolder
+from ganloom.runs.metrics_log import MetricsLog
 from ganloom.tools.declaring import RecipeInfo
 
 
 class RunView:
     """It reads each thing once, so it is replaced when it is no longer current."""
 
-    def __init__(self, files: RunFiles, key: str, name: str) -> None:
+    def __init__(self, files: RunFolder, key: str, name: str) -> None:
         self.files, self.key, self.name = files, key, files.path.name if name == "." else name
         self._stamp, self.created = self._changed(), files.config.stat().st_mtime
         self.problem, self.status, table = "", files.read_status(), {}
@@ -29,7 +30,7 @@ class RunView:
             self.problem = str(error)
         self._record = table["run"] if isinstance(table.get("run"), dict) else {}
         self.recipe, self.settings = str(self._record.get("recipe", "")), flatten(without_record(table))
-        self._last_rows = files.latest_metrics()
+        self._last_rows = MetricsLog(files).latest()
         last = self._last_rows[-1] if self._last_rows else {}
         self.step, self.seconds = (self.status.get(name, last.get(name, 0)) for name in ("step", "seconds"))
 
@@ -83,7 +84,7 @@ class RunView:
 
     @cached_property
     def rows(self) -> list[dict[str, Any]]:
-        return self.files.outline_of_metrics()
+        return MetricsLog(self.files).outline()
 
     @property
     def model(self) -> Path | None:

@@ -14,7 +14,7 @@ from ganloom.base.errors import InputError
 from ganloom.config.settings import Settings
 from ganloom.demo import CREDIT, PHOTO
 from ganloom.recipes import installed
-from ganloom.storage.layout import RunFiles
+from ganloom.runs.folder import RunFolder
 from ganloom.studio.forms import Entry, command_line, settings_of, words_of
 from ganloom.studio.navigation import Navigation
 from ganloom.studio.training import start_training
@@ -162,7 +162,7 @@ class TrainTab:
                     self.problem: render("notice", "Reading the data…", command_line(words))
                 }
                 try:
-                    start_training(words, RunFiles(folder), self.workspace.home)
+                    start_training(words, RunFolder(folder), self.workspace.home)
                 finally:
                     with suppress(OSError):
                         folder.rmdir()  # if it never began

@@ -8,11 +8,11 @@ from tempfile import TemporaryFile
 from threading import Thread
 
 from ganloom.base.errors import InputError, split_error
-from ganloom.storage.layout import RunFiles
+from ganloom.runs.folder import RunFolder
 from ganloom.studio.workers import DETACHED, PYTHON
 
 
-def start_training(words: Sequence[str], run: RunFiles, home: Path) -> None:
+def start_training(words: Sequence[str], run: RunFolder, home: Path) -> None:
     """Run `ganloom WORDS`, and return once it reports from `run`. If it ends before that, raise its error."""
     began = time.time()
     with TemporaryFile() as output:
@@ -32,5 +32,5 @@ def start_training(words: Sequence[str], run: RunFiles, home: Path) -> None:
     Thread(target=process.wait, daemon=True).start()
 
 
-def _last_report(run: RunFiles) -> float:
+def _last_report(run: RunFolder) -> float:
     return run.read_status().get("updated", 0)

@@ -12,7 +12,7 @@ from typing import Literal
 from urllib.parse import quote, unquote_to_bytes
 
 from ganloom.base.errors import InputError
-from ganloom.storage.layout import RunFiles
+from ganloom.runs.folder import RunFolder
 from ganloom.studio.runs import RunView
 from ganloom.studio.workers import Job, Workers
 
@@ -71,7 +71,7 @@ class Workspace:
         """By key, newest first: the folder itself, and its sub-folders down to the second level."""
         views = {}
         for config in (file for depth in range(3) for file in self.folder.glob("*/" * depth + "config.toml")):
-            files = RunFiles(config.parent)
+            files = RunFolder(config.parent)
             name, key = files.path.relative_to(self.folder).as_posix(), self.key_of(files.path)
             with suppress(OSError):  # it may be deleted meanwhile
                 if files.has_been_trained() and self.may_serve(config):
@@ -99,7 +99,7 @@ class Workspace:
         within = real.relative_to(self.folder)
         return not any(part.startswith(".") for part in within.parts) and (
             real.is_relative_to(self.made)
-            or any(RunFiles(self.folder / parent).has_been_trained() for parent in within.parents)
+            or any(RunFolder(self.folder / parent).has_been_trained() for parent in within.parents)
         )
 
     def typed(self, path: Path) -> str:

@@ -10,8 +10,8 @@ from ganloom.recipes.cmcgan.data.pairs import PairSet
 from ganloom.recipes.cmcgan.networks import Generator, Generators, PairCritic
 from ganloom.recipes.cmcgan.recipe import CMCGANRecipe
 from ganloom.recipes.cmcgan.settings import Networks
+from ganloom.runs.folder import RunFolder
 from ganloom.storage.archive import Archive
-from ganloom.storage.folder import RunFolder
 from tests.support import draw_pairs, final_state, metrics
 
 

@@ -11,8 +11,8 @@ from ganloom.config.resolve import resolve
 from ganloom.recipes.mocogan_hd.clips import _some_runs
 from ganloom.recipes.mocogan_hd.recipe import MoCoGANRecipe
 from ganloom.recipes.mocogan_hd.settings import MoCoGANSettings
+from ganloom.runs.folder import RunFolder
 from ganloom.storage.archive import Archive
-from ganloom.storage.folder import RunFolder
 from ganloom.weights.state_dicts import strip_prefix
 from tests.support import assert_same_state, final_state, metrics
 

@@ -14,8 +14,8 @@ from ganloom.recipes.singan.losses import ADVERSARIAL
 from ganloom.recipes.singan.networks import Critic, PixelGenerator, width_at
 from ganloom.recipes.singan.pyramid import Levels
 from ganloom.recipes.singan.settings import SinGANSettings
+from ganloom.runs.folder import RunFolder
 from ganloom.storage.archive import Archive
-from ganloom.storage.folder import RunFolder
 from ganloom.weights.state_dicts import strip_prefix
 from tests.support import ROOT, assert_same_state, draw_photo, final_state, metrics
 

@@ -7,8 +7,8 @@ from PIL import Image
 import ganloom
 from ganloom.augment.ada import ADA
 from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
+from ganloom.runs.folder import RunFolder
 from ganloom.storage.archive import Archive
-from ganloom.storage.folder import RunFolder
 from tests.support import assert_same_state, final_state, metrics
 
 

@@ -14,7 +14,7 @@ from ganloom.faces.encoding.encoder import EncoderSpec, IdentityEncoder
 from ganloom.nets.backbones import read_saved
 from ganloom.nets.faces import dlib
 from ganloom.storage.archive import is_archive
-from ganloom.storage.folder import RunFolder
+from ganloom.storage.layout import RunLayout
 from ganloom.storage.loading import read_model
 from ganloom.weights.hub import located
 from ganloom.weights.pickles import Inert, module_weights, unwrapped
@@ -78,7 +78,7 @@ def read_encoder(path: Path, needs_gradients: bool = True) -> IdentityEncoder:
 def _of_model(path: Path) -> tuple[EncoderSpec, dict[str, Tensor]]:
     if any(path.glob("pnet.*")):
         raise _OtherKind(_MTCNN)
-    if (files := sorted(file.name for file in path.glob("*.onnx"))) and not RunFolder(path).config.exists():
+    if (files := sorted(file.name for file in path.glob("*.onnx"))) and not RunLayout(path).config.exists():
         raise _OtherKind(f"it is a folder, so name the encoder's own file in it: {', '.join(files)}")
     archive = read_model(path)
     spec = archive.config["spec"]
