@@ -9,7 +9,8 @@ from ganloom.base.nested import flatten
 from ganloom.config.options import Aspect, CacheSize, LearningRate, MuonRate, Schedule
 from ganloom.config.resolve import validate
 from ganloom.config.settings import Section, Settings
-from ganloom.recipes.stylegan2.settings import UNFITTED, Fitting, Method, StyleGAN2Settings
+from ganloom.recipes.stylegan2.options import AdversarialOptions, Fitting
+from ganloom.recipes.stylegan2.settings import PublishedSettings, StyleGAN2Settings
 
 
 class Clips(Section):
@@ -97,13 +98,13 @@ class Optimisation(Section):
     """Train the critics on the clips of the last motion update, which saves drawing more."""
 
 
-class Images(Method):
+class Images(AdversarialOptions):
     fit: Fitting = Fitting()
 
 
 def _image(preset: str, **changes: Any) -> dict[str, Any]:
     """What StyleGAN2's preset of that name says about the method."""
-    return _method(flatten(StyleGAN2Settings.presets[preset]) | flatten(changes))
+    return _method(flatten(PublishedSettings.presets[preset]) | flatten(changes))
 
 
 def _method(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -227,7 +228,7 @@ class MoCoGANSettings(Settings):
     def idle_options(self) -> dict[str, str]:
         idle = self.image.idle_variants("image.") | self.idle_length("optim.steps", is_shared=True)
         if self.image.fit.share:
-            idle |= {f"image.{name}": "with --image.fit.share 0" for name in UNFITTED}
+            idle |= {f"image.{name}": "with --image.fit.share 0" for name in ("critic", "loss", "augment")}
         else:
             idle["image.fit.[!s]*"] = "with --image.fit.share"
         if self.image_generator:

@@ -44,8 +44,8 @@ class Spec(Section):
     # How its data was read, and the fingerprint of the part that it trained on.
     tile: str | None = None
     hold_out: float = 0
-    label_tables: bool = False
-    merge_labels: bool = False
+    label_tables: bool = True
+    merge_labels: bool = True
     fingerprint: str = ""
 
 

@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from ganloom.base.errors import composed, printable
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.recipes.stylegan2.model import Spec
-from ganloom.recipes.stylegan2.settings import FITTING_SHARE
 from ganloom.weights.state_dicts import strip_prefix
 
 Weights = dict[str, Tensor]
@@ -26,7 +25,6 @@ def matching_settings(arch: Architecture, state: Mapping[str, Tensor] | None) ->
             "channels": arch.channels,
             "labels": arch.classes > 0,
         },
-        "fit": {"share": FITTING_SHARE if arch.codes else 0},
         "model": arch.model_dump(include={"latent", "mapping_layers", "clamp"})
         | {
             "channel_max": arch.widths[0],

@@ -1,0 +1,1 @@
+"""One file for each way to train a StyleGAN2. ../settings.py lists them."""
