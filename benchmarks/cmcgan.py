@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw
 import ganloom
 from benchmarks.measuring import ganloom_command, main
 from ganloom.media.sounds import decode_sound
-from ganloom.recipes.cmcgan.films import OVERLAP
+from ganloom.recipes.cmcgan.videos import OVERLAP
 from tests.support import COLOURS, write_sound
 
 

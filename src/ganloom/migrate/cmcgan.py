@@ -1,7 +1,42 @@
 """CMCGAN's files of format 1."""
 
-from ganloom.migrate.migration import Migration
+from ganloom.migrate.migration import Migration, Table, without
+
+# What the earlier release did, for the options that it lacked.
+EARLIER_PAIRS = {"merge_labels": False, "hold_out_ends": False}
+NO_AUGMENTATION = {"sound.pitch": 0.0, "sound.speed": 0.0, "sound.tone_db": 0.0, "sound.noise": 0.0}
+# The options that only `matching` has, at the values with which it trains as `published` does.
+AS_PUBLISHED = NO_AUGMENTATION | {
+    "model.norm": "instance",
+    "model.sound_encoder": "strided",
+    "loss.energy": 0,
+    "loss.match": 0,
+    "optim.muon_lr": 0,
+    "optim.schedule": "constant",
+    "optim.ema": 0,
+}
+
+
+def _settings(options: Table) -> Table:
+    earlier = {f"pairs.{name}": value for name, value in EARLIER_PAIRS.items()}
+    options = earlier | NO_AUGMENTATION | {"model.sound_encoder": "strided"} | options
+    if "pairs.in_model" not in options:  # its model holds real pairs, which nobody asked for
+        options |= {"pairs.in_model": False, "keeps_real_pairs": True}
+    if AS_PUBLISHED.items() <= options.items():
+        return without(options, *AS_PUBLISHED) | {"method": "published"}
+    return options | {"method": "matching"} | ({"preset": "gpu"} if options["preset"] == "paper" else {})
+
+
+def _spec(spec: Table) -> Table:
+    return spec | {
+        "pairs": EARLIER_PAIRS | {"in_model": True} | spec.get("pairs", {}),
+        "networks": {"sound_encoder": "strided"} | spec["networks"],
+    }
+
 
 MIGRATION = Migration(
-    options={"pairs.by_class", "sound.bands"}, spec_keys={"spectrogram.bands", "is_reference"}
+    options={"pairs.by_class", "sound.bands"},
+    spec_keys={"spectrogram.bands", "is_reference"},
+    settings=_settings,
+    spec=_spec,
 )

@@ -8,7 +8,7 @@ import ganloom
 from ganloom.recipes.cmcgan.evaluation import _rank
 from ganloom.recipes.cmcgan.recipe import CMCGANRecipe
 from ganloom.recipes.cmcgan.settings import CMCGANSettings
-from ganloom.recipes.cmcgan.splits import recalled
+from ganloom.recipes.cmcgan.splits import split_from_spec
 from ganloom.storage.archive import Archive
 from tests.support import COLOURS, metrics, tone, write_sound
 
@@ -18,10 +18,10 @@ def test_a_few_videos_are_held_out_by_time_and_scored(tmp_path):
     for name in ("anna", "boris"):
         frames = [Image.new("RGB", (16, 16), (8 * n, 0, 0)) for n in range(30)]
         write_sound(folder / f"{name}.mp4", tone(300 * len(name), 3), 8000, "aac", frames=frames)
-    pairs = {"hold_out": 0.34, "hold_out_ends": True}
+    pairs = {"hold_out": 0.34}
     data = CMCGANRecipe.read_data(folder, CMCGANSettings(pairs=pairs))
     assert [data.part(held_out).sounds for held_out in (False, True)] == [[0, 1, 2, 6, 7, 8], [4, 5, 10, 11]]
-    assert not CMCGANRecipe.read_data(folder, CMCGANSettings(pairs={"hold_out": 0.34})).split  # as released
+    assert not CMCGANRecipe.read_data(folder, CMCGANSettings(pairs=pairs | {"hold_out_ends": False})).split
 
     run, tiny = tmp_path / "run", {"preset": "tiny", "steps": 3}
     model = ganloom.train("cmcgan", folder, run, pairs=pairs, log={"score_every": 2}, **tiny)
@@ -60,8 +60,8 @@ def test_other_recordings_of_the_same_names_are_not_taken_for_the_held_out_ones(
     model = ganloom.load(pair_run)
     other = shutil.copytree(pairs, tmp_path / "copy")
     data = CMCGANRecipe.read_data(other, CMCGANSettings())
-    assert recalled(model.spec, data) == data.split
+    assert split_from_spec(model.spec, data) == data.split
     name = min(data.split.whole)
     (other / "audio" / name).unlink()
     ganloom.save(tone(123), other / "audio" / name, rate=8000)
-    assert recalled(model.spec, data) is None
+    assert split_from_spec(model.spec, data) is None

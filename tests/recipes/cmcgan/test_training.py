@@ -37,7 +37,10 @@ def test_the_published_parameter_counts():
         )
         return cancelled + sum(parameter.numel() for parameter in network.parameters())
 
-    shapes, options = ((3, 128, 128), (1, 128, 128)), Networks(width=64, code=64, norm="instance")
+    shapes, options = (
+        ((3, 128, 128), (1, 128, 128)),
+        Networks(width=64, code=64, norm="instance", sound_encoder="strided"),
+    )
     with torch.device("meta"):
         assert count(Generators(*shapes, 113, options)) == 81_314_060
         assert count(PairCritic(*shapes, options, embeds=False)) == 14_433_665
@@ -99,20 +102,19 @@ def test_training_never_reads_a_held_out_pair(train, monkeypatch):
         {"pairs.mirror": True},
         {"sound.jitter": 0},
         {"sound.pitch": 0.1},
-        {"sound.speed": 0.3},
-        {"sound.tone_db": 5},
+        {"sound.speed": 0},
+        {"sound.tone_db": 0},
         {"sound.noise": 0.5},
-        {"model.sound_encoder": "pooled"},
+        {"model.sound_encoder": "strided"},
         {"sound.range_db": 40},
         {"sound.seconds": 0.4},
         {"sound.sample_rate": 4000},
         {"model.norm": "instance"},
         {"model.labels": True},
         {"loss.cycle": 0},
-        {"loss.match": 1},
+        {"loss.match": 0},
         {"optim.muon_lr": 0.001},
         {"optim.beta1": 0.9},
-        {"optim.weight_decay": 0.1},
         {"optim.schedule": "constant"},
         {"optim.ema": 0},
     ],
@@ -121,6 +123,38 @@ def test_training_never_reads_a_held_out_pair(train, monkeypatch):
 def test_options_take_effect(train, pair_run, option):
     ours, usual = (model.generators.to_picture for model in (train(**option), ganloom.load(pair_run)))
     assert not torch.equal(ours.decoder[-1][0].weight, usual.decoder[-1][0].weight)
+
+
+@pytest.mark.parametrize("options", [{"method": "published"}, {"optim.muon_lr": 0}])
+def test_adam_decays_the_weights(train, options):
+    decayed, plain = (train(str(n), steps=1, **options, **{"optim.weight_decay": n}) for n in (0.1, 0))
+    assert not torch.equal(*(model.generators.to_picture.decoder[-1][0].weight for model in (decayed, plain)))
+
+
+def test_published_has_only_the_papers_networks_and_terms(train, pair_run, tmp_path):
+    networks = train(method="published", steps=1, pairs={"by_class": True}).spec.networks
+    assert (networks.norm, networks.sound_encoder) == ("instance", "strided")
+    terms = {name.partition("/")[2] for name in metrics(tmp_path / "run")[0]}
+    assert terms >= {"adversarial", "cycle", "paired"}
+    assert not terms & {"match", "energy"}
+    with pytest.raises(ganloom.InputError, match=r"belongs to the method matching.*--method matching"):
+        train("other", method="published", loss={"match": 1})
+    with pytest.raises(ganloom.InputError, match=r"another kind of norm.*--method matching"):
+        train("other", method="published", init_from=pair_run)
+
+
+@pytest.mark.parametrize("method", ["matching", "published"])
+def test_both_methods_call_a_subclasss_losses(pairs, tmp_path, method):
+    class Mine(CMCGANRecipe):
+        def generator_loss(self, batch):
+            return super().generator_loss(batch) | {"mine": torch.tensor(2.0)}
+
+        def critic_loss(self, batch):
+            return CMCGANRecipe.critic_loss(self, batch) | {"mine": torch.tensor(3.0)}
+
+    ganloom.train(Mine, pairs, tmp_path, preset="tiny", steps=1, method=method)
+    (row,) = metrics(tmp_path)
+    assert (row["generator/mine"], row["critic/mine"], "critic/match" in row) == (2, 3, method == "matching")
 
 
 @pytest.mark.slow
@@ -154,8 +188,9 @@ def test_a_run_inside_its_data_resumes_from_a_zip_with_the_same_split(tmp_path):
     assert ganloom.resume(run, steps=4, data=archive).spec.held_out == first.spec.held_out
 
 
-def test_fine_tuning_may_add_the_match_term_but_not_hold_out_what_was_seen(train, pair_run):
-    train(init_from=pair_run, loss={"match": 1})
+def test_fine_tuning_may_drop_or_add_the_match_term_but_not_hold_out_what_was_seen(train, pair_run, tmp_path):
+    train(init_from=pair_run, loss={"match": 0}, steps=1)
+    train("again", init_from=tmp_path / "run", steps=1)
     with pytest.raises(ganloom.InputError, match="trained on recordings"):
         train("other", init_from=pair_run, pairs={"hold_out": 0.3})
 

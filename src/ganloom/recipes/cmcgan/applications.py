@@ -13,10 +13,16 @@ from ganloom.media.editing import CONTAINERS, is_video
 from ganloom.media.kinds import PICTURE_OR_VIDEO, SOUND_FORMATS, medium_by_name
 from ganloom.media.pictures import PICTURE_SUFFIXES, read_picture
 from ganloom.media.sounds import SILENCE, read_sound
-from ganloom.recipes.cmcgan import films
 from ganloom.recipes.cmcgan.model import CMCGAN
 from ganloom.recipes.cmcgan.networks import Generator
 from ganloom.recipes.cmcgan.tools import FPS_WITHOUT_VIDEO, ToImage, ToSound, Translate
+from ganloom.recipes.cmcgan.videos import (
+    Translator,
+    sound_seconds,
+    translate_sound,
+    translate_video,
+    video_facts,
+)
 from ganloom.tools.declaring import Result
 from ganloom.tools.outputs import each_result, output_paths, usable_files
 from ganloom.tools.paths import Paths, joined
@@ -27,14 +33,14 @@ LONG = 3  # windows. A picture of one of them leaves out most of such a sound.
 
 @taking_zips("inputs")
 def to_image(model: CMCGAN, request: ToImage, progress: ProgressSink) -> Result:
-    _steady(model, model.generators.to_picture, request, 0)  # refuses a wrong label before a file is read
+    model.label_index(request.label)  # refuses a wrong label before a file is read
     form, variations, notes = model.spec.spectrogram, request.variations, []
     window, seconds = form.samples / form.rate, {}
 
     def check(file: Path) -> None:
         if read_sound(file, form.rate, form.samples).abs().max() < SILENCE:
             warnings.warn(f"{file} is silent.", stacklevel=1)
-        seconds[file] = films.sound_seconds(file)
+        seconds[file] = sound_seconds(file)
 
     files, suffixes = (
         usable_files(request.inputs, check, request.strict, SOUND_FORMATS),
@@ -48,8 +54,8 @@ def to_image(model: CMCGAN, request: ToImage, progress: ProgressSink) -> Result:
     for file, paths in progress.track(jobs.items(), len(jobs), "translating", "file"):
         if are_videos:
             for index, path in _left_to_do(file, paths):
-                translate = _steady(model, model.generators.to_picture, request, index)
-                films.give_pictures(model.spec, translate, file, path, request.fps, progress)
+                translate = _fixed_z_translator(model, model.generators.to_picture, request, index)
+                translate_sound(model.spec, translate, file, path, request.fps, progress)
             continue
         for path, picture in each_result(
             paths, model.stream_images(file, variations, request.label, request.seed)
@@ -66,7 +72,7 @@ def to_image(model: CMCGAN, request: ToImage, progress: ProgressSink) -> Result:
 
 @taking_zips("inputs")
 def to_sound(model: CMCGAN, request: ToSound, progress: ProgressSink) -> Result:
-    _steady(model, model.generators.to_sound, request, 0)  # refuses a wrong label before a file is read
+    model.label_index(request.label)  # refuses a wrong label before a file is read
     videos, variations = set(), request.variations
 
     def check(file: Path) -> None:
@@ -78,7 +84,7 @@ def to_sound(model: CMCGAN, request: ToSound, progress: ProgressSink) -> Result:
             except InputError:
                 if not is_video(file) and medium_by_name(file.name) != "video":
                     raise
-        films.video_facts(file)
+        video_facts(file)
         videos.add(file)
 
     def suffixes(file: Path) -> Sequence[str]:
@@ -89,13 +95,13 @@ def to_sound(model: CMCGAN, request: ToSound, progress: ProgressSink) -> Result:
         raise InputError(f"--spectrogram is for pictures, and {request.inputs} has only video. Leave it out.")
     jobs = output_paths(request.inputs, files, request.out, suffixes, variations)
     waves = joined(paths for file, paths in jobs.items() if file not in videos)
-    pictures = Paths(len(waves) * request.spectrogram, lambda index: _spectrogram_of(waves[index]))
+    pictures = Paths(len(waves) if request.spectrogram else 0, lambda index: _spectrogram_of(waves[index]))
     require_new(pictures)
     for file, paths in progress.track(jobs.items(), len(jobs), "translating", "file"):
         if file in videos:
             for index, path in _left_to_do(file, paths):
-                translate = _steady(model, model.generators.to_sound, request, index)
-                films.give_sound(model.spec, translate, file, path, progress)
+                translate = _fixed_z_translator(model, model.generators.to_sound, request, index)
+                translate_video(model.spec, translate, file, path, progress)
             continue
         sounds = model.stream_spectrograms(file, variations, request.label, request.seed)
         for path, sound in each_result(paths, sounds):
@@ -114,6 +120,8 @@ def _left_to_do(file: Path, paths: Sequence[Path]) -> Iterator[tuple[int, Path]]
     return ((index, path) for index, path in enumerate(paths) if not is_done(path, file))
 
 
-def _steady(model: CMCGAN, generator: Generator, request: Translate, variation: int) -> films.Translator:
+def _fixed_z_translator(
+    model: CMCGAN, generator: Generator, request: Translate, variation: int
+) -> Translator:
     """One z serves a whole video, so that its voice or its look changes only with the input."""
     return model.translator(generator, request.label, generator_for(request.seed, "film", variation))

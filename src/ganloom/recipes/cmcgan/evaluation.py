@@ -2,53 +2,54 @@
 
 import io
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
 from ganloom.backend.randomness import generator_for
-from ganloom.base.progress import ProgressSink
 from ganloom.media.pictures import as_saved
 from ganloom.media.sounds import encode_sound, loudest_part
 from ganloom.metrics.classifier import NAME, accuracy, train_classifier
 from ganloom.recipes.cmcgan.data.held_out import choose_held_out
 from ganloom.recipes.cmcgan.data.pairs import Pairs, PairSet, Split, read_pairs
-from ganloom.recipes.cmcgan.model import CMCGAN
 from ganloom.recipes.cmcgan.networks import Generator
-from ganloom.recipes.cmcgan.splits import recalled
-from ganloom.recipes.cmcgan.tools import Evaluate
-from ganloom.tools.declaring import Result
+from ganloom.recipes.cmcgan.splits import split_from_spec
 
-MOST_TAUGHT = 5000  # examples per classifier
+if TYPE_CHECKING:
+    from ganloom.recipes.cmcgan.model import CMCGAN
+
+MOST_FOR_CLASSIFIER = 5000  # training examples
 MOST_TESTED, MOST_NEIGHBOURS = 300, 1500  # examples, while training
 BATCH = 32
 
 Labelled = tuple[Tensor, Tensor]  # content in −1..1, and its kinds
 
 
-def evaluate(model: CMCGAN, request: Evaluate, progress: ProgressSink) -> Result:
-    data, scored_on = _read(model, model.data_to_score(request.data))
-    data.warn_of_skipped(request.strict)
-    tested, rng = data.part(held_out=bool(data.split)), generator_for(request.seed, "evaluate")
-    pictures, sounds = _some(tested, request.count)
+def evaluate(model: "CMCGAN", path: Path, count: int, seed: int, strict: bool) -> dict[str, Any]:
+    data, scored_on = _read(model, path)
+    data.warn_of_skipped(strict)
+    tested, rng = data.part(held_out=bool(data.split)), generator_for(seed, "evaluate")
+    pictures, sounds = _subsample(tested, count)
     nets = model.generators
 
-    def heard(spectrograms: Tensor) -> Tensor:
+    def through_wav(spectrograms: Tensor) -> Tensor:
         form = data.spectrogram
         files = (io.BytesIO(encode_sound(form.to_wave(sound), form.rate)) for sound in spectrograms)
         return torch.stack([form.of(loudest_part(file, form.rate, form.samples)) for file in files])
 
     result: dict[str, Any] = {}
-    taught = _some(data.part(held_out=False), MOST_TAUGHT) if data.classes else (pictures, sounds)
-    for source, target, generator, inputs, real, lessons in (
-        ("sound", "picture", nets.to_picture, sounds, pictures, taught[0]),
-        ("picture", "sound", nets.to_sound, pictures, sounds, taught[1]),
+    training = (
+        _subsample(data.part(held_out=False), MOST_FOR_CLASSIFIER) if data.classes else (pictures, sounds)
+    )
+    for source, target, generator, inputs, real, training_set in (
+        ("sound", "picture", nets.to_picture, sounds, pictures, training[0]),
+        ("picture", "sound", nets.to_sound, pictures, sounds, training[1]),
     ):
         first, second = (_translated(model, generator, inputs, rng) for _ in range(2))
-        made = heard(first) if target == "sound" else first
+        made = through_wav(first) if target == "sound" else first
         if data.classes:
-            classifier = train_classifier(*lessons, len(data.classes), model.device)
+            classifier = train_classifier(*training_set, len(data.classes), model.device)
             result[f"{source}_to_{target}_accuracy"] = accuracy(classifier, made, inputs[1])
             result[f"real_{target}_accuracy"] = accuracy(classifier, *real)
         else:
@@ -57,8 +58,8 @@ def evaluate(model: CMCGAN, request: Evaluate, progress: ProgressSink) -> Result
                 (nearest == torch.arange(len(made))).double().mean()
             )
             result[f"{source}_to_{target}_rank"] = _rank(made, real[0])
-        spread = _spread(*real, by_kind=bool(data.classes))
-        result[f"{target}_diversity"] = _spread(first, inputs[1], bool(data.classes)) / spread
+        spread = _mean_pairwise_l1(*real, by_kind=bool(data.classes))
+        result[f"{target}_diversity"] = _mean_pairwise_l1(first, inputs[1], bool(data.classes)) / spread
         result[f"{target}_noise_diversity"] = float((first - second).abs().mean()) / spread
     result |= {
         "chance": 1 / (len(data.classes) or len(sounds[0])),
@@ -68,19 +69,19 @@ def evaluate(model: CMCGAN, request: Evaluate, progress: ProgressSink) -> Result
         "labels_given": model.label_count > 0,
         "sounds": len(sounds[0]),
         "pictures": len(pictures[0]),
-        "seed": request.seed,
+        "seed": seed,
     }
-    return Result(scores=result)
+    return result
 
 
 class QuickScores:
     """For a run's log. They need no classifier and no waves, so they take a moment."""
 
     def __init__(self, data: PairSet) -> None:
-        self.pictures, self.sounds = _some(data.part(held_out=True), MOST_TESTED)
-        self.known = _some(data.part(held_out=False), MOST_NEIGHBOURS) if data.classes else None
+        self.pictures, self.sounds = _subsample(data.part(held_out=True), MOST_TESTED)
+        self.known = _subsample(data.part(held_out=False), MOST_NEIGHBOURS) if data.classes else None
 
-    def of(self, model: CMCGAN) -> dict[str, float]:
+    def of(self, model: "CMCGAN") -> dict[str, float]:
         scores, nets, rng = {}, model.generators, generator_for("scores")
         for side, (name, generator, inputs, real) in enumerate(
             (
@@ -99,7 +100,7 @@ class QuickScores:
 
 
 @torch.no_grad()
-def _translated(model: CMCGAN, generator: Generator, inputs: Labelled, rng: torch.Generator) -> Tensor:
+def _translated(model: "CMCGAN", generator: Generator, inputs: Labelled, rng: torch.Generator) -> Tensor:
     parts, noise = zip(*(values.split(BATCH) for values in inputs), strict=True), model.spec.networks.latent
     draws = ((x, kinds, torch.randn(len(x), noise, generator=rng)) for x, kinds in parts)
     return torch.cat([as_saved(model.translate(generator, *draw)).cpu() for draw in draws])
@@ -112,14 +113,14 @@ def _rank(made: Tensor, partners: Tensor) -> float:
     return 0.5 + float(wins.sum()) / (2 * max(len(made) * (len(made) - 1), 1))
 
 
-def _read(model: CMCGAN, path: Path) -> tuple[PairSet, str]:
+def _read(model: "CMCGAN", path: Path) -> tuple[PairSet, str]:
     spec, form = model.spec, model.spec.spectrogram
     sound: dict[str, Any] = form.model_dump(exclude={"samples"}) | {"seconds": form.samples / form.rate}
     pairing = spec.pairs.model_dump(include={"by_class", "merge_labels"})
     data = read_pairs(path, spec.picture[1:], channels=spec.picture[0], cache_bytes=0, **pairing, **sound)
     if model.label_count:
         model.require_classes(data.classes, path)
-    data.split = recalled(spec, data) or Split()
+    data.split = split_from_spec(spec, data) or Split()
     unseen = data.part(held_out=True)
     if unseen.pictures and unseen.sounds:
         return data, f"the {'ends of videos' if data.split.ends else 'recordings'} that training held out"
@@ -127,7 +128,7 @@ def _read(model: CMCGAN, path: Path) -> tuple[PairSet, str]:
     return data, f"{'a part' if data.split else 'all'} of the data, which training may have seen"
 
 
-def _some(pairs: Pairs, most: int) -> tuple[Labelled, Labelled]:
+def _subsample(pairs: Pairs, most: int) -> tuple[Labelled, Labelled]:
     """Pictures and sounds, evenly spread. Where pairs are fixed, the two lists stay aligned."""
     data, found = pairs.data, []
     for indices, items, read in (
@@ -142,7 +143,7 @@ def _some(pairs: Pairs, most: int) -> tuple[Labelled, Labelled]:
     return found[0], found[1]
 
 
-def _spread(content: Tensor, kinds: Tensor, by_kind: bool) -> float:
+def _mean_pairwise_l1(content: Tensor, kinds: Tensor, by_kind: bool) -> float:
     """The mean absolute difference between two examples: of one class, where any class has two."""
     groups = [content[kinds == kind] for kind in kinds.unique()] if by_kind else []
     distances = torch.cat([torch.pdist(group.flatten(1), p=1) for group in groups] or [torch.zeros(0)])

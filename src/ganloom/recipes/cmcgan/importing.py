@@ -6,9 +6,10 @@ from pathlib import Path
 from torch import Tensor
 
 from ganloom.base.errors import converting
-from ganloom.media.spectrograms import Spectrogram
-from ganloom.recipes.cmcgan.model import CMCGAN, Spec
+from ganloom.recipes.cmcgan.model import CMCGAN
 from ganloom.recipes.cmcgan.settings import Networks
+from ganloom.recipes.cmcgan.spec import Spec
+from ganloom.recipes.cmcgan.spectrograms import Spectrogram
 from ganloom.weights.pickles import read_pickle, unwrapped
 from ganloom.weights.state_dicts import load_strict
 
@@ -29,7 +30,9 @@ def import_cmcgan(path: Path) -> tuple[CMCGAN, dict[str, Tensor]]:
             Spec(
                 picture=(3, 128, 128),
                 spectrogram=Spectrogram(rate=44_100, samples=22_050, bands=128, range_db=80),
-                networks=Networks(width=width, code=code, latent=100, norm="instance", labels=True),
+                networks=Networks(
+                    width=width, code=code, latent=100, norm="instance", sound_encoder="strided", labels=True
+                ),
                 classes=INSTRUMENTS.split(","),
                 is_reference=True,
             )

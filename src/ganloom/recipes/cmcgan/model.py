@@ -8,19 +8,17 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from PIL import Image
-from pydantic import PositiveInt
 from torch import Tensor
 
 from ganloom.backend.randomness import generator_for
 from ganloom.base.errors import InputError, class_number, require_range
-from ganloom.config.settings import Section
 from ganloom.media.pictures import PictureLike, contact_sheet, cover, opaque, read_picture, to_bytes, to_pil
 from ganloom.media.sounds import loudest, read_sound
-from ganloom.media.spectrograms import Spectrogram
 from ganloom.nets.imagenet import from_imagenet
-from ganloom.recipes.cmcgan import tools
+from ganloom.recipes.cmcgan import evaluation
 from ganloom.recipes.cmcgan.networks import Generator, Generators, Shape
-from ganloom.recipes.cmcgan.settings import Networks, PairOptions
+from ganloom.recipes.cmcgan.settings import MOST_SCORED
+from ganloom.recipes.cmcgan.spec import Spec
 from ganloom.storage.model import Model
 from ganloom.tools.limits import MOST_FILES
 
@@ -28,20 +26,6 @@ EXAMPLES = 10  # pairs in a preview, and in a model file that keeps real ones
 PAUSE_SECONDS = 0.3  # between the sounds of a preview
 
 Examples = tuple[Tensor, Tensor, Tensor]  # pictures and spectrograms in −1..1, and their kinds
-
-
-class Spec(Section):
-    picture: tuple[PositiveInt, PositiveInt, PositiveInt]
-    spectrogram: Spectrogram
-    networks: Networks
-    classes: list[str] = []  # noqa: RUF012 (pydantic copies defaults)
-    held_out: list[str] = []  # noqa: RUF012
-    """The recordings that training never saw: their names with `pairs.in_model`, and otherwise digests."""
-    held_out_ends: dict[str, float] = {}  # noqa: RUF012
-    """Likewise the videos of which it never saw the end, with the second at which that begins."""
-    pairs: PairOptions = PairOptions()
-    is_reference: bool = False
-    """From the reference trainer, whose encoders are blind and whose noise and outputs have other scales."""
 
 
 def as_picture(spectrograms: Tensor, shape: Shape) -> Tensor:
@@ -145,11 +129,15 @@ class CMCGAN(Model):
         self, generator: Generator, label: str | None, rng: torch.Generator
     ) -> Callable[[Tensor], Tensor]:
         """Translates one input at a time, always with the same z."""
-        kind, noise = self._kind(label), torch.randn(1, self.spec.networks.latent, generator=rng)
-        if kind is None and self.label_count:
-            raise InputError(f"This model needs --label, one of: {', '.join(self.spec.classes[:30])}.")
-        kinds = torch.tensor([kind or 0])
+        kinds = torch.tensor([self.label_index(label)])
+        noise = torch.randn(1, self.spec.networks.latent, generator=rng)
         return torch.no_grad()(lambda source: self.translate(generator, source[None], kinds, noise)[0].cpu())
+
+    def label_index(self, label: str | None) -> int:
+        """For a translation, which needs a label if the model was trained with them."""
+        if label is None and self.label_count:
+            raise InputError(f"This model needs --label, one of: {', '.join(self.spec.classes[:30])}.")
+        return self._kind(label) or 0
 
     def inputs_for_export(self, count: int) -> dict[str, Tensor]:
         inputs = {
@@ -178,7 +166,7 @@ class CMCGAN(Model):
     def _kind(self, label: str | None) -> int | None:
         return None if label is None else class_number(label, self.spec.classes[: self.label_count])
 
-    def _invented(self, count: int, rng: torch.Generator, kind: int | None = None) -> Examples:
+    def _generated_pairs(self, count: int, rng: torch.Generator, kind: int | None = None) -> Examples:
         """Pairs of the model's own making: a random code, translated to and fro until the two agree."""
         nets, options = self.generators, self.spec.networks
         kinds = torch.randint(max(self.label_count, 1), (count,), generator=rng)
@@ -200,7 +188,7 @@ class CMCGAN(Model):
             v, a = self.example_pictures[index], self.example_sounds[index]
             kinds = self.example_kinds[index] if kind is None else torch.tensor([kind])
         else:
-            v, a, kinds = self._invented(1, rng, kind)
+            v, a, kinds = self._generated_pairs(1, rng, kind)
         noise = torch.randn(1, self.spec.networks.latent, generator=rng)
 
         def through(generator: Generator, inputs: Tensor) -> Tensor:
@@ -224,7 +212,7 @@ class CMCGAN(Model):
         if examples is None and self.spec.pairs.in_model:
             examples = self.example_pictures, self.example_sounds, self.example_kinds
         v, a, kinds = (
-            x.to(self.device) for x in examples or self._invented(EXAMPLES, generator_for("pairs"))
+            x.to(self.device) for x in examples or self._generated_pairs(EXAMPLES, generator_for("pairs"))
         )
         nets, shape = self.generators, self.spec.picture
         noise = torch.randn(3, EXAMPLES, self.spec.networks.latent, generator=generator_for("preview"))
@@ -233,11 +221,11 @@ class CMCGAN(Model):
         rows = [as_picture(a, shape), *pictures, v, as_picture(sounds, shape)]
         return {
             "samples": contact_sheet(torch.cat(rows), EXAMPLES),
-            "picture-to-sound": self._in_a_row(sounds),
-            "sound-to-picture-to-sound": self._in_a_row(back),
+            "picture-to-sound": self._concatenated_waves(sounds),
+            "sound-to-picture-to-sound": self._concatenated_waves(back),
         }
 
-    def _in_a_row(self, spectrograms: Tensor) -> Tensor:
+    def _concatenated_waves(self, spectrograms: Tensor) -> Tensor:
         pause = (0, round(PAUSE_SECONDS * self.sound_rate))
         return torch.cat([F.pad(self.spec.spectrogram.to_wave(sound), pause) for sound in spectrograms])
 
@@ -248,6 +236,12 @@ class CMCGAN(Model):
         )
         return [warning] if self.spec.is_reference else []
 
-    @tools.Evaluate.documents
-    def evaluate(self, data: str | Path | None = None, **options: Any) -> dict[str, Any]:
-        return tools.EVALUATE(self, data=data, **options).scores
+    def evaluate(
+        self, data: str | Path | None = None, *, count: int = 1000, seed: int = 0, strict: bool = False
+    ) -> dict[str, Any]:
+        """Scores of up to `count` translations each way, from the part of `data` that training held out.
+
+        `data` is by default the run's own. `strict` refuses a file that cannot be used.
+        """
+        require_range("count", count, 2, MOST_SCORED)
+        return evaluation.evaluate(self, self.data_to_score(data), count, seed, strict)

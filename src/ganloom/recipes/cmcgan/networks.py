@@ -18,13 +18,13 @@ def _tower_widths(shape: Shape, width: int) -> list[int]:
     return [width * min(2**n, 8) for n in range((max(shape[1:]) - 1).bit_length() - 2)]
 
 
-def _squared(maps: Tensor) -> Tensor:
+def _pad_to_square(maps: Tensor) -> Tensor:
     height, width = maps.shape[2:]
     side = 1 << (max(height, width) - 1).bit_length()
     return maps if height == width == side else F.pad(maps, (0, side - width, 0, side - height))
 
 
-def _rows(maps: Tensor) -> Tensor:
+def _flattened(maps: Tensor) -> Tensor:
     """A copy, and not a view: torch.compile misjudges how a norm's result lies in memory."""
     return maps.clone(memory_format=torch.contiguous_format).flatten(1)
 
@@ -33,7 +33,7 @@ class _ToCell(nn.Conv2d):
     """From 2×2 to 1×1. Only the kernel's middle meets the input, and a matrix product skips the rest."""
 
     def forward(self, maps: Tensor) -> Tensor:
-        return F.linear(_rows(maps), self.weight[:, :, 1:3, 1:3].flatten(1), self.bias)[:, :, None, None]
+        return F.linear(_flattened(maps), self.weight[:, :, 1:3, 1:3].flatten(1), self.bias)[:, :, None, None]
 
 
 class _FromCell(nn.ConvTranspose2d):
@@ -110,7 +110,7 @@ class Generator(nn.Module):
         )
 
     def encode(self, inputs: Tensor) -> Tensor:
-        return self.encoder(_squared(inputs)).flatten(1)
+        return self.encoder(_pad_to_square(inputs)).flatten(1)
 
     def decode(self, code: Tensor, condition: Tensor) -> Tensor:
         outputs = self.decoder(torch.cat([code, condition], dim=1)[:, :, None, None])
@@ -149,13 +149,13 @@ class PairCritic(nn.Module):
     def maps(self, pictures: list[Tensor], sounds: list[Tensor]) -> list[tuple[Tensor, ...]]:
         """Of several batches of each kind, in one pass per tower."""
         inputs = zip(self.towers, (pictures, sounds), strict=True)
-        return [tower(_squared(torch.cat(batches))).chunk(len(batches)) for tower, batches in inputs]
+        return [tower(_pad_to_square(torch.cat(batches))).chunk(len(batches)) for tower, batches in inputs]
 
     def forward(self, picture_maps: Tensor, sound_maps: Tensor) -> Tensor:
-        return self.score(_rows(self.fusion(torch.cat([picture_maps, sound_maps], dim=1)))).float()
+        return self.score(_flattened(self.fusion(torch.cat([picture_maps, sound_maps], dim=1)))).float()
 
     def similarities(self, picture_maps: Tensor, sound_maps: Tensor) -> Tensor:
         """The cosine of every picture's embedding (rows) with every sound's."""
         inputs = zip(self.embedders, (picture_maps, sound_maps), strict=True)
-        pictures, sounds = (F.normalize(embed(_rows(maps)).float(), dim=1) for embed, maps in inputs)
+        pictures, sounds = (F.normalize(embed(_flattened(maps)).float(), dim=1) for embed, maps in inputs)
         return (pictures @ sounds.T).float()

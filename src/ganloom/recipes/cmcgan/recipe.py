@@ -1,4 +1,4 @@
-"""CMCGAN as a recipe: v is a picture, a is a sound's spectrogram, and a hat marks a translation."""
+"""What CMCGAN's methods share: the pairs, the model, scores and fine-tuning. The losses are in methods/."""
 
 import copy
 import math
@@ -9,33 +9,25 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
-from torch.nn.functional import softplus
+from torch import Tensor
 from torch.utils.data import default_collate
 
 from ganloom.base.errors import InputError
 from ganloom.data.changes import repeats
 from ganloom.engine.health import Advice, Diagnostics, variety
-from ganloom.engine.recipe import Batch, Phase, Recipe, Stage
-from ganloom.engine.schedules import named_schedule
-from ganloom.losses.energy import energy_score
+from ganloom.engine.recipe import Batch, Recipe, Stage, method_hook
 from ganloom.media.pictures import contact_sheet
-from ganloom.optim.ema import EMA
-from ganloom.optim.muon import adam_or_muon
-from ganloom.recipes.cmcgan.augment import coloured, noisy, warped
 from ganloom.recipes.cmcgan.data.held_out import choose_held_out
 from ganloom.recipes.cmcgan.data.pairs import PairSet, Split, read_pairs
 from ganloom.recipes.cmcgan.evaluation import QuickScores
 from ganloom.recipes.cmcgan.importing import import_cmcgan
-from ganloom.recipes.cmcgan.model import CMCGAN, EXAMPLES, Examples, Spec, as_picture
+from ganloom.recipes.cmcgan.model import CMCGAN, EXAMPLES, Examples, as_picture
 from ganloom.recipes.cmcgan.networks import PairCritic
-from ganloom.recipes.cmcgan.settings import CMCGANSettings, Losses
-from ganloom.recipes.cmcgan.splits import ends_of_videos, recalled, recorded
+from ganloom.recipes.cmcgan.settings import CMCGANSettings, Networks, PairOptions
+from ganloom.recipes.cmcgan.spec import Spec
+from ganloom.recipes.cmcgan.splits import ends_of_videos, split_for_spec, split_from_spec
 from ganloom.storage.model import Model
 from ganloom.weights.state_dicts import load_strict, strip_prefix
-
-TEMPERATURE = 0.15
 
 
 class CMCGANRecipe(Recipe):
@@ -44,9 +36,9 @@ class CMCGANRecipe(Recipe):
     import_model = staticmethod(import_cmcgan)
     learns_from = "files"
     advice = Advice(
-        divergence="a lower --optim.lr and --optim.muon-lr",
+        divergence="a lower --optim.lr and, with --method matching, --optim.muon-lr",
         critic_won="a smaller --model.width, or more pairs",
-        response="a larger --loss.match and --loss.paired, without --model.labels",
+        response="a larger --loss.paired and, with --method matching, --loss.match, without --model.labels",
     )
     settings: CMCGANSettings
     data: PairSet
@@ -70,10 +62,6 @@ class CMCGANRecipe(Recipe):
             raise InputError(
                 f"{path} has no classes. Leave --model.labels out, or sort the pairs into folders."
             )
-        if not data.layout.by_class and settings.loss.energy not in (0, Losses().energy):
-            data.warnings.append(
-                "These pairs are fixed, so --loss.energy has no effect without --pairs.by-class."
-            )
         data.split = Split(choose_held_out(data, pairs.hold_out, pairs.hold_out_pattern))
         if pairs.hold_out_ends and not data.split:
             data.split = ends_of_videos(data, pairs.hold_out)
@@ -93,86 +81,51 @@ class CMCGANRecipe(Recipe):
 
     def __init__(self, settings: CMCGANSettings, data: PairSet) -> None:
         super().__init__(settings, data)
-        pairs = settings.pairs
+        networks, pairs = self.architecture(), PairOptions(**dict(settings.pairs))
+        is_in_model = bool(pairs.in_model or settings.keeps_real_pairs)
         self.model = CMCGAN(
             Spec(
                 picture=data.shape,
                 spectrogram=data.spectrogram,
-                networks=settings.model,
-                classes=data.classes if pairs.in_model or settings.model.labels else [],  # for --label
-                pairs=pairs if pairs.in_model else pairs.model_copy(update={"hold_out_pattern": None}),
-                **recorded(data, by_name=pairs.in_model),
+                networks=networks,
+                classes=data.classes if is_in_model or networks.labels else [],  # for --label
+                pairs=pairs.model_copy(
+                    update={"in_model": True} if is_in_model else {"hold_out_pattern": None}
+                ),
+                **split_for_spec(data, by_name=is_in_model),
             )
         )
-        self.shown = _examples(data)  # no buffers, so that checkpoints do not hold them either
-        if pairs.in_model:
-            self.model.example_pictures, self.model.example_sounds, self.model.example_kinds = self.shown
+        self.preview_pairs = _examples(data)  # no buffers, so that checkpoints do not hold them either
+        if is_in_model:
+            self.model.example_pictures, self.model.example_sounds, self.model.example_kinds = (
+                self.preview_pairs
+            )
         self.training_pairs = data.part(held_out=False)
         self.generators = copy.deepcopy(self.model.generators)
-        self.critic = PairCritic(data.shape, self.model.sound_shape, settings.model, settings.loss.match > 0)
+        self.critic = self.build_critic(networks)
+
+    def architecture(self) -> Networks:
+        raise NotImplementedError
+
+    def build_critic(self, networks: Networks) -> PairCritic:
+        raise NotImplementedError
 
     def stages(self) -> list[Stage]:
         steps = math.ceil(self.settings.optim.examples / self.settings.train.batch)
         return [Stage("training", steps, self.training_pairs)]
 
+    @method_hook
     def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
-        weights, nets = self.settings.loss, self.generators
-        v, a = self._real(batch, "picture", "sound")
-        condition = self.model.condition(batch.examples["kind"], batch.randn(self.settings.model.latent))
-        a_hat, v_hat = nets.to_sound(v, condition), nets.to_picture(self._varied(batch, a), condition)
-        for name, value in (("v", v), ("a", a), ("v_hat", v_hat), ("a_hat", a_hat)):
-            batch.stash(name, value)
+        """The generators' terms. A replacement must stash "v", "a", "v_hat" and "a_hat" for the critic."""
+        raise NotImplementedError
 
-        (v_maps,), (a_maps,) = self.critic.maps([v], [a])
-        (v_hat_maps,), (a_hat_maps,) = self.critic.maps([v_hat], [a_hat])
-        fakes = (v_maps, a_hat_maps), (v_hat_maps, a_maps)
-        terms = {"adversarial": torch.stack([softplus(-self.critic(*pair)).mean() for pair in fakes]).sum()}
-        if weights.match:
-            terms["match"] = weights.match * torch.stack([self._match(batch, *pair) for pair in fakes]).sum()
-        if weights.energy and self.data.layout.by_class:
-            kinds = batch.examples["kind"]
-            terms["energy"] = weights.energy * (energy_score(v_hat, v, kinds) + energy_score(a_hat, a, kinds))
-        # A partner that shares only the class cannot be predicted. As a target it would draw every result
-        # to the class's blurred average, and teach the generators to ignore z. There, the paths aim at the
-        # direct translations instead, which leaves the class to the input and all else to z.
-        to_v, to_a = (v_hat.detach(), a_hat.detach()) if self.data.layout.by_class else (v, a)
-        halfway = {"cycle": (v_hat, a_hat)} if weights.cycle else {}
-        if weights.paired:
-            halfway["paired"] = nets.within_picture(v, condition), nets.within_sound(a, condition)
-        if halfway:  # both paths end in one pass
-            pictures, sounds = map(torch.cat, zip(*halfway.values(), strict=True))
-            conditions = condition.repeat(len(halfway), 1)
-            ends = nets.to_picture(sounds, conditions), nets.to_sound(pictures, conditions)
-            for path, end_v, end_a in zip(halfway, *(end.split(batch.size) for end in ends), strict=True):
-                terms[path] = getattr(weights, path) * (F.l1_loss(end_v, to_v) + F.l1_loss(end_a, to_a))
-        return terms
-
+    @method_hook
     def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
-        wrong_v, wrong_a = self._real(batch, "wrong_picture", "wrong_sound")
-        pictures = [batch.stashed("v"), wrong_v, batch.stashed("v_hat")]
-        sounds = [batch.stashed("a"), wrong_a, batch.stashed("a_hat")]
-        (v, wrong_v, v_hat), (a, wrong_a, a_hat) = self.critic.maps(pictures, sounds)
-        scores = self.critic(torch.cat([v, v, wrong_v, v, v_hat]), torch.cat([a, wrong_a, a, a_hat, a]))
-        real, mismatched, fake = scores.split([batch.size, 2 * batch.size, 2 * batch.size])
-        batch.report_scores(real, fake[batch.size :])
-        batch.report("mismatched_score", mismatched)
-        errors = softplus(-real).mean() + softplus(mismatched).mean() + softplus(fake).mean()
-        terms = {"adversarial": 2 / 3 * errors}
-        if self.settings.loss.match:
-            terms["match"] = self._match(batch, v, a)
-        return terms
+        """The pair critic's terms."""
+        raise NotImplementedError
 
-    def _match(self, batch: Batch, picture_maps: Tensor, sound_maps: Tensor) -> Tensor:
-        """The cross-entropy of finding each picture's sounds and each sound's pictures in the microbatch."""
-        logits = self.critic.similarities(picture_maps, sound_maps) / TEMPERATURE
-        kinds = batch.examples["kind"]
-        if len(self.training_pairs.kinds) == 1:  # a single recording, whose moments are told apart
-            kinds = torch.arange(batch.size, device=kinds.device)
-        matches = (kinds[:, None] == kinds).float()
-        targets = matches / matches.sum(1, keepdim=True)
-        return (F.cross_entropy(logits, targets) + F.cross_entropy(logits.T, targets)) / 2
-
-    def _real(self, batch: Batch, picture: str, sound: str) -> tuple[Tensor, Tensor]:
+    def real(self, batch: Batch, picture: str, sound: str) -> tuple[Tensor, Tensor]:
+        """The batch's pictures and spectrograms of those names, in −1..1, mirrored and shifted as set."""
         v, a = (batch.examples[name] / 127.5 - 1 for name in (picture, sound))
         if self.settings.pairs.mirror:
             v = torch.where(batch.rand(1, 1, 1) < 0.5, v.flip(3), v)
@@ -181,27 +134,8 @@ class CMCGANRecipe(Recipe):
         sources = (torch.arange(steps, device=a.device) + shifts).clamp(0, steps - 1)
         return v, a.gather(3, sources.expand_as(a))
 
-    def _varied(self, batch: Batch, a: Tensor) -> Tensor:
-        """Only for an input. Targets stay clean, or generated sounds would learn the hiss."""
-        sound = self.settings.sound
-        if sound.pitch or sound.speed:
-            a = warped(a, batch, sound.pitch, sound.speed)
-        if sound.tone_db:
-            a = coloured(a, batch, sound.tone_db, sound.range_db)
-        return noisy(a, batch, sound.noise, sound.range_db) if sound.noise else a
-
-    def phases(self, stage: int) -> list[Phase]:
-        schedule = named_schedule(self.settings.optim.schedule)
-        ema = EMA(self.model.generators, self.generators, self.settings.optim.ema)
-        return [
-            Phase(
-                "generator", self._optimizer(self.generators), self.generator_loss, schedule=schedule, ema=ema
-            ),
-            Phase("critic", self._optimizer(self.critic), self.critic_loss, schedule=schedule),
-        ]
-
     def preview(self) -> dict[str, Tensor]:
-        return self.model.preview(self.shown)
+        return self.model.preview(self.preview_pairs)
 
     def scores(self) -> dict[str, float]:
         return self._quick_scores.of(self.model) if self.data.split else {}
@@ -213,24 +147,13 @@ class CMCGANRecipe(Recipe):
     def diagnostics(self, stage: int) -> Diagnostics:
         """With the noise and the label held still, results should vary with their inputs as real ones do."""
         model, nets = self.model, self.model.generators
-        v, a = (content.to(model.device) for content in self.shown[:2])
+        v, a = (content.to(model.device) for content in self.preview_pairs[:2])
         kinds, noise = torch.zeros(len(v), dtype=torch.long), torch.zeros(len(v), self.settings.model.latent)
         shares = (
             variety(model.translate(net, inputs, kinds, noise), real)
             for net, inputs, real in ((nets.to_picture, a, v), (nets.to_sound, v, a))
         )
         return Diagnostics(response=min((share for share in shares if share is not None), default=None))
-
-    def _optimizer(self, network: nn.Module) -> torch.optim.Optimizer:
-        optim = self.settings.optim
-        return adam_or_muon(
-            network.parameters(),
-            optim.lr,
-            (optim.beta1, 0.99),
-            optim.muon_lr,
-            optim.beta1,
-            optim.weight_decay,
-        )
 
     @classmethod
     def settings_to_match(cls, model: Model, state: Mapping[str, Tensor] | None) -> dict[str, Any]:
@@ -247,9 +170,14 @@ class CMCGANRecipe(Recipe):
 
     def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:
         assert isinstance(model, CMCGAN)
+        kinds = {"norm", "sound_encoder"}
+        if model.spec.networks.model_dump(include=kinds) != self.model.spec.networks.model_dump(
+            include=kinds
+        ):
+            raise InputError("its networks have another kind of norm or sound encoder")
         if model.label_count:
             model.require_classes(self.data.classes, self.data.layout.source.path)
-        layout, unseen = self.data.layout, recalled(model.spec, self.data)
+        layout, unseen = self.data.layout, split_from_spec(model.spec, self.data)
         if unseen and not all(
             map(unseen.holds, filter(self.data.split.holds, layout.pictures + layout.sounds))
         ):

@@ -7,9 +7,9 @@ from collections.abc import Collection
 from typing import Any
 
 from ganloom.recipes.cmcgan.data.pairs import PairSet, Split
-from ganloom.recipes.cmcgan.model import Spec
+from ganloom.recipes.cmcgan.spec import Spec
 
-MARKED_BYTES = 1 << 20
+HASHED_BYTES = 1 << 20
 
 
 def ends_of_videos(data: PairSet, share: float) -> Split:
@@ -26,8 +26,8 @@ def ends_of_videos(data: PairSet, share: float) -> Split:
     return Split(ends=ends if total > 1 else {})
 
 
-def recorded(data: PairSet, by_name: bool) -> dict[str, Any]:
-    """The fields of a `Spec` from which `recalled` finds the data's split again."""
+def split_for_spec(data: PairSet, by_name: bool) -> dict[str, Any]:
+    """The fields of a `Spec` from which `split_from_spec` finds the data's split again."""
     split = data.split
     keys = _keys(data, split.whole | split.ends.keys(), by_name)
     return {
@@ -36,7 +36,7 @@ def recorded(data: PairSet, by_name: bool) -> dict[str, Any]:
     }
 
 
-def recalled(spec: Spec, data: PairSet) -> Split | None:
+def split_from_spec(spec: Spec, data: PairSet) -> Split | None:
     """What the model's run held out of this data. None if that was nothing, or some of it is missing."""
     wanted = {*spec.held_out, *spec.held_out_ends}
     if not wanted:
@@ -60,6 +60,6 @@ def _keys(data: PairSet, recordings: Collection[str], by_name: bool) -> dict[str
         for item in sorted(items, key=lambda item: item.name):
             if item.recording in recordings and item.recording not in keys:
                 with layout.source.reading_again(item.name), layout.source.open(item.name) as file:
-                    content = item.recording.encode(errors="replace") + file.read(MARKED_BYTES)
+                    content = item.recording.encode(errors="replace") + file.read(HASHED_BYTES)
                 keys[item.recording] = hashlib.blake2b(content, digest_size=8).hexdigest()
     return keys

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from ganloom.base.errors import InputError
+from ganloom.recipes.cmcgan.settings import MOST_SCORED
 from ganloom.tools import declaring
 from ganloom.tools.declaring import Flag, Request, Tool
 from ganloom.tools.fields import Count, FrameRate, Label, Out, Seed, Strict, Variations
@@ -18,7 +19,7 @@ class Sample(declaring.Sample):
 
 
 class Evaluate(declaring.Evaluate):
-    count: Annotated[Count, Field(ge=2, le=100_000)] = 1000
+    count: Annotated[Count, Field(ge=2, le=MOST_SCORED)] = 1000
     seed: Seed = 0
     strict: Strict = False
 
@@ -56,4 +57,3 @@ class ToSound(Translate):
 
 TO_IMAGE = Tool(ToImage, f"{__package__}.applications:to_image")
 TO_SOUND = Tool(ToSound, f"{__package__}.applications:to_sound")
-EVALUATE = Tool(Evaluate, f"{__package__}.evaluation:evaluate")

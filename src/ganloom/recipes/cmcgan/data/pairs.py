@@ -20,9 +20,9 @@ from ganloom.data.pictures import inspect_pictures, usual_size
 from ganloom.media.containers import UnreadableMedia
 from ganloom.media.pictures import cover, decode_picture, opaque, to_bytes, to_levels
 from ganloom.media.sounds import SILENCE, decode_sound, inspect_sound, loudest_part
-from ganloom.media.spectrograms import Spectrogram
 from ganloom.media.video import VideoFacts, frames_at, inspect_video
 from ganloom.recipes.cmcgan.data.layouts import TABLES, Item, Layout, find_layout
+from ganloom.recipes.cmcgan.spectrograms import Spectrogram
 
 CHUNK_SECONDS, LONGEST_SECONDS = 0.5, 2.0  # by default: of a video's pieces, and of any sound
 
@@ -222,8 +222,8 @@ def read_pairs(
     return PairSet(
         summary=f"{counts}, {layout.kind}{f', in {len(classes)} classes' if classes else ''}; used at "
         f"{size[1]}×{size[0]}, and as {samples / rate:.2f} s at {rate:,} Hz in {bands} mel bands"
-        + f"; {resampled:,} resampled to that rate" * bool(resampled)
-        + f"; {cut:,} cut to the loudest part" * bool(cut)
+        + (f"; {resampled:,} resampled to that rate" if resampled else "")
+        + (f"; {cut:,} cut to the loudest part" if cut else "")
         + conversions(used, shape[0])
         + cropping(sizes, size),
         fingerprint=digest.hexdigest(),

@@ -14,12 +14,12 @@ from ganloom.media.containers import UnreadableMedia
 from ganloom.media.pictures import cover, opaque
 from ganloom.media.sounds import decode_sound, inspect_sound
 from ganloom.media.video import VideoFacts, frames_at, inspect_video
-from ganloom.media.windows import joined, windows_of
 from ganloom.recipes.cmcgan.dubbing import dub, illustrate
-from ganloom.recipes.cmcgan.model import Spec
+from ganloom.recipes.cmcgan.spec import Spec
+from ganloom.recipes.cmcgan.windows import overlap_add, windows_of
 
 OVERLAP = 1 / 8  # of a window, over which it fades into the next
-EDGE = 3 / 16  # of a window: as far as the splash of a cut reaches, with the usual --sound.jitter
+EDGE = 3 / 16  # of a window: as far as a cut's spectral leakage reaches, with the usual --sound.jitter
 
 Translator = Callable[[Tensor], Tensor]
 
@@ -42,7 +42,9 @@ def sound_seconds(sound: Path) -> float:
         return inspect_sound(file)[1]
 
 
-def give_sound(spec: Spec, translate: Translator, video: Path, out: Path, progress: ProgressSink) -> None:
+def translate_video(
+    spec: Spec, translate: Translator, video: Path, out: Path, progress: ProgressSink
+) -> None:
     """Each window of the sound comes from the frame at its middle, as in training."""
     form, (channels, height, width), facts = spec.spectrogram, spec.picture, video_facts(video)
     overlap, length = math.ceil(OVERLAP * form.samples), math.ceil(facts.seconds * form.rate)
@@ -50,13 +52,13 @@ def give_sound(spec: Spec, translate: Translator, video: Path, out: Path, progre
     with _reading(video), video.open("rb") as file:
         frames = frames_at(file, facts, times, max(height, width))
         waves = (
-            form.to_wave(_without_cuts(translate(cover(opaque(frame, channels), (height, width)))))
+            form.to_wave(_without_edge_clicks(translate(cover(opaque(frame, channels), (height, width)))))
             for frame in progress.track(frames, len(times), video.name, "window")
         )
-        dub(video, facts, out, joined(waves, overlap, length), form.rate)
+        dub(video, facts, out, overlap_add(waves, overlap, length), form.rate)
 
 
-def _without_cuts(spectrogram: Tensor) -> Tensor:
+def _without_edge_clicks(spectrogram: Tensor) -> Tensor:
     """A piece that is cut out of a sound has a click at each end, which the generator learns to draw.
 
     So no band may be louder at an edge than just inside it. A sound that fades in or out keeps its shape.
@@ -66,7 +68,7 @@ def _without_cuts(spectrogram: Tensor) -> Tensor:
     return spectrogram.minimum(spectrogram[:, :, torch.arange(steps).clamp(edge, steps - 1 - edge)])
 
 
-def give_pictures(
+def translate_sound(
     spec: Spec, translate: Translator, sound: Path, out: Path, fps: float, progress: ProgressSink
 ) -> None:
     """Each frame comes from the window of sound around it."""

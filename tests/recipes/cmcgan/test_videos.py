@@ -9,10 +9,10 @@ import ganloom
 from ganloom.base.progress import current_sink
 from ganloom.media.marking import source_type
 from ganloom.media.sounds import decode_sound
-from ganloom.media.spectrograms import Spectrogram
 from ganloom.media.video import frames_at, inspect_video
-from ganloom.media.windows import joined, windows_of
-from ganloom.recipes.cmcgan import films
+from ganloom.recipes.cmcgan import videos as translating
+from ganloom.recipes.cmcgan.spectrograms import Spectrogram
+from ganloom.recipes.cmcgan.windows import overlap_add, windows_of
 from tests.support import run_here, tone, write_sound, write_video
 
 FRAMES = [Image.new("RGB", (16, 16), colour) for colour in ("black", "white") for _ in range(10)]
@@ -35,7 +35,7 @@ def pitch(wave):
 def test_joined_windows_neither_click_nor_change_the_level():
     phases = torch.rand(60, 1, generator=torch.Generator().manual_seed(0))
     windows = (2 * math.pi * (200 * torch.arange(800) / 8000 + phases)).sin()
-    wave = torch.cat(list(joined(windows, 100, 41_950)))
+    wave = torch.cat(list(overlap_add(windows, 100, 41_950)))
     assert len(wave) == 41_950
     assert (
         wave.diff().abs().max() < 1.5 * windows.diff().abs().max() < windows.flatten().diff().abs().max() / 5
@@ -48,7 +48,7 @@ def test_the_clicks_that_a_model_learns_from_cut_pieces_are_not_played(pair_run,
     form = Spectrogram(rate=8000, samples=4000, bands=32, range_db=70)
     spec = ganloom.load(pair_run).spec.model_copy(update={"spectrogram": form})
     piece, video = form.of(tone(310, 1)[6:4006]), write_video(tmp_path / "a.mp4", FRAMES, 10)
-    films.give_sound(spec, lambda _: piece, video, tmp_path / "b.wav", current_sink())
+    translating.translate_video(spec, lambda _: piece, video, tmp_path / "b.wav", current_sink())
 
     def loudest_treble(wave):
         return torch.stft(wave, 256, window=torch.hann_window(256), return_complex=True)[40:].abs().max()
@@ -74,7 +74,7 @@ def test_the_sound_follows_the_picture(pair_run, tmp_path, name, codec, out):
     def translate(picture):
         return spec.spectrogram.of(tone(2000 if picture.mean() > 0 else 400, 0.15))
 
-    films.give_sound(spec, translate, video, tmp_path / out, current_sink())
+    translating.translate_video(spec, translate, video, tmp_path / out, current_sink())
     wave = wave_of(tmp_path / out)
     assert len(wave) == pytest.approx(16_000, abs=400)  # AAC pads to whole packets
     assert [pitch(wave[:7000]), pitch(wave[9000:])] == pytest.approx([400, 2000], rel=0.25)
@@ -91,7 +91,9 @@ def test_the_picture_follows_the_sound_and_keeps_it(pair_run, tmp_path, name, co
     def translate(spectrogram):
         return torch.full((3, 16, 16), 1.0 if spectrogram[0].mean(1).argmax() > 8 else -1.0)
 
-    films.give_pictures(ganloom.load(pair_run).spec, translate, sound, tmp_path / "b.mp4", 10, current_sink())
+    translating.translate_sound(
+        ganloom.load(pair_run).spec, translate, sound, tmp_path / "b.mp4", 10, current_sink()
+    )
     frames = frames_of(tmp_path / "b.mp4", [0.05, 0.85, 1.15, 1.95])
     assert [bool(frame.mean() > 0) for frame in frames] == [False, False, True, True]
     wave = wave_of(tmp_path / "b.mp4")  # AAC may begin with up to 22 ms of silence

@@ -22,7 +22,7 @@ def windows_of(parts: Iterable[Tensor], centres: Iterable[int], samples: int) ->
         yield F.pad(held[:samples], (0, max(0, samples - len(held))))
 
 
-def joined(windows: Iterable[Tensor], overlap: int, length: int) -> Iterator[Tensor]:
+def overlap_add(windows: Iterable[Tensor], overlap: int, length: int) -> Iterator[Tensor]:
     """The first `length` samples of windows that each fade into the next over `overlap`, as parts.
 
     Their phases are unrelated, so it is their powers that must add up to one. Both ends fade to silence.

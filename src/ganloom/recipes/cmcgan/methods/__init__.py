@@ -1,0 +1,1 @@
+"""The ways to train CMCGAN, one in each file."""

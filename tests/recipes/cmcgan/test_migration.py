@@ -1,0 +1,62 @@
+import shutil
+import tomllib
+
+import pytest
+
+import ganloom
+from ganloom import migrate
+from ganloom.config.files import without_record
+from ganloom.config.resolve import stored_settings
+from ganloom.recipes.cmcgan.settings import CMCGANSettings
+from ganloom.storage.archive import Archive
+from tests.support import COLOURS, ROOT
+
+STORED = ROOT / "tests" / "fixtures" / "format-1"
+
+
+def private_parts(run):
+    """Whether its model has real pairs, class names and file names."""
+    archive = Archive.read(run / "model.safetensors")
+    header = str(archive.config)
+    has_pairs = any("example" in name for name in archive.tensors)
+    return {has_pairs, "take" in header, *(f"'{name}" in header for name in COLOURS)}
+
+
+def test_a_run_that_held_real_pairs_unasked_keeps_them_and_passes_that_to_no_new_run(pairs, tmp_path):
+    old = shutil.copytree(STORED / "cmcgan", tmp_path / "old")
+    untouched = shutil.copy(old / "config.toml", tmp_path / "untouched.toml")
+    for steps in (9, 10):  # the second reads what the first has rewritten
+        ganloom.resume(old, steps=steps)
+        assert private_parts(old) == {True}
+    assert tomllib.loads((old / "config.toml").read_text())["format_version"] == 2
+
+    for name, options in {
+        "untouched": {"config": untouched},
+        "rewritten": {"config": old / "config.toml"},
+        "fine-tuned": {"init_from": old, "preset": "tiny"},
+    }.items():
+        ganloom.train("cmcgan", pairs, tmp_path / name, steps=1, **options)
+        assert private_parts(tmp_path / name) == {False}
+
+
+def migrated(name, section, **changes):
+    table = tomllib.loads((STORED / name / "config.toml").read_text())
+    table[section] |= changes
+    return stored_settings(CMCGANSettings, without_record(migrate.config(table, STORED)), {})
+
+
+@pytest.mark.parametrize(
+    ("section", "changes", "method", "preset"),
+    [
+        ("loss", {"cycle": 0.5}, "published", "paper"),
+        ("pairs", {"in_model": True}, "published", "paper"),
+        ("loss", {"match": 1}, "matching", "gpu"),
+        ("optim", {"ema": 0.9}, "matching", "gpu"),
+        ("model", {"sound_encoder": "pooled"}, "matching", "gpu"),
+        ("sound", {"noise": 0.1}, "matching", "gpu"),
+    ],
+)
+def test_a_paper_run_with_any_of_our_additions_is_not_called_published(section, changes, method, preset):
+    settings = migrated("cmcgan-paper", section, **changes)
+    assert (settings.method, settings.preset, settings.keeps_real_pairs) == (method, preset, None)
+    assert dict(getattr(settings, section)).items() >= changes.items()
