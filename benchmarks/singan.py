@@ -12,7 +12,7 @@ from benchmarks.measuring import ganloom_command, print_table
 from ganloom.media.pictures import read_picture
 from ganloom.nets.backbones import FeatureMaps, InceptionStem
 from ganloom.recipes.singan.scores import score_samples, sharpness
-from ganloom.recipes.singan.settings import SinGANSettings
+from ganloom.recipes.singan.settings import PublishedSettings
 
 SCORES = ("sifid", "feature_distance", "patch_distance", "diversity")
 
@@ -59,7 +59,7 @@ def baseline(folder, out, minutes, seeds, paper_steps):
     row = train(
         photo, out / "paper", "--preset", "paper", "--optim.level-steps", paper_steps, "--log.every", 5
     )
-    published_steps = SinGANSettings().optim.level_steps
+    published_steps = PublishedSettings().optim.level_steps
     if paper_steps == published_steps:
         rows.append({"run": "paper"} | row | scored(ganloom.load(out / "paper").evaluate()))
     else:

@@ -39,7 +39,7 @@ def demo(model: Any, request: Demo, progress: ProgressSink) -> Result:
     def was_begun(folder: Path) -> bool:
         return Unfinished(folder, "demo", request.deciding()).is_abandoned()
 
-    folders = (Path("ganloom-demo" + f"-{number}" * (number > 1)) for number in count(1))
+    folders = (Path(f"ganloom-demo-{number}" if number > 1 else "ganloom-demo") for number in count(1))
     out = request.out or next(folder for folder in folders if not folder.exists() or was_begun(folder))
     resumes = was_begun(out) and (out / "config.toml").exists()
     with completing(out, "demo", request.deciding()):

@@ -1,3 +1,5 @@
+import inspect
+
 import pytest
 import torch
 from PIL import Image, ImageDraw
@@ -6,7 +8,7 @@ import ganloom
 from ganloom import InputError
 from ganloom.media.pictures import read_picture
 from ganloom.media.resize import resize
-from ganloom.recipes.singan.operations import blend_weight, in_palette_of, read_mask
+from ganloom.recipes.singan.editing import blend_weight, in_palette_of, read_mask
 
 BOX = (24, 18, 31, 25)
 
@@ -59,6 +61,31 @@ def test_without_a_mask_the_change_is_found(model, photo):
 def test_an_empty_mask_is_refused(model, photo, mask):
     with pytest.raises(InputError, match="empty"):
         model.harmonize(photo, mask)
+
+
+@pytest.mark.parametrize("tool", ganloom.describe("singan").tools, ids=lambda tool: tool.name)
+def test_a_method_has_its_commands_options_and_defaults(model, tool):
+    parameters = inspect.signature(getattr(model, tool.name.replace("animate", "animation"))).parameters
+    assert parameters.keys() == tool.request.model_fields.keys()
+    for name, field in tool.request.model_fields.items():
+        assert field.is_required() or name == "fps" or parameters[name].default == field.default
+
+
+@pytest.mark.parametrize(
+    ("method", "options", "words"),
+    [
+        ("upscale", {"factor": 99}, "factor cannot be 99"),
+        ("upscale", {"facter": 2}, "Did you mean factor"),
+        ("upscale", {"backbone": "none"}, "need --original"),
+        ("animate", {"frames": 2.5}, "frames cannot be"),
+        ("extend", {}, "nothing to add"),
+        ("evaluate", {"count": 1}, "count cannot be 1"),
+        ("edit", {"picture": MASK, "mask": MASK, "blend": False}, "without blending"),
+    ],
+)
+def test_a_method_refuses_bad_values(model, method, options, words):
+    with pytest.raises(InputError, match=words):
+        getattr(model, method)(**options)
 
 
 def test_the_palette_holds_whole_colours():

@@ -13,10 +13,10 @@ from ganloom.backend.randomness import generator_for
 from ganloom.demo import PHOTO
 from ganloom.media.pictures import read_picture, to_pil
 from ganloom.media.resize import resize, size_of
-from ganloom.recipes.singan import patches
-from ganloom.recipes.singan.detail import Detail
 from ganloom.recipes.singan.flow import moved_like
 from ganloom.recipes.singan.scores import sharpness
+from ganloom.recipes.singan.search import patches
+from ganloom.recipes.singan.search.detail import Detail
 from tests.support import ROOT, run_here
 
 RELEASED = ROOT / "tests" / "fixtures" / "format-1" / "singan"

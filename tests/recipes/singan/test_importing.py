@@ -59,8 +59,10 @@ def test_the_official_layout_from_state_dicts_or_from_its_modules(official, tmp_
     (folder / removed).unlink()
     ganloom.import_model("singan", folder, tmp_path / "model.safetensors")
     stack = ganloom.load(tmp_path / "model.safetensors").stack
-    torch.testing.assert_close(stack.climb(stack.reconstruction_noise, stack.sizes[:1]), first_level)
-    assert stack.levels.ratio == pytest.approx(25 / 33)
+    torch.testing.assert_close(
+        stack.forward_pyramid(stack.reconstruction_noise, stack.sizes[:1]), first_level
+    )
+    assert stack.pyramid.ratio == pytest.approx(25 / 33)
     assert stack.noise_scales.tolist() == pytest.approx([1, 0.03])
 
 
@@ -92,7 +94,7 @@ def test_the_reference_checkpoint_drops_its_untrained_level(photo, tmp_path):
     first, second, _ = network.sub_generators
     coarse = F.interpolate(first(noises[0]), (33, 33), mode="bilinear", align_corners=True)
     expected = coarse + second(F.pad(coarse, (5,) * 4) + stack.noise_scales[1] * noises[1])
-    torch.testing.assert_close(stack.climb(noises.__getitem__, stack.sizes), expected)
+    torch.testing.assert_close(stack.forward_pyramid(noises.__getitem__, stack.sizes), expected)
     assert stack.noise_scales[1] != bare.stack.noise_scales[1]
 
 

@@ -11,7 +11,7 @@ from ganloom.backend.randomness import generator_for
 from ganloom.demo import PHOTO
 from ganloom.media.pictures import read_picture, to_pil
 from ganloom.media.resize import resize
-from ganloom.recipes.singan.operations import inject
+from ganloom.recipes.singan.editing import inject
 from ganloom.recipes.singan.scores import diversity, nearest_patch, score_samples
 
 pytestmark = pytest.mark.slow

@@ -3,8 +3,9 @@ import pytest
 import torch
 
 import ganloom
-from ganloom.recipes.singan import ellipses, networks, seams
-from ganloom.recipes.singan.pyramid import Levels
+from ganloom.recipes.singan import networks
+from ganloom.recipes.singan.pyramid import AlignedPyramid
+from ganloom.recipes.singan.search import ellipses, seams
 
 
 @pytest.fixture(scope="module")
@@ -40,8 +41,7 @@ def test_variety_runs_from_the_reconstruction_outwards(model):
 def layouts(kind, photo, size, count, **options):
     rng = np.random.default_rng(0)
     if kind is seams:
-        levels = Levels(design="spliced", sizes=[photo.shape[1:]], ratio=0.5)
-        photo = seams.describe(torch.from_numpy(photo)[None], levels)
+        photo = seams.cell_features(torch.from_numpy(photo)[None], AlignedPyramid([photo.shape[1:]], 0.5))
     return [kind.draw_layout(photo, size, 0.5, rng, **options) for _ in range(count)]
 
 
@@ -76,8 +76,8 @@ def test_a_spliced_stack_draws_a_moved_picture_as_the_same_picture_moved(photo, 
     cell, wrap = 2 ** (len(stack.sizes) - 1), (True, True)
 
     def drawn(cells):
-        start = stack.levels.shrink(stack.photo, 0).roll(cells, 3)
-        return stack.climb(lambda level: None, stack.sizes, 1, start, wrap)
+        start = stack.pyramid.shrink(stack.photo, 0).roll(cells, 3)
+        return stack.forward_pyramid(lambda level: None, stack.sizes, 1, start, wrap)
 
     assert cell == 8
     torch.testing.assert_close(drawn(3), drawn(0).roll(3 * cell, 3), atol=1e-5, rtol=0)

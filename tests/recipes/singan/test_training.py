@@ -10,20 +10,22 @@ from PIL import Image
 import ganloom
 from ganloom.config.resolve import resolve
 from ganloom.config.settings import options_of
-from ganloom.recipes.singan.losses import ADVERSARIAL
-from ganloom.recipes.singan.networks import Critic, PixelGenerator, width_at
-from ganloom.recipes.singan.pyramid import Levels
-from ganloom.recipes.singan.settings import SinGANSettings
+from ganloom.recipes.singan.methods.published import OBJECTIVES
+from ganloom.recipes.singan.networks import PaddedCritic, PublishedCritic
+from ganloom.recipes.singan.settings import SinGANSettings, SplicedSettings
+from ganloom.recipes.singan.stacks import STACKS
+from ganloom.recipes.singan.stacks.base import Spec
 from ganloom.runs.folder import RunFolder
 from ganloom.storage.archive import Archive
 from ganloom.weights.state_dicts import strip_prefix
-from tests.support import ROOT, assert_same_state, draw_photo, final_state, metrics
+from tests.support import assert_same_state, draw_photo, final_state, metrics
 
 SMALL = {"pyramid.min_side": 20, "model.width": 8, "steps": 12, "log.every": 1}
 
 
 def levels(size, **options):
-    return Levels.plan(size, resolve(SinGANSettings, options, None, "cpu"))
+    settings = resolve(SinGANSettings, options, None, "cpu")
+    return STACKS[settings.method].pyramid_type.plan(size, settings.size, settings.pyramid)
 
 
 def test_the_official_pyramid():
@@ -35,7 +37,7 @@ def test_the_official_pyramid():
 
 def test_the_reference_pyramid():
     sides = [25, 33, 44, 59, 79, 105, 140, 187, 249]
-    assert levels((300, 400), preset="reference").sizes == [(side, side) for side in sides]
+    assert levels((300, 400), method="reference").sizes == [(side, side) for side in sides]
 
 
 @pytest.mark.parametrize(("photo", "finest"), [((2056, 3088), (166, 250)), ((300, 3000), (139, 1389))])
@@ -44,25 +46,6 @@ def test_the_default_pyramid_doubles_from_about_25_rows_whatever_the_shape(photo
     assert sizes[-1] == finest
     assert 17 < sizes[0][0] < 36
     assert all(small == tuple(-(-side // 2) for side in large) for small, large in pairwise(sizes))
-
-
-def test_another_design_keeps_its_own_values_under_the_default_preset():
-    chosen, usual = (
-        resolve(SinGANSettings, {"model.design": "fast"}, None, name) for name in ("cpu", "fast")
-    )
-    assert chosen.model_dump(exclude={"preset"}) == usual.model_dump(exclude={"preset"})
-
-
-def test_a_released_config_gains_nothing_from_todays_preset():
-    config = ROOT / "tests" / "fixtures" / "format-1" / "singan" / "config.toml"
-    settings = resolve(SinGANSettings, {}, config, "cpu")
-    assert (settings.model.design, settings.optim.muon_lr) == ("fast", 0)
-
-
-def test_a_released_model_is_fine_tuned_in_its_own_design(photo, tmp_path):
-    source = ROOT / "tests" / "fixtures" / "format-1" / "singan"
-    model = ganloom.train("singan", photo, tmp_path, steps=4, init_from=source)
-    assert model.spec.levels.design == "fast"
 
 
 def test_too_little_time_trains_fewer_levels_and_says_so(photo, tmp_path):
@@ -77,11 +60,16 @@ def test_too_little_time_trains_fewer_levels_and_says_so(photo, tmp_path):
 
 
 def test_the_published_networks():
-    assert sum(parameter.numel() for parameter in PixelGenerator(3, 32, "official").parameters()) == 29_763
-    assert [width_at(level, 32, "official") for level in (3, 4, 8, 12)] == [32, 64, 128, 128]
-    assert width_at(12, 32, "reference") == 256
-    assert Critic(3, 32, "official")(torch.zeros(1, 3, 25, 30)).shape == (1, 1, 15, 20)
-    assert Critic(3, 32, "reference")(torch.zeros(1, 3, 25, 30)).shape == (1, 1, 25, 30)
+    def generators(architecture):
+        spec = Spec(architecture=architecture, sizes=[(9, 9)] * 13, ratio=0.75, channels=3, width=32)
+        return STACKS[architecture](spec).generators
+
+    published = generators("published")
+    assert sum(parameter.numel() for parameter in published[0].parameters()) == 29_763
+    assert [published[level][0][0].out_channels for level in (3, 4, 8, 12)] == [32, 64, 128, 128]
+    assert generators("reference")[12][0][0].out_channels == 256
+    assert PublishedCritic(3, 32)(torch.zeros(1, 3, 25, 30)).shape == (1, 1, 15, 20)
+    assert PaddedCritic(3, 32)(torch.zeros(1, 3, 25, 30)).shape == (1, 1, 25, 30)
 
 
 @pytest.mark.parametrize(
@@ -96,14 +84,14 @@ def test_the_published_networks():
 def test_penalties_of_a_critic_with_slope_2(kind, expected):
     pictures = torch.ones(2, 3, 4, 4)
     slope = torch.tensor(2.0, requires_grad=True)
-    penalty = ADVERSARIAL[kind].penalty(lambda x: slope * x.sum(1, keepdim=True), pictures, pictures)
+    penalty = OBJECTIVES[kind].penalty(lambda x: slope * x.sum(1, keepdim=True), pictures, pictures)
     assert penalty.item() == pytest.approx(expected, rel=1e-5)
 
 
-@pytest.mark.parametrize("preset", ["cpu", "fast", "paper", "reference"])
-def test_a_level_trains_alone_and_resumes_exactly(photo, tmp_path, preset):
+@pytest.mark.parametrize("method", [method.name for method in SinGANSettings.methods])
+def test_a_level_trains_alone_and_resumes_exactly(photo, tmp_path, method):
     run = tmp_path / "run"
-    model = ganloom.train("singan", photo, run, preset=preset, keep_every=1, **SMALL)
+    model = ganloom.train("singan", photo, run, method=method, keep_every=1, **SMALL)
     last = len(model.stack.sizes) - 1
     boundary = max(row["step"] for row in metrics(run) if row["stage"] == f"level {last - 1}")
     frozen, begun, end = (
@@ -122,23 +110,21 @@ def test_a_level_trains_alone_and_resumes_exactly(photo, tmp_path, preset):
     assert torch.equal(frozen["recipe.model.stack.fixed_noise"], end["recipe.model.stack.fixed_noise"])
     assert 0 < model.stack.noise_scales[last] < 1
 
-    whole = ganloom.train("singan", photo, tmp_path / "whole", preset=preset, **SMALL)
+    whole = ganloom.train("singan", photo, tmp_path / "whole", method=method, **SMALL)
     assert torch.equal(ganloom.resume(run, from_step=boundary + 1).generate(), whole.generate())
     assert_same_state(run, tmp_path / "whole")
 
 
 @pytest.mark.parametrize(
-    ("preset", "kind"),
+    "options",
     [
-        ("cpu", "logistic"),
-        ("fast", "logistic"),
-        ("paper", "official"),
-        *(("reference", kind) for kind in ("zerogp", "wgangp", "lsgan")),
+        *({"method": method} for method in ("spliced", "fast", "published")),
+        *({"method": "reference", "loss.kind": kind} for kind in ("zerogp", "wgangp", "lsgan")),
     ],
+    ids=str,
 )
-def test_the_adversarial_term_alone_reaches_the_generator(photo, tmp_path, preset, kind):
-    loss = {"kind": kind, "reconstruction": 0}
-    ganloom.train("singan", photo, tmp_path, preset=preset, loss=loss, **SMALL)
+def test_the_adversarial_term_alone_reaches_the_generator(photo, tmp_path, options):
+    ganloom.train("singan", photo, tmp_path, loss={"reconstruction": 0}, **options, **SMALL)
     assert all(
         row["generator/gradient_norm"] > 0 == row["generator/reconstruction"] for row in metrics(tmp_path)
     )
@@ -179,7 +165,6 @@ CHANGES = {
     "pyramid.min_side": 20,
     "pyramid.max_size": 36,
     "pyramid.ratio": 0.5,
-    "model.design": "official",
     "model.width": 4,
     "critic.width": 6,
     "model.variety": 0.9,
@@ -206,7 +191,7 @@ CHANGES = {
 
 
 @pytest.mark.parametrize(
-    "option", sorted(dict(options_of(SinGANSettings)).keys() - dict(options_of(ganloom.Settings)).keys())
+    "option", sorted(dict(options_of(SplicedSettings)).keys() - dict(options_of(ganloom.Settings)).keys())
 )
 def test_every_option_takes_effect(photo, tiny_run, tmp_path, option):
     # Three steps per level are the twelve of the unchanged run.

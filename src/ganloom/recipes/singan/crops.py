@@ -9,14 +9,12 @@ from torch import Tensor
 
 from ganloom.engine.recipe import Batch
 from ganloom.recipes.singan.networks import mirror, pad, unpad
-from ganloom.recipes.singan.settings import Optimisation
-from ganloom.recipes.singan.spliced import SplicedStack
-from ganloom.recipes.singan.stack import Stack
+from ganloom.recipes.singan.settings import SinGANSettings
+from ganloom.recipes.singan.stacks.base import Stack
+from ganloom.recipes.singan.stacks.spliced import SplicedStack
 
-BANK_PIXELS, PAIR_BANK_PIXELS = (
-    1_500_000,
-    4_000_000,
-)  # so that a bank's time and memory stay flat as the picture grows
+# Limits that keep a bank's time and memory flat as the picture grows.
+BANK_PIXELS, PAIR_BANK_PIXELS = 1_500_000, 4_000_000
 UNSHIFTED_SHARE = 0.25  # of the crops: those that train the true reconstruction
 EDGE_REACH = 0.25  # of a crop: how far it is aimed past an edge, since edges would otherwise be seen rarely
 
@@ -29,6 +27,15 @@ class Crops(NamedTuple):
     noise: Tensor  # z_n
     reconstruction_coarse: Tensor  # u_n of the reconstruction
     reconstruction_noise: Tensor  # z* at level 0, zero above
+
+    def stash(self, batch: Batch) -> None:
+        """For the step's other phase."""
+        for name, crop in self._asdict().items():
+            batch.stash(name, crop)
+
+    @classmethod
+    def stashed(cls, batch: Batch) -> "Crops":
+        return cls(*map(batch.stashed, cls._fields))
 
 
 class Pairs(NamedTuple):
@@ -44,11 +51,11 @@ class Pairs(NamedTuple):
 class Cropper:
     """Built from frozen levels only, so building it again on resume gives the same."""
 
-    def __init__(self, stack: Stack, level: int, settings: Optimisation) -> None:
+    def __init__(self, stack: Stack, level: int, settings: SinGANSettings) -> None:
         self.stack, self.level = stack, level
         self.size = height, width = stack.sizes[level]
-        area = settings.crop**2 or height * width
-        self.crop_height = min(height, max(settings.crop, area // width))
+        area = settings.optim.crop**2 or height * width
+        self.crop_height = min(height, max(settings.optim.crop, area // width))
         self.crop_width = min(width, area // self.crop_height)
         self.noise_mask = stack.bordered(mirror(stack.photo.new_ones(1, 1, *self.size), stack.border))
 
@@ -77,25 +84,27 @@ class Cropper:
     def _shifted_pair(self) -> tuple[Tensor, Tensor]:
         """u_n and x_n of the photo moved by a part of a coarser pixel.
 
-        A user's edits put the photo's content on other positions of the pixel grid. A level that has seen
-        only one position learns its detail by heart, and turns all others into clutter.
+        This is augmentation by sub-pixel shifts. A user's edits move content on the pixel grid, and a level
+        that has seen only one position overfits to it.
         """
-        photo, levels = self.stack.photo, self.stack.levels
-        reach = math.ceil(photo.shape[-1] / levels.sizes[self.level - 1][1])
+        photo, pyramid = self.stack.photo, self.stack.pyramid
+        reach = math.ceil(photo.shape[-1] / pyramid.sizes[self.level - 1][1])
         top, left = torch.randint(2 * reach + 1, (2,)).tolist()
         moved = mirror(photo, reach)[..., top : top + photo.shape[-2], left : left + photo.shape[-1]]
-        coarse = levels.enlarge(levels.shrink(moved, self.level - 1), self.size)
-        return coarse, levels.shrink(moved, self.level)
+        coarse = pyramid.enlarge(pyramid.shrink(moved, self.level - 1), self.size)
+        return coarse, pyramid.shrink(moved, self.level)
 
 
 class PairSource(Cropper):
+    """Samples of a spliced stack, each with the photo in the same layout."""
+
     stack: SplicedStack
 
-    def __init__(self, stack: SplicedStack, level: int, settings: Optimisation) -> None:
+    def __init__(self, stack: SplicedStack, level: int, settings: SinGANSettings) -> None:
         super().__init__(stack, level, settings)
-        self.real = stack.padded(stack.levels.shrink(stack.photo, level))
-        count = min(settings.bank, max(4, PAIR_BANK_PIXELS // math.prod(self.size)))
-        self.shifts = math.ceil(settings.shifts * count / max(1, settings.bank)) if level else 0
+        self.real = stack.padded(stack.pyramid.shrink(stack.photo, level))
+        count = min(settings.optim.bank, max(4, PAIR_BANK_PIXELS // math.prod(self.size)))
+        self.shifts = math.ceil(settings.shifts * count / max(1, settings.optim.bank)) if level else 0
         self.bank = self._draw(count) if count else None
 
     def _draw(self, count: int) -> Tensor:
@@ -117,15 +126,19 @@ class PairSource(Cropper):
 
 
 class CropSource(Cropper):
-    def __init__(self, stack: Stack, level: int, settings: Optimisation) -> None:
+    """Samples of a stack that grows from noise, and its reconstruction."""
+
+    def __init__(self, stack: Stack, level: int, settings: SinGANSettings) -> None:
         super().__init__(stack, level, settings)
         room = BANK_PIXELS // math.prod(self.size)
-        pairs = [(stack.input_to(level, stack.reconstruction_noise), stack.levels.shrink(stack.photo, level))]
+        pairs = [
+            (stack.input_to(level, stack.reconstruction_noise), stack.pyramid.shrink(stack.photo, level))
+        ]
         if level:
             pairs += [self._shifted_pair() for _ in range(min(settings.shifts, room))]
         self.reconstruction_inputs = stack.padded(torch.cat([coarse for coarse, _ in pairs]))
         self.reals = pad(torch.cat([real for _, real in pairs]))
-        count = min(settings.bank, max(4, room))
+        count = min(settings.optim.bank, max(4, room))
         self.bank = self._draw(count) if count else None
 
     def _draw(self, count: int) -> Tensor:

@@ -14,8 +14,8 @@ from ganloom.media.pictures import PictureLike, opaque, read_picture
 from ganloom.media.resize import resize, size_of
 from ganloom.recipes.singan.model import SinGAN
 from ganloom.recipes.singan.networks import pad, unpad
-from ganloom.recipes.singan.pyramid import Levels, Size
-from ganloom.recipes.singan.stack import Spec
+from ganloom.recipes.singan.pyramid import PublishedPyramid, Size
+from ganloom.recipes.singan.stacks.base import Spec
 from ganloom.weights.pickles import module_weights, read_pickle, unwrapped
 from ganloom.weights.state_dicts import load_strict, strip_prefix
 
@@ -73,8 +73,16 @@ def _from_official(folder: Path) -> SinGAN:
     fixed_noise = noises[0].float()[:, :1]
     width, channels = generators[0]["head.conv.weight"].shape[:2]
     noisy_border = not torch.equal(fixed_noise, pad(unpad(fixed_noise)))  # as when trained for animation
-    levels = _official_levels([size_of(real) for real in reals])
-    model = SinGAN(Spec(levels=levels, channels=channels, width=width, noisy_border=noisy_border))
+    sizes = [size_of(real) for real in reals]
+    spec = Spec(
+        architecture="published",
+        sizes=sizes,
+        ratio=_official_ratio(sizes),
+        channels=channels,
+        width=width,
+        noisy_border=noisy_border,
+    )
+    model = SinGAN(spec)
     _load_generators(model, [_renamed(weights) for weights in generators], folder)
     model.stack.photo.copy_(reals[-1])
     model.stack.fixed_noise.copy_(fixed_noise)
@@ -82,14 +90,13 @@ def _from_official(folder: Path) -> SinGAN:
     return model
 
 
-def _official_levels(sizes: list[Size]) -> Levels:
+def _official_ratio(sizes: list[Size]) -> float:
     """The ratio is not stored. It follows from the minimum side, which rounding up may have raised by one."""
     plans = [
-        Levels.between("official", min(sizes[0]) - slack, sizes[-1], max(1, len(sizes) - 1))
-        for slack in (0, 1)
+        PublishedPyramid.between(min(sizes[0]) - slack, sizes[-1], max(1, len(sizes) - 1)) for slack in (0, 1)
     ]
     nearest = min(plans, key=lambda plan: int((torch.tensor(plan.sizes) - torch.tensor(sizes)).abs().sum()))
-    return Levels(design="official", sizes=sizes, ratio=nearest.ratio)
+    return nearest.ratio
 
 
 def _renamed(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -110,7 +117,9 @@ def _from_reference(file: Path, data: PictureLike | None) -> SinGAN:
     generators = [strip_prefix(f"sub_generators.{level}.", weights) for level in range(count)]
     sides = [int(25 * (4 / 3) ** level) for level in range(count)]
     spec = Spec(
-        levels=Levels(design="reference", sizes=[(side, side) for side in sides], ratio=0.75),
+        architecture="reference",
+        sizes=[(side, side) for side in sides],
+        ratio=0.75,
         channels=3,
         width=len(generators[0]["0.0.weight"]),
         has_photo=data is not None,
@@ -128,8 +137,8 @@ def _from_reference(file: Path, data: PictureLike | None) -> SinGAN:
         return model
     stack.photo.copy_(resize(opaque(read_picture(data), 3), stack.sizes[-1]).clamp(-1, 1))
     for level in range(1, count):  # σ_n as in training, with the photo's level standing in for ŷ_(n−1)
-        coarse = stack.levels.enlarge(stack.levels.shrink(stack.photo, level - 1), stack.sizes[level])
-        error = F.mse_loss(stack.refine(level, coarse, None), stack.levels.shrink(stack.photo, level))
+        coarse = stack.pyramid.enlarge(stack.pyramid.shrink(stack.photo, level - 1), stack.sizes[level])
+        error = F.mse_loss(stack.refine(level, coarse, None), stack.pyramid.shrink(stack.photo, level))
         stack.noise_scales[level] = error.sqrt()
     return model
 

@@ -1,53 +1,55 @@
 """A trained SinGAN's samples, applications and export."""
 
-import math
+import warnings
 from collections.abc import Iterator
-from functools import cached_property
-from pathlib import Path
+from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
 from ganloom.backend.randomness import generator_for
 from ganloom.base.errors import InputError, require_range
-from ganloom.media.pictures import (
-    PictureLike,
-    contact_sheet,
-    opaque,
-    read_picture,
-)
+from ganloom.base.progress import current_sink
+from ganloom.config.settings import Share
+from ganloom.media.pictures import PictureLike, as_saved, contact_sheet, opaque, read_picture, to_pil
 from ganloom.media.resize import NO_WRAP, Wrap, resize, scaled_to, size_of
-from ganloom.nets.backbones import optional_maps
-from ganloom.recipes.singan import operations, tools
-from ganloom.recipes.singan.detail import Detail
+from ganloom.nets.backbones import InceptionStem, optional_inception, optional_maps
+from ganloom.recipes.singan import arguments, editing, filling, upscaling
+from ganloom.recipes.singan.animation import random_walk
+from ganloom.recipes.singan.arguments import Amount, InjectionLevel, Margin, Tiling, validated
+from ganloom.recipes.singan.flow import moved_like
+from ganloom.recipes.singan.full_size import read_original, require_drawable
 from ganloom.recipes.singan.pyramid import Size
-from ganloom.recipes.singan.scores import score_enlargement
-from ganloom.recipes.singan.spliced import SplicedStack
-from ganloom.recipes.singan.stack import Spec, Stack
-from ganloom.recipes.singan.tools import MOST_PIXELS, Tiling
+from ganloom.recipes.singan.scores import rmse, score_enlargement, score_large_samples, score_samples
+from ganloom.recipes.singan.search.detail import Detail
+from ganloom.recipes.singan.stacks import STACKS
+from ganloom.recipes.singan.stacks.base import Spec
 from ganloom.storage.model import Model
+from ganloom.tools.fields import FileName, FrameRate
 from ganloom.weights.hub import DEFAULT_MAPS
 
 EXPORTED_LAYOUTS = 256
-OTHER_PHOTO = 0.08  # a mean difference in −1..1, far above what resizing and saving do
+LARGEST_HOLE = 0.9  # of a picture
 
 WRAPS = {False: NO_WRAP, True: (True, True), "both": (True, True), "x": (False, True), "y": (True, False)}
 
 
 class SinGAN(Model):
+    """With `full_size`, a result has the resolution of `photo`, which by default is the run's own."""
+
     spec_type = Spec
     spec: Spec
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
-        self.stack = (SplicedStack if spec.levels.design == "spliced" else Stack)(spec)
+        self.stack = STACKS[spec.architecture](spec)
 
     def stream(self, count: int = 1, seed: int = 0, **options: Any) -> Iterator[Tensor]:
         if options.get("full_size"):  # the photo is read once for all
-            options["photo"] = self._detail(options.get("photo"))
+            options["photo"] = self._detail_if(True, options.get("photo"))
         return super().stream(count, seed, **options)
 
     def draw(
@@ -71,7 +73,7 @@ class SinGAN(Model):
         """
         if tileable not in WRAPS:
             raise InputError(f"tileable is {tileable!r}, but must be both, x or y.")
-        wrap, detail = WRAPS[tileable], self.detail_if(full_size, photo)
+        wrap, detail = WRAPS[tileable], self._detail_if(full_size, photo)
         canvas = _canvas(detail.size if detail else self.stack.sizes[-1], size, width, height)
         if not reconstruction:
             picture = self._generated(
@@ -92,67 +94,254 @@ class SinGAN(Model):
         stack = self.stack
         variety = self.spec.variety if variety is None else variety
         require_range("variety", variety, 0, 1)
-        start_level = operations.existing_level(stack, "start_level", start_level, 0, len(stack.sizes) - 1)
+        start_level = editing.existing_level(stack, "start_level", start_level, 0, len(stack.sizes) - 1)
         if variety < 1 or start_level:
-            self.require_reconstruction("variety below 1 or start_level")
+            self.stack.require_reconstruction("variety below 1 or start_level")
         require_drawable(canvas)
-        sizes, below = stack.levels.stretched_to(canvas, wrap), None
+        sizes, below = stack.pyramid.stretched_to(canvas, wrap), None
         if start_level:
-            photo_layout = stack.climb(stack.reconstruction_noise, stack.sizes[:start_level])
+            photo_layout = stack.forward_pyramid(stack.reconstruction_noise, stack.sizes[:start_level])
             below = resize(photo_layout, sizes[start_level - 1])
         noise = stack.fresh_noise(sizes, variety, rng, wrap=wrap)
-        return resize(stack.climb(noise, sizes, start_level, below, wrap)[0], canvas, wrap=wrap)
+        return resize(stack.forward_pyramid(noise, sizes, start_level, below, wrap)[0], canvas, wrap=wrap)
 
     def reconstruction(self) -> Tensor:
         """The model's copy of its photo, (channels, height, width)."""
-        self.require_reconstruction("the reconstruction")
-        return self.stack.climb(self.stack.reconstruction_noise, self.stack.sizes)[0].clamp(-1, 1).cpu()
+        self.stack.require_reconstruction("the reconstruction")
+        return (
+            self.stack.forward_pyramid(self.stack.reconstruction_noise, self.stack.sizes)[0]
+            .clamp(-1, 1)
+            .cpu()
+        )
 
     def caveats(self) -> list[str]:
         begun, levels = int(self.stack.levels_begun), len(self.stack.sizes)
-        return [f"only {begun} of its {levels} levels have trained, so results are soft."] * (begun < levels)
+        if begun == levels:
+            return []
+        return [f"only {begun} of its {levels} levels have trained, so results are soft."]
 
     def preview(self) -> dict[str, Tensor]:
         is_large = self.stack.photo[0, 0].numel() > 400**2
         previews = {"samples": contact_sheet(self.generate(4 if is_large else 9))}
         return previews | ({"reconstruction": self.reconstruction()} if self.spec.has_reconstruction else {})
 
-    @tools.Evaluate.documents
-    def evaluate(self, data: PictureLike | None = None, **options: Any) -> dict[str, Any]:
-        return tools.EVALUATE(self, data=data, **options).scores
+    @validated
+    def harmonize(
+        self,
+        picture: PictureLike,
+        mask: PictureLike | None = None,
+        *,
+        strength: Share = arguments.HARMONIZE_STRENGTH,
+        level: InjectionLevel = None,
+        recolour: Share = 0.6,
+        seed: int = 0,
+        full_size: bool = False,
+        photo: PictureLike | None = None,
+    ) -> Image.Image:
+        """Make a pasted object fit the photo. `mask`, `strength` and `level` are as in `edit`.
 
-    @tools.Harmonize.documents
-    def harmonize(self, picture: PictureLike, mask: PictureLike | None = None, **options: Any) -> Image.Image:
-        return tools.HARMONIZE(self, picture=picture, mask=mask, **options).content
+        `recolour` is how far the object's colour moves to the photo's nearest.
+        """
+        stack, detail, picture = self.stack, self._detail_if(full_size, photo), read_picture(picture)
+        small = self._fit(picture)
+        area = editing.edited_area(stack, small, mask)
+        tinted = editing.recoloured(small, area, stack.small_photo("harmonizing"), recolour)
+        level = editing.injection_level(stack, strength, level, arguments.HARMONIZE_STRENGTH)
+        redrawn = self._injected(tinted, level, seed)
+        if detail:  # the photo has no patches of a foreign object, so that keeps much of its own detail
+            own = self._fit(picture, detail.size) + resize(redrawn - small, detail.size)
+            redrawn = own.lerp(editing.with_detail(stack, redrawn, detail, seed), editing.BORROWED_DETAIL)
+        return to_pil(editing.blended(stack, redrawn, area, editing.HARMONIZE_RADIUS, detail))
 
-    @tools.Edit.documents
-    def edit(self, picture: PictureLike, mask: PictureLike | None = None, **options: Any) -> Image.Image:
-        return tools.EDIT(self, picture=picture, mask=mask, **options).content
+    @validated
+    def edit(
+        self,
+        picture: PictureLike,
+        mask: PictureLike | None = None,
+        *,
+        strength: Share = arguments.EDIT_STRENGTH,
+        level: InjectionLevel = None,
+        blend: bool = True,
+        seed: int = 0,
+        full_size: bool = False,
+        photo: PictureLike | None = None,
+    ) -> Image.Image:
+        """Heal a rough edit of the photo. `mask` is white on the change, which is otherwise looked for.
 
-    @tools.Paint.documents
-    def paint(self, picture: PictureLike, **options: Any) -> Image.Image:
-        return tools.PAINT(self, picture=picture, **options).content
+        At a `strength` of 0 it is a light touch, and at 1 it redraws freely. Instead, `level` may name the
+        level to enter at. Without `blend`, the whole redrawn picture is kept.
+        """
+        arguments.require_blending(mask, blend)
+        stack, detail, small = self.stack, self._detail_if(full_size, photo), self._fit(picture)
+        area = editing.edited_area(stack, small, mask) if blend else None
+        level = editing.injection_level(stack, strength, level, arguments.EDIT_STRENGTH)
+        redrawn = editing.with_detail(stack, self._injected(small, level, seed), detail, seed)
+        if area is not None:
+            redrawn = editing.blended(stack, redrawn, area, editing.EDIT_RADIUS, detail)
+        return to_pil(redrawn)
 
-    @tools.Inpaint.documents
-    def inpaint(self, picture: PictureLike, mask: PictureLike, **options: Any) -> Image.Image:
-        return tools.INPAINT(self, picture=picture, mask=mask, **options).content
+    @validated
+    def paint(
+        self,
+        picture: PictureLike,
+        *,
+        strength: Share = arguments.PAINT_STRENGTH,
+        level: InjectionLevel = None,
+        colours: arguments.Colours = 12,
+        grain: Amount = 0.7,
+        seed: int = 0,
+        full_size: bool = False,
+        photo: PictureLike | None = None,
+    ) -> Image.Image:
+        """Turn a rough painting into a picture like the photo. `strength` and `level` are as in `edit`.
 
-    @tools.Extend.documents
-    def extend(self, **options: Any) -> Image.Image:
-        return tools.EXTEND(self, **options).content
+        It is first mapped to so many of the photo's `colours`, unless that is 0, and roughened by `grain`.
+        """
+        stack, detail, painting = self.stack, self._detail_if(full_size, photo), self._fit(picture)
+        if grain:
+            stack.small_photo("grain above 0")
+        if colours:
+            painting = editing.in_palette_of(painting, stack.small_photo("painting in its colours"), colours)
+        level = editing.injection_level(stack, strength, level, arguments.PAINT_STRENGTH)
+        return to_pil(editing.with_detail(stack, self._injected(painting, level, seed, grain), detail, seed))
 
-    @tools.Upscale.documents
-    def upscale(self, picture: PictureLike | None = None, **options: Any) -> Image.Image:
-        return tools.UPSCALE(self, picture=picture, **options).content
+    @validated
+    def inpaint(self, picture: PictureLike, mask: PictureLike, *, seed: int = 0) -> Image.Image:
+        """Remove what is under the white of `mask`, at the picture's own size."""
+        content = read_picture(picture)
+        hole = editing.read_mask(mask, size_of(content))
+        if hole.float().mean() > LARGEST_HOLE:
+            raise InputError(
+                f"The mask covers {hole.float().mean():.0%} of the picture, and the limit is "
+                f"{LARGEST_HOLE:.0%}. Paint what is to go white, on black."
+            )
+        require_drawable(size_of(content))
+        rng = generator_for(seed, "inpaint")
+        return to_pil(filling.inpaint(self.stack, content.to(self.device), hole.to(self.device), rng))
 
-    @tools.Animate.documents
-    def animation(self, **options: Any) -> Iterator[Image.Image]:
-        """The frames of `animate`, one at a time."""
-        return tools.ANIMATE(self, **options).content
+    @validated
+    def extend(
+        self,
+        *,
+        left: Margin = 0,
+        right: Margin = 0,
+        top: Margin = 0,
+        bottom: Margin = 0,
+        photo: PictureLike | None = None,
+        seed: int = 0,
+    ) -> Image.Image:
+        """Grow the full-size photo past its edges, by so many pixels."""
+        arguments.require_margin(left, right, top, bottom)
+        content = read_original(self.stack, photo, self.training_data)
+        require_drawable((top + content.shape[1] + bottom, left + content.shape[2] + right))
+        rng = generator_for(seed, "extend")
+        return to_pil(filling.extend(self.stack, content.to(self.device), (left, right, top, bottom), rng))
 
-    @tools.Animate.documents
+    @validated
+    def upscale(
+        self,
+        picture: PictureLike | None = None,
+        *,
+        factor: arguments.Factor = 4,
+        detail: Share = 0.4,
+        seed: int = 0,
+        original: PictureLike | None = None,
+        backbone: str = DEFAULT_MAPS,
+        backbone_weights: FileName = None,
+    ) -> Image.Image:
+        """Enlarge a picture, by default the photo as trained on. A `detail` of 0 only sharpens.
+
+        With `original`, the result's `info["scores"]` holds those of `evaluate_upscale`.
+        """
+        arguments.require_original(original, backbone != DEFAULT_MAPS or backbone_weights is not None)
+        if self.stack.levels_begun < 2:
+            raise InputError("This model has a single level, which adds no detail. Train at a larger --size.")
+        truth = None if original is None else read_picture(original)
+        small, rng = self._to_upscale(picture), generator_for(seed, "upscale")
+        size = round(factor * small.shape[1]), round(factor * small.shape[2])
+        require_drawable(size)
+        large = to_pil(upscaling.upscale(self.stack, small.to(self.device), size, detail, rng))
+        if truth is not None:
+            large.info["scores"] = self.evaluate_upscale(
+                large, truth, small, backbone=backbone, backbone_weights=backbone_weights
+            )
+        return large
+
+    @validated
+    def animation(
+        self,
+        *,
+        frames: arguments.Frames = 100,
+        fps: FrameRate | None = None,
+        amount: Amount = 1,
+        smoothness: arguments.Smoothness = 0.9,
+        start_level: arguments.StartLevel = 0,
+        seed: int = 0,
+        full_size: bool = False,
+        photo: PictureLike | None = None,
+    ) -> Iterator[Image.Image]:
+        """Frames in which the photo stirs, one at a time. Levels below `start_level` hold still.
+
+        `amount` is how far things move. A `smoothness` of 0 flickers, and 0.95 drifts. `fps` sets each
+        frame's `info["duration"]`, which Pillow uses when it saves them.
+        """
+        self.stack.require_reconstruction("an animation")
+        stack, detail = self.stack, self._detail_if(full_size, photo)
+        start_level = editing.existing_level(stack, "start_level", start_level, 0, len(stack.sizes) - 1)
+        walk = random_walk(stack, frames, amount, smoothness, start_level, generator_for(seed, "animate"))
+        if detail or stack.is_shift_sensitive:
+            if start_level:
+                warnings.warn(
+                    "Here only level 0 moves things, so with start_level little will.", stacklevel=2
+                )
+            first = next(walk)
+            sharp = detail.photo if detail else first
+            walk = chain([sharp], (moved_like(sharp, first, frame) for frame in walk))
+        return (
+            _timed(to_pil(frame), fps) for frame in current_sink().track(walk, frames, "animating", "frame")
+        )
+
     def animate(self, **options: Any) -> list[Image.Image]:
+        """All the frames of `animation`, whose options it takes."""
         return list(self.animation(**options))
+
+    @validated
+    def evaluate(
+        self,
+        data: PictureLike | None = None,
+        *,
+        count: arguments.SampleCount = 50,
+        seed: int = 0,
+        variety: Share | None = None,
+        backbone: str = DEFAULT_MAPS,
+        backbone_weights: FileName = None,
+        inception_weights: FileName = None,
+        full_size: bool = False,
+        photo: PictureLike | None = None,
+    ) -> dict[str, Any]:
+        """How like the photo, or `data`, `count` samples are, and how varied.
+
+        With the backbone "none" or its weights given, nothing is downloaded, so SIFID needs its weights.
+        """
+        real = as_saved(
+            self.stack.small_photo("evaluate without --data") if data is None else self._fit(data)
+        )
+        detail, progress = self._detail_if(full_size, photo), current_sink()
+        features = optional_maps(backbone, backbone_weights, 1, self.device)
+        may_download = features is not None and backbone_weights is None
+        inception = optional_inception(may_download, inception_weights, self.device)
+        inception = inception if min(size_of(real)) >= InceptionStem.SMALLEST else None
+        stream = partial(self.stream, count, seed, variety=variety)
+        samples = list(map(as_saved, progress.track(stream(), count, "drawing", "sample")))
+        scores: dict[str, Any] = score_samples(real, samples, features, inception)
+        if self.spec.has_reconstruction:
+            scores["reconstruction_rmse"] = rmse(self.reconstruction(), real)
+        if detail:
+            large = progress.track(stream(full_size=True, photo=detail), count, "scoring", "picture")
+            found = score_large_samples(detail.photo.cpu(), large, size_of(real), inception)
+            scores |= {f"full_size_{name}": value for name, value in found.items()}
+        protocol = {"samples": count, "seed": seed, "width": real.shape[2], "height": real.shape[1]}
+        return scores | {"backbone": backbone} | protocol
 
     def evaluate_upscale(
         self,
@@ -161,12 +350,12 @@ class SinGAN(Model):
         picture: PictureLike | None = None,
         *,
         backbone: str = DEFAULT_MAPS,
-        backbone_weights: str | Path | None = None,
+        backbone_weights: FileName = None,
     ) -> dict[str, Any]:
         """Compare `result`, and a bicubic enlargement of the same `picture`, with the held-out `original`."""
         ours, truth = (opaque(read_picture(large), self.spec.channels) for large in (result, original))
         features = optional_maps(backbone, backbone_weights, 3, self.device)
-        return score_enlargement(ours, self.to_upscale(picture), truth, features) | {"backbone": backbone}
+        return score_enlargement(ours, self._to_upscale(picture), truth, features) | {"backbone": backbone}
 
     def inputs_for_export(self, count: int) -> dict[str, Tensor]:
         stack, _ = self.stack, self.exported_layouts  # drawn here, since a graph cannot
@@ -181,83 +370,47 @@ class SinGAN(Model):
         )
 
     def forward_for_export(self, layout: Tensor, **noise: Tensor) -> dict[str, Tensor]:
-        """As `Stack.climb`, at the training size, without tiles or work in place."""
+        """As `Stack.forward_pyramid`, at the training size, without tiles or work in place."""
         stack = self.stack
         first = stack.blend(self.exported_layouts[layout], noise["noise_0"], self.spec.variety)
         pictures, level_noise = stack.first_input(first)
         for level, size in enumerate(stack.sizes):
             if level:
-                pictures, level_noise = stack.levels.enlarge(pictures, size), noise[f"noise_{level}"]
+                pictures, level_noise = stack.pyramid.enlarge(pictures, size), noise[f"noise_{level}"]
             if level < self.exported_levels:
                 scaled = 0 if level_noise is None else stack.noise_scales[level] * stack.bordered(level_noise)
                 pictures = pictures + stack.generator(level)(stack.padded(pictures) + scaled)
         return {"pictures": pictures.clamp(-1, 1)}
 
-    def detail_if(self, full_size: bool, photo: PictureLike | Detail | None) -> Detail | None:
+    def _detail_if(self, full_size: bool, photo: PictureLike | Detail | None) -> Detail | None:
         if photo is not None and not full_size:
             raise InputError("--photo is used only with --full-size. Add that, or leave the photo out.")
-        return self._detail(photo) if full_size else None
-
-    def _detail(self, photo: PictureLike | Detail | None) -> Detail:
+        if not full_size:
+            return None
         if isinstance(photo, Detail):
             return photo
-        original = opaque(self.original(photo), self.spec.channels)
+        original = opaque(read_original(self.stack, photo, self.training_data), self.spec.channels)
         return Detail(original.to(self.device), self.stack.sizes[-1])
 
-    def original(self, photo: PictureLike | None) -> Tensor:
-        """The training photo at its own size, or another copy of it."""
-        if photo is None and not (self.training_data and self.training_data.is_file()):
-            where = (
-                f"is no longer at {self.training_data}" if self.training_data else "is not in a model file"
-            )
-            raise InputError(f"The full-size photo {where}. Give it with --photo.")
-        photo = self.training_data if photo is None else photo
-        assert photo is not None
-        original = read_picture(photo)
-        require_drawable(size_of(original))
-        if self.spec.has_photo:
-            ours, theirs = (
-                F.adaptive_avg_pool2d(opaque(x, 1), 16) for x in (self.small_photo("a check"), original)
-            )
-            (rows, columns), (height, width) = self.stack.sizes[-1], size_of(original)
-            is_squashed = not math.isclose(
-                rows * width, columns * height, rel_tol=0.02 + 1 / min(rows, columns, height, width)
-            )
-            is_other = (ours - theirs).abs().mean() > OTHER_PHOTO
-            if is_other or (
-                is_squashed and self.spec.levels.design != "reference"
-            ):  # which trains on squares
-                name = photo if isinstance(photo, str | Path) else "That picture"
-                raise InputError(
-                    f"{name} is not the photo that this model learned. Give that one as --photo."
-                )
-        return original
-
-    def fit(self, picture: PictureLike, size: Size | None = None) -> Tensor:
+    def _fit(self, picture: PictureLike, size: Size | None = None) -> Tensor:
         """By default at the training size. In the model's colours, on the CPU."""
         content = opaque(read_picture(picture), self.spec.channels)
         return resize(content, size or self.stack.sizes[-1]).clamp(-1, 1)
 
-    def to_upscale(self, picture: PictureLike | None) -> Tensor:
-        return (
-            self.small_photo("upscaling it")
-            if picture is None
-            else opaque(read_picture(picture), self.spec.channels)
-        )
+    def _injected(self, small: Tensor, level: int, seed: int, grain: float = 0) -> Tensor:
+        rng = generator_for(seed, "inject")
+        return editing.inject(self.stack, self._fit(small).to(self.device), level, rng, grain).cpu()
 
-    def small_photo(self, purpose: str) -> Tensor:
-        if not self.spec.has_photo:
-            raise InputError(
-                f"This model was imported without its photo, which {purpose} needs. Import it with --data."
-            )
-        return self.stack.photo[0].cpu()
+    def _to_upscale(self, picture: PictureLike | None) -> Tensor:
+        if picture is None:
+            return self.stack.small_photo("upscaling it")
+        return opaque(read_picture(picture), self.spec.channels)
 
-    def require_reconstruction(self, purpose: str) -> None:
-        if not self.spec.has_reconstruction:
-            raise InputError(
-                f"The reference trainer's checkpoints lack the fixed noise that {purpose} needs. "
-                "Train on the photo with --preset reference --init-from this model."
-            )
+
+def _timed(frame: Image.Image, fps: float | None) -> Image.Image:
+    if fps:
+        frame.info["duration"] = 1000 / fps
+    return frame
 
 
 def _canvas(usual: Size, size: int | None, width: int | None, height: int | None) -> Size:
@@ -269,8 +422,3 @@ def _canvas(usual: Size, size: int | None, width: int | None, height: int | None
     canvas = scaled_to(usual, size) if size else (height or usual[0], width or usual[1])
     require_drawable(canvas)
     return canvas
-
-
-def require_drawable(size: Size) -> None:
-    if size[0] * size[1] > MOST_PIXELS:
-        raise InputError(f"{size[1]}×{size[0]} is past the limit of {MOST_PIXELS:,} pixels. Ask for less.")

@@ -1,11 +1,12 @@
-"""One level's generator and critic."""
+"""The generators and critics of one level, and their padding."""
+
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ganloom.media.resize import Wrap
-from ganloom.recipes.singan.settings import Design
 
 BORDER = 5  # pixels that five unpadded 3×3 convolutions take from each side
 TILE = 256  # pixels, an even number; its activations take about 35 MB per layer at 128 channels
@@ -26,7 +27,7 @@ def unpad(pictures: Tensor, margin: int = BORDER) -> Tensor:
     return pictures[..., margin:-margin, margin:-margin]
 
 
-def wrapped(padded: Tensor, margin: int, wrap: Wrap) -> Tensor:
+def circular_margin(padded: Tensor, margin: int, wrap: Wrap) -> Tensor:
     """With the margin taken from the opposite edge, along each axis that wraps."""
     for axis in (-2, -1):
         if wrap[axis]:
@@ -35,13 +36,8 @@ def wrapped(padded: Tensor, margin: int, wrap: Wrap) -> Tensor:
     return padded
 
 
-def width_at(level: int, first: int, design: Design) -> int:
-    """The published networks double their channels every four levels; the official ones only twice."""
-    return first * 2 ** {"official": min(level // 4, 2), "reference": level // 4}.get(design, 0)
-
-
 class DetailConv(nn.Conv2d):
-    """A first layer that learns faster about differences between neighbouring pixels than about colour.
+    """A first layer with a gain on each kernel's zero-mean part, which so has a higher learning rate.
 
     Fine detail is a small part of a picture's variance, and a plain layer is slow to find it.
     """
@@ -64,8 +60,8 @@ class BlockConv(nn.Conv2d):
         return F.conv2d(blocks, weight, self.bias)
 
 
-class Damping(nn.Module):
-    """Ends a generator without norms. It steadies Adam's steps and, unlike tanh, cannot saturate and die."""
+class OutputGain(nn.Module):
+    """A constant factor instead of the final tanh. It steadies Adam's steps, and cannot saturate."""
 
     def forward(self, detail: Tensor) -> Tensor:
         return OUTPUT_GAIN * detail
@@ -76,7 +72,7 @@ class Generator(nn.Sequential):
 
     border = BORDER
 
-    def quieten(self, factor: float) -> None:
+    def scale_output(self, factor: float) -> None:
         for parameter in self[-1].parameters():
             parameter.detach().mul_(factor)
 
@@ -94,23 +90,32 @@ class Generator(nn.Sequential):
         return result
 
 
-class PixelGenerator(Generator):
-    """The published five layers."""
+class PublishedGenerator(Generator):
+    """The paper's five convolutions, with batch norm and a final tanh. It has PyTorch's first weights."""
 
-    def __init__(self, channels: int, width: int, design: Design) -> None:
+    def __init__(self, channels: int, width: int) -> None:
         super().__init__()
-        is_fast = design == "fast"
-        first = (DetailConv if is_fast else nn.Conv2d)(channels, width, 3)
-        for layer in (first, *(nn.Conv2d(width, width, 3) for _ in range(3))):
-            self.append(_block(layer, has_norm=not is_fast))
-        self.append(nn.Sequential(nn.Conv2d(width, channels, 3), Damping() if is_fast else nn.Tanh()))
-        _initialise(self, design)
-        if is_fast:
-            self.quieten(0.4)
+        for inputs in (channels, width, width, width):
+            self.append(_block(nn.Conv2d(inputs, width, 3), has_norm=True))
+        self.append(nn.Sequential(nn.Conv2d(width, channels, 3), nn.Tanh()))
+
+
+class NormFreeGenerator(Generator):
+    """Those five without batch norm, so that a crop behaves like the whole picture."""
+
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__()
+        for layer in (DetailConv(channels, width, 3), *(nn.Conv2d(width, width, 3) for _ in range(3))):
+            self.append(_block(layer, has_norm=False))
+        self.append(nn.Sequential(nn.Conv2d(width, channels, 3), OutputGain()))
+        self.apply(lecun_init).scale_output(0.4)
 
 
 class BlockGenerator(Generator):
-    """At half the resolution, the same arithmetic buys four times the weights and twice the view."""
+    """Works at half the resolution, between a pixel unshuffle and a pixel shuffle.
+
+    The same arithmetic then allows four times the weights and twice the receptive field.
+    """
 
     border = 8  # four 3×3 convolutions over blocks
 
@@ -118,9 +123,8 @@ class BlockGenerator(Generator):
         super().__init__()
         for layer in (BlockConv(channels, width), *(nn.Conv2d(width, width, kernel) for kernel in (3, 3, 1))):
             self.append(_block(layer, has_norm=False))
-        self.append(nn.Sequential(nn.Conv2d(width, 4 * channels, 3), Damping(), nn.PixelShuffle(2)))
-        _initialise(self, "spliced")
-        self.quieten(0.1)
+        self.append(nn.Sequential(nn.Conv2d(width, 4 * channels, 3), OutputGain(), nn.PixelShuffle(2)))
+        self.apply(lecun_init).scale_output(0.1)
 
     def forward(self, padded: Tensor) -> Tensor:
         height, width = unpad(padded, self.border).shape[-2:]
@@ -131,28 +135,11 @@ class BlockGenerator(Generator):
 
 
 class Critic(nn.Module):
-    """D_n: a picture to a map of scores, one per patch."""
+    """D_n, a PatchGAN: a picture to a map of scores, one per patch."""
 
-    def __init__(self, channels: int, width: int, design: Design) -> None:
+    def __init__(self, blocks: Sequence[nn.Module], score: nn.Conv2d) -> None:
         super().__init__()
-        padding = int(design == "reference")
-        is_strided = design in ("spliced", "fast")
-        if is_strided:  # a stride of 2 quarters the arithmetic for the same patch size
-            layers = [
-                DetailConv(channels, width, 4, stride=2),
-                nn.Conv2d(width, width, 3),
-                nn.Conv2d(width, width, 3),
-            ]
-        else:
-            layers = [
-                nn.Conv2d(before, width, 3, padding=padding) for before in (channels, width, width, width)
-            ]
-        first_norm = {"official": 0, "reference": 1}.get(design, len(layers))
-        self.trunk = nn.Sequential(
-            *(_block(layer, index >= first_norm) for index, layer in enumerate(layers))
-        )
-        self.score = nn.Conv2d(width, 1, 1 if is_strided else 3, padding=padding)
-        _initialise(self, design)
+        self.trunk, self.score = nn.Sequential(*blocks), score
 
     def forward(self, pictures: Tensor) -> Tensor:
         missing_rows, missing_columns = (max(0, CRITIC_FIELD - side) for side in pictures.shape[-2:])
@@ -161,18 +148,48 @@ class Critic(nn.Module):
         return self.score(self.trunk(pictures))
 
 
+class PublishedCritic(Critic):
+    """The paper's five unpadded convolutions, with batch norm."""
+
+    def __init__(self, channels: int, width: int) -> None:
+        layers = [nn.Conv2d(inputs, width, 3) for inputs in (channels, width, width, width)]
+        super().__init__([_block(layer, has_norm=True) for layer in layers], nn.Conv2d(width, 1, 3))
+        self.apply(dcgan_init)
+
+
+class PaddedCritic(Critic):
+    """Those five as FriedRonaldo/SinGAN has them: padded, with no first norm and PyTorch's first weights."""
+
+    def __init__(self, channels: int, width: int) -> None:
+        layers = [nn.Conv2d(inputs, width, 3, padding=1) for inputs in (channels, width, width, width)]
+        blocks = [_block(layer, has_norm=index > 0) for index, layer in enumerate(layers)]
+        super().__init__(blocks, nn.Conv2d(width, 1, 3, padding=1))
+
+
+class StridedCritic(Critic):
+    """Without norms. A stride of 2 quarters the arithmetic for the same patch size."""
+
+    def __init__(self, channels: int, width: int) -> None:
+        layers = [DetailConv(channels, width, 4, stride=2), *(nn.Conv2d(width, width, 3) for _ in range(2))]
+        super().__init__([_block(layer, has_norm=False) for layer in layers], nn.Conv2d(width, 1, 1))
+        self.apply(lecun_init)
+
+
 def _block(convolution: nn.Conv2d, has_norm: bool) -> nn.Sequential:
     norm = nn.BatchNorm2d(convolution.out_channels) if has_norm else nn.Identity()
     return nn.Sequential(convolution, norm, nn.LeakyReLU(0.2, inplace=True))
 
 
-def _initialise(network: nn.Module, design: Design) -> None:
-    """The reference trainer keeps PyTorch's defaults."""
-    for layer in network.modules():
-        if design == "official" and isinstance(layer, nn.BatchNorm2d):
-            nn.init.normal_(layer.weight, 1, 0.02)
-        elif design == "official" and isinstance(layer, nn.Conv2d):
-            nn.init.normal_(layer.weight, 0, 0.02)
-        elif design in ("spliced", "fast") and isinstance(layer, nn.Conv2d) and layer.bias is not None:
-            nn.init.normal_(layer.weight, 0, layer.weight[0].numel() ** -0.5)
-            nn.init.zeros_(layer.bias)
+def dcgan_init(layer: nn.Module) -> None:
+    """Weights from N(0, 0.02²) and gains from N(1, 0.02²), as in the official code."""
+    if isinstance(layer, nn.BatchNorm2d):
+        nn.init.normal_(layer.weight, 1, 0.02)
+    elif isinstance(layer, nn.Conv2d):
+        nn.init.normal_(layer.weight, 0, 0.02)
+
+
+def lecun_init(layer: nn.Module) -> None:
+    """A variance of 1 / fan-in keeps the activations' scale without norms."""
+    if isinstance(layer, nn.Conv2d) and layer.bias is not None:
+        nn.init.normal_(layer.weight, 0, layer.weight[0].numel() ** -0.5)
+        nn.init.zeros_(layer.bias)

@@ -1,12 +1,12 @@
-"""SinGAN as a recipe: one stage per level, coarsest first."""
+"""What SinGAN's methods share: the photo, one stage per level from the coarsest, warm starts and scores."""
 
 import copy
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -17,32 +17,33 @@ from ganloom.base.errors import InputError
 from ganloom.data.base import Data
 from ganloom.data.changes import conversion_warnings, conversions, facts_of
 from ganloom.engine.health import Advice, Diagnostics
-from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
+from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage, method_hook
 from ganloom.engine.schedules import named_schedule
 from ganloom.media.pictures import opaque, read_picture, to_bytes
 from ganloom.media.resize import resize
 from ganloom.optim.ema import EMA
 from ganloom.optim.muon import adam_or_muon
+from ganloom.recipes.singan.arguments import MOST_PIXELS
+from ganloom.recipes.singan.crops import Cropper
 from ganloom.recipes.singan.importing import import_singan
-from ganloom.recipes.singan.level import NoiseTraining, SplicedTraining
-from ganloom.recipes.singan.model import MOST_PIXELS, SinGAN
-from ganloom.recipes.singan.networks import Critic, width_at
-from ganloom.recipes.singan.pyramid import Levels
+from ganloom.recipes.singan.level import Level
+from ganloom.recipes.singan.losses import Objective
+from ganloom.recipes.singan.model import SinGAN
+from ganloom.recipes.singan.pyramid import Pyramid
 from ganloom.recipes.singan.scores import PATCH, diversity, rmse
-from ganloom.recipes.singan.settings import SinGANSettings
-from ganloom.recipes.singan.spliced import SplicedStack
-from ganloom.recipes.singan.stack import Spec
+from ganloom.recipes.singan.settings import LossKind, SinGANSettings
+from ganloom.recipes.singan.stacks import STACKS
+from ganloom.recipes.singan.stacks.base import Architecture, Spec
 from ganloom.storage.model import Model
 from ganloom.weights.state_dicts import load_strict, strip_prefix
 
-CRITIC_WIDTHS = {"spliced": 0.5, "fast": 1.5}  # over the generator's
 LEAST_STEPS = 100  # with fewer, a level adds more clutter than detail. Whole pictures teach more per step.
 
 
 @dataclass(kw_only=True)
 class Photo(Data):
     picture: Tensor  # (channels, height, width), at the finest level's size
-    levels: Levels
+    pyramid: Pyramid
 
 
 class SinGANRecipe(Recipe):
@@ -55,18 +56,29 @@ class SinGANRecipe(Recipe):
     advice = Advice(
         divergence="a lower --optim.lr",
         critic_won="a larger --loss.penalty",
-        response="a larger --model.noise and --model.variety, or a lower --loss.reconstruction",
+        response="a larger --model.noise, or a lower --loss.reconstruction",
     )
     settings: SinGANSettings
     model: SinGAN
     inherited: Tensor  # per level: whether --init-from supplied (its generator, its critic)
+    level: Level  # the one in training
+
+    # A method supplies these, and the two losses.
+    architecture: ClassVar[Architecture]
+    critic_type: ClassVar[Callable[[int, int], nn.Module]]  # of the picture's channels and its own
+    source_type: ClassVar[type[Cropper]]
+    objectives: ClassVar[Mapping[LossKind, Objective]]
+    critic_width_ratio = 1.0  # over the generator's width
+    reconstruction_share = 1.0  # of the objective's usual weight
+    first_warm_start_gain = 1.0  # on the output layer that level 1 takes over from level 0
 
     @classmethod
     def read_data(cls, path: Path, settings: SinGANSettings) -> Photo:
         original = opaque(read_picture(path))
         channels, height, width = original.shape
-        levels = Levels.plan((height, width), settings)
-        rows, columns = levels.sizes[-1]
+        pyramid_type = STACKS[cls.architecture].pyramid_type
+        pyramid = pyramid_type.plan((height, width), settings.size, settings.pyramid)
+        rows, columns = pyramid.sizes[-1]
         if min(rows, columns) < PATCH:
             raise InputError(
                 f"{path} is {width}×{height} and would train at {columns}×{rows}, but SinGAN needs {PATCH} "
@@ -80,113 +92,136 @@ class SinGANRecipe(Recipe):
         warnings = conversion_warnings(file, channels)
         if max(rows, columns) > max(height, width):
             warnings.append(f"{path.name} is smaller than the training size, so results will be soft.")
-        if len(levels.sizes) == 1:
+        if len(pyramid.sizes) == 1:
             warnings.append(
                 "The picture is so small that there is one level, and nothing to harmonize or paint with."
             )
         picture = resize(original, (rows, columns)).clamp(-1, 1)
         return Photo(
             summary=f"1 {'grey' if channels == 1 else 'colour'} picture, {width}×{height}, "
-            f"trained at {columns}×{rows} in {len(levels.sizes)} levels{conversions(file, channels)}",
+            f"trained at {columns}×{rows} in {len(pyramid.sizes)} levels{conversions(file, channels)}",
             fingerprint=hashlib.sha256(to_bytes(original).contiguous().numpy().data).hexdigest(),
             preview=picture,
             warnings=warnings,
             picture=picture,
-            levels=levels,
+            pyramid=pyramid,
         )
 
     def __init__(self, settings: SinGANSettings, data: Photo) -> None:
         super().__init__(settings, data)
-        options, channels, count = settings.model, len(data.picture), len(data.levels.sizes)
+        channels, count = len(data.picture), len(data.pyramid.sizes)
         spec = Spec(
-            levels=data.levels,
+            architecture=self.architecture,
+            sizes=data.pyramid.sizes,
+            ratio=data.pyramid.ratio,
             channels=channels,
-            width=options.width,
-            variety=options.variety,
-            noisy_border=options.noisy_border,
+            width=settings.model.width,
+            variety=settings.variety,
+            noisy_border=settings.model.noisy_border,
         )
         self.model = SinGAN(spec).eval()
-        self.model.stack.learn_from(data.picture)
-        self.generators = copy.deepcopy(self.model.stack.generators).train()
-        critic_width = settings.critic.width or max(
-            1, int(options.width * CRITIC_WIDTHS.get(options.design, 1))
-        )
+        stack = self.model.stack
+        stack.learn_from(data.picture)
+        self.generators = copy.deepcopy(stack.generators).train()
+        critic_width = settings.critic.width or max(1, int(spec.width * self.critic_width_ratio))
         self.critics = nn.ModuleList(
-            Critic(channels, width_at(level, critic_width, options.design), options.design)
-            for level in range(count)
+            type(self).critic_type(channels, critic_width * stack.widening(level)) for level in range(count)
         )
         self.register_buffer("inherited", torch.zeros(count, 2, dtype=torch.bool))
+
+        loss = settings.loss
+        self.objective = self.objectives[settings.loss_kind]
+        usual = self.reconstruction_share * self.objective.reconstruction_weight
+        self.reconstruction_weight = usual if loss.reconstruction is None else loss.reconstruction
+        # Lazy regularisation: a penalty that is applied less often is as much stronger.
+        penalty = self.objective.penalty_weight if loss.penalty is None else loss.penalty
+        self.penalty_weight = loss.penalty_every * penalty
+
+    @method_hook
+    def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
+        """The terms "adversarial" and "reconstruction" of the level in training."""
+        raise NotImplementedError
+
+    @method_hook
+    def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
+        """The term "adversarial" of the level in training, and "penalty" in the steps that have it."""
+        raise NotImplementedError
+
+    def update_order(self, generator: Phase, critic: Phase) -> list[Phase]:
+        return [generator, critic]
+
+    def has_penalty(self, progress: Progress) -> bool:
+        return self.penalty_weight > 0 and progress.step % self.settings.loss.penalty_every == 0
+
+    def critic_terms(
+        self, batch: Batch, real: Tensor, fake: Tensor, real_scores: Tensor, fake_scores: Tensor
+    ) -> dict[str, Tensor]:
+        batch.report_scores(real_scores, fake_scores)
+        terms = {"adversarial": self.objective.critic(real_scores, fake_scores)}
+        if self.has_penalty(batch.progress):
+            penalty = self.objective.penalty(self.level.critic, real, fake.lerp(real, batch.rand(1, 1, 1)))
+            terms["penalty"] = self.penalty_weight * penalty
+        return terms
 
     def stages(self) -> list[Stage]:
         optim = self.settings.optim
         shares = [optim.growth ** (n - 1) if n else optim.first_level for n in range(len(self.critics))]
-        least = LEAST_STEPS if optim.crop else LEAST_STEPS // 5
         return [
-            Stage(f"level {n}", max(1, round(share * optim.level_steps)), least_steps=least, optional=n > 1)
-            for n, share in enumerate(shares)
+            Stage(
+                f"level {level}",
+                max(1, round(share * optim.level_steps)),
+                least_steps=LEAST_STEPS if optim.crop else LEAST_STEPS // 5,
+                optional=level > 1,
+                begin=partial(self._begin_level, level) if level else None,
+                phases=partial(self._level_phases, level),
+                diagnostics=partial(self._level_diagnostics, level),
+            )
+            for level, share in enumerate(shares)
         ]
 
-    def begin_stage(self, stage: int) -> None:
+    def _begin_level(self, level: int) -> None:
+        """Warm-starts both networks from the level below, and sets σ_n by the reconstruction's RMSE."""
         stack = self.model.stack
-        if stage == 0:
-            return
-        has_generator, has_critic = self.inherited[stage].tolist()
-        design, width = self.settings.model.design, self.settings.model.width
-        if width_at(stage, width, design) == width_at(stage - 1, width, design):
+        has_generator, has_critic = self.inherited[level].tolist()
+        if stack.widening(level) == stack.widening(level - 1):
             if not has_generator:
-                load_strict(stack.generator(stage), stack.generator(stage - 1).state_dict())
-                if stage == 1 and design in ("spliced", "fast"):  # level 0 has another job than adding detail
-                    stack.generator(stage).quieten(0.1)
-                load_strict(self.generators[stage], stack.generator(stage).state_dict())
+                load_strict(stack.generator(level), stack.generator(level - 1).state_dict())
+                if level == 1:
+                    stack.generator(level).scale_output(self.first_warm_start_gain)
+                load_strict(self.generators[level], stack.generator(level).state_dict())
             if not has_critic:
-                load_strict(self.critics[stage], self.critics[stage - 1].state_dict())
+                load_strict(self.critics[level], self.critics[level - 1].state_dict())
         error = F.mse_loss(
-            stack.input_to(stage, stack.reconstruction_noise), stack.levels.shrink(stack.photo, stage)
+            stack.input_to(level, stack.reconstruction_noise), stack.pyramid.shrink(stack.photo, level)
         )
-        stack.noise_scales[stage] = self.settings.model.noise * error.sqrt()
-        stack.levels_begun.clamp_(min=stage + 1)
+        stack.noise_scales[level] = self.settings.model.noise * error.sqrt()
+        stack.levels_begun.clamp_(min=level + 1)
 
-    def phases(self, stage: int) -> list[Phase]:
-        critic = self.critics[stage]
-        assert isinstance(critic, Critic)
-        stack, parts = self.model.stack, (stage, self.generators[stage], critic, self.settings)
-        self.level = (
-            SplicedTraining(stack, *parts)
-            if isinstance(stack, SplicedStack)
-            else NoiseTraining(stack, *parts)
-        )
-        optim, has_penalty = self.settings.optim, self.level.has_penalty
-        betas, schedule = (
-            (optim.beta1, optim.beta2),
-            named_schedule(optim.schedule, floor=0.02, warmup_steps=20),
-        )
-        # Without a bank, each step draws its layouts on the CPU.
+    def _level_phases(self, level: int) -> list[Phase]:
+        stack, generator, critic = self.model.stack, self.generators[level], self.critics[level]
+        self.level = Level(level, generator, critic, stack.noise_scales[level], stack.border)
+        self.source = self.source_type(stack, level, self.settings)
+        optim = self.settings.optim
         phase = partial(
-            Phase, repeats=optim.repeats, schedule=schedule, eager=not optim.bank, variant=has_penalty
+            Phase,
+            repeats=optim.repeats,
+            schedule=named_schedule(optim.schedule, floor=0.02, warmup_steps=20),
+            eager=not optim.bank,  # since each step then draws its layouts on the CPU
+            variant=self.has_penalty,
         )
-        optimizer = adam_or_muon(self.generators[stage].parameters(), optim.lr, betas, optim.muon_lr, 0.8)
-        ema = EMA(stack.generator(stage), self.generators[stage], optim.ema)
-        phases = [
+        betas = optim.beta1, optim.beta2
+        optimizer = adam_or_muon(generator.parameters(), optim.lr, betas, optim.muon_lr, 0.8)
+        ema = EMA(stack.generator(level), generator, optim.ema)
+        return self.update_order(
             phase("generator", optimizer, self.generator_loss, ema=ema),
             phase("critic", adam_or_muon(critic.parameters(), optim.lr, betas, 0), self.critic_loss),
-        ]
-        return phases[::-1] if self.settings.model.design == "official" else phases
+        )
 
-    def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
-        return self.level.generator_loss(batch)
-
-    def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
-        return self.level.critic_loss(batch)
-
-    def after_step(self, progress: Progress, results: Mapping[str, Tensor]) -> None:
-        if "generator/noise_scale" in results:
-            self.model.stack.noise_scales[progress.stage] = results["generator/noise_scale"]
-
-    def diagnostics(self, stage: int) -> Diagnostics:
-        """Its input is noise. A healthy run's diversity is 0.25 or more."""
+    def _level_diagnostics(self, level: int) -> Diagnostics:
+        """The response to the noise, against the diversity of 0.25 that a healthy run has at least."""
         stack = self.model.stack
         noise = stack.fresh_noise(stack.sizes, stack.spec.variety, generator_for("vitals"), count=4)
-        samples = stack.climb(noise, stack.sizes[: min(stage, 3) + 1]).clamp(-1, 1).cpu()
+        samples = stack.forward_pyramid(noise, stack.sizes[: min(level, 3) + 1]).clamp(-1, 1).cpu()
         return Diagnostics(
             response=float(samples.std(0).mean() / self.data.picture.std().clamp(min=1e-3)) / 0.25
         )
@@ -201,15 +236,14 @@ class SinGANRecipe(Recipe):
 
     @classmethod
     def settings_to_match(cls, model: Model, state: Mapping[str, Tensor] | None) -> dict[str, Any]:
-        is_fast = model.spec.levels.design == "fast"
-        return {"model.width": model.spec.width} | ({"model.design": "fast"} if is_fast else {})
+        return {"model.width": model.spec.width}
 
     def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:
         """Levels are matched from the coarsest, so the photo and its size may be new."""
         assert isinstance(model, SinGAN)
         source, stack = model.stack, self.model.stack
-        if source.levels.design != stack.levels.design:
-            raise InputError(f"its model.design is {source.levels.design}, not {stack.levels.design}")
+        if (theirs := source.spec.architecture) != self.architecture:
+            raise InputError(f"its networks are those of --method {theirs}")
         shared = min(int(source.levels_begun), len(stack.sizes))
         for level in range(shared):
             for generator in (stack.generator(level), self.generators[level]):
@@ -219,5 +253,4 @@ class SinGANRecipe(Recipe):
         self.inherited[:shared] = torch.tensor([True, state is not None])
         stack.noise_scales[:shared] = source.noise_scales[:shared]
         stack.levels_begun.fill_(shared)
-        if source.fixed_noise.shape == stack.fixed_noise.shape and not isinstance(stack, SplicedStack):
-            stack.fixed_noise.copy_(stack.bordered(source.fixed_noise))
+        stack.inherit_fixed_noise(source)

@@ -1,21 +1,19 @@
 """`ganloom singan ...`, and what `sample`, `evaluate` and `import` take for a SinGAN."""
 
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any
 
 from pydantic import Field
 
-from ganloom.base.errors import InputError
+from ganloom.base.progress import ProgressSink
 from ganloom.config.settings import Share
+from ganloom.recipes.singan import arguments
+from ganloom.recipes.singan.arguments import MOST_PIXELS, StartLevel, Tiling
 from ganloom.tools import declaring
-from ganloom.tools.declaring import CLIP, PICTURE, Flag, Request, Tool
-from ganloom.tools.fields import Backbone, BackboneWeights, Count, FileName, FrameRate, Seed
-from ganloom.tools.limits import LONGEST_SIDE, MOST_FRAMES, require_at_most
+from ganloom.tools.declaring import CLIP, PICTURE, Flag, Request, Result, Tool
+from ganloom.tools.fields import Backbone, BackboneWeights, FileName, FrameRate, Seed
+from ganloom.tools.limits import LONGEST_SIDE, require_at_most
 from ganloom.weights.hub import DEFAULT_MAPS
 
-MOST_PIXELS = 2**27  # of one output; about 10 GB while it is drawn
-LAST_LEVEL = 1000  # of any model
-
-Tiling: TypeAlias = Literal["both", "x", "y"]
 Picture = Annotated[Any, Flag("PICTURE", positional=True, role="subject")]
 Mask = Annotated[Any, Flag("FILE", role="mask")]
 Photo = Annotated[Any, Flag("FILE"), Field(description="The full-size photo. Default: the run's own.")]
@@ -24,9 +22,8 @@ Variety = Annotated[
     float | None,
     Field(ge=0, le=1, description="0 repeats the photo, and 1 differs most. Default: as trained."),
 ]
-Margin = Annotated[int, Flag("PX"), Field(ge=0, le=LONGEST_SIDE, description="Pixels to add on that side.")]
+Margin = Annotated[arguments.Margin, Flag("PX"), Field(description="Pixels to add on that side.")]
 Side = Annotated[int | None, Field(ge=1, le=LONGEST_SIDE), Flag("PX")]
-Level = Annotated[int, Field(ge=0, le=LAST_LEVEL)]
 
 
 class Scaled(Request):
@@ -54,7 +51,7 @@ class Sample(Scaled, declaring.Sample):
     reconstruction: bool = False
     """The model's copy of its photo instead."""
     variety: Variety = None
-    start_level: Level = 0
+    start_level: StartLevel = 0
     """Keep the photo's own levels below this one."""
 
     def require_possible(self) -> None:
@@ -66,7 +63,8 @@ class Sample(Scaled, declaring.Sample):
 
 
 class Evaluate(Scaled, declaring.Evaluate):
-    count: Annotated[Count, Field(ge=2, le=20_000)] = 50
+    count: arguments.SampleCount = 50
+    """How many samples to score."""
     seed: Seed = 0
     variety: Variety = None
     backbone: Backbone = DEFAULT_MAPS
@@ -84,7 +82,7 @@ class Redraw(Scaled):
     picture: Picture
     """The changed photo, or the painting."""
     strength: Strength
-    level: Annotated[int | None, Field(ge=1, le=LAST_LEVEL)] = None
+    level: arguments.InjectionLevel = None
     """Instead of a strength, the exact level to enter at, from 1."""
     seed: Seed = 0
 
@@ -97,7 +95,7 @@ class RedrawPart(Redraw):
 class Harmonize(RedrawPart):
     """Make a pasted object fit the photo."""
 
-    strength: Strength = 0.4
+    strength: Strength = arguments.HARMONIZE_STRENGTH
     recolour: Share = 0.6
     """How far its colour moves to the photo's nearest."""
 
@@ -105,22 +103,21 @@ class Harmonize(RedrawPart):
 class Edit(RedrawPart):
     """Heal a rough edit of the photo."""
 
-    strength: Strength = 0.6
+    strength: Strength = arguments.EDIT_STRENGTH
     blend: bool = True
     """Without blending, the whole redrawn picture is kept."""
 
     def require_possible(self) -> None:
-        if self.mask is not None and not self.blend:
-            raise InputError("A mask has no effect without blending. Leave out one of the two.")
+        arguments.require_blending(self.mask, self.blend)
 
 
 class Paint(Redraw):
     """Turn a rough painting into a picture like the photo."""
 
-    strength: Strength = 1.0
-    colours: Annotated[int, Field(ge=0, le=256)] = 12
+    strength: Strength = arguments.PAINT_STRENGTH
+    colours: arguments.Colours = 12
     """Map it to this many of the photo's colours first. 0 keeps its own."""
-    grain: Annotated[float, Field(ge=0, le=10)] = 0.7
+    grain: arguments.Amount = 0.7
     """Roughen flat areas, which become textured."""
 
 
@@ -146,8 +143,7 @@ class Extend(Request):
     seed: Seed = 0
 
     def require_possible(self) -> None:
-        if not (self.left or self.right or self.top or self.bottom):
-            raise InputError("There is nothing to add. Give --left, --right, --top or --bottom, in pixels.")
+        arguments.require_margin(self.left, self.right, self.top, self.bottom)
 
 
 class Upscale(Request):
@@ -155,7 +151,7 @@ class Upscale(Request):
 
     picture: Picture = None
     """Default: the photo, as trained on."""
-    factor: Annotated[float, Field(gt=1, le=16)] = 4
+    factor: arguments.Factor = 4
     """How many times larger."""
     detail: Share = 0.4
     """0 only sharpens, and 1 invents most."""
@@ -166,30 +162,58 @@ class Upscale(Request):
     backbone_weights: BackboneWeights = None
 
     def require_possible(self) -> None:
-        if self.original is None and self.model_fields_set & {"backbone", "backbone_weights"}:
-            raise InputError("--backbone is for scores, which need --original. Add that, or leave it out.")
+        scoring = self.model_fields_set & {"backbone", "backbone_weights"}
+        arguments.require_original(self.original, bool(scoring))
 
 
 class Animate(Scaled):
     """Make the photo stir, as an MP4 or a GIF."""
 
-    frames: Annotated[int, Field(ge=2, le=MOST_FRAMES)] = 100
+    frames: arguments.Frames = 100
     """The clip's length."""
     fps: FrameRate = 10
-    amount: Annotated[float, Field(ge=0, le=10)] = 1
+    amount: arguments.Amount = 1
     """How far things move."""
-    smoothness: Annotated[float, Field(ge=0, le=0.99)] = 0.9
+    smoothness: arguments.Smoothness = 0.9
     """0 flickers, and 0.95 drifts."""
-    start_level: Level = 0
+    start_level: StartLevel = 0
     """Keep the levels below this one still."""
     seed: Seed = 0
 
 
-HARMONIZE = Tool(Harmonize, f"{__package__}.applications:harmonize", PICTURE)
-EDIT = Tool(Edit, f"{__package__}.applications:edit", PICTURE)
-PAINT = Tool(Paint, f"{__package__}.applications:paint", PICTURE)
-INPAINT = Tool(Inpaint, f"{__package__}.applications:inpaint", PICTURE)
-EXTEND = Tool(Extend, f"{__package__}.applications:extend", PICTURE)
-UPSCALE = Tool(Upscale, f"{__package__}.applications:upscale", PICTURE)
-ANIMATE = Tool(Animate, f"{__package__}.applications:animate", CLIP)
-EVALUATE = Tool(Evaluate, f"{__package__}.evaluation:evaluate")
+def harmonize(model: Any, request: Harmonize, progress: ProgressSink) -> Result:
+    return Result(model.harmonize(**request.given()), edited=True, notes=request.notes())
+
+
+def edit(model: Any, request: Edit, progress: ProgressSink) -> Result:
+    return Result(model.edit(**request.given()), edited=True, notes=request.notes())
+
+
+def paint(model: Any, request: Paint, progress: ProgressSink) -> Result:
+    return Result(model.paint(**request.given()), edited=True, notes=request.notes())
+
+
+def inpaint(model: Any, request: Inpaint, progress: ProgressSink) -> Result:
+    return Result(model.inpaint(**request.given()), edited=True, is_exact=True)
+
+
+def extend(model: Any, request: Extend, progress: ProgressSink) -> Result:
+    return Result(model.extend(**request.given()), edited=True, is_exact=True)
+
+
+def upscale(model: Any, request: Upscale, progress: ProgressSink) -> Result:
+    picture = model.upscale(**request.given())
+    return Result(picture, scores=picture.info.pop("scores", {}), edited=True)
+
+
+def animate(model: Any, request: Animate, progress: ProgressSink) -> Result:
+    return Result(model.animation(**request.given("fps")), fps=request.fps, notes=request.notes())
+
+
+HARMONIZE = Tool(Harmonize, harmonize, PICTURE)
+EDIT = Tool(Edit, edit, PICTURE)
+PAINT = Tool(Paint, paint, PICTURE)
+INPAINT = Tool(Inpaint, inpaint, PICTURE)
+EXTEND = Tool(Extend, extend, PICTURE)
+UPSCALE = Tool(Upscale, upscale, PICTURE)
+ANIMATE = Tool(Animate, animate, CLIP)

@@ -2,7 +2,7 @@
 
 A layout says, for each cell of a canvas, which cell of the photo's coarsest level to take. It is first
 spliced from strips of the photo, and then some regions are covered with others. `cells` describes how each
-cell of the photo looks: (height, width, features), scaled so that two cells differ by 1 on average.
+cell of the photo features: (height, width, features), scaled so that two cells differ by 1 on average.
 """
 
 import math
@@ -13,16 +13,16 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ganloom.media.resize import NO_WRAP, Wrap, resize, size_of
-from ganloom.recipes.singan.pyramid import Levels, Size
-from ganloom.recipes.singan.strips import cheapest_path, path_costs, spliced
+from ganloom.media.resize import NO_WRAP, Wrap, size_of
+from ganloom.recipes.singan.pyramid import Pyramid, Size
+from ganloom.recipes.singan.search.strips import cheapest_path, path_costs, spliced
 
 ROUGHNESS = 12  # its weight beside colour
 COPIES = 4  # at variety 1, for a canvas of the photo's size
 CANDIDATES = 96  # considered for each copy
-CLIMB = 0.3  # the most that a copy moves up or down, as a share of the height
+VERTICAL_REACH = 0.3  # the most that a copy moves up or down, as a share of the height
 SEAM_FLOOR = 0.02  # without it, covering sky with sky would always win
-BALANCE = 8.0  # the cost of moving the mean look away from the photo's
+BALANCE = 8.0  # the cost of moving the mean features away from the photo's
 WORST_COPY = 0.08  # a copy that costs more would cut an object, and is left out
 
 # A copy's outline is the cheapest way round this grid: (y and x, 1, rays, radii).
@@ -34,11 +34,10 @@ def numpy_generator(rng: torch.Generator | None) -> np.random.Generator:
     return np.random.default_rng(int(torch.randint(2**62, (), generator=rng)))
 
 
-def describe(photo: Tensor, levels: Levels) -> NDArray:
+def cell_features(photo: Tensor, pyramid: Pyramid) -> NDArray:
     """`cells`: each one's four quarters, and how rough the photo (1, channels, height, width) is in it."""
-    photo, (height, width) = photo.cpu(), levels.stretched_to(size_of(photo))[0]
-    scale = 2 / levels.cell if levels.design == "spliced" else None
-    quarters = F.pixel_unshuffle(resize(photo, (2 * height, 2 * width), scale), 2)
+    photo, (height, width) = photo.cpu(), pyramid.stretched_to(size_of(photo))[0]
+    quarters = F.pixel_unshuffle(pyramid.half_cells(photo, (height, width)), 2)
     grey = photo.mean(1, keepdim=True)
     roughness = [
         F.adaptive_avg_pool2d(grey.diff(dim=axis, prepend=grey.narrow(axis, 0, 1)).abs(), (height, width))
@@ -54,22 +53,24 @@ def draw_layout(
 ) -> NDArray:
     """Flat indices (height, width) into `cells`. Along an axis that wraps, the last cell meets the first."""
     height, width = cells.shape[:2]
-    looks, layout = cells.reshape(height * width, -1), np.arange(height * width).reshape(height, width)
+    features, layout = cells.reshape(height * width, -1), np.arange(height * width).reshape(height, width)
     # Rows stay in order, which keeps sky above ground.
-    layout = spliced(layout.T, looks, size[0], 0, wrap[0], rng).T
-    layout = spliced(layout, looks, size[1], variety, wrap[1], rng)
-    for _ in range(int(COPIES * variety * max(1, layout.size / len(looks)) + rng.random())):
-        _copy_region(layout, looks, (height, width), wrap, rng)
+    layout = spliced(layout.T, features, size[0], 0, wrap[0], rng).T
+    layout = spliced(layout, features, size[1], variety, wrap[1], rng)
+    for _ in range(int(COPIES * variety * max(1, layout.size / len(features)) + rng.random())):
+        _copy_region(layout, features, (height, width), wrap, rng)
     return layout
 
 
-def _copy_region(layout: NDArray, looks: NDArray, photo: Size, wrap: Wrap, rng: np.random.Generator) -> None:
+def _copy_region(
+    layout: NDArray, features: NDArray, photo: Size, wrap: Wrap, rng: np.random.Generator
+) -> None:
     """Cover a region with a part of the photo that differs inside it and agrees along its outline."""
     shape = (2, CANDIDATES, 1, 1)  # y and x of each candidate
     canvas, bounds = np.reshape(layout.shape, (2, 1, 1, 1)), np.reshape(photo, (2, 1, 1, 1))
     centres, sources = ((rng.random(shape) * sides).astype(int) for sides in (canvas, bounds))
     rows = layout[tuple(centres)] // photo[1]
-    sources[0] = rows + (sources[0] - rows) * rng.random(shape[1:]) * CLIMB  # ground stays on the ground
+    sources[0] = rows + (sources[0] - rows) * rng.random(shape[1:]) * VERTICAL_REACH
     scales = rng.uniform(0.3, 0.6, shape) * min(photo)
 
     def located(offsets: NDArray, which: slice) -> tuple[NDArray, NDArray, NDArray, NDArray]:
@@ -83,13 +84,13 @@ def _copy_region(layout: NDArray, looks: NDArray, photo: Size, wrap: Wrap, rng: 
 
     # From here on, arrays are (candidates, rays, radii). The inner half of the radii stands for the region.
     places, taken, on_canvas, in_photo = located((scales * POLAR_GRID).round().astype(int), slice(None))
-    gains = (looks[taken] - looks[layout[tuple(places)]]) * on_canvas[..., None]
+    gains = (features[taken] - features[layout[tuple(places)]]) * on_canvas[..., None]
     differences, inner, areas = np.square(gains).sum(3), len(RADII) // 2, scales.prod(0)[:, 0, 0]
     outlines = (differences + (on_canvas & ~in_photo).cumsum(2)) * RADII
     change = (differences * RADII)[..., :inner].mean((1, 2)) * areas
-    # How far the mean look is from the photo's, before and after. A large canvas evens out by itself.
-    before = looks[layout].sum((0, 1)) / len(looks) if layout.size <= 4 * len(looks) else np.zeros(1)
-    after = before + gains[:, :, :inner].mean((1, 2)) * areas[:, None] / len(looks)
+    # How far the mean features are from the photo's, before and after. A large canvas evens out by itself.
+    before = features[layout].sum((0, 1)) / len(features) if layout.size <= 4 * len(features) else np.zeros(1)
+    after = before + gains[:, :, :inner].mean((1, 2)) * areas[:, None] / len(features)
     drift = np.square(after).sum(1) - np.square(before).sum()
     costs = path_costs(outlines)[-1].min(-1) / len(ANGLES) + BALANCE * drift.clip(min=0)
     costs += (sources == centres).all(0)[:, 0, 0]  # that would only put the photo back as it was

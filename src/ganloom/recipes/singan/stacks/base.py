@@ -1,34 +1,32 @@
-"""The stack of generators: y_n = u_n + T_n(u_n + σ_n·z_n), where u_n is y_(n−1) enlarged."""
+"""The stack of generators: y_n = u_n + T_n(u_n + σ_n·z_n), where u_n is y_(n−1) enlarged (equation 3)."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
+from ganloom.base.errors import InputError
 from ganloom.config.settings import Section
 from ganloom.media.resize import NO_WRAP, Wrap
-from ganloom.recipes.singan import ellipses, seams
-from ganloom.recipes.singan.networks import (
-    BORDER,
-    Generator,
-    PixelGenerator,
-    mirror,
-    pad,
-    unpad,
-    width_at,
-    wrapped,
-)
-from ganloom.recipes.singan.pyramid import Levels, Size
+from ganloom.recipes.singan.networks import BORDER, Generator, circular_margin, mirror, pad, unpad
+from ganloom.recipes.singan.pyramid import Pyramid, Size
+from ganloom.recipes.singan.search import seams
 
 Noise = Callable[[int], Tensor | None]  # a level to its unscaled noise, border included; None for no noise
+LayoutSearch = Callable[[Size, float, np.random.Generator], NDArray]  # of a size and a variety
+Architecture: TypeAlias = Literal["spliced", "fast", "published", "reference"]
 
 
 class Spec(Section):
-    levels: Levels
+    architecture: Architecture
+    """Picks the stack's class. Each is named after the method that trains it."""
+    sizes: list[tuple[PositiveInt, PositiveInt]]
+    ratio: float
     channels: PositiveInt
     width: PositiveInt
     variety: float = 1
@@ -38,9 +36,15 @@ class Spec(Section):
 
 
 class Stack(nn.Module):
-    """Pictures here are batches (count, channels, height, width). Level 0 is the coarsest."""
+    """Pictures here are batches (count, channels, height, width). Level 0 is the coarsest.
 
+    A subclass supplies the generators, the pyramid, and what level 0 starts from.
+    """
+
+    pyramid_type: ClassVar[type[Pyramid]]
     border = BORDER
+    is_shift_sensitive = False
+    """Whether it is sharp only on the photo's own pixel grid, which an edit or a motion leaves."""
     photo: Tensor  # at the finest level's size
     fixed_noise: Tensor  # z*, with its border
     noise_scales: Tensor  # σ per level
@@ -48,8 +52,10 @@ class Stack(nn.Module):
 
     def __init__(self, spec: Spec) -> None:
         super().__init__()
-        self.spec, self.levels, self.sizes = spec, spec.levels, spec.levels.sizes
-        self.generators = nn.ModuleList(map(self.new_generator, range(len(self.sizes))))
+        self.spec, self.pyramid, self.sizes = spec, self.pyramid_type(spec.sizes, spec.ratio), spec.sizes
+        self.generators = nn.ModuleList(
+            self.new_generator(spec.width * self.widening(level)) for level in range(len(self.sizes))
+        )
         self.register_buffer("photo", torch.zeros(1, spec.channels, *self.sizes[-1]))
         self.register_buffer(
             "fixed_noise", self.bordered(torch.randn(1, *self.noise_shape(0, self.sizes[0])))
@@ -57,12 +63,54 @@ class Stack(nn.Module):
         self.register_buffer("noise_scales", torch.ones(len(self.sizes)))
         self.register_buffer("levels_begun", torch.tensor(1))
 
-    def new_generator(self, level: int) -> Generator:
-        design = self.levels.design
-        return PixelGenerator(self.spec.channels, width_at(level, self.spec.width, design), design)
+    def new_generator(self, width: int) -> Generator:
+        raise NotImplementedError
+
+    def widening(self, level: int) -> int:
+        """A level's channels over the coarsest's."""
+        return 1
+
+    def noise_channels(self, level: int) -> int:
+        raise NotImplementedError
+
+    def rearranged(
+        self, size: Size, variety: float, rng: torch.Generator | None, count: int = 1, wrap: Wrap = NO_WRAP
+    ) -> Tensor:
+        """z* in `count` new layouts of `size`, with a border."""
+        raise NotImplementedError
+
+    def blend(self, rearranged: Tensor, fresh: Tensor, variety: float) -> Tensor:
+        """Level 0's noise."""
+        raise NotImplementedError
+
+    def perturbed(self, offset: Tensor) -> Tensor:
+        """z* for a frame of an animation. `offset` is shaped like level 0's noise."""
+        raise NotImplementedError
+
+    def first_input(self, noise: Tensor) -> tuple[Tensor, Tensor | None]:
+        """u_0 and z_0 from level 0's noise."""
+        raise NotImplementedError
 
     def learn_from(self, photo: Tensor) -> None:
         self.photo.copy_(photo)
+
+    def inherit_fixed_noise(self, source: "Stack") -> None:
+        """For --init-from, where z* is not derived from the photo."""
+
+    def small_photo(self, purpose: str) -> Tensor:
+        """(channels, height, width) at the training size, on the CPU."""
+        if not self.spec.has_photo:
+            raise InputError(
+                f"This model was imported without its photo, which {purpose} needs. Import it with --data."
+            )
+        return self.photo[0].cpu()
+
+    def require_reconstruction(self, purpose: str) -> None:
+        if not self.spec.has_reconstruction:
+            raise InputError(
+                f"The reference trainer's checkpoints lack the fixed noise that {purpose} needs. "
+                "Train on the photo with --method reference --init-from this model."
+            )
 
     def generator(self, level: int) -> Generator:
         generator = self.generators[level]
@@ -70,57 +118,29 @@ class Stack(nn.Module):
         return generator
 
     def noise_shape(self, level: int, size: Size) -> tuple[int, int, int]:
-        """At level 0 one map serves all colours, except in the reference trainer."""
-        channels = 1 if level == 0 and self.levels.design != "reference" else self.spec.channels
-        return channels, size[0] + 2 * self.border, size[1] + 2 * self.border
+        return self.noise_channels(level), size[0] + 2 * self.border, size[1] + 2 * self.border
 
     def bordered(self, noise: Tensor) -> Tensor:
         return noise if self.spec.noisy_border else pad(unpad(noise, self.border), self.border)
 
     def padded(self, coarse: Tensor) -> Tensor:
-        """Crops meet the edges too rarely to learn them, so designs with crops make them like the inside."""
-        return (pad if self.levels.design in ("official", "reference") else mirror)(coarse, self.border)
+        """By reflection: crops meet the edges too rarely to learn zero padding."""
+        return mirror(coarse, self.border)
 
     def normal(self, level: int, size: Size, rng: torch.Generator | None, count: int = 1) -> Tensor:
         """Drawn on the CPU, so that a seed gives the same picture on every device."""
         return torch.randn(count, *self.noise_shape(level, size), generator=rng).to(self.photo.device)
 
+    def layout_search(self, wrap: Wrap) -> LayoutSearch:
+        return partial(seams.draw_layout, seams.cell_features(self.photo, self.pyramid), wrap=wrap)
+
     def layouts(
         self, size: Size, variety: float, rng: torch.Generator | None, count: int, wrap: Wrap
     ) -> Tensor:
         """(count, *size): for each cell of a canvas, the flat index of one of the coarsest level's."""
-        source = seams.numpy_generator(rng)
-        if self.levels.design == "spliced" or any(wrap):
-            draw = partial(seams.draw_layout, seams.describe(self.photo, self.levels), wrap=wrap)
-        else:
-            draw = partial(ellipses.draw_layout, self.levels.shrink(self.photo, 0)[0].cpu().numpy())
-        layouts = np.stack([draw(size, variety, source) for _ in range(count)])
+        numpy_rng, search = seams.numpy_generator(rng), self.layout_search(wrap)
+        layouts = np.stack([search(size, variety, numpy_rng) for _ in range(count)])
         return torch.from_numpy(layouts).to(self.photo.device)
-
-    def rearranged(
-        self, size: Size, variety: float, rng: torch.Generator | None, count: int = 1, wrap: Wrap = NO_WRAP
-    ) -> Tensor:
-        """z* in `count` new layouts of `size`, with a border."""
-        if variety == 1:  # it would be drowned in fresh noise
-            return self.photo.new_zeros(count, *self.noise_shape(0, size))
-        layouts = self.layouts(size, variety, rng, count, wrap)
-        noise = pad(unpad(self.fixed_noise[0]).flatten(1)[:, layouts].transpose(0, 1))
-        if self.spec.noisy_border:
-            border = self.fixed_noise if size == self.sizes[0] else self.normal(0, size, rng, count)
-            noise += border - pad(unpad(border))
-        return noise
-
-    def blend(self, rearranged: Tensor, fresh: Tensor, variety: float) -> Tensor:
-        """Level 0's noise, still of unit variance."""
-        return math.sqrt(1 - variety**6) * rearranged + variety**3 * fresh
-
-    def stirred(self, offset: Tensor) -> Tensor:
-        """z*, moved by `offset`, which is shaped like level 0's noise."""
-        return self.fixed_noise + offset
-
-    def first_input(self, noise: Tensor) -> tuple[Tensor, Tensor | None]:
-        """u_0 and z_0 from level 0's noise."""
-        return unpad(noise).new_zeros(noise.shape[0], self.spec.channels, *unpad(noise).shape[2:]), noise
 
     def reconstruction_noise(self, level: int) -> Tensor | None:
         return self.fixed_noise if level == 0 else None
@@ -147,9 +167,9 @@ class Stack(nn.Module):
         padded = self.padded(coarse)
         if noise is not None:
             padded.addcmul_(self.bordered(noise), self.noise_scales[level])
-        return self.generator(level).in_tiles(wrapped(padded, self.border, wrap)).add_(coarse)
+        return self.generator(level).in_tiles(circular_margin(padded, self.border, wrap)).add_(coarse)
 
-    def climb(
+    def forward_pyramid(
         self,
         noise: Noise,
         sizes: Sequence[Size],
@@ -164,7 +184,7 @@ class Stack(nn.Module):
                 assert level_noise is not None
                 pictures, level_noise = self.first_input(level_noise)
             else:
-                pictures = self.levels.enlarge(pictures, sizes[level], wrap)
+                pictures = self.pyramid.enlarge(pictures, sizes[level], wrap)
             if level < self.levels_begun:  # an unfinished run's later levels only enlarge
                 pictures = self.refine(level, pictures, level_noise, wrap)
         assert pictures is not None
@@ -176,4 +196,4 @@ class Stack(nn.Module):
             first = noise(0)
             assert first is not None
             return self.first_input(first)[0]
-        return self.levels.enlarge(self.climb(noise, self.sizes[:level]), self.sizes[level])
+        return self.pyramid.enlarge(self.forward_pyramid(noise, self.sizes[:level]), self.sizes[level])

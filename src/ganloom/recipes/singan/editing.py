@@ -1,8 +1,7 @@
-"""What the applications are made of. Pictures are (channels, height, width) on the stack's device."""
+"""The parts of harmonizing, editing and painting. Pictures are (channels, height, width)."""
 
 import math
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 
 import torch
@@ -10,22 +9,24 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ganloom.backend.kernels import padded_avg_pool
+from ganloom.backend.randomness import generator_for
 from ganloom.base.errors import InputError, require_range
 from ganloom.media.pictures import PictureLike, read_picture, split_alpha
 from ganloom.media.resize import resize, size_of
-from ganloom.recipes.singan.detail import shrunken_mask
 from ganloom.recipes.singan.pyramid import Size
-from ganloom.recipes.singan.stack import Stack
+from ganloom.recipes.singan.search.detail import Detail, max_pooled_mask
+from ganloom.recipes.singan.stacks.base import Stack
 
 PAPER_SIZE = 250  # pixels; the paper's radii are for pictures of this longer side
 HARMONIZE_RADIUS, EDIT_RADIUS, MASK_SIGMA = 7, 20, 5
 BORROWED_DETAIL = 0.3  # the share of a harmonized object that comes from the photo's patches, at full size
 PALETTE = 12  # colours
-RETURN_RATE = 0.1  # α: how strongly an animation is pulled back to the photo in each frame
 
 
-def entry_level(stack: Stack, strength: float, level: int | None) -> int:
+def injection_level(stack: Stack, strength: float, level: int | None, usual_strength: float) -> int:
     """Where a picture enters: the finest level at strength 0, level 1 at strength 1."""
+    if level is not None and strength != usual_strength:
+        warnings.warn("level says where the picture enters, so strength has no effect.", stacklevel=2)
     last = int(stack.levels_begun) - 1
     if last == 0:
         raise InputError(
@@ -36,9 +37,7 @@ def entry_level(stack: Stack, strength: float, level: int | None) -> int:
 
 
 def existing_level(stack: Stack, name: str, level: int, lowest: int, last: int) -> int:
-    """Commands that name a level of the usual pyramid, of ratio 0.75, also work on a steeper spliced one."""
-    usual_last = round(last * math.log(stack.levels.ratio, 0.75))
-    if stack.levels.design == "spliced" and last < level <= usual_last + 1 and usual_last > last:
+    if last < level <= stack.pyramid.highest_alias(last):
         warnings.warn(
             f"{name} is {level}, but this model's last level is {last}, so that is used.", stacklevel=2
         )
@@ -52,11 +51,34 @@ def inject(stack: Stack, picture: Tensor, level: int, rng: torch.Generator, grai
 
     Generators grow texture from what is there, so flat paint needs `grain`, in units of the photo's own.
     """
-    below = stack.levels.shrink(picture[None], level - 1)
+    below = stack.pyramid.shrink(picture[None], level - 1)
     if grain:
-        roughness = stack.levels.shrink(stack.photo, level - 1).mean(1).diff().abs().median()
+        roughness = stack.pyramid.shrink(stack.photo, level - 1).mean(1).diff().abs().median()
         below += grain * roughness * torch.randn(size_of(below), generator=rng).to(below.device)
-    return stack.climb(stack.fresh_noise(stack.sizes, 1, rng), stack.sizes, level, below)[0].clamp(-1, 1)
+    return stack.forward_pyramid(stack.fresh_noise(stack.sizes, 1, rng), stack.sizes, level, below)[0].clamp(
+        -1, 1
+    )
+
+
+def with_detail(stack: Stack, picture: Tensor, detail: Detail | None, seed: int) -> Tensor:
+    """After the patch search, if the full size is wanted or the stack has blurred what was moved."""
+    if detail is None and not stack.is_shift_sensitive:
+        return picture
+    detail = detail or Detail(stack.photo[0], stack.sizes[-1])
+    return detail.added_to(picture.to(stack.photo.device), detail.size, generator_for(seed, "detail")).cpu()
+
+
+def blended(stack: Stack, redrawn: Tensor, area: Tensor, radius: float, detail: Detail | None) -> Tensor:
+    """The photo, with `redrawn` in and around `area`."""
+    photo = detail.photo.cpu() if detail else stack.small_photo("blending")
+    weight = resize(blend_weight(area, radius, stack.pyramid.nominal_side), size_of(photo)).clamp(0, 1)
+    return torch.lerp(photo, redrawn, weight)
+
+
+def edited_area(stack: Stack, picture: Tensor, mask: PictureLike | None) -> Tensor:
+    if mask is None:
+        return changed_area(picture, stack.small_photo("blending"))
+    return read_mask(mask, size_of(picture))
 
 
 def read_mask(mask: PictureLike, size: Size) -> Tensor:
@@ -66,7 +88,7 @@ def read_mask(mask: PictureLike, size: Size) -> Tensor:
     if values.max() == 0 or 0.5 > values.max() == values.min():
         name = f" {mask}" if isinstance(mask, str | Path) else ""
         raise InputError(f"The mask{name} is empty. Paint the changed area white on black.")
-    return shrunken_mask(values > values.max() / 2, size)
+    return max_pooled_mask(values > values.max() / 2, size)
 
 
 def changed_area(picture: Tensor, photo: Tensor) -> Tensor:
@@ -118,42 +140,3 @@ def recoloured(picture: Tensor, mask: Tensor, photo: Tensor, amount: float) -> T
     but leave colour much as they find it."""
     offset = (in_palette_of(picture, photo, PALETTE) - picture)[:, mask[0]].mean(1)
     return picture + amount * mask * offset[:, None, None]
-
-
-def upscale(stack: Stack, picture: Tensor, size: Size, detail: float, rng: torch.Generator) -> Tensor:
-    """Enlarge in steps of about the pyramid's ratio, letting the finest level add detail after each."""
-    finest, (height, width) = int(stack.levels_begun) - 1, size_of(picture)
-    factor = size[0] / height
-    count = max(1, round(math.log(factor) / -math.log(stack.levels.ratio)))
-    result = picture[None]
-    for step in range(1, count + 1):
-        grown = factor ** (step / count)
-        step_size = size if step == count else (round(height * grown), round(width * grown))
-        smooth = resize(result, step_size).clamp(-1, 1)
-        result = smooth.lerp(stack.refine(finest, smooth, stack.normal(finest, step_size, rng)), detail)
-        # Back-projection: invented detail must shrink back to the picture that was given.
-        for _ in range(2):
-            result += resize(picture - resize(result, (height, width)), step_size)
-    return result[0].clamp(-1, 1)
-
-
-def animate(
-    stack: Stack, frames: int, amount: float, smoothness: float, start_level: int, rng: torch.Generator
-) -> Iterator[Tensor]:
-    """A random walk with momentum around the reconstruction's noise; `amount` scales the paper's."""
-    levels = range(len(stack.sizes))
-    offsets = [torch.zeros_like(stack.normal(n, stack.sizes[n], rng)) for n in levels]  # from the anchors
-    velocities = [0.05 * stack.normal(n, stack.sizes[n], rng) for n in levels]
-
-    # Finer levels draw texture from noise, so they get some that holds still.
-    anchors = [stack.normal(n, stack.sizes[n], rng) for n in levels[1:]]
-
-    def noise(level: int) -> Tensor:
-        return amount * offsets[level] + anchors[level - 1] if level else stack.stirred(amount * offsets[0])
-
-    for _ in range(frames):
-        yield stack.climb(noise, stack.sizes)[0].clamp(-1, 1)
-        for n in levels[start_level:]:
-            push = smoothness * velocities[n] + (1 - smoothness) * stack.normal(n, stack.sizes[n], rng)
-            moved = (1 - RETURN_RATE) * (offsets[n] + push)
-            offsets[n], velocities[n] = moved, moved - offsets[n]

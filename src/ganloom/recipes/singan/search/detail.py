@@ -11,13 +11,13 @@ from torch import Tensor
 
 from ganloom.base.progress import current_sink
 from ganloom.media.resize import NO_WRAP, Wrap, resize, size_of
-from ganloom.recipes.singan.patches import PATCH, Canvas, Source
 from ganloom.recipes.singan.pyramid import Size
+from ganloom.recipes.singan.search.patches import PATCH, Canvas, Source
 
 FIRST_AREA = 70**2  # pixels of the photo, at most, at the scale that is searched exhaustively
 GUIDED_REACHES, REACHES = (4, 2, 1, 1), (2, 1)  # per round of the search, with and beyond the guide
 HOLE_PASSES = 4  # what lies round a hole reaches one patch further into it in each
-TRUST, HOLE_TRUST = 0.7, 0.2  # in the guide, beside what the coarser scale's patches made of it
+GUIDE_WEIGHT, HOLE_GUIDE_WEIGHT = 0.7, 0.2  # against the coarser scale's result
 
 
 class Detail:
@@ -64,7 +64,7 @@ class Detail:
                 picture = resize(picture, canvas.size, wrap=wrap)
                 if 0 < level < self.guided:
                     picture = picture.lerp(
-                        resize(guide, canvas.size, wrap=wrap), HOLE_TRUST if around else TRUST
+                        resize(guide, canvas.size, wrap=wrap), HOLE_GUIDE_WEIGHT if around else GUIDE_WEIGHT
                     )
                 picture = picture if hole is None else torch.where(hole, picture, known)
                 if level:
@@ -77,7 +77,7 @@ class Detail:
                         canvas.improve(wanted, reach, rng)
                     picture = canvas.vote(wanted, tick)
                     if hole is not None:  # what is missed along the hole's edge fades out inside it
-                        picture += spread(known - picture, ~hole)
+                        picture += push_pull(known - picture, ~hole)
                         picture = torch.where(hole, picture.clamp_(-1, 1), known)
         return picture
 
@@ -90,8 +90,9 @@ def rescaled(size: Size, before: Size, after: Size) -> Size:
     return height, width
 
 
-def spread(values: Tensor, is_known: Tensor) -> Tensor:
-    """`values` (channels, height, width) where `is_known`, and a smooth continuation of them elsewhere."""
+def push_pull(values: Tensor, is_known: Tensor) -> Tensor:
+    """`values` (channels, height, width) where `is_known`, and elsewhere a smooth continuation
+    of them, by push-pull interpolation."""
 
     def filled(sums: Tensor, weights: Tensor) -> Tensor:
         if weights.numel() == 1:
@@ -102,7 +103,7 @@ def spread(values: Tensor, is_known: Tensor) -> Tensor:
     return filled(values * is_known, is_known.float())
 
 
-def shrunken_mask(mask: Tensor, size: Size) -> Tensor:
+def max_pooled_mask(mask: Tensor, size: Size) -> Tensor:
     """True wherever any of `mask` is."""
     return F.adaptive_max_pool2d(mask.float(), size) > 0
 
@@ -114,8 +115,8 @@ def _between(small: Size, large: Size, share: float) -> Size:
 
 def _pyramid(picture: Tensor, hole: Tensor | None, sizes: list[Size]) -> list[tuple[Tensor, Tensor | None]]:
     """Both at each of `sizes`, the last of which is their own. Nothing of what the hole showed is left."""
-    scales = [(picture if hole is None else spread(picture, ~hole), hole)]
+    scales = [(picture if hole is None else push_pull(picture, ~hole), hole)]
     for size in sizes[-2::-1]:
         picture, hole = scales[0]
-        scales.insert(0, (resize(picture, size), None if hole is None else shrunken_mask(hole, size)))
+        scales.insert(0, (resize(picture, size), None if hole is None else max_pooled_mask(hole, size)))
     return scales

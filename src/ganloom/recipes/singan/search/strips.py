@@ -1,6 +1,7 @@
-"""Splicing a layout from upright strips of another, along seams that wind round objects.
+"""Splicing a layout from upright strips of another, along minimum-error boundary cuts, as in
+image quilting (Efros and Freeman, 2001).
 
-`looks` (cells, features) describes each cell that a layout can name. Two differ by 1 on average.
+`features` (cells, features) describes each cell that a layout can name. Two differ by 1 on average.
 """
 
 import math
@@ -17,7 +18,7 @@ WINDOW = np.arange(-WANDER, WANDER + 1)
 
 
 def spliced(
-    layout: NDArray, looks: NDArray, length: int, shuffle: float, wraps: bool, rng: np.random.Generator
+    layout: NDArray, features: NDArray, length: int, shuffle: float, wraps: bool, rng: np.random.Generator
 ) -> NDArray:
     """`length` columns from those of `layout`. At a `shuffle` of 0 they stay in order."""
     rows, available = layout.shape
@@ -27,7 +28,7 @@ def spliced(
     edges = np.arange(count + 1) * length / count
     edges[1:-1] += rng.uniform(-0.25, 0.25, count - 1) * (length / count - 1)
     edges = edges.round().astype(int)
-    widths, picture = np.diff(edges), looks[layout]
+    widths, picture = np.diff(edges), features[layout]
 
     options, pulls = _options(edges, available, shuffle, rng)
     if wraps:  # the chain is closed by fixing its first strip, and repeating that one at its end

@@ -1,4 +1,4 @@
-"""The spliced design's stack: level 0 starts from the photo's own coarsest level, in a new layout.
+"""The spliced stack: level 0 starts from the photo's own coarsest level, in a new layout.
 
 At a ratio of 0.5, a move by whole cells there is a move by whole blocks at every finer level. So the
 generators draw a moved object as well as they have learned to draw it in its own place.
@@ -9,35 +9,38 @@ from torch import Tensor
 
 from ganloom.media.resize import NO_WRAP, Wrap, resize, size_of, warped
 from ganloom.recipes.singan.networks import BlockGenerator, Generator, unpad
-from ganloom.recipes.singan.pasting import pasted, pasted_finer
-from ganloom.recipes.singan.pyramid import Size
-from ganloom.recipes.singan.stack import Spec, Stack
+from ganloom.recipes.singan.pyramid import AlignedPyramid, Size
+from ganloom.recipes.singan.search.pasting import pasted, pasted_finer
+from ganloom.recipes.singan.stacks.base import Spec, Stack
 
 FIRST_NOISE = 0.02  # σ_0
 SEAM_WEIGHT = 0.1  # of the reconstruction, in the cells on both sides of a seam
-STIR_CELLS, STIR_DISTANCE = 3, 1.5  # the size of an animation's eddies; and cells moved per unit of noise
+FLOW_SPACING = 3  # cells between the control points of an animation's warp
+FLOW_GAIN = 1.5  # cells that they move per unit of noise
 
 
 class SplicedStack(Stack):
     """Here level 0's "noise" is the picture u_0, and z* is the photo's coarsest level."""
 
+    pyramid_type = AlignedPyramid
     border = BlockGenerator.border
+    is_shift_sensitive = True
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         self.fixed_noise = self.padded(self.photo.new_zeros(1, spec.channels, *self.sizes[0]))
         self.noise_scales[0] = FIRST_NOISE
 
-    def new_generator(self, level: int) -> Generator:
-        return BlockGenerator(self.spec.channels, self.spec.width)
+    def new_generator(self, width: int) -> Generator:
+        return BlockGenerator(self.spec.channels, width)
 
     def learn_from(self, photo: Tensor) -> None:
         super().learn_from(photo)
-        self.fixed_noise.copy_(self.padded(self.levels.shrink(self.photo, 0)))
+        self.fixed_noise.copy_(self.padded(self.pyramid.shrink(self.photo, 0)))
 
-    def noise_shape(self, level: int, size: Size) -> tuple[int, int, int]:
+    def noise_channels(self, level: int) -> int:
         """One map serves all colours, since separate ones leave coloured speckle."""
-        return 1, *super().noise_shape(level, size)[1:]
+        return 1
 
     def rearranged(
         self, size: Size, variety: float, rng: torch.Generator | None, count: int = 1, wrap: Wrap = NO_WRAP
@@ -49,12 +52,12 @@ class SplicedStack(Stack):
     def blend(self, rearranged: Tensor, fresh: Tensor, variety: float) -> Tensor:
         return rearranged + FIRST_NOISE * fresh
 
-    def stirred(self, offset: Tensor) -> Tensor:
-        """Noise added to a picture would only flicker. Smoothed, it says how far each part has drifted."""
+    def perturbed(self, offset: Tensor) -> Tensor:
+        """Noise added to a picture would only flicker, so it is used as a smooth displacement field."""
         height, width = size = size_of(offset)
-        eddies = max(2, height // STIR_CELLS), max(2, width // STIR_CELLS)
-        noise = offset.flatten()[: 2 * eddies[0] * eddies[1]].view(1, 2, *eddies)
-        return warped(self.fixed_noise, STIR_DISTANCE * resize(noise, size))
+        points = max(2, height // FLOW_SPACING), max(2, width // FLOW_SPACING)
+        noise = offset.flatten()[: 2 * points[0] * points[1]].view(1, 2, *points)
+        return warped(self.fixed_noise, FLOW_GAIN * resize(noise, size))
 
     def first_input(self, noise: Tensor) -> tuple[Tensor, None]:
         return unpad(noise, self.border), None
@@ -71,7 +74,7 @@ class SplicedStack(Stack):
         cells, correction, at_seam = pasted(unpad(self.fixed_noise, self.border)[0], layouts)
         start = self.blend(self.padded(cells + correction), self.normal(0, first, None, count), 0)
         coarse = self.input_to(level, lambda n: self.normal(n, self.sizes[n], None, count) if n else start)
-        scale = self.levels.ratio**-level
-        target = pasted_finer(self.levels.shrink(self.photo, level)[0], layouts, scale)
+        scale = self.pyramid.ratio**-level
+        target = pasted_finer(self.pyramid.shrink(self.photo, level)[0], layouts, scale)
         weight = 1 - (1 - SEAM_WEIGHT) * resize(at_seam, size, scale).clamp(0, 1)
         return coarse, target + resize(correction, size, scale), weight

@@ -10,14 +10,14 @@ STIFFNESS = 0.05  # of the correction that levels smaller ones; it fades over 1/
 
 
 def pasted(picture: Tensor, layouts: Tensor, wrap: Wrap = NO_WRAP) -> tuple[Tensor, Tensor, Tensor]:
-    """With one pixel per cell: the pictures, a correction that hides small steps at their seams, and a mask
-    of those seams."""
+    """With one pixel per cell: the pictures, a correction that hides small steps at their seams (Poisson
+    blending), and a mask of those seams."""
 
     def taken(source: Tensor) -> Tensor:
         return source.flatten(1)[:, layouts].transpose(0, 1)
 
     cells = taken(picture)
-    pulls, at_seam = torch.zeros_like(cells), torch.zeros_like(cells[:, :1])
+    divergence, at_seam = torch.zeros_like(cells), torch.zeros_like(cells[:, :1])
     for axis, stride in ((-2, picture.shape[-1]), (-1, 1)):
         places = torch.arange(picture.shape[axis], device=cells.device)
         after, before = (
@@ -28,9 +28,9 @@ def pasted(picture: Tensor, layouts: Tensor, wrap: Wrap = NO_WRAP) -> tuple[Tens
             is_cut.select(axis, -1).zero_()
         step = is_cut * (after - cells.roll(-1, axis) + cells - before.roll(-1, axis)) / 2
         step *= torch.exp(-step.square().mean(1, keepdim=True) / SOFT_STEP**2)
-        pulls += step.roll(1, axis) - step
+        divergence += step.roll(1, axis) - step
         at_seam = at_seam.maximum(is_cut).maximum(is_cut.roll(1, axis))
-    return cells, _relaxed(pulls, wrap), at_seam
+    return cells, _screened_poisson(divergence, wrap), at_seam
 
 
 def pasted_finer(picture: Tensor, layouts: Tensor, scale: float) -> Tensor:
@@ -55,11 +55,11 @@ def pasted_finer(picture: Tensor, layouts: Tensor, scale: float) -> Tensor:
     return result.transpose(0, 1)
 
 
-def _relaxed(pulls: Tensor, wrap: Wrap) -> Tensor:
-    """The x for which STIFFNESS·x − ∇²x = `pulls`. An axis that does not wrap is mirrored so that it does."""
-    size = size_of(pulls)
+def _screened_poisson(divergence: Tensor, wrap: Wrap) -> Tensor:
+    """Solves STIFFNESS·x − ∇²x = `divergence` by FFT. An axis that does not wrap is mirrored first."""
+    size = size_of(divergence)
     for axis in (-2, -1):
-        pulls = pulls if wrap[axis] else torch.cat([pulls, pulls.flip(axis)], axis)
-    rows, columns = (2 - 2 * torch.cos(2 * torch.pi * torch.fft.fftfreq(n)) for n in size_of(pulls))
-    spectrum = torch.fft.fft2(pulls.cpu()) / (STIFFNESS + rows[:, None] + columns)
-    return torch.fft.ifft2(spectrum).real[..., : size[0], : size[1]].to(pulls.device)
+        divergence = divergence if wrap[axis] else torch.cat([divergence, divergence.flip(axis)], axis)
+    rows, columns = (2 - 2 * torch.cos(2 * torch.pi * torch.fft.fftfreq(n)) for n in size_of(divergence))
+    spectrum = torch.fft.fft2(divergence.cpu()) / (STIFFNESS + rows[:, None] + columns)
+    return torch.fft.ifft2(spectrum).real[..., : size[0], : size[1]].to(divergence.device)
