@@ -275,12 +275,12 @@ def _resolve(
         model, archive = _source(recipe_cls, located(settings.init_from))
         implied = flatten(recipe_cls.settings_to_match(model, archive.recipe_state))
     try:
-        settings = resolved(implied=implied)
+        settings = resolved(implied=implied, is_draft=True)
     except OtherMethod as error:
         flags = ({"config": config} if config else {}) | error.options
         raise InputError(f"{error.cause} Use: {command_line(command, flags)}") from None
     if file and "run" in read_config(file):  # which has settled everything
-        return settings
+        return resolved(implied=implied)
     return resolved(implied=flatten(class_to_train(recipe_cls, settings).defaults_here(settings)) | implied)
 
 

@@ -33,11 +33,13 @@ def resolve(
     *,
     implied: Mapping[str, Any] | None = None,
     subclass: str | None = None,
+    is_draft: bool = False,
 ) -> Any:
     """The settings of the method that the options name.
 
     `implied` ranks between the preset and the file, as far as the method has those options. `subclass` names
-    the user's class, if that is what trains.
+    the user's class, if that is what trains. A draft is for `defaults_here`, which may yet put an idle option
+    to use.
     """
     table = read_config(config) if config else {}
     given, from_file = flatten(options), _file_options(recipe_settings, table)
@@ -65,6 +67,9 @@ def resolve(
         values.update(layer)
     values |= {"preset": preset} | ({"method": method.name} if method else {})
     settings = validate(settings_cls, nest(values), dict.fromkeys(used, config))
+    if is_draft:
+        settings._given = frozenset(from_file | given)
+        return settings
     for name in given:
         if condition := settings.unused_unless(name):
             raise InputError(f"Option {name} has an effect only {condition}. Leave it out.")

@@ -164,6 +164,8 @@ class Settings(Section):
     train: Training = Training()
     log: Logging = Logging()
 
+    _given: frozenset[str] = frozenset()
+
     @classmethod
     def defaults(cls) -> dict[str, Any]:
         """By dotted name. They are not validated, since alone they need not be able to train."""
@@ -185,6 +187,10 @@ class Settings(Section):
     def needed_side(self) -> int | None:
         """Pictures in memory that are far larger than this are shrunk before they are stored."""
         return self.size
+
+    def was_given(self, option: str) -> bool:
+        """For `Recipe.defaults_here`: whether a flag or the config file sets it, or one of its section."""
+        return any(f"{name}.".startswith(f"{option}.") for name in self._given)
 
     def notes(self) -> list[str]:
         """What a new run says of the settings that were chosen for it."""
