@@ -69,10 +69,6 @@ class FaceModel(Model):
         drawn = self.encoder.vectors([self.likenesses(photos, asked)])
         return {"identity_cosine": 1 - float(identity_distance(drawn, asked))}
 
-    def matching_settings(self) -> dict[str, Any]:
-        spec = self.spec
-        return {"size": spec.side, "faces.template": spec.template, "model": spec.networks.model_dump()}
-
     def require_encoder_of(self, other: Model) -> None:
         if checksum_of(other.get_submodule("encoder.network")) != checksum_of(self.encoder.network):
             raise InputError("its generator knows only its own encoder, so leave --identity-encoder out")

@@ -1,23 +1,23 @@
 """The options that the face recipes share."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
+from ganloom.base.errors import InputError
 from ganloom.config.options import CacheSize, ExampleCount, Mirror, MuonRate
-from ganloom.config.settings import Section, Settings, files_in
+from ganloom.config.settings import Section, Settings, Training, files_in
 
 Template = Literal["arcface", "views", "ffhq"]
 Depths = tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt]
 
-TINY_RECOGNISER = {"width": 4, "length": 16, "examples": 160, "lr": 0.0001, "muon_lr": 0}
+# For presets. The margin and the scale grow with the number of people that a size is meant for.
+TINY_RECOGNISER = {"width": 4, "length": 16, "examples": 160, "lr": 0.0001, "muon_lr": 0.0001}
 LARGE_RECOGNISER = {
     "width": 64,
     "depths": [2, 2, 2, 2],
     "length": 512,
-    "batch_norm": True,
     "scale": 32,
     "margin": 0.4,
     "examples": 5_000_000,
@@ -35,48 +35,50 @@ class FaceOptions(Section):
     cache_mb: CacheSize = 1024
 
 
-class Recogniser(Section):
+class RecogniserBase(Section):
     width: PositiveInt = 16
     """Channels of the IResNet's first layer."""
     depths: Depths = (1, 1, 1, 1)
     """Blocks in each of its four layers, such as [3,4,14,3] for IResNet-50."""
     length: PositiveInt = 64
     """The length of an identity vector."""
-    batch_norm: bool = False
-    """Use batch norms, as published. They work best with microbatches of 16 or more."""
     scale: PositiveFloat = 12
     """s, the factor from cosines to logits. Few people need a small one."""
     margin: Annotated[float, Field(ge=0, le=1)] = 0.3
     """m, in radians. It grows from 0 over the first quarter of training."""
-    augment: Annotated[float, Field(ge=0, le=2)] = 1
-    """How strongly pictures are moved, recoloured, blurred and covered."""
     examples: ExampleCount = 32_000
-    optimizer: Literal["adam", "sgd"] = "adam"
-    """sgd has momentum 0.9 and weight decay 0.0005, as published."""
     lr: PositiveFloat = 0.003
     """Its learning rate, which falls to 0 along a cosine."""
+
+
+class Recogniser(RecogniserBase):
+    """Those of ArcFace's method `augmented`, which also trains the other recipes' own encoders."""
+
+    batch_norm: bool = False
+    """Use batch norms, as published, and not group norms. They need microbatches of about 16 or more."""
+    augment: Annotated[float, Field(ge=0, le=2)] = 1
+    """The strength of affine and colour jitter, blur, noise and random erasing."""
+    optimizer: Literal["adam", "sgd"] = "adam"
+    """sgd has momentum 0.9 and weight decay 0.0005, as published."""
     muon_lr: MuonRate = 0.002
+
+    def idle_options(self) -> dict[str, str]:
+        return {"recogniser.muon_lr": "with --recogniser.optimizer adam"} if self.optimizer == "sgd" else {}
 
 
 class FaceSettings(Settings):
     faces: FaceOptions = FaceOptions()
-    recogniser: Recogniser = Recogniser()
-
-    def idle_options(self) -> dict[str, str]:
-        is_sgd = self.recogniser.optimizer == "sgd"
-        return {"recogniser.muon_lr": "with --recogniser.optimizer adam"} if is_sgd else {}
 
     @model_validator(mode="after")
     def _fits_the_networks(self) -> Self:
         if self.size is not None and self.size % 16:
             raise ValueError(f"size is {self.size}, and the face recipes need a multiple of 16")
-        if (
-            self.recogniser.batch_norm
-            and self.train.microbatch == 1
-            and getattr(self, "trains_encoder", True)
-        ):
-            raise ValueError("recogniser.batch_norm needs a train.microbatch above 1")
         return self
+
+
+def require_batch_statistics(batch_norm: bool, train: Training) -> None:
+    if batch_norm and train.microbatch == 1:
+        raise InputError("The recogniser's batch norms need a train.microbatch above 1. Raise it.")
 
 
 class FaceGeneratorSettings(FaceSettings):
@@ -85,32 +87,23 @@ class FaceGeneratorSettings(FaceSettings):
     identity_encoder: str | tuple[str, ...] | None = None
     """A pretrained recogniser: an ArcFace or SFace file, dlib's .dat, or a ganloom face model. Repeat it for
     several. Default: that of `ganloom faces setup`. Without one, or with none, the run trains its own."""
-    own_encoder: bool = False
-    """Train an encoder on these people even if pretrained ones are given, and use it beside them."""
+    recogniser: Recogniser = Recogniser()
+
+    @property
+    def adds_own_encoder(self) -> bool:
+        """Whether the run trains an encoder even beside pretrained ones."""
+        return False
 
     @property
     def trains_encoder(self) -> bool:
-        return not self.identity_encoder or self.own_encoder
+        return not self.identity_encoder or self.adds_own_encoder
 
     @property
     def encoder_files(self) -> tuple[str, ...]:
         return files_in(self.identity_encoder)
 
-    @classmethod
-    def preset_values(cls, name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
-        """With the set-up encoder, unless the options say anything of the encoder themselves."""
-        from ganloom.faces.installed import installed  # which imports torch
-
-        values = super().preset_values(name, chosen)
-        wants_only_its_own = any(option.startswith("recogniser.") for option in chosen) and not (
-            values.get("own_encoder") or "own_encoder" in chosen
-        )
-        is_decided = chosen.get("init_from") or "identity_encoder" in chosen or wants_only_its_own
-        encoder = None if is_decided else installed("encoder")
-        return {"identity_encoder": str(encoder)} | values if encoder else values
-
     def notes(self) -> list[str]:
-        from ganloom.faces.installed import is_installed_copy
+        from ganloom.faces.installed import is_installed_copy  # which imports torch
 
         return [
             f"Identity encoder: {Path(file).name}, from `ganloom faces setup`. "
@@ -121,12 +114,12 @@ class FaceGeneratorSettings(FaceSettings):
 
     def idle_options(self) -> dict[str, str]:
         if self.init_from:
-            names = ("identity_encoder", "own_encoder", "recogniser.*")
+            names = ("identity_encoder", "own_encoder", "recogniser")
             return dict.fromkeys(names, "without --init-from, whose encoder is kept")
         if not self.trains_encoder:
-            return {"recogniser.*": "without --identity-encoder, or with --own-encoder true"}
+            return {"recogniser": "when the run trains an encoder, as with --identity-encoder none"}
         idle = {} if self.identity_encoder else {"own_encoder": "with a pretrained encoder"}
-        return super().idle_options() | idle
+        return self.recogniser.idle_options() | idle
 
     @model_validator(mode="before")
     @classmethod
@@ -138,8 +131,17 @@ class FaceGeneratorSettings(FaceSettings):
         return values | {"identity_encoder": given or values.get("init_from")}
 
 
+class OwnEncoderSettings(FaceGeneratorSettings):
+    own_encoder: bool = True
+    """Train an encoder on these people even if pretrained ones are given, and use it beside them."""
+
+    @property
+    def adds_own_encoder(self) -> bool:
+        return self.own_encoder
+
+
 def _one_or_several(value: Any) -> str | tuple[str, ...] | None:
-    """A single file is always text, as stored runs have it."""
+    """A single file is plain text, and not a list of one."""
     given = value if isinstance(value, list | tuple) else [value]
     files = tuple(file for file in given if file not in (None, "", "none"))
     if not all(isinstance(file, str) for file in files):

@@ -1,5 +1,26 @@
 """ArcFace's files of format 1."""
 
-from ganloom.migrate.migration import Migration
+from ganloom.migrate.migration import Migration, Table, without
 
-MIGRATION = Migration(options={"faces.template", "recogniser.margin"}, spec_keys={"kind", "side", "length"})
+# What `published` has no option for. With any other value, a run is one of `augmented`, which has them all.
+_PUBLISHED = {"recogniser.batch_norm": True, "recogniser.augment": 0, "recogniser.optimizer": "sgd"}
+
+
+def _settings(options: Table) -> Table:
+    if has_values(options, _PUBLISHED):
+        return without(options, *_PUBLISHED, "recogniser.muon_lr") | {"method": "published"}
+    return without_paper(options) | {"method": "augmented"}
+
+
+def has_values(options: Table, values: Table) -> bool:
+    return all(options.get(name) == value for name, value in values.items())
+
+
+def without_paper(options: Table) -> Table:
+    """Only `published` has the paper's presets. A run lists every value, so the name decides nothing."""
+    return options | {"preset": "gpu"} if options.get("preset") in ("paper", "paper-512") else options
+
+
+MIGRATION = Migration(
+    options={"faces.template", "recogniser.margin"}, spec_keys={"kind", "side", "length"}, settings=_settings
+)

@@ -1,10 +1,38 @@
 """Vec2Face's files of format 1."""
 
-from ganloom.migrate.migration import Migration, renamed
+from ganloom.migrate.arcface import has_values, without_paper
+from ganloom.migrate.migration import Migration, Table, renamed, without
+
+_LACKING_AT_FIRST = {"own_encoder": False, "model.expression": False}
+# What `published` has no option for. With any other value, a run is one of `conditioned`, which has them all.
+_PUBLISHED = {
+    "own_encoder": False,
+    "model.pose": False,
+    "model.expression": False,
+    "model.published_shortcut": True,
+    "loss.invent": False,
+    "loss.jitter": 0,
+    "optim.sketching_examples": 0,
+    "optim.muon_lr": 0,
+    "optim.ema": 0,
+}
+
+
+def _settings(options: Table) -> Table:
+    options = _LACKING_AT_FIRST | options
+    if has_values(options, _PUBLISHED):
+        return without(options, *_PUBLISHED) | {"method": "published"}
+    return without_paper(options) | {"method": "conditioned"}
+
+
+def _spec(spec: Table) -> Table:
+    return spec | {"networks": {"expression": False} | renamed(spec["networks"], {"turns": "pose"})}
+
 
 MIGRATION = Migration(
     options={"faces.template", "model.render_masking"},
     spec_keys={"template", "networks.render_masking"},
-    spec=lambda spec: spec | {"networks": renamed(spec["networks"], {"turns": "pose"})},
+    settings=_settings,
+    spec=_spec,
     tensors={r"\bturns\.": "pose."},
 )

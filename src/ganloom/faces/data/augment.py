@@ -1,4 +1,4 @@
-"""Random changes to aligned faces."""
+"""Augmentations of aligned faces."""
 
 import torch
 import torch.nn.functional as F
@@ -12,7 +12,11 @@ def mirrored(faces: Tensor, is_mirrored: Tensor) -> Tensor:
     return torch.where(is_mirrored.view(-1, 1, 1, 1), faces.flip(3), faces)
 
 
-def moved(faces: Tensor, batch: Batch, strength: float) -> Tensor:
+def random_flip(faces: Tensor, batch: Batch, is_allowed: bool) -> Tensor:
+    return mirrored(faces, batch.rand() < (0.5 if is_allowed else 0))
+
+
+def random_affine(faces: Tensor, batch: Batch, strength: float) -> Tensor:
     """At strength 1, by up to 5% of the side, 8% in size and 0.1 radians."""
     if not strength:
         return faces
@@ -24,14 +28,14 @@ def moved(faces: Tensor, batch: Batch, strength: float) -> Tensor:
         return grid_sample(faces.float(), grid, "border")
 
 
-def recoloured(faces: Tensor, batch: Batch, strength: float) -> Tensor:
+def colour_jitter(faces: Tensor, batch: Batch, strength: float) -> Tensor:
     """Another exposure, contrast and white balance."""
     exposure, contrast, tint = (strength * (2 * batch.rand(5, 1, 1) - 1)).split([1, 1, 3], 1)
     return (((faces + 1) * (1 + 0.12 * exposure + 0.03 * tint) - 1) * (1 + 0.12 * contrast)).clamp(-1, 1)
 
 
-def degraded(faces: Tensor, batch: Batch, strength: float) -> Tensor:
-    """Blurred or sharpened, with grain, and now and then with a grey patch."""
+def random_degrade(faces: Tensor, batch: Batch, strength: float) -> Tensor:
+    """Blurred or sharpened, with grain, and random erasing with a grey patch."""
     side = faces.shape[-1]
     blurred = padded_avg_pool(faces, 3, 1, 1, count_include_pad=False)
     faces = faces + strength * (1.5 * batch.rand(1, 1, 1) - 0.5) * (blurred - faces)

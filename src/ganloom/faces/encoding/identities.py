@@ -1,48 +1,41 @@
 """A face generator's encoder, given or trained in a first stage, and its vectors of the training photos."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from torch import Tensor
 
-from ganloom.faces.data.people import FaceSet, read_faces
+from ganloom.engine.recipe import Recipe, Stage
+from ganloom.faces.data.people import FaceSet
 from ganloom.faces.encoding.encoder import IdentityEncoder
 from ganloom.faces.encoding.encoder_files import read_encoder
-from ganloom.faces.encoding.recognition import EncoderTraining
 from ganloom.faces.encoding.space import IdentitySpace
 from ganloom.faces.settings import FaceGeneratorSettings
 
-NO_ENCODER = (
-    "There is no --identity-encoder, so the run first trains one on these people. A pretrained one has seen "
-    "thousands more: it tells strangers apart by face and not by colouring. "
-    "`ganloom faces setup` gets one."
-)
-
-
-def read_generator_faces(path: Path, settings: FaceGeneratorSettings) -> FaceSet:
-    data = read_faces(path, settings.size, settings.faces, settings.train.batch)
-    data.warnings += [] if settings.identity_encoder else [NO_ENCODER]
-    return data
-
 
 class Identities:
-    """A recipe holds one. It keeps `people` among its modules, and gives `encoder` to its model."""
+    """A recipe holds one. It keeps `people` among its modules, and gives `encoder` to its model.
 
-    def __init__(self, settings: FaceGeneratorSettings, data: FaceSet) -> None:
+    `recogniser_cls` is the recipe that trains an encoder of the run's own. Its stage becomes the run's first.
+    """
+
+    def __init__(
+        self, settings: FaceGeneratorSettings, data: FaceSet, recogniser_cls: Callable[[Any, FaceSet], Recipe]
+    ) -> None:
         self.settings, self.data = settings, data
-        self.training, self.people, self.stages = None, None, []
+        self.people, self.stages = None, list[Stage]()
         parts = [read_encoder(Path(file)) for file in settings.encoder_files]
         if settings.trains_encoder:
-            self.training = training = EncoderTraining(settings, data)
-            self.people, self.stages = training.people, [training.stage(cost=0.15)]
-            parts.append(training.encoder)
+            recogniser = recogniser_cls(settings, data)
+            self.people = recogniser.people
+            self.stages = [replace(stage, cost=0.15) for stage in recogniser.stages()]
+            parts.append(cast(IdentityEncoder, recogniser.model))
         self.encoder = IdentityEncoder.joining(parts) if len(parts) > 1 else parts[0]
         template = settings.faces.template
         self.spec: dict[str, Any] = {"side": data.side, "template": template, "split": data.split}
         self.spec["encoder"] = self.encoder.spec
-
-    def trained_in(self, stage: int) -> EncoderTraining | None:
-        return self.training if stage == 0 else None
 
     def fit(self, space: IdentitySpace, whitening: float = 0) -> tuple[Tensor, Tensor]:
         """Centre the encoder, and fit `space`. Returns the photos' vectors and each person's mean."""

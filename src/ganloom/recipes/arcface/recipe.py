@@ -1,58 +1,73 @@
-"""ArcFace as a recipe."""
+"""What ArcFace's methods share: the data, the networks, the one stage, and the scores."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ganloom.base.errors import InputError
 from ganloom.engine.health import Diagnostics
-from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
+from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage, method_hook
 from ganloom.faces.data.people import FaceSet, read_faces
 from ganloom.faces.encoding import scores
-from ganloom.faces.encoding.encoder import IdentityEncoder
+from ganloom.faces.encoding.encoder import EncoderSpec, IdentityEncoder
 from ganloom.faces.encoding.encoder_files import read_encoder
-from ganloom.faces.encoding.recognition import EncoderTraining
+from ganloom.faces.settings import require_batch_statistics
 from ganloom.media.pictures import contact_sheet
-from ganloom.recipes.arcface.settings import ArcFaceSettings
+from ganloom.recipes.arcface.settings import ArcFaceSettings, AugmentedSettings, PublishedSettings
 from ganloom.storage.model import Model
 from ganloom.weights.state_dicts import load_strict
 
+LARGEST_SIDE = 112  # pixels that a recogniser looks at
 PREVIEWED_PHOTOS = 256
+SHAPE = ("width", "depths", "length", "batch_norm")  # the options that decide the network
 
 
 class ArcFaceRecipe(Recipe):
     settings_type = ArcFaceSettings
     model_type = IdentityEncoder
+    settings: AugmentedSettings | PublishedSettings
     data: FaceSet
     model: IdentityEncoder
 
     @classmethod
-    def read_data(cls, path: Path, settings: ArcFaceSettings) -> FaceSet:
+    def read_data(cls, path: Path, settings: AugmentedSettings | PublishedSettings) -> FaceSet:
+        require_batch_statistics(settings.recogniser.batch_norm, settings.train)
         return read_faces(path, settings.size, settings.faces, settings.train.batch)
 
-    def __init__(self, settings: ArcFaceSettings, data: FaceSet) -> None:
+    def __init__(self, settings: AugmentedSettings | PublishedSettings, data: FaceSet) -> None:
         super().__init__(settings, data)
-        self.recognition = EncoderTraining(settings, data)
-        self.people, self.model = self.recognition.people, self.recognition.encoder
+        self.people = nn.Embedding(len(data.training.names), settings.recogniser.length)  # the class weights
+        nn.init.normal_(self.people.weight, std=0.1)
+        shape = {name: getattr(settings.recogniser, name) for name in SHAPE}
+        self.model = IdentityEncoder(
+            EncoderSpec(kind="iresnet", side=min(data.side, LARGEST_SIDE), split=data.split, **shape)
+        )
+
+    @method_hook
+    def recogniser_loss(self, batch: Batch) -> Mapping[str, Tensor]:
+        """The terms that train the encoder and the class weights. It must gather the "vectors"."""
+        raise NotImplementedError
+
+    def recogniser_phases(self) -> list[Phase]:
+        raise NotImplementedError
 
     def stages(self) -> list[Stage]:
-        return [self.recognition.stage()]
+        stage = Stage(
+            "recogniser",
+            math.ceil(self.settings.recogniser.examples / self.settings.train.batch),
+            self.data.training,
+            phases=self.recogniser_phases,
+            after_step=self._track_mean_vector,
+            diagnostics=Diagnostics,  # a recogniser draws nothing that could collapse
+        )
+        return [stage]
 
-    def recogniser_loss(self, batch: Batch) -> Mapping[str, Tensor]:
-        return self.recognition.loss(batch)
-
-    def phases(self, stage: int) -> list[Phase]:
-        return [self.recognition.phase(self.recogniser_loss)]
-
-    def after_step(self, progress: Progress, results: Mapping[str, Tensor]) -> None:
-        self.recognition.after_step(results)
-
-    def diagnostics(self, stage: int) -> Diagnostics:
-        """A recogniser draws nothing that could collapse."""
-        return Diagnostics()
+    def _track_mean_vector(self, progress: Progress, results: Mapping[str, Tensor]) -> None:
+        self.model.centre.lerp_(results["recogniser/vectors"].mean(0), 0.02)
 
     def preview(self) -> dict[str, Tensor]:
         """In each row a photo, and then those that the model finds most like it."""
@@ -69,7 +84,7 @@ class ArcFaceRecipe(Recipe):
 
     @classmethod
     def settings_to_match(cls, model: Model, state: Mapping[str, Tensor] | None) -> dict[str, Any]:
-        shape = model.spec.model_dump(include={"width", "depths", "length", "batch_norm"})
+        shape = model.spec.model_dump(include=set(SHAPE))
         return {"size": model.spec.side, "recogniser": shape} if model.spec.kind == "iresnet" else {}
 
     def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:

@@ -49,7 +49,8 @@ class Generator(nn.Module):
         widths, kernel, self.pixels = networks.widths, networks.kernel, networks.pixels
 
         def layer(*parts: nn.Module, outputs: int) -> nn.Module:
-            return nn.Sequential(*parts, *[nn.BatchNorm2d(outputs)] * networks.batch_norm, nn.ReLU())
+            norm = [nn.BatchNorm2d(outputs)] if networks.batch_norm else []
+            return nn.Sequential(*parts, *norm, nn.ReLU())
 
         self.stem = layer(_mirrored_convolution(inputs, widths[0], kernel), outputs=widths[0])
         self.down = nn.Sequential(*(layer(nn.Conv2d(a, b, 3, 2, 1), outputs=b) for a, b in pairwise(widths)))

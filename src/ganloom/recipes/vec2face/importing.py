@@ -8,7 +8,7 @@ from torch import Tensor
 from ganloom.base.errors import InputError, converting
 from ganloom.faces.encoding.encoder_files import read_encoder
 from ganloom.recipes.vec2face.model import Spec, Vec2Face
-from ganloom.recipes.vec2face.settings import PUBLISHED
+from ganloom.recipes.vec2face.settings import PAPERS_NETWORKS
 from ganloom.weights.pickles import read_pickle, unwrapped
 from ganloom.weights.state_dicts import load_strict, strip_prefix
 
@@ -58,11 +58,13 @@ def import_vec2face(
         shape = {
             "width": width,
             "blocks": tuple(len(strip_prefix(part, ours)) // 12 for part in ("encoder.", "decoder.")),
-            "heads": PUBLISHED.heads if width == PUBLISHED.width else (16, 16),
+            "heads": PAPERS_NETWORKS.heads if width == PAPERS_NETWORKS.width else (16, 16),
             "projection": len(ours["project.weight"]),
             "widths": tuple(len(ours[f"painter.levels.{level}.0.conv1.weight"]) for level in range(5)),
         }
-        model = Vec2Face(Spec(side=112, encoder=encoder.spec, networks=PUBLISHED.model_copy(update=shape)))
+        model = Vec2Face(
+            Spec(side=112, encoder=encoder.spec, networks=PAPERS_NETWORKS.model_copy(update=shape))
+        )
         load_strict(model.generator, ours)
     model.encoder = encoder
     return model, {}

@@ -23,7 +23,7 @@ class Generator(nn.Module):
         super().__init__()
         width, self.grid = networks.width, side // PATCH
         self.tokens = self.grid**2
-        traits = networks.pose + networks.expression * expression.LENGTH
+        traits = (1 if networks.pose else 0) + (expression.LENGTH if networks.expression else 0)
         self.embed, self.to_tokens = nn.Linear(length + traits, width), nn.Linear(1, self.tokens)
         self.positions, self.decoder_positions = (
             nn.Parameter(networks.positions * torch.randn(1 + self.tokens, width)) for _ in range(2)
