@@ -59,7 +59,7 @@ def usual_spellings(labels: Iterable[str], flag: str, warnings: list[str]) -> di
     """For each label as it was typed, the commonest of those that differ from it only in case or encoding."""
     counts = Counter(labels)
     plain = {label: composed(label.replace("\xa0", " ")).strip() or label for label in counts}
-    # In a set of letters, A is not a.
+    # Single letters keep their case, since A and a are different classes in an alphabet.
     keys = {label: folded(name) if len(name) > 1 else name for label, name in plain.items()}
     groups: dict[str, Counter[str]] = defaultdict(Counter)
     for label in sorted(counts):
@@ -98,7 +98,7 @@ def _rows(table: str, text: str) -> Iterable[tuple[str, Any]]:
 
 def as_cell(text: str) -> str:
     """So that a spreadsheet shows it, and does not take it for a formula."""
-    return "'" * text.startswith(tuple("=+-@\t\r'")) + text
+    return f"'{text}" if text.startswith(tuple("=+-@\t\r'")) else text
 
 
 def from_cell(cell: str) -> str:

@@ -186,8 +186,10 @@ def read_pictures(
     deep = {name for name, file in origins.items() if file in deep_files}
     is_cached = bool(tile) or (len(names) + 3 * len(deep)) * shape[0] * size[0] * size[1] <= cache_bytes
     small = sum(count for (height, width), count in sizes.items() if height < size[0] or width < size[1])
+    if small:
+        warnings.append(f"{small:,} of the pictures are smaller than that, and are enlarged.")
     found = PictureFiles(
-        summary=f"{len(names):,} picture{'s' * (len(names) > 1)}"
+        summary=f"{len(names):,} {'pictures' if len(names) > 1 else 'picture'}"
         + (f" in {len(classes)} classes" if classes else "")
         + f", used at {size[1]}×{size[0]} in {_MODES[shape[0]]}, "
         + ("kept in memory" if is_cached else "streamed from disk")
@@ -195,9 +197,7 @@ def read_pictures(
         + cropping(sizes, size),
         fingerprint=digest.hexdigest(),
         skipped=skipped,
-        warnings=warnings
-        + [f"{small:,} of the pictures are smaller than that, and are enlarged."] * bool(small)
-        + conversion_warnings(files, shape[0], keep_depth),
+        warnings=warnings + conversion_warnings(files, shape[0], keep_depth),
         path=path,
         source=source,
         names=names,
@@ -233,7 +233,7 @@ def inspect_pictures(
 def _inspect(source: Source, name: str) -> PictureFacts | str:
     """What a file holds, or why it cannot be used."""
     try:
-        if source.size(name) > 16 << 20:  # it may be a film, which its header tells at less cost
+        if source.size(name) > 16 << 20:  # it may be a video, which the header shows without reading it all
             with source.open(name) as file, open_picture(file):
                 pass
         return facts_of(source.read(name))

@@ -37,7 +37,8 @@ class ProjectedDiscriminator(nn.Module):
             stages = self.backbone(torch.zeros(1, 3, *self.size))
         widths = [width * 2**stage for stage in range(depth)]
         mixed = [width, *widths[:-1]]
-        # Both are random and stay so: they keep the heads from settling on a few easy features.
+        # Cross-channel and cross-scale mixing (CCM, CSM). Both stay random, so that the heads cannot settle
+        # on a few easy features.
         self.across_channels = nn.ModuleList(
             nn.Conv2d(maps.shape[1], out, 1) for maps, out in zip(stages, widths, strict=True)
         )

@@ -44,15 +44,17 @@ class Discriminator(nn.Module):
         height, width = self.arch.grid(len(self.blocks))
         pictures = F.pad(pictures, (0, width - pictures.shape[3], 0, height - pictures.shape[2]))
         maps = self.blocks(self.from_picture(pictures.contiguous(memory_format=torch.channels_last)))
-        maps = torch.cat([maps, self._deviation(maps)], dim=1).contiguous(memory_format=torch.channels_last)
+        maps = torch.cat([maps, self._minibatch_std(maps)], dim=1).contiguous(
+            memory_format=torch.channels_last
+        )
         maps = self.last_conv(maps)
         scores = self.score(self.hidden(maps.flatten(1))).float()
         if self.mapping is None:
             return scores
         return (scores * self.mapping(None, labels)).sum(1, keepdim=True) / math.sqrt(scores.shape[1])
 
-    def _deviation(self, maps: Tensor) -> Tensor:
-        """A channel of how much each group of neighbours in the batch varies, which exposes collapse."""
+    def _minibatch_std(self, maps: Tensor) -> Tensor:
+        """The minibatch standard deviation of each group, as a channel, which exposes mode collapse."""
         group = max(size for size in range(1, self.group + 1) if len(maps) % size == 0)
         grouped = maps.float().unflatten(0, (-1, group))
         variance = (grouped - grouped.mean(1, keepdim=True)).square().mean(1)

@@ -36,13 +36,13 @@ class CodePrior(nn.Module):
         uniform = 0.5 + 0.5 * torch.erf(latents.repeat(1, 3)[:, :3] / math.sqrt(2))
         which, partner, reach = uniform.split(1, dim=1)
         wanted = torch.zeros_like(which, dtype=torch.long) if labels is None else labels[:, None]
-        is_member = self.labels == wanted * (self.labels.amax(0) > 0)
+        is_member = self.labels == wanted * (self.labels.amax(0) > 0)  # all, if the codes have no classes
         members = is_member.sum(1, keepdim=True)
         rank = torch.minimum((which * members).long(), members - 1)
         first = codes[(is_member.cumsum(1) <= rank).sum(1)]
         with torch.autocast(codes.device.type, enabled=False):  # 16 bits would tie near neighbours
-            likeness = (first @ codes.T).masked_fill(~is_member, -math.inf)
-        nearest = likeness.topk(min(1 + NEIGHBOURS, len(codes))).indices  # itself first
+            similarity = (first @ codes.T).masked_fill(~is_member, -math.inf)
+        nearest = similarity.topk(min(1 + NEIGHBOURS, len(codes))).indices  # itself first
         others = (members - 1).clamp(max=NEIGHBOURS)
         second = codes[nearest.gather(1, torch.minimum(1 + (partner * others).long(), others))[:, 0]]
         return first + (REACH[0] + reach * (REACH[1] - REACH[0])) * (second - first) + JITTER * latents

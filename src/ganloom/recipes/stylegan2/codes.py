@@ -7,7 +7,7 @@ from torch import Tensor
 from ganloom.data.pictures import PictureSet
 from ganloom.nets.feature_critic import FeatureCritic
 
-CODE_SCALE = 0.4  # stored shorter than they are used, so that Adam turns them faster
+CODE_SCALE = 0.4  # codes are normalised when used, so a smaller stored norm raises their learning rate
 
 
 class CodedPictures:
@@ -18,7 +18,8 @@ class CodedPictures:
         spread = [n * len(data) // count for n in range(count)]
         seen = {data.labels[index] for index in spread}
         self.data, self.indices = data, spread + [n for label, n in one_of_each.items() if label not in seen]
-        self.labels = [data.labels[index] for index in self.indices] * (1 + mirror)
+        labels = [data.labels[index] for index in self.indices]
+        self.labels = labels + labels if mirror else labels
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -31,7 +32,7 @@ class CodedPictures:
 
 @torch.no_grad()
 def first_codes(examples: CodedPictures, critic: FeatureCritic, latent: int) -> Tensor:
-    """Principal components of layout and content, half whitened: like pictures start as neighbours."""
+    """PCA of thumbnails and deep features, half whitened, so that similar pictures start as neighbours."""
     thumbnails, contents = [], []
     for numbers in torch.arange(len(examples)).split(16):
         pictures = torch.stack([examples[number][0] for number in numbers.tolist()]) / 127.5 - 1

@@ -1,61 +1,54 @@
 """How a StyleGAN2's samples compare with real pictures, and what they teach a classifier."""
 
-from functools import partial
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ganloom.base.errors import InputError
-from ganloom.base.progress import ProgressSink
-from ganloom.config.settings import Settings
-from ganloom.data.in_memory import as_path, is_path
+from ganloom.base.progress import current_sink
 from ganloom.data.pictures import PictureSet
 from ganloom.metrics import classifier
-from ganloom.recipes.stylegan2.model import StyleGAN2
-from ganloom.recipes.stylegan2.tools import Evaluate
-from ganloom.tools.declaring import Result
-from ganloom.tools.picture_scores import Scoring, require_scorable
+from ganloom.tools.picture_requests import ScorePictures
+from ganloom.tools.picture_scores import Scoring
 
 FEWEST_PER_CLASS, MOST_TAUGHT = 16, 5000
 
+Draw = Callable[..., Iterator[Tensor]]  # from a count, and perhaps a `label`, to batches of samples
 
-def evaluate(model: StyleGAN2, request: Evaluate, progress: ProgressSink) -> Result:
-    arch, names, data = model.spec.arch, model.spec.class_names, request.data
-    if request.utility and not names:
-        raise InputError("--utility needs a model with classes. Train it with --pictures.labels.")
-    require_scorable(request)
-    data = model.data_to_score(data) if data is None or is_path(data) else data
-    reading = Settings(size=None if model.spec.tile else max(arch.height, arch.width), strict=request.strict)
-    with as_path(data, "pictures", reading) as path:
-        whole, training, held_out = model.read_data(path, request.strict)
-        utility = _utility(model, training, held_out, request) if request.utility else {}
-        scoring, draw = (
-            Scoring(whole, training, request, model.device),
-            partial(model.batches, seed=request.seed, truncation=request.truncation),
-        )
-        scores, _ = scoring.scores(draw(request.count), request.count)
-    each = max(FEWEST_PER_CLASS, request.count // max(1, len(names)))
-    shared = [name for name in names if name in whole.classes]
+
+def scores(
+    draw: Draw,
+    class_names: list[str],
+    real: PictureSet,
+    training: PictureSet,
+    request: ScorePictures,
+    device: torch.device,
+) -> dict[str, Any]:
+    """Of all samples, and of each class that the data has too."""
+    scoring = Scoring(real, training, request, device)
+    overall, _ = scoring.scores(draw(request.count), request.count)
+    each = max(FEWEST_PER_CLASS, request.count // max(1, len(class_names)))
+    shared = [name for name in class_names if name in real.classes]
     features = {
         name: scoring.evaluator.embed(draw(each, label=name))
-        for name in progress.track(shared, len(shared), "scoring", "class")
+        for name in current_sink().track(shared, len(shared), "scoring", "class")
     }
-    return Result(
-        scores=scores
-        | scoring.by_class(features)
-        | utility
-        | {"seed": request.seed, "truncation": request.truncation}
-    )
+    return overall | scoring.by_class(features)
 
 
-def _utility(
-    model: StyleGAN2, training: PictureSet, held_out: PictureSet, request: Evaluate
+def utility(
+    draw: Draw,
+    class_names: list[str],
+    training: PictureSet,
+    held_out: PictureSet,
+    count: int,
+    device: torch.device,
 ) -> dict[str, Any]:
-    if training.classes != model.spec.class_names:
-        raise InputError(
-            f"--utility needs data with the model's classes: {', '.join(model.spec.class_names[:30])}."
-        )
+    """The accuracy on held-out pictures of classifiers trained on real pictures, on samples and on both."""
+    if training.classes != class_names:
+        raise InputError(f"--utility needs data with the model's classes: {', '.join(class_names[:30])}.")
     tested_on = "the generator never saw"
     if not len(held_out):
         training, held_out = training.split(0.25)
@@ -64,23 +57,20 @@ def _utility(
         raise InputError(
             "There are too few pictures in each class to test a classifier on. Give more as --data."
         )
-    each = min(request.count, MOST_TAUGHT) // len(training.classes) or 1
-    drawn = [
-        torch.cat(list(model.batches(each, request.seed, request.truncation, name)))
-        for name in training.classes
-    ]
-    synthetic, real = (torch.cat(drawn), torch.arange(len(drawn)).repeat_interleave(each)), _some(training)
+    each = min(count, MOST_TAUGHT) // len(class_names) or 1
+    drawn = [torch.cat(list(draw(each, label=name))) for name in class_names]
+    synthetic, real = (torch.cat(drawn), torch.arange(len(drawn)).repeat_interleave(each)), _subset(training)
     both = torch.cat([real[0], synthetic[0]]), torch.cat([real[1], synthetic[1]])
-    steps, test = classifier.usual_steps(len(both[0])), _some(held_out)  # the same for all three
-    scores = {
+    steps, test = classifier.usual_steps(len(both[0])), _subset(held_out)  # the same for all three
+    accuracies = {
         f"utility_{name}": classifier.accuracy(
-            classifier.train_classifier(*lessons, len(drawn), model.device, steps), *test
+            classifier.train_classifier(*examples, len(drawn), device, steps), *test
         )
-        for name, lessons in (("real", real), ("synthetic", synthetic), ("both", both))
+        for name, examples in (("real", real), ("synthetic", synthetic), ("both", both))
     }
-    return scores | {"utility_tested_on": f"{len(test[0])} real pictures, which {tested_on}"}
+    return accuracies | {"utility_tested_on": f"{len(test[0])} real pictures, which {tested_on}"}
 
 
-def _some(data: PictureSet) -> tuple[Tensor, Tensor]:
+def _subset(data: PictureSet) -> tuple[Tensor, Tensor]:
     chosen = range(0, len(data), -(-len(data) // MOST_TAUGHT))
     return data.pictures(chosen), torch.tensor([data.labels[index] for index in chosen])

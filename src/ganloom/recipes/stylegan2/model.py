@@ -1,12 +1,12 @@
 """A trained StyleGAN2."""
 
-import io
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import lru_cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from PIL import Image
@@ -14,26 +14,50 @@ from torch import Tensor
 
 from ganloom.backend.randomness import generator_for
 from ganloom.base.errors import InputError, class_number, require_range
+from ganloom.base.progress import current_sink
 from ganloom.base.version import FORMAT_VERSION
-from ganloom.config.settings import Section
+from ganloom.config.settings import Section, Settings, Share
+from ganloom.data.in_memory import DataLike, as_path, is_path
 from ganloom.data.pictures import PictureSet, read_pictures
 from ganloom.data.sprites import tile_of, without_haze
 from ganloom.media.pictures import (
     PictureLike,
     as_saved,
     contact_sheet,
+    cover,
     lifted_from_white,
+    opaque,
+    read_picture,
+    record_of,
     to_pil,
+    with_channels,
     with_record,
 )
+from ganloom.media.resize import size_of
 from ganloom.metrics.picture_sets import BATCH
+from ganloom.nets.backbones import optional_maps
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.nets.stylegan2.generator import Generator
 from ganloom.nets.stylegan2.plain import PlainGenerator
-from ganloom.recipes.stylegan2 import tools
+from ganloom.recipes.stylegan2 import evaluation, latent_space, projection
+from ganloom.recipes.stylegan2.arguments import (
+    FileCount,
+    Frames,
+    GridSide,
+    Steps,
+    require_frame_for_each_stop,
+)
 from ganloom.storage.model import Model, evaluating, require_holdable
-from ganloom.tools.fields import Label
+from ganloom.tools.fields import FileName, FrameRate, Label, Truncation
+from ganloom.tools.keywords import validated
+from ganloom.tools.picture_requests import ScorePictures
+from ganloom.tools.picture_scores import require_scorable
+from ganloom.tools.sheets import filled_sheet
+from ganloom.weights.hub import DEFAULT_MAPS, DINOV2
 from ganloom.weights.state_dicts import checksum_of
+
+CANDIDATES = 2048  # random styles: their mean starts a projection, and variations move towards them
+EDITED = 0.08  # a mean difference in −1..1, above what saving and resizing do
 
 
 class Spec(Section):
@@ -50,7 +74,7 @@ class Spec(Section):
 
 
 class Drawn(Section):
-    """All that decides a picture. Its file keeps this."""
+    """All that decides a picture. Its file keeps this, so that `vary` needs no projection."""
 
     format_version: int = FORMAT_VERSION
     model: str
@@ -125,32 +149,195 @@ class StyleGAN2(Model):
         side = max(self.spec.arch.height, self.spec.arch.width)
         return {"samples": contact_sheet(self.generate(min(8, max(2, 1024 // side)) ** 2))}
 
-    @tools.Interpolate.documents
-    def interpolate(self, **options: Any) -> list[Image.Image]:
-        return list(tools.INTERPOLATE(self, **options).content)
+    @validated
+    def interpolate(
+        self,
+        *,
+        stops: Frames = 6,
+        frames: Frames = 120,
+        fps: FrameRate | None = None,
+        truncation: Truncation = 1.0,
+        label: Label = None,
+        seed: int = 0,
+    ) -> list[Image.Image]:
+        """A loop through the seed's first `stops` samples. `fps` sets the duration that Pillow saves."""
+        loop = self.interpolation(stops, frames, truncation, label, seed)
+        pictures = list(current_sink().track(loop, frames, "interpolating", "frame"))
+        if fps:
+            for picture in pictures:
+                picture.info["duration"] = 1000 / fps
+        return pictures
 
-    @tools.Mix.documents
-    def mix(self, **options: Any) -> Image.Image:
-        return tools.MIX(self, **options).content
+    def interpolation(
+        self, stops: int, frames: int, truncation: float, label: str | None, seed: int
+    ) -> Iterator[Image.Image]:
+        """The frames of `interpolate`, each drawn when it is asked for."""
+        require_frame_for_each_stop(frames, stops)
+        stop = lru_cache(8)(partial(self._sample_styles, seed, truncation, label))
+        stop(0)  # refuses a wrong label now
+        return (
+            to_pil(self.picture_of(styles)) for styles in latent_space.catmull_rom_loop(stop, stops, frames)
+        )
 
-    @tools.Vary.documents
-    def vary(self, picture: PictureLike, **options: Any) -> list[Image.Image]:
-        return list(tools.VARY(self, picture=picture, **options).content)
+    @validated
+    def mix(
+        self,
+        *,
+        rows: GridSide = 4,
+        columns: GridSide = 4,
+        split: Share = 0.5,
+        truncation: Truncation = 1.0,
+        label: Label = None,
+        seed: int = 0,
+    ) -> Image.Image:
+        """A grid with each row's shape in each column's colours. `split` is the rows' share of the layers."""
+        if self.generator.num_styles == 1:
+            raise InputError(
+                "This model's generator takes one latent for all its layers, so it has no styles to mix."
+            )
+        styles = [self._sample_styles(seed, truncation, label, index) for index in range(rows + columns)]
+        grid = latent_space.mixing_grid(
+            styles[:rows], styles[rows:], round(split * self.generator.num_styles)
+        )
+        cells = chain([torch.ones_like(self.picture_of(styles[0]))], map(self.picture_of, grid))
+        count = (rows + 1) * (columns + 1)
+        cells_in_progress = current_sink().track(cells, count, "mixing", "picture")
+        return to_pil(
+            filled_sheet(cells_in_progress, count, columns=columns + 1, options="--rows or --columns")
+        )
 
-    @tools.Project.documents
-    def project(self, picture: PictureLike, **options: Any) -> tuple[Image.Image, Tensor]:
-        """The generator's nearest picture to `picture`, and its style w, which `render` draws again."""
-        result = tools.PROJECT(self, picture=picture, **options)
-        return result.content, torch.from_numpy(np.load(io.BytesIO(result.sidecars[".npy"])))
+    @torch.no_grad()
+    def _sample_styles(self, seed: int, truncation: float, label: str | None, index: int) -> Tensor:
+        return self.styles(generator_for(seed, "sample", index), 1, truncation, label)[0]
+
+    @validated
+    def vary(
+        self,
+        picture: PictureLike,
+        *,
+        count: FileCount = 16,
+        amount: Share = 0.4,
+        seed: int = 0,
+        label: Label = None,
+        steps: Steps = 500,
+        backbone: str = DEFAULT_MAPS,
+        backbone_weights: FileName = None,
+    ) -> list[Image.Image]:
+        """Variations of a sample: an `amount` of 0 repeats it, and 1 gives unrelated ones.
+
+        Any other picture is projected first, with the options that `project` has.
+        """
+        variation, _ = self.variations(picture, amount, seed, label, steps, backbone, backbone_weights)
+        return [variation(n) for n in current_sink().track(range(count), count, "varying", "picture")]
+
+    def variations(
+        self,
+        picture: PictureLike,
+        amount: float,
+        seed: int,
+        label: str | None,
+        steps: int,
+        backbone: str,
+        backbone_weights: FileName,
+    ) -> tuple[Callable[[int], Image.Image], bool]:
+        """A function from a number to that result of `vary`, and whether the picture was projected."""
+        if label is not None:
+            class_number(label, self.spec.class_names)
+        recorded = self._recorded(picture)
+        drawn = recorded or self._projected(picture, steps, label, backbone, backbone_weights, seed)
+        own = self._sample_styles(drawn.seed, drawn.truncation, drawn.label, drawn.index)[0]
+        rng, label = generator_for(seed, "vary"), label or drawn.label
+        with torch.no_grad():
+            others = self.styles(rng, CANDIDATES, drawn.truncation, label)[:, 0]
+        style = latent_space.variations(
+            own.new_tensor(drawn.style) if drawn.style else own, others, amount, rng
+        )
+
+        def variation(number: int) -> Image.Image:
+            return self.redraw(drawn.model_copy(update={"style": style(number).tolist(), "label": label}))
+
+        return variation, recorded is None
+
+    def _recorded(self, picture: PictureLike) -> Drawn | None:
+        """None unless the picture's record still gives it: an image editor may have kept the record."""
+        pixels = opaque(read_picture(picture), 3)
+        with suppress(ValueError, RuntimeError):
+            drawn = Drawn(**record_of(picture) | {"format_version": FORMAT_VERSION})
+            if drawn.model == self.checksum():
+                ours = opaque(read_picture(self.redraw(drawn)), 3)
+                return drawn if (ours - cover(pixels, size_of(ours))).abs().mean() < EDITED else None
+        return None
+
+    @validated
+    def project(
+        self,
+        picture: PictureLike,
+        *,
+        steps: Steps = 500,
+        label: Label = None,
+        backbone: str = DEFAULT_MAPS,
+        backbone_weights: FileName = None,
+        seed: int = 0,
+    ) -> tuple[Image.Image, Tensor]:
+        """The generator's nearest picture to `picture`, and its style w, which `render` draws again.
+
+        It compares pixels and the features of the timm model `backbone`, or with "none" pixels only.
+        """
+        drawn = self._projected(picture, steps, label, backbone, backbone_weights, seed)
+        return self.redraw(drawn), torch.tensor(drawn.style, dtype=torch.float32)
+
+    def _projected(
+        self, picture: PictureLike, steps: int, label: str | None, backbone: str, weights: FileName, seed: int
+    ) -> Drawn:
+        arch, rng = self.spec.arch, generator_for(seed, "project")
+        target = cover(with_channels(read_picture(picture), arch.channels), (arch.height, arch.width))
+        features = optional_maps(backbone, weights, 3, self.device)
+        with torch.no_grad():
+            examples = self.styles(rng, CANDIDATES, 1.0, label)[:, 0]
+        style = projection.project(self.generator, target.to(self.device), examples, features, steps, rng)
+        return Drawn(model=self.checksum(), label=label, noise="stored", style=style.tolist())
 
     def render(self, style: Tensor | ArrayLike) -> Image.Image:
         """The picture of a style w, with the stored noise."""
         style = torch.as_tensor(style, dtype=torch.float32, device=self.device)
         return to_pil(self.picture_of(style.expand(self.generator.num_styles, -1)))
 
-    @tools.Evaluate.documents
-    def evaluate(self, data: str | Path | None = None, **options: Any) -> dict[str, Any]:
-        return tools.EVALUATE(self, data=data, **options).scores
+    @validated
+    def evaluate(
+        self,
+        data: DataLike | None = None,
+        *,
+        count: int = 1000,
+        seed: int = 0,
+        truncation: Truncation = 1.0,
+        backbone: str = DINOV2,
+        backbone_weights: FileName = None,
+        utility: bool = False,
+        strict: bool = False,
+        sheet: FileName = None,
+    ) -> dict[str, Any]:
+        """Scores of `count` samples against `data`, by default the run's own, in the backbone's features.
+
+        `utility` also tests what the samples teach a classifier. `strict` refuses a file that cannot be
+        used. `sheet` names a file for the samples that come nearest to real pictures.
+        """
+        arch, names = self.spec.arch, self.spec.class_names
+        if utility and not names:
+            raise InputError("--utility needs a model with classes. Train it with --pictures.labels.")
+        request = ScorePictures.of(
+            {"count": count, "backbone": backbone, "backbone_weights": backbone_weights, "sheet": sheet}
+        )
+        require_scorable(request)
+        data = self.data_to_score(data) if data is None or is_path(data) else data
+        reading = Settings(size=None if self.spec.tile else max(arch.height, arch.width), strict=strict)
+        draw = partial(self.batches, seed=seed, truncation=truncation)
+        with as_path(data, "pictures", reading) as path:
+            whole, training, held_out = self.read_data(path, strict)
+            taught = (
+                evaluation.utility(draw, names, training, held_out, count, self.device) if utility else {}
+            )
+            scores = evaluation.scores(draw, names, whole, training, request, self.device)
+        return scores | taught | {"seed": seed, "truncation": truncation}
 
     def inputs_for_export(self, count: int) -> dict[str, Tensor]:
         labels = self.labels_at(torch.rand(count))

@@ -25,16 +25,16 @@ def project(
     style, spread = examples.mean(0).requires_grad_(), examples.std(0)
     optimizer = torch.optim.Adam([style])
 
-    def described(pictures: Tensor) -> list[Tensor]:
+    def normalised_features(pictures: Tensor) -> list[Tensor]:
         return [F.normalize(maps, dim=1) for maps in features(pictures[:, :3])] if features else []
 
-    wanted = described(target[None])
+    wanted = normalised_features(target[None])
     for step in current_sink().track(range(steps), steps, "projecting"):
         done = (step + 0.5) / steps
         optimizer.param_groups[0]["lr"] = (
             PEAK_LR * min(1, done / 0.05) * math.sin(math.pi / 2 * min(1, (1 - done) / 0.25)) ** 2
         )
-        # Fading jitter shakes the search out of poor early minima.
+        # Noise on w that fades out (the paper's appendix D) helps the search to leave poor early minima.
         jitter = (
             JITTER
             * max(0, 1 - done / 0.75) ** 2
@@ -43,7 +43,7 @@ def project(
         )
         pictures = generator((style + jitter).expand(1, generator.num_styles, -1), generator.stored_noise)
         loss = F.mse_loss(pictures[0], target)
-        for found, goal in zip(described(pictures), wanted, strict=True):
+        for found, goal in zip(normalised_features(pictures), wanted, strict=True):
             loss = loss + (found - goal).square().sum(1).mean() / len(wanted)
         (style.grad,) = torch.autograd.grad(loss, style)
         optimizer.step()

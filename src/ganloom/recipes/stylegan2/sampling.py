@@ -46,7 +46,7 @@ def sample(model: StyleGAN2, request: Sample, progress: ProgressSink) -> Result:
         require_empty(request.out)
     else:
         paths = sample_paths(request, count, is_clip=False, sheet="atlas" if request.atlas else "grid")
-        require_new([paths[0].with_suffix(".json")] * request.atlas)
+        require_new([paths[0].with_suffix(".json")] if request.atlas else [])
     if request.grid or request.atlas:
         require_sheet(count, model.spec.arch.height, model.spec.arch.width)
     drawing = _Drawing(model, request, _training_pictures(model, request))
@@ -65,7 +65,7 @@ def sample(model: StyleGAN2, request: Sample, progress: ProgressSink) -> Result:
                 next(drawing.indices)
             else:
                 save(drawing.next(request.label)[0], paths[number])
-    notes = [f"Left out {drawing.dropped:,} near copies."] * request.drop_copies
+    notes = [f"Left out {drawing.dropped:,} near copies."] if request.drop_copies else []
     return Result(files=joined([paths]), notes=notes)
 
 
@@ -92,13 +92,8 @@ class _Drawing:
     """Goes through the seed's samples in turn."""
 
     def __init__(self, model: StyleGAN2, request: Sample, training: Neighbours | None) -> None:
-        self.model, self.request, self.training, self.indices, self.dropped = (
-            model,
-            request,
-            training,
-            count_from(),
-            0,
-        )
+        self.model, self.request, self.training = model, request, training
+        self.indices, self.dropped = count_from(), 0
         self.first = Drawn(
             model=model.checksum(), **request.model_dump(include={"seed", "truncation", "noise"})
         )
@@ -107,13 +102,7 @@ class _Drawing:
         for _ in range(MOST_COPIES_IN_A_ROW):
             drawn = self.first.model_copy(update={"index": next(self.indices), "label": label})
             image = self.model.redraw(drawn)
-            nearest = (
-                self.training.nearest(
-                    with_channels(read_picture(image), self.model.spec.arch.channels)[None]
-                )[0]
-                if self.training
-                else None
-            )
+            nearest = self._nearest(image)
             if not (self.request.drop_copies and nearest and nearest.is_copy):
                 return image, drawn, nearest
             self.dropped += 1
@@ -121,6 +110,12 @@ class _Drawing:
             f"{MOST_COPIES_IN_A_ROW} samples in a row were near copies of training pictures. "
             "Raise --truncation, or train on more pictures."
         )
+
+    def _nearest(self, image: Image.Image) -> Nearest | None:
+        if self.training is None:
+            return None
+        picture = with_channels(read_picture(image), self.model.spec.arch.channels)
+        return self.training.nearest(picture[None])[0]
 
 
 def _as_tensor(image: Image.Image) -> Tensor:

@@ -3,10 +3,15 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
-
 from ganloom.base.errors import InputError
 from ganloom.config.settings import Share
+from ganloom.recipes.stylegan2.arguments import (
+    FileCount,
+    Frames,
+    GridSide,
+    Steps,
+    require_frame_for_each_stop,
+)
 from ganloom.tools import declaring
 from ganloom.tools.declaring import CLIP, PICTURE, Flag, Request, Tool
 from ganloom.tools.fields import (
@@ -18,11 +23,8 @@ from ganloom.tools.fields import (
     Seed,
     Truncation,
 )
-from ganloom.tools.limits import MOST_FILES, MOST_FRAMES, MOST_STEPS
 from ganloom.tools.picture_requests import ScorePictures
 from ganloom.weights.hub import DEFAULT_MAPS
-
-Steps = Annotated[int, Field(ge=1, le=MOST_STEPS)]
 
 
 class Styled(Request):
@@ -63,26 +65,22 @@ class Evaluate(ScorePictures):
 class Interpolate(Styled):
     """Morph through samples in a loop, as an MP4 or a GIF."""
 
-    stops: Annotated[int, Field(ge=2, le=MOST_FRAMES)] = 6
+    stops: Frames = 6
     """Samples to pass through."""
-    frames: Annotated[int, Field(ge=2, le=MOST_FRAMES)] = 120
+    frames: Frames = 120
     """The clip's length."""
     fps: FrameRate = 20
 
     def require_possible(self) -> None:
-        if self.frames < self.stops:
-            raise InputError(
-                f"frames is {self.frames}, but must be at least {self.stops}, one for each stop. "
-                "Raise --frames, or lower --stops."
-            )
+        require_frame_for_each_stop(self.frames, self.stops)
 
 
 class Mix(Styled):
     """A grid with each row's shape in each column's colours."""
 
-    rows: Annotated[int, Field(ge=1, le=64)] = 4
+    rows: GridSide = 4
     """Samples that give the coarse styles."""
-    columns: Annotated[int, Field(ge=1, le=64)] = 4
+    columns: GridSide = 4
     """Samples that give the fine ones."""
     split: Share = 0.5
     """The rows' share of the layers."""
@@ -102,13 +100,13 @@ class Project(Request):
 
 
 class Vary(Request):
-    """Draw relatives of a favourite sample, or of any picture."""
+    """Draw variations of a favourite sample, or of any picture."""
 
     picture: Annotated[Any, Flag("SAMPLE", positional=True, role="sample")]
     """One of this model's samples. Any other picture is projected first."""
     out: Annotated[Path | None, Flag("DIR", required=True)] = None
     """The folder to write to."""
-    count: Annotated[int, Field(ge=1, le=MOST_FILES)] = 16
+    count: FileCount = 16
     """How many."""
     amount: Share = 0.4
     """0 repeats the picture, and 1 gives unrelated ones."""
@@ -126,4 +124,3 @@ VARY = Tool(Vary, f"{__package__}.applications:vary")
 INTERPOLATE = Tool(Interpolate, f"{__package__}.applications:interpolate", CLIP)
 MIX = Tool(Mix, f"{__package__}.applications:mix", PICTURE)
 PROJECT = Tool(Project, f"{__package__}.applications:project", (*PICTURE, ".npy"))
-EVALUATE = Tool(Evaluate, f"{__package__}.evaluation:evaluate")
