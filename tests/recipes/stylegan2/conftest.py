@@ -12,7 +12,6 @@ def pictures(tmp_path_factory):
 @pytest.fixture(scope="session")
 def labelled_run(pictures, tmp_path_factory):
     run = tmp_path_factory.mktemp("labelled")
-    ganloom.train(
-        "stylegan2", pictures, run, preset="tiny", steps=12, device="cpu", pictures={"labels": True}
-    )
+    options = {"method": "adversarial", "preset": "tiny", "steps": 12, "device": "cpu"}
+    ganloom.train("stylegan2", pictures, run, pictures={"labels": True}, **options)
     return run

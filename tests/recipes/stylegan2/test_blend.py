@@ -1,64 +1,54 @@
-"""When a run gets fitted codes, which pictures they belong to, and what is drawn between them."""
+"""The method blend: its stages, the pictures that get codes, and what is drawn between them."""
 
 import pytest
 import torch
 
 import ganloom
 from ganloom import InputError
-from ganloom.config.resolve import resolve
 from ganloom.data.pictures import read_pictures
 from ganloom.nets import backbones
 from ganloom.nets.stylegan2.prior import JITTER, REACH, CodePrior
 from ganloom.recipes.stylegan2.codes import CodedPictures
-from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
-from ganloom.recipes.stylegan2.settings import StyleGAN2Settings
 from tests.support import metrics
 
 SMALL = {"preset": "cpu", "size": 8, "steps": 4, "model.channel_max": 8, "train.batch": 4, "log.every": 1}
 
 
-@pytest.mark.parametrize(
-    ("options", "is_fitted"),
-    [
-        ({}, True),
-        ({"optim.lr": 0.001}, True),
-        ({"fit.share": 0}, False),
-        ({"loss.gamma": 1}, False),
-        ({"augment.kind": "ada"}, False),
-        ({"preset": "paper"}, False),
-    ],
-)
-def test_options_of_the_published_training_turn_the_codes_off(options, is_fitted):
-    assert bool(resolve(StyleGAN2Settings, options, None, "cpu").fit.share) == is_fitted
-
-
-def test_the_cpu_preset_redraws_and_then_meets_a_critic(pictures, small_backbone, tmp_path):
+def test_the_cpu_preset_reconstructs_and_then_meets_a_critic(pictures, small_backbone, tmp_path):
     fit = {"backbone": small_backbone[0], "backbone_weights": str(small_backbone[1])}
     ganloom.train("stylegan2", pictures, tmp_path, **SMALL, fit=fit)
     first, *_, last = metrics(tmp_path)
-    assert "fitting/redrawing" in first
+    assert "fitting/reconstruction" in first
     assert "critic/adversarial" not in first
-    assert {"generator/redrawing", "generator/adversarial", "critic/adversarial"} <= last.keys()
+    assert {"generator/reconstruction", "generator/adversarial", "critic/adversarial"} <= last.keys()
+    card = (tmp_path / "README.md").read_text()
+    assert "Method: blend" in card
+    assert "residual" not in card and "loss.kind" not in card
 
 
-def test_without_the_download_it_trains_as_published_and_says_so(pictures, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("options", "remedy"),
+    [
+        ({}, "--fit.backbone-weights. --method adversarial"),
+        ({"method": "adversarial", "critic.kind": "projected"}, "--critic.backbone-weights"),
+    ],
+)
+def test_a_failed_download_is_an_error_before_the_data_is_read(tmp_path, monkeypatch, options, remedy):
     def offline(*_, **__):
         raise ConnectionError("no network")
 
     monkeypatch.setattr(backbones, "_create", offline)
-    with pytest.warns(UserWarning, match="no codes are fitted"):
-        assert ganloom.train("stylegan2", pictures, tmp_path, **SMALL).generator.prior is None
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(InputError, match=f"no network.*{remedy}"):
+        ganloom.train("stylegan2", tmp_path / "empty", tmp_path / "run", **SMALL, **options)
 
 
-def test_a_subclass_keeps_its_own_losses(pictures, tmp_path):
-    class Mine(StyleGAN2Recipe):
-        def generator_loss(self, batch):
-            return {"mine": super().generator_loss(batch)["adversarial"]}
-
-    ganloom.train(Mine, pictures, tmp_path / "run", **SMALL)
-    assert "generator/mine" in metrics(tmp_path / "run")[0]
-    with pytest.raises(InputError, match="would bypass Mine"):
-        ganloom.train(Mine, pictures, tmp_path / "refused", **SMALL, fit={"share": 0.5})
+def test_a_source_without_codes_changes_no_method_and_the_log_names_the_other(
+    labelled_run, pictures, tmp_path
+):
+    model = ganloom.train("stylegan2", pictures, tmp_path, preset="tiny", steps=2, init_from=labelled_run)
+    assert model.generator.prior is not None
+    assert "To keep its latent space, give --method adversarial" in (tmp_path / "log.txt").read_text()
 
 
 def test_a_subset_has_every_class_and_mirrored_pictures_have_their_own_codes(pictures):
@@ -68,7 +58,7 @@ def test_a_subset_has_every_class_and_mirrored_pictures_have_their_own_codes(pic
     assert torch.equal(coded[3][0], coded[1][0].flip(2))
 
 
-def test_a_latent_becomes_a_cross_of_two_codes_of_its_class():
+def test_a_latent_becomes_a_blend_of_two_codes_of_its_class():
     prior, labels = CodePrior(6, 6), torch.arange(200) % 2
     prior.start_at(torch.eye(6), [0, 0, 0, 1, 1, 1])
     latents = torch.randn(200, 6, generator=torch.Generator().manual_seed(0))

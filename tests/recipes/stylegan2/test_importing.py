@@ -136,7 +136,14 @@ def test_both_layouts_give_the_weights_for_sampling_and_fine_tuning(
     torch.testing.assert_close(model.generator.state_dict(), generator.state_dict(), rtol=0, atol=0)
     assert model.spec.arch == ARCH.model_copy(update={"clamp": clamp})
 
-    ganloom.train("stylegan2", pictures, tmp_path / "run", steps=1, init_from=tmp_path / "imported")
+    ganloom.train(
+        "stylegan2",
+        pictures,
+        tmp_path / "run",
+        method="adversarial",
+        steps=1,
+        init_from=tmp_path / "imported",
+    )
     start = Archive.read(tmp_path / "run" / "checkpoints" / "step-00000000.safetensors").recipe_state
     for name, network in (("generator.", generator), ("critic.", critic)):
         torch.testing.assert_close(strip_prefix(name, start), dict(network.state_dict()), rtol=0, atol=0)

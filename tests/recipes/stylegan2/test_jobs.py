@@ -12,6 +12,7 @@ from torchvision.datasets import ImageFolder
 import ganloom
 from ganloom import InputError
 from ganloom.data.pictures import read_pictures
+from ganloom.media.pictures import record_of, with_record
 from ganloom.metrics.copies import Neighbours
 from ganloom.report.scores import shown_scores
 from tests.support import draw_photo, draw_pictures, run_here
@@ -40,17 +41,28 @@ def test_a_saved_sample_is_varied_without_a_projection(run, tmp_path, capsys):
         assert (
             run_here("stylegan2", "vary", run, favourite, "--out", out, "--count", 5, "--amount", amount) == 0
         )
-        relatives = np.stack([pixels(file) for file in out.iterdir()])
-        distances.append(np.abs(relatives - pixels(favourite)).mean())
-        assert len(relatives) == 5
+        variations = np.stack([pixels(file) for file in out.iterdir()])
+        distances.append(np.abs(variations - pixels(favourite)).mean())
+        assert len(variations) == 5
     assert distances[0] == 0 < distances[1] < distances[2]
     assert "projected" not in "".join(capsys.readouterr())
 
 
-def test_a_relative_can_be_varied_in_turn(run):
+def test_a_variation_can_be_varied_in_turn(run):
     model = ganloom.load(run)
-    relative = model.vary(model.sample()[0], count=1)[0]
-    assert np.array_equal(pixels(model.vary(relative, count=1, amount=0)[0]), pixels(relative))
+    variation = model.vary(model.sample()[0], count=1)[0]
+    assert np.array_equal(pixels(model.vary(variation, count=1, amount=0)[0]), pixels(variation))
+
+
+def test_a_sample_of_format_1_is_varied_without_a_projection(run, tmp_path):
+    model = ganloom.load(run)
+    sample = model.sample(2, seed=3, truncation=0.7)[1]
+    ganloom.save(with_record(sample, record_of(sample) | {"format_version": 1}), tmp_path / "old.png")
+    assert record_of(tmp_path / "old.png")["format_version"] == 1
+    result = ganloom.run_tool("stylegan2 vary", model, picture=tmp_path / "old.png", count=1, amount=0)
+    (varied,) = result.content
+    assert result.notes == [] and np.array_equal(pixels(varied), pixels(sample))
+    assert record_of(varied)["format_version"] == 2
 
 
 def test_another_picture_is_projected_first(run, tmp_path, capsys):
@@ -72,7 +84,7 @@ def test_an_atlas_holds_each_sample_where_its_json_says(run, tmp_path):
 def test_a_sheet_trains_on_its_cells_at_their_size(tmp_path):
     sheet = draw_photo(tmp_path / "sheet.png", (48, 48))
     with pytest.raises(InputError, match=r"--pictures\.tile"):
-        ganloom.check("stylegan2", sheet)
+        ganloom.check("stylegan2", sheet, preset="tiny")
     model = ganloom.train(
         "stylegan2", sheet, tmp_path / "run", preset="tiny", steps=2, pictures={"tile": "12x24"}
     )
@@ -98,18 +110,6 @@ def test_a_synthetic_set_has_every_class(run, tmp_path):
     assert len(ganloom.run_tool("sample", run, out=tmp_path / "set", by_class=True).files) == 2 * 16 + 1
     with pytest.raises(InputError, match="there are 2 classes"):
         ganloom.run_tool("sample", run, out=tmp_path / "one", by_class=True, count=1)
-
-
-def test_a_run_stored_without_label_tables_resumes_by_its_folders(tmp_path):
-    data, run = draw_pictures(tmp_path), tmp_path / "run"
-    rows = (f"{file.relative_to(data)},{file.stem < '3'}" for file in data.glob("*/*.png"))
-    (data / "metadata.csv").write_text("\n".join(["file_name,label", *rows]))
-    options = {"preset": "tiny", "steps": 2, "keep_every": 1, "pictures.labels": True}
-    assert ganloom.train("stylegan2", data, tmp_path / "new", **options).spec.class_names == ["False", "True"]
-    config = (tmp_path / "new" / "config.toml").read_text()
-    (tmp_path / "released.toml").write_text(config.replace("label_tables = true", ""))
-    ganloom.train("stylegan2", data, run, config=tmp_path / "released.toml")
-    assert ganloom.resume(run, from_step=1).spec.class_names == ["even", "odd"]
 
 
 def test_a_class_name_cannot_steer_the_terminal():
@@ -186,13 +186,12 @@ def test_utility_is_tested_on_pictures_that_training_left_out(tmp_path, small_ba
         ({"pictures": {"aspect": 2}}, (16, 8), "RGB"),
         ({"pictures": {"channels": 1, "labels": False}}, (16, 16), "L"),
         ({"pictures": {"channels": 4}}, (16, 16), "RGBA"),
-        ({"fit": {"share": 0.5, "backbone": "random"}}, (16, 16), "RGB"),
+        ({"method": "blend"}, (16, 16), "RGB"),
     ],
 )
 def test_fine_tuning_takes_what_fits(labelled_run, pictures, tmp_path, options, size, mode):
-    model = ganloom.train(
-        "stylegan2", pictures, tmp_path, preset="tiny", steps=2, init_from=labelled_run, **options
-    )
+    options = {"method": "adversarial", "preset": "tiny", "steps": 2} | options
+    model = ganloom.train("stylegan2", pictures, tmp_path, init_from=labelled_run, **options)
     assert (model.sample()[0].size, model.sample()[0].mode) == (size, mode)
     ours, theirs = (one.generator.convs[0].weight for one in (model, ganloom.load(labelled_run)))
     assert (ours - theirs).abs().max() < 0.05
@@ -200,18 +199,18 @@ def test_fine_tuning_takes_what_fits(labelled_run, pictures, tmp_path, options, 
 
 def test_fine_tuning_names_new_classes(labelled_run, tmp_path):
     (data := draw_pictures(tmp_path)).joinpath("odd").rename(data / "new")
-    ganloom.train("stylegan2", data, tmp_path / "run", preset="tiny", steps=1, init_from=labelled_run)
+    ganloom.train("stylegan2", data, tmp_path / "run", preset="tiny", steps=2, init_from=labelled_run)
     assert "classes are new: new." in (tmp_path / "run" / "log.txt").read_text()
 
 
 def test_fine_tuning_says_why_it_has_no_classes(labelled_run, tmp_path):
     draw_photo((data := draw_pictures(tmp_path)) / "cover.png")
-    ganloom.train("stylegan2", data, tmp_path / "run", preset="tiny", steps=1, init_from=labelled_run)
+    ganloom.train("stylegan2", data, tmp_path / "run", preset="tiny", steps=2, init_from=labelled_run)
     assert "cover.png is not in a class's folder" in (tmp_path / "run" / "log.txt").read_text()
 
 
 def test_fine_tuning_on_tiles_keeps_their_shape(labelled_run, tmp_path):
-    sheet, options = draw_photo(tmp_path / "sheet.png", (32, 32)), {"pictures": {"tile": "8x16"}, "steps": 1}
+    sheet, options = draw_photo(tmp_path / "sheet.png", (32, 32)), {"pictures": {"tile": "8x16"}, "steps": 2}
     model = ganloom.train(
         "stylegan2", sheet, tmp_path / "run", preset="tiny", init_from=labelled_run, **options
     )
@@ -222,9 +221,9 @@ def test_a_thin_model_is_fine_tuned_on_its_own_data(tmp_path):
     (data := tmp_path / "strips").mkdir()
     for n in range(5):
         draw_photo(data / f"{n}.png", (320, 32), seed=n)
-    ganloom.train("stylegan2", data, tmp_path / "first", preset="tiny", size=80, steps=1)
+    ganloom.train("stylegan2", data, tmp_path / "first", preset="tiny", size=80, steps=2)
     model = ganloom.train(
-        "stylegan2", data, tmp_path / "next", preset="tiny", steps=1, init_from=tmp_path / "first"
+        "stylegan2", data, tmp_path / "next", preset="tiny", steps=2, init_from=tmp_path / "first"
     )
     assert model.sample()[0].size == (80, 8)
     assert "afresh" not in (tmp_path / "next" / "log.txt").read_text()
@@ -234,6 +233,6 @@ def test_a_thin_model_is_fine_tuned_on_its_own_data(tmp_path):
 def test_alpha_has_no_haze_unless_the_data_has(tmp_path, around, is_cleaned):
     sprite = Image.new("RGBA", (16, 16), (200, 0, 0, around))
     sprite.paste((200, 0, 0, 255), (4, 4, 12, 12))
-    model = ganloom.train("stylegan2", [sprite] * 6, tmp_path, preset="tiny", steps=1)
+    model = ganloom.train("stylegan2", [sprite] * 6, tmp_path, method="published", preset="tiny", steps=1)
     alpha = np.stack([pixels(sample)[..., 3] for sample in model.sample(8)])
     assert ((alpha > 0) & (alpha < 50)).any() != is_cleaned

@@ -22,12 +22,12 @@ def distance(pictures, others):
 
 
 # Without fitted codes, a batch of 8 misses some of the places in some runs.
-PLAIN = {"steps": 800, "fit.share": 0, "train.batch": 24, "model.channel_max": 16}
+ADVERSARIAL = {"steps": 800, "method": "adversarial", "train.batch": 24, "model.channel_max": 16}
 
 
-@pytest.mark.parametrize("options", [{"steps": 200}, PLAIN], ids=["fitted", "plain"])
+@pytest.mark.parametrize("options", [{"steps": 200}, ADVERSARIAL], ids=["blend", "adversarial"])
 def test_samples_are_discs_of_every_colour_in_every_place(tmp_path, options):
-    if "fit.share" not in options:
+    if "method" not in options:
         pretrained_maps()
     training, unseen = discs(120, seed=0), discs(600, seed=1)
     samples = ganloom.train("stylegan2", training, tmp_path, preset="cpu", size=16, **options).generate(120)

@@ -49,6 +49,23 @@ def test_projection_finds_one_of_the_generators_own_pictures(model, small_backbo
     assert model.render(style) == picture
 
 
+@pytest.mark.parametrize(
+    ("method", "options", "words"),
+    [
+        ("mix", {"rows": 0}, "rows cannot be 0"),
+        ("mix", {"row": 1}, "Did you mean rows"),
+        ("interpolate", {"stops": 9, "frames": 8}, "one for each stop"),
+        ("interpolate", {"label": "prime"}, "no class prime"),
+        ("vary", {"picture": torch.zeros(3, 8, 8), "amount": 2}, "amount cannot be 2"),
+        ("project", {"picture": torch.zeros(3, 8, 8), "steps": "many"}, "steps cannot be"),
+        ("evaluate", {"count": 2}, "count cannot be 2"),
+    ],
+)
+def test_bad_arguments_are_refused_by_name(model, method, options, words):
+    with pytest.raises(ganloom.InputError, match=words):
+        getattr(model, method)(**options)
+
+
 def test_the_commands(labelled_run, photo, small_backbone, tmp_path, capsys):
     run, out = str(labelled_run), str(tmp_path)
     for words in (

@@ -1,4 +1,5 @@
 import shutil
+from functools import partial
 
 import pytest
 import torch
@@ -6,6 +7,7 @@ from PIL import Image
 
 import ganloom
 from ganloom.augment.ada import ADA
+from ganloom.recipes.stylegan2.methods.published import Published
 from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
 from ganloom.runs.folder import RunFolder
 from ganloom.storage.archive import Archive
@@ -15,21 +17,20 @@ from tests.support import assert_same_state, final_state, metrics
 @pytest.fixture
 def train(pictures, tmp_path):
     def run(name="run", **options):
-        return ganloom.train(
-            "stylegan2", pictures, tmp_path / name, **{"preset": "tiny", "steps": 9} | options
-        )
+        usual = {"method": "adversarial", "preset": "tiny", "steps": 9, "loss.path_length": 2}
+        return ganloom.train("stylegan2", pictures, tmp_path / name, **usual | options)
 
     return run
 
 
-@pytest.mark.parametrize("variant", ["ada", "r3gan", "projected", "muon"])
+@pytest.mark.parametrize("variant", ["ada", "r3gan", "projected", "published"])
 def test_each_variant_resumes_its_controllers_and_lazy_phases(
     train, tmp_path, small_backbone, monkeypatch, variant
 ):
     name, weights = small_backbone
     options = {
         "ada": {"augment": {"kind": "ada", "ramp_examples": 100}},
-        "muon": {"optim.muon_lr": 0.02},
+        "published": {"method": "published"},
         "r3gan": {"loss.kind": "r3gan", "optim.reuse_fakes": False},
         "projected": {
             "loss.kind": "hinge",
@@ -50,7 +51,7 @@ def test_each_variant_resumes_its_controllers_and_lazy_phases(
 
 
 @pytest.mark.parametrize(
-    "options", [{"loss.penalty_every": 1}, {"loss.penalty_every": 4}, {"loss.kind": "r3gan"}]
+    "options", [{"loss.penalty_every": 1}, {"method": "published"}, {"loss.kind": "r3gan"}]
 )
 def test_penalties_of_a_linear_critic_average_to_half_gamma_times_its_squared_norm(
     train, tmp_path, monkeypatch, options
@@ -58,8 +59,8 @@ def test_penalties_of_a_linear_critic_average_to_half_gamma_times_its_squared_no
     def linear(recipe, batch, pictures):
         return (0.1 + 0 * recipe.critic.score.bias) * pictures.sum((1, 2, 3))[:, None]
 
-    monkeypatch.setattr(StyleGAN2Recipe, "score", linear)
-    train(steps=8, **{"loss.gamma": 3} | options)
+    monkeypatch.setattr(Published, "score", linear)
+    train(steps=8, **{"loss.gamma": 3, "augment.kind": "off"} | options)
     for name in ("critic/r1", "critic/r2") if "loss.kind" in options else ("r1/penalty",):
         mean = sum(row.get(name, 0) for row in metrics(tmp_path / "run")) / 8
         assert mean == pytest.approx(3 / 2 * 0.1**2 * 3 * 16 * 16, rel=1e-4)
@@ -106,10 +107,10 @@ def test_the_best_checkpoint_is_kept(train, tmp_path, monkeypatch, small_backbon
     [
         {"pictures.mirror": True},
         {"model.clamp": 0.5},
-        {"model.output_scale": 0.2},
-        {"augment.colour": 0.4},
+        {"model.output_scale": 1},
+        {"augment.colour": 1},
         {"optim.muon_lr": 0.01},
-        {"optim.clip_fakes": 0.9},
+        {"optim.clip_fakes": 0},
         {"critic.group": 1},
         {"critic.skips": False},
         {"loss.kind": "hinge"},
@@ -117,7 +118,7 @@ def test_the_best_checkpoint_is_kept(train, tmp_path, monkeypatch, small_backbon
         {"loss.gamma_scale": 1},
         {"loss.path_length": 0},
         {"loss.path_every": 2},
-        {"loss.mixing": 0},
+        {"loss.mixing": 0.9},
         {"augment.kind": "off"},
         {"optim.schedule": "constant"},
         {"optim.ema_ramp": 0},
@@ -137,7 +138,7 @@ def test_an_option_of_an_unused_variant_is_refused(train, option):
 
 def test_options_are_checked_against_the_preset_that_a_gpu_gets(pictures, monkeypatch):
     monkeypatch.setattr("ganloom.api.training.choose_device", lambda name: torch.device("cuda"))
-    found = ganloom.check("stylegan2", pictures, augment={"target": 0.7}, train={"microbatch": 16})
+    found = ganloom.check("stylegan2", pictures, method="published", train={"microbatch": 16})
     assert "128×128" in found["summary"]
 
 
@@ -155,7 +156,9 @@ def test_each_variant_trains_and_resumes_on_a_gpu(train, tmp_path, variant, prec
 
 def test_the_projected_critic_is_given_no_alpha(tmp_path):
     Image.new("RGBA", (16, 16), (200, 0, 0, 100)).save(tmp_path / "faint.png")
-    assert "with transparency" in ganloom.check("stylegan2", tmp_path)["summary"]
-    assert "in colour, " in ganloom.check("stylegan2", tmp_path, critic={"kind": "projected"})["summary"]
+    check = partial(ganloom.check, "stylegan2", tmp_path, method="adversarial")
+    projected = {"kind": "projected", "backbone": "random"}
+    assert "with transparency" in check()["summary"]
+    assert "in colour, " in check(critic=projected)["summary"]
     with pytest.raises(ganloom.InputError, match="cannot see alpha"):
-        ganloom.check("stylegan2", tmp_path, critic={"kind": "projected"}, pictures={"channels": 4})
+        check(critic=projected, pictures={"channels": 4})
