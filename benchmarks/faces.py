@@ -11,7 +11,7 @@ from PIL import Image
 import ganloom
 from benchmarks.measuring import built_recipe, ganloom_command, main, main_stage, peak_gb, runner_of
 from ganloom import Progress
-from ganloom.faces.detecting.alignment import face_mask
+from ganloom.faces.data.templates import face_mask
 from ganloom.faces.encoding.space import IdentitySpace
 from ganloom.media.pictures import read_picture
 from ganloom.recipes.simswap.recipe import SimSwapRecipe

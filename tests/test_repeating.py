@@ -98,8 +98,8 @@ def test_a_set_by_class_is_completed_unless_another_file_has_come():
 
 
 def test_aligning_is_completed_although_its_folder_must_be_empty(monkeypatch, capsys):
-    monkeypatch.setattr("ganloom.faces.detecting.photos.Detector", lambda *_: torch.nn.Identity())
-    monkeypatch.setattr("ganloom.faces.detecting.photos._crops", lambda *_: [torch.zeros(3, 16, 16)])
+    monkeypatch.setattr("ganloom.faces.detecting.align_photos.Detector", lambda *_: torch.nn.Identity())
+    monkeypatch.setattr("ganloom.faces.detecting.align_photos._crops", lambda *_: [torch.zeros(3, 16, 16)])
     with failing(FULL):
         assert run("faces align in") == 1
     assert run("faces align in") == 0 and contents("out").keys() == contents("in").keys()

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ganloom.data.pictures import read_pictures
     from ganloom.engine.health import Advice, Diagnostics
     from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage
-    from ganloom.faces.detecting.photos import align_faces
+    from ganloom.faces.detecting.align_photos import align_faces
     from ganloom.media import save
     from ganloom.recipes import describe
     from ganloom.recipes.arcface.recipe import ArcFaceRecipe
@@ -39,7 +39,7 @@ _HOMES = {
     "engine.health": "Advice Diagnostics",
     "engine.recipe": "Batch Phase Progress Recipe Stage",
     "base.errors": "InputError RunFailed",
-    "faces.detecting.photos": "align_faces",
+    "faces.detecting.align_photos": "align_faces",
     "media": "save",
     "storage.model": "Model",
     "recipes": "describe",

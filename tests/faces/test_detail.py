@@ -1,9 +1,10 @@
 import pytest
 import torch
 
-from ganloom.faces.data.skin import toned_like
+from ganloom.faces.data.templates import face_mask
 from ganloom.faces.detail import Change, resized
-from ganloom.faces.detecting.alignment import Placement, face_mask
+from ganloom.faces.detecting.alignment import Placement
+from ganloom.recipes.simswap.skin import toned_like
 
 MASK = face_mask(64, "arcface")
 

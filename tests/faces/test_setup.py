@@ -9,12 +9,12 @@ import torch
 from huggingface_hub import constants, file_download
 
 from ganloom import InputError
-from ganloom.faces.detecting.detection import Detector
+from ganloom.faces.detecting.detector import Detector
 from ganloom.faces.encoding.encoder_files import read_encoder
 from ganloom.faces.installed import installed
 from ganloom.faces.setting_up import PUBLISHED
 from ganloom.nets.faces.mtcnn import networks
-from tests.faces.encoder_graphs import blind_yunet, encoder_graph, written
+from tests.faces.encoding.encoder_graphs import blind_yunet, encoder_graph, written
 from tests.support import run_here
 
 SFACE = PUBLISHED["encoder"].file

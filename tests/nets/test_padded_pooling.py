@@ -6,7 +6,7 @@ import torch.nn.functional as F
 
 from ganloom.backend.kernels import padded_avg_pool
 from ganloom.recipes.mocogan_hd.critics import halved
-from ganloom.recipes.vec2face.networks import _Enlarging
+from ganloom.recipes.vec2face.networks import _UpsampleConv
 
 
 def maps_in(layout):
@@ -36,6 +36,6 @@ def test_trained_networks_leave_no_padding_to_the_operator(monkeypatch):
 
     monkeypatch.setattr(F, "avg_pool2d", watched)
     maps = maps_in(torch.channels_last)
-    _Enlarging(4, 6, 3).to(memory_format=torch.channels_last)(maps)
+    _UpsampleConv(4, 6, 3).to(memory_format=torch.channels_last)(maps)
     halved(maps[None])
     assert set(paddings) == {0}

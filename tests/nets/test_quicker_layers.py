@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 
 from ganloom.nets.faces.resnets import _PReLU, _Skipping
-from ganloom.recipes.vec2face.networks import _Enlarging
+from ganloom.recipes.vec2face.networks import _UpsampleConv
 
 
 def assert_alike(layer, definition):
@@ -17,7 +17,7 @@ def assert_alike(layer, definition):
 
 
 def test_enlarging():
-    layer = _Enlarging(4, 6, 3)
+    layer = _UpsampleConv(4, 6, 3)
     assert_alike(
         layer, lambda x: F.conv2d(F.interpolate(x, scale_factor=2), layer.weight, layer.bias, padding=1)
     )

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from ganloom.base.errors import InputError, in_lines
 from ganloom.base.progress import ProgressSink
-from ganloom.faces.detecting.detection import Detector, onnx_files_in
+from ganloom.faces.detecting.detector import Detector, onnx_files_in
 from ganloom.faces.encoding.encoder_files import read_encoder
 from ganloom.faces.installed import FLAGS, Role, forget, install, installed, kept
 from ganloom.faces.tools import Setup

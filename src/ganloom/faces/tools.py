@@ -70,7 +70,7 @@ class Setup(Request):
 
 
 SETUP = Tool(Setup, "ganloom.faces.setting_up:setup", needs_model=False)
-ALIGN = Tool(Align, "ganloom.faces.detecting.photos:align", needs_model=False)
+ALIGN = Tool(Align, "ganloom.faces.detecting.align_photos:align", needs_model=False)
 FACES = Toolbox(
     name="faces",
     summary="get models and prepare photos for the face methods",

@@ -10,8 +10,8 @@ from PIL import Image
 import ganloom
 from ganloom import InputError
 from ganloom.cli import main
-from ganloom.faces.detecting.alignment import template_points
-from ganloom.faces.detecting.detection import Face
+from ganloom.faces.data.templates import template_points
+from ganloom.faces.detecting.detector import Face
 from ganloom.media.editing import edited_video
 from ganloom.media.marking import source_type
 from ganloom.media.sounds import inspect_sound

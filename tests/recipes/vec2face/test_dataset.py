@@ -11,9 +11,9 @@ from ganloom.backend.randomness import generator_for
 from ganloom.faces.encoding.scores import cosines
 from ganloom.faces.encoding.space import IdentitySpace
 from ganloom.recipes.arcface.settings import ArcFaceSettings
-from ganloom.recipes.vec2face.attributes import optimised
+from ganloom.recipes.vec2face.attributes import optimise_attributes
 from ganloom.recipes.vec2face.identities import separated_identities
-from ganloom.recipes.vec2face.people import Portraitist
+from ganloom.recipes.vec2face.sampler import IdentitySampler
 from tests.support import draw_faces, mtcnn_folder, run_here
 
 REQUEST = {"identities": 5, "per_identity": 3, "match": 0.99}
@@ -73,10 +73,10 @@ def test_a_killed_data_set_resumes_to_the_same_files(model, tmp_path, monkeypatc
     listed = {picture["file"] for person in people_in(tmp_path / "whole") for picture in person["pictures"]}
     assert len(listed) == manifest["pictures"] == 15
     assert files(tmp_path / "whole").keys() == listed | {"manifest.json", "people.jsonl"}
-    pictures = Portraitist.pictures
+    pictures = IdentitySampler.pictures
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(
-            Portraitist, "pictures", lambda self, n, identity: 1 / (n - 3) and pictures(self, n, identity)
+            IdentitySampler, "pictures", lambda self, n, identity: 1 / (n - 3) and pictures(self, n, identity)
         )
         model.dataset(tmp_path / "cut", **REQUEST)
     with pytest.raises(InputError, match="made with seed 0, not 1"):
@@ -120,7 +120,7 @@ def test_optimisation_moves_an_attribute_and_reports_what_it_cannot_reach(model)
     start = model.people[:3]
     before = model.faces(start, generator_for(0)).mean((1, 2, 3))
     goal = ganloom.FaceAttribute("brightness", lambda faces: faces.mean((1, 2, 3)), 1.5, 0.001)
-    _, faces, missed = optimised(model, model.codes(start), start, [goal], 8, generator_for(0))
+    _, faces, missed = optimise_attributes(model, model.codes(start), start, [goal], 8, generator_for(0))
     assert (faces.mean((1, 2, 3)) - before).mean() > 0.03
     assert all("brightness" in names for names in missed)
     torch.testing.assert_close(model.state_dict(), weights, rtol=0, atol=0)

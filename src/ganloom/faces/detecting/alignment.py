@@ -6,33 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ganloom.faces.data.templates import pixel_centres, template_points
 from ganloom.faces.detail import Change, resized
 from ganloom.faces.settings import Template
-
-# Eyes, nose and mouth corners as (x, y), for crops of the side given. "views" has five head turns.
-_TEMPLATES = {
-    "arcface": (112, [[38.295, 51.696, 73.532, 51.501, 56.025, 71.737, 41.549, 92.366, 70.730, 92.204]]),
-    "views": (
-        112,
-        [
-            [51.642, 50.115, 57.617, 49.990, 35.740, 69.007, 51.157, 89.050, 57.025, 89.702],
-            [45.031, 50.118, 65.568, 50.872, 39.677, 68.111, 45.177, 86.190, 64.246, 86.758],
-            [39.730, 51.138, 72.270, 51.138, 56.000, 68.493, 42.463, 87.010, 69.537, 87.010],
-            [46.845, 50.872, 67.382, 50.118, 72.737, 68.111, 48.167, 86.758, 67.236, 86.190],
-            [54.796, 49.990, 60.771, 50.115, 76.673, 69.007, 55.388, 89.702, 61.257, 89.050],
-        ],
-    ),
-    "ffhq": (
-        512,
-        [[192.981, 239.947, 318.903, 240.194, 256.634, 314.019, 201.261, 371.410, 313.089, 371.151]],
-    ),
-}
-
-
-def template_points(template: Template) -> Tensor:
-    """(views, 5) as complex numbers x + iy, in units of the crop's side."""
-    side, points = _TEMPLATES[template]
-    return torch.view_as_complex(torch.tensor(points).view(-1, 5, 2)) / side
 
 
 class Placement:
@@ -59,7 +35,7 @@ class Placement:
         """Beyond the photo it is black. A larger face is sampled finely and averaged, against aliasing."""
         fine = math.ceil(abs(self.factor) / side - 0.25) or 1
         points = (
-            self.factor * _pixel_centres(range(side * fine), range(side * fine)) / (side * fine) + self.origin
+            self.factor * pixel_centres(range(side * fine), range(side * fine)) / (side * fine) + self.origin
         )
         rows, columns = self._window(photo, margin=2)
         if not rows or not columns:
@@ -74,7 +50,7 @@ class Placement:
         photo = photo.clone()
         if not rows or not columns:
             return photo
-        side, pixels = max(2, round(abs(self.factor))), _pixel_centres(rows, columns)
+        side, pixels = max(2, round(abs(self.factor))), pixel_centres(rows, columns)
         layers, points = (
             resized(torch.cat([*change, mask])[None], side)[0],
             (pixels - self.origin) / self.factor,
@@ -100,27 +76,6 @@ class Placement:
         return rows, columns
 
 
-def face_mask(side: int, template: Template) -> Tensor:
-    """(1, side, side): 1 from brows to chin, fading to 0 before the border. It grows with the face."""
-    points = template_points(template).mean(0)
-    eyes, mouth = points[:2].mean(), points[3:].mean()
-    height = float((mouth - eyes).abs())
-    places = _pixel_centres(range(side), range(side)) / side
-    offsets = places - complex(0.7 * eyes + 0.3 * mouth)
-    radius = torch.hypot(offsets.real / 1.3, offsets.imag / 1.55) / height
-    border = torch.minimum(0.5 - (places.real - 0.5).abs(), 0.5 - (places.imag - 0.5).abs())
-    ramp = torch.minimum((1 - radius) / 0.3, (border - 1 / side) / 0.08).clamp(0, 1)
-    return (ramp.square() * (3 - 2 * ramp))[None]
-
-
-def mouth_mask(side: int, template: Template) -> Tensor:
-    """(1, side, side): 1 on the lips, however the head is turned."""
-    points = template_points(template).mean(0)
-    eyes, mouth = points[:2].mean(), points[3:].mean()
-    offsets = (_pixel_centres(range(side), range(side)) / side - complex(mouth)) / float((mouth - eyes).abs())
-    return ((1 - torch.hypot(offsets.real / 0.85, offsets.imag / 0.36)) / 0.4).clamp(0, 1)[None]
-
-
 def yaw_of(landmarks: Tensor) -> Tensor:
     """Degrees that heads (count, 5, 2) turn to the picture's right, from how far the nose is off centre."""
     eyes, mouth = landmarks[:, :2].mean(1), landmarks[:, 3:].mean(1)
@@ -128,11 +83,6 @@ def yaw_of(landmarks: Tensor) -> Tensor:
     sideways = (nose[:, 0] * down[:, 1] - nose[:, 1] * down[:, 0]) / down.norm(dim=1)
     # That grows with the sine, and the eyes' distance with the cosine. The factor fits the template's views.
     return torch.atan2(1.3 * sideways, (landmarks[:, 0] - landmarks[:, 1]).norm(dim=1)).rad2deg()
-
-
-def _pixel_centres(rows: range, columns: range) -> Tensor:
-    y, x = (torch.arange(span.start, span.stop) + 0.5 for span in (rows, columns))
-    return x[None] + 1j * y[:, None]
 
 
 def _sample(picture: Tensor, points: Tensor, mode: str, padding: str) -> Tensor:

@@ -18,7 +18,7 @@ class Face:
 
     @property
     def prominence(self) -> float:
-        """Its size, allowing for doubt."""
+        """Its size, weighted by the detector's confidence."""
         return self.size * self.score**8
 
 
@@ -41,7 +41,7 @@ class Finder(nn.Module):
         raise NotImplementedError
 
 
-def suppress_overlaps(boxes: Tensor, scores: Tensor, limit: float, of_smaller: bool = False) -> Tensor:
+def non_max_suppression(boxes: Tensor, scores: Tensor, limit: float, of_smaller: bool = False) -> Tensor:
     """The boxes that no better one overlaps by more than `limit` of their union, or of the smaller."""
     order = scores.argsort(descending=True, stable=True)[:4000]
     boxes = boxes[order]

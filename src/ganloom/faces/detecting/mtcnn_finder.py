@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ganloom.backend.kernels import antialiased
 from ganloom.backend.randomness import preserved_random_state
 from ganloom.base.errors import InputError
-from ganloom.faces.detecting.finder import Face, Finder, suppress_overlaps
+from ganloom.faces.detecting.finder import Face, Finder, non_max_suppression
 from ganloom.nets.backbones import read_weights
 from ganloom.nets.faces.mtcnn import networks
 from ganloom.weights.state_dicts import load_strict
@@ -50,7 +50,7 @@ class MTCNN(Finder):
             is_last, looked_at, boxes = bool(points), boxes, _shifted(boxes, shifts)
             kept = (scores > threshold).nonzero()[:, 0]
             kept = kept[
-                suppress_overlaps((boxes if is_last else looked_at)[kept], scores[kept], 0.7, is_last)
+                non_max_suppression((boxes if is_last else looked_at)[kept], scores[kept], 0.7, is_last)
             ]
             boxes, scores, looked_at = boxes[kept], scores[kept], looked_at[kept, None]
         shares = points[0][kept].view(-1, 2, 5).transpose(1, 2)
@@ -74,10 +74,10 @@ class MTCNN(Finder):
             corners = 2 * torch.stack([columns, rows], 1)
             boxes, scores = torch.cat([corners, corners + WINDOW], 1) / scale, scores[rows, columns]
             candidates = torch.cat([boxes, shifts[:, rows, columns].T, scores[:, None]], 1)
-            found.append(candidates[suppress_overlaps(boxes, scores, 0.5)])
+            found.append(candidates[non_max_suppression(boxes, scores, 0.5)])
             scale *= PYRAMID_STEP
         candidates = torch.cat(found)
-        candidates = candidates[suppress_overlaps(candidates[:, :4], candidates[:, 8], 0.7)]
+        candidates = candidates[non_max_suppression(candidates[:, :4], candidates[:, 8], 0.7)]
         return _shifted(candidates[:, :4], candidates[:, 4:8]), candidates[:, 8]
 
     def _run(self, name: str, pictures: Tensor) -> list[Tensor]:

@@ -12,8 +12,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ganloom.base.errors import InputError, cause_of
-from ganloom.faces.detecting.finder import Face, Finder, suppress_overlaps
-from ganloom.faces.onnx_graphs import parsed
+from ganloom.faces.detecting.finder import Face, Finder, non_max_suppression
+from ganloom.faces.onnx_files import parsed
 
 SIDE = 640  # of the input, where the file leaves it open
 LEAST, MOST = 16, 256  # the sizes of face, in the input's pixels, that these networks are relied on for
@@ -63,7 +63,7 @@ class OnnxFinder(Finder):
         boxes = points[:, :2].flatten(1)
         faces = (
             Face(boxes[index], points[index, 2:], float(scores[index]))
-            for index in suppress_overlaps(boxes, torch.cat(ranks), 0.35)
+            for index in non_max_suppression(boxes, torch.cat(ranks), 0.35)
         )
         return [face for face in faces if face.size >= smallest]
 

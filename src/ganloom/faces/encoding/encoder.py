@@ -144,15 +144,15 @@ class IdentityEncoder(Model):
         While a job's processes set up a stage they take whole batches in turn, so that no photo's batch
         depends on their number.
         """
-        world = World.in_step()
+        world, views = World.in_step(), 2 if mirror else 1
 
         def embedded(start: int) -> Tensor:
             """Filled up to a whole batch."""
-            rows = torch.zeros(BATCH, 1 + mirror, self.spec.length)
+            rows = torch.zeros(BATCH, views, self.spec.length)
             if photos := range(start, min(start + BATCH, len(people))):
                 batch = people.pictures(photos).to(self.device)
-                views = [batch, batch.flip(3)][: 1 + mirror]
-                rows[: len(photos)] = torch.stack([self.uncentred(view).cpu() for view in views], 1)
+                faces = [batch, batch.flip(3)][:views]
+                rows[: len(photos)] = torch.stack([self.uncentred(view).cpu() for view in faces], 1)
             return rows
 
         def compute() -> Tensor:

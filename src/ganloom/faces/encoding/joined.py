@@ -1,4 +1,4 @@
-"""Several encoders as one. A face that only fools one of them does not pass with the others."""
+"""Several encoders as one. An adversarial pattern that fools one of them does not fool the ensemble."""
 
 from collections.abc import Sequence
 
@@ -34,7 +34,7 @@ class Joined(nn.Module):
 
 
 def _whitening(vectors: Tensor, strength: float) -> Tensor:
-    """Symmetric, so that it changes smoothly with the vectors. Their mean squared length becomes 1."""
+    """ZCA, which changes smoothly with the vectors. Their mean squared length becomes 1."""
     variances, axes = torch.linalg.eigh((vectors.T @ vectors).double() / len(vectors))
     variances = variances.clamp(min=1e-12)
     gains = (variances + FLOOR * variances.mean()) ** (-strength / 2)

@@ -14,7 +14,8 @@ from torch import Tensor, nn
 
 from ganloom.backend.randomness import preserved_random_state
 from ganloom.base.errors import InputError, is_out_of_memory
-from ganloom.faces.onnx_graphs import SIDE, constants_of, interface_of, parsed
+from ganloom.faces.encoding.onnx_interface import SIDE, constants_of, interface_of
+from ganloom.faces.onnx_files import parsed
 
 TOLERANCE = 1e-3  # of a vector's length
 _UNRUNNABLE, _UNCONVERTIBLE = "onnxruntime cannot run it", "it cannot be converted to PyTorch for training"

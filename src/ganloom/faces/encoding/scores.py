@@ -26,7 +26,7 @@ def nearest_person(probes: Tensor, vectors: Tensor, labels: Tensor, left_out: li
     for rows in torch.arange(len(probes)).split(256):
         scores = cosines(probes[rows], vectors)
         for photos in left_out:
-            scores[torch.arange(len(rows)), photos[rows]] -= 3 * has_others[photos[rows]]
+            scores[torch.arange(len(rows)), photos[rows]] -= torch.where(has_others[photos[rows]], 3, 0)
         nearest.append(labels[scores.argmax(1)])
     return torch.cat(nearest)
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 Norm = Callable[[int], nn.Module]
 
 
-def _whole_map_norm(channels: int) -> nn.Module:
+def _group_norm(channels: int) -> nn.Module:
     return nn.GroupNorm(1, channels)
 
 
@@ -19,7 +19,7 @@ class IResNet(nn.Module):
 
     def __init__(self, side: int, width: int, depths: Sequence[int], length: int, batch_norm: bool) -> None:
         super().__init__()
-        norm: Norm = nn.BatchNorm2d if batch_norm else _whole_map_norm
+        norm: Norm = nn.BatchNorm2d if batch_norm else _group_norm
         self.conv1, self.bn1 = nn.Conv2d(3, width, 3, padding=1, bias=False), norm(width)
         self.prelu = _PReLU(width)
         self.layer1, self.layer2, self.layer3, self.layer4 = _layers(
@@ -91,10 +91,10 @@ def _layers(
 def _shortcut(inputs: int, outputs: int, stride: int, norm: Norm) -> nn.Module:
     if stride == 1 and inputs == outputs:
         return nn.Identity()
-    return nn.Sequential(_Skipping(inputs, outputs, 1, stride, bias=False), norm(outputs))
+    return nn.Sequential(_StridedPointwiseConv(inputs, outputs, 1, stride, bias=False), norm(outputs))
 
 
-class _Skipping(nn.Conv2d):
+class _StridedPointwiseConv(nn.Conv2d):
     """A strided 1×1 convolution. oneDNN's own crashes in the backward pass of a narrow channels-last one."""
 
     def forward(self, maps: Tensor) -> Tensor:
@@ -107,10 +107,10 @@ class _PReLU(nn.PReLU):
     def forward(self, maps: Tensor) -> Tensor:
         if maps.device.type != "cpu" or not maps.requires_grad:
             return super().forward(maps)
-        return _Leak.apply(maps, self.weight.to(maps.dtype)[:, None, None])
+        return _PReLUFunction.apply(maps, self.weight.to(maps.dtype)[:, None, None])
 
 
-class _Leak(torch.autograd.Function):
+class _PReLUFunction(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, maps: Tensor, slopes: Tensor) -> Tensor:
         context.save_for_backward(maps, slopes)

@@ -1,7 +1,7 @@
 """SimSwap (Chen et al., ACM MM 2020): one network gives any face the identity of any other."""
 
 from ganloom.faces.tools import CONSENT
-from ganloom.recipes.simswap import tools
+from ganloom.recipes.simswap import options, tools
 from ganloom.recipes.simswap.settings import SimSwapSettings
 from ganloom.tools.declaring import RecipeInfo
 
@@ -11,7 +11,7 @@ RECIPE = RecipeInfo(
     recipe=f"{__name__}.recipe:SimSwapRecipe",
     settings=SimSwapSettings,
     tools=[tools.SWAP],
-    evaluate=tools.Evaluate,
+    evaluate=options.Evaluate,
     imports=tools.Import,
     consent=CONSENT,
 )

@@ -7,10 +7,10 @@ from torch import Tensor, nn
 from ganloom.backend.kernels import grid_sample
 from ganloom.engine.recipe import Batch
 from ganloom.faces.data.augment import colour_jitter
-from ganloom.faces.data.skin import skin_mask, toned_like
-from ganloom.faces.detecting.alignment import face_mask, mouth_mask
+from ganloom.faces.data.templates import face_mask, mouth_mask
 from ganloom.faces.settings import Template
 from ganloom.recipes.simswap.networks import Blend
+from ganloom.recipes.simswap.skin import skin_mask, toned_like
 
 
 class Disguise(nn.Module):

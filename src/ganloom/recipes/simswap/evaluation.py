@@ -9,27 +9,27 @@ import torch
 from torch import Tensor
 
 from ganloom.backend.randomness import generator_for
-from ganloom.base.progress import ProgressSink
+from ganloom.base.progress import current_sink
 from ganloom.faces.data.people import BATCH, People, read_for_scoring
-from ganloom.faces.data.skin import toned_like
-from ganloom.faces.detecting.alignment import face_mask, yaw_of
-from ganloom.faces.detecting.detection import Detector, has_detector
+from ganloom.faces.data.templates import face_mask
+from ganloom.faces.detecting.alignment import yaw_of
+from ganloom.faces.detecting.detector import Detector, has_detector
 from ganloom.faces.encoding.encoder import IdentityEncoder
 from ganloom.faces.encoding.scores import identification, nearest_person, share
+from ganloom.faces.model import FaceModel
 from ganloom.media.pictures import as_saved
 from ganloom.metrics.classifier import accuracy, train_classifier
 from ganloom.recipes.arcface.judging import judge_of, require_judge
-from ganloom.recipes.simswap.model import SimSwap
-from ganloom.recipes.simswap.tools import Evaluate
-from ganloom.tools.declaring import Result
+from ganloom.recipes.simswap.options import Evaluate
+from ganloom.recipes.simswap.skin import toned_like
 
 POSE_WORDS = {"front", "frontal", "left", "right", "up", "down", "side", "profile", "quarter", "half"}
-MOST_TAUGHT = 2000  # photos that a classifier of poses or expressions learns from
+MOST_TRAINED_ON = 2000  # photos that a classifier of poses or expressions learns from
 
 
-def evaluate(model: SimSwap, request: Evaluate, progress: ProgressSink) -> Result:
-    count, seed, detector = request.count, request.seed, request.detector
-    finder = Detector(detector) if has_detector(detector) else None
+def evaluate(model: FaceModel, request: Evaluate) -> dict[str, Any]:
+    count, seed = request.count, request.seed
+    detector = Detector(request.detector) if has_detector(request.detector) else None
     require_judge(request.second_encoder)
     data = model.data_to_score(request.data)
     training, people, who = read_for_scoring(
@@ -46,7 +46,9 @@ def evaluate(model: SimSwap, request: Evaluate, progress: ProgressSink) -> Resul
     swaps = torch.cat(
         [
             as_saved(model(people.pictures(these.tolist()), vectors, people.pictures(those.tolist())))
-            for these, vectors, those in progress.track(batches, -(-count // BATCH), "swapping", "batch")
+            for these, vectors, those in current_sink().track(
+                batches, -(-count // BATCH), "swapping", "batch"
+            )
         ]
     )
 
@@ -62,8 +64,8 @@ def evaluate(model: SimSwap, request: Evaluate, progress: ProgressSink) -> Resul
                 f"{prefix}{k}_in_targets_colour": found[k] for k in ("source_retrieval", "target_leakage")
             }
     attributes: dict[str, Any] = _by_file_names(training or people, people, swaps, targets)
-    if finder:
-        attributes |= _by_landmarks(finder, swaps, people, sources, targets)
+    if detector:
+        attributes |= _by_landmarks(detector, swaps, people, sources, targets)
     if not attributes:
         attributes["pose_and_expression"] = (
             "not scored: run `ganloom faces setup`, or name files like smiling_left.jpg"
@@ -76,7 +78,7 @@ def evaluate(model: SimSwap, request: Evaluate, progress: ProgressSink) -> Resul
         "encoder": model.spec.encoder.name,
         "second_encoder": judged_by,
     }
-    return Result(scores=result | attributes | facts)
+    return result | attributes | facts
 
 
 def _identity(
@@ -97,18 +99,20 @@ def _identity(
     }
 
 
-def _by_file_names(teachers: People, people: People, swaps: Tensor, targets: Tensor) -> dict[str, float]:
+def _by_file_names(training: People, people: People, swaps: Tensor, targets: Tensor) -> dict[str, float]:
     """A classifier learns from real photos what their names say. It has never seen a swap."""
     result = {}
     for attribute in ("pose", "expression"):
-        taught, asked = (_named(attribute, group) for group in (teachers, people))
-        counts = Counter(taught)
-        if len(counts) < 2 or len(counts) > len(taught) / 4 or not counts.keys() >= set(asked):
+        training_names, scored_names = (_named(attribute, group) for group in (training, people))
+        counts = Counter(training_names)
+        if len(counts) < 2 or len(counts) > len(training_names) / 4 or not counts.keys() >= set(scored_names):
             continue
-        kinds, stride = sorted(counts), -(-len(taught) // MOST_TAUGHT)
-        lessons = teachers.pictures(range(0, len(taught), stride))
-        answers, truth = (torch.tensor(list(map(kinds.index, named))) for named in (taught[::stride], asked))
-        classifier = train_classifier(lessons, answers, len(kinds), swaps.device)
+        kinds, stride = sorted(counts), -(-len(training_names) // MOST_TRAINED_ON)
+        pictures = training.pictures(range(0, len(training_names), stride))
+        classes, truth = (
+            torch.tensor(list(map(kinds.index, named))) for named in (training_names[::stride], scored_names)
+        )
+        classifier = train_classifier(pictures, classes, len(kinds), swaps.device)
         result[f"{attribute}_kept"] = accuracy(classifier, swaps, truth[targets])
         result[f"real_{attribute}_kept"] = accuracy(
             classifier, people.pictures(targets.tolist()), truth[targets]
@@ -122,18 +126,18 @@ def _named(attribute: str, people: People) -> list[str]:
 
 
 def _by_landmarks(
-    finder: Detector, swaps: Tensor, people: People, sources: Tensor, targets: Tensor
+    detector: Detector, swaps: Tensor, people: People, sources: Tensor, targets: Tensor
 ) -> dict[str, float]:
     """Each error stands beside what a copy of the source would score."""
-    real = torch.cat([finder.landmarks_in_crops(batch) for batch in people.batches()])
-    swapped = torch.cat([finder.landmarks_in_crops(batch) for batch in swaps.split(BATCH)])
+    real = torch.cat([detector.landmarks_in_crops(batch) for batch in people.batches()])
+    swapped = torch.cat([detector.landmarks_in_crops(batch) for batch in swaps.split(BATCH)])
 
     def mouth_width(points: Tensor) -> Tensor:
         return (points[:, 3] - points[:, 4]).norm(dim=1) / (points[:, 0] - points[:, 1]).norm(dim=1)
 
     result = {}
     for kind, measure in (("yaw", yaw_of), ("mouth_width", mouth_width)):
-        name = f"{finder.name.lower()}_{kind}_error"
+        name = f"{detector.name.lower()}_{kind}_error"
         result[name] = (measure(swapped) - measure(real[targets])).abs().mean().item()
         result[f"{name}_of_sources"] = (measure(real[sources]) - measure(real[targets])).abs().mean().item()
     return result

@@ -11,12 +11,15 @@ from torch import Tensor
 from ganloom.base.errors import InputError
 from ganloom.faces.model import FaceModel, FaceSpec
 from ganloom.media.pictures import PictureLike, contact_sheet, to_pil
-from ganloom.recipes.simswap import tools
+from ganloom.recipes.simswap.evaluation import evaluate
 from ganloom.recipes.simswap.networks import Blend, Generator
+from ganloom.recipes.simswap.options import Evaluate, SwapOptions
 from ganloom.recipes.simswap.settings import Networks
 from ganloom.recipes.simswap.swapping import Swapper
 
 AVERAGE_FACES = 4
+
+Pictures = PictureLike | Sequence[PictureLike]
 
 
 class Spec(FaceSpec):
@@ -42,19 +45,48 @@ class SimSwap(FaceModel):
         inputs = (x.to(self.device) for x in (targets, identities, sources) if x is not None)
         return self.generator(*inputs).clamp(-1, 1).cpu()
 
-    @tools.SwapOptions.documents
     def swap(
-        self, source: PictureLike | Sequence[PictureLike], target: PictureLike, **options: Any
+        self,
+        source: Pictures,
+        target: PictureLike,
+        *,
+        aligned: bool = False,
+        all_faces: bool = False,
+        person: Pictures = (),
+        match: float | None = None,
+        visible_label: bool = True,
+        detector: str | Path | None = None,
+        smallest_face: int | None = None,
     ) -> Image.Image:
-        """`target` with the identity of `source`."""
-        return to_pil(Swapper(self, tools.SwapOptions.of(options | {"source": source})).photo(target))
+        """`target`, whose main face has the identity of `source`.
 
-    @tools.SwapOptions.documents
+        With `aligned`, both are face crops, and no detector is needed. `all_faces` swaps every face. `person`
+        swaps only whom it shows, from a cosine similarity of `match`; several take a source each.
+        """
+        which = {"aligned": aligned, "all_faces": all_faces, "person": person, "match": match}
+        how = {"visible_label": visible_label, "detector": detector, "smallest_face": smallest_face}
+        swapper = Swapper(self, SwapOptions.of({"source": source, **which, **how}))
+        return to_pil(swapper.photo(target))
+
     def swap_video(
-        self, source: PictureLike | Sequence[PictureLike], target: str | Path, out: str | Path, **options: Any
+        self,
+        source: Pictures,
+        target: str | Path,
+        out: str | Path,
+        *,
+        aligned: bool = False,
+        all_faces: bool = False,
+        person: Pictures = (),
+        match: float | None = None,
+        visible_label: bool = True,
+        detector: str | Path | None = None,
+        smallest_face: int | None = None,
     ) -> None:
         """Like `swap`, from one video file to a new one, with the same sound and timing."""
-        Swapper(self, tools.SwapOptions.of(options | {"source": source})).video(Path(target), Path(out))
+        which = {"aligned": aligned, "all_faces": all_faces, "person": person, "match": match}
+        how = {"visible_label": visible_label, "detector": detector, "smallest_face": smallest_face}
+        swapper = Swapper(self, SwapOptions.of({"source": source, **which, **how}))
+        swapper.video(Path(target), Path(out))
 
     def likenesses(self, photos: Tensor, vectors: Tensor) -> Tensor:
         return self(photos.roll(1, 0), vectors, photos)
@@ -82,9 +114,24 @@ class SimSwap(FaceModel):
             target[None], self.space.invented(torch.randn(1, self.spec.encoder.length, generator=rng))
         )[0]
 
-    @tools.Evaluate.documents
-    def evaluate(self, data: str | Path | None = None, **options: Any) -> dict[str, Any]:
-        return tools.EVALUATE(self, data=data, **options).scores
+    def evaluate(
+        self,
+        data: str | Path | None = None,
+        *,
+        count: int = 1000,
+        seed: int = 0,
+        second_encoder: str | Path | None = None,
+        detector: str | Path | None = None,
+        strict: bool = False,
+    ) -> dict[str, Any]:
+        """Scores `count` swaps among held-out people, also by a `second_encoder` that training never saw.
+
+        That is a file, or "none". By default one is trained, which takes minutes.
+        """
+        judges = {"second_encoder": second_encoder, "detector": detector}
+        return evaluate(
+            self, Evaluate.of({"data": data, "count": count, "seed": seed, "strict": strict, **judges})
+        )
 
     def forward_for_export(self, sources: Tensor, targets: Tensor) -> dict[str, Tensor]:
         return {"faces": self.generator(targets, self.encoder(sources), sources).clamp(-1, 1)}

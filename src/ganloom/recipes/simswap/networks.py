@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ganloom.faces.detecting.alignment import face_mask, mouth_mask
+from ganloom.faces.data.templates import face_mask, mouth_mask
 from ganloom.faces.settings import Template
 from ganloom.nets.imagenet import from_imagenet, to_imagenet
 from ganloom.recipes.simswap.reposing import Reposer
@@ -52,10 +52,10 @@ class Generator(nn.Module):
             norm = [nn.BatchNorm2d(outputs)] if networks.batch_norm else []
             return nn.Sequential(*parts, *norm, nn.ReLU())
 
-        self.stem = layer(_mirrored_convolution(inputs, widths[0], kernel), outputs=widths[0])
+        self.stem = layer(_reflect_padded_conv(inputs, widths[0], kernel), outputs=widths[0])
         self.down = nn.Sequential(*(layer(nn.Conv2d(a, b, 3, 2, 1), outputs=b) for a, b in pairwise(widths)))
         self.blocks = nn.ModuleList(
-            _Injection(widths[-1], length, bias=networks.batch_norm) for _ in range(networks.blocks)
+            _AdaINBlock(widths[-1], length, bias=networks.batch_norm) for _ in range(networks.blocks)
         )
         self.up = nn.Sequential(
             *(
@@ -63,7 +63,7 @@ class Generator(nn.Module):
                 for a, b in pairwise(widths[::-1])
             )
         )
-        self.to_picture = _mirrored_convolution(widths[0], outputs, kernel)
+        self.to_picture = _reflect_padded_conv(widths[0], outputs, kernel)
         self.identity_length = 1.0 if networks.batch_norm else math.sqrt(length) / 2
         if not networks.batch_norm:
             self._start_without_norms()
@@ -72,7 +72,7 @@ class Generator(nn.Module):
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def _start_without_norms(self) -> None:
-        """The target must reach the far end at full strength, and the blocks must not drown it."""
+        """He initialisation keeps the activations' scale, and the residual branches start small."""
         for part in (self.stem, self.down, self.up):
             for layer in part.modules():
                 if isinstance(layer, nn.Conv2d):
@@ -99,22 +99,22 @@ class Generator(nn.Module):
         return self.blend(targets, faces) if self.blend else faces
 
 
-class _Injection(nn.Module):
+class _AdaINBlock(nn.Module):
     """The instance norms cancel a `bias`. The published network has them all the same."""
 
     def __init__(self, width: int, length: int, bias: bool) -> None:
         super().__init__()
-        self.convolutions = nn.ModuleList(_mirrored_convolution(width, width, 3, bias) for _ in range(2))
+        self.convolutions = nn.ModuleList(_reflect_padded_conv(width, width, 3, bias) for _ in range(2))
         self.styles = nn.ModuleList(nn.Linear(length, 2 * width) for _ in range(2))
 
     def forward(self, maps: Tensor, identities: Tensor) -> Tensor:
-        return maps + self._restyled(1, self._restyled(0, maps, identities).relu(), identities)
+        return maps + self._conv_adain(1, self._conv_adain(0, maps, identities).relu(), identities)
 
-    def _restyled(self, index: int, maps: Tensor, identities: Tensor) -> Tensor:
+    def _conv_adain(self, index: int, maps: Tensor, identities: Tensor) -> Tensor:
         scale, shift = self.styles[index](identities)[:, :, None, None].chunk(2, 1)
         maps = self.convolutions[index](maps)
         return torch.addcmul(shift, F.group_norm(maps, maps.shape[1], eps=1e-8), 1 + scale)
 
 
-def _mirrored_convolution(inputs: int, outputs: int, kernel: int, bias: bool = True) -> nn.Conv2d:
+def _reflect_padded_conv(inputs: int, outputs: int, kernel: int, bias: bool = True) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, padding_mode="reflect", bias=bias)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from ganloom.faces.detail import blurred, local_contrast, warp
 
 SIDE, GRID = 32, 10  # pixels of the copies that it learns from, and points of the warp, each way
-POSE_LENGTH = 8  # too few numbers to pass on the shape of the target's face
+POSE_LENGTH = 8  # a bottleneck, so that the shape of the target's face does not leak into the warp
 REACH = 0.05  # of the side: how far an output of 1 moves a point
 
 
@@ -40,10 +40,10 @@ class Reposer(nn.Module):
         """For two photos of each person, within the mask `face`."""
         sources, targets, face = (_small(x) for x in (sources, targets, face[None] ** 2))
         warped, shares, flow = self._views(sources, targets)
-        # By pixels alone, it pays to shrink an eye that cannot be placed exactly. By contrast it does not.
+        # On local contrast, since a pixel loss rewards shrinking an eye that cannot be placed exactly.
         error = local_contrast(warped.mean(2, True)) - local_contrast(targets.mean(1, True))[:, None]
         error = error.square() + 2 * blurred(error, 1.2).square()
-        # Heads mostly turn sideways.
+        # Vertical flow costs more, since heads mostly turn sideways.
         length = 0.003 * flow[:, 0].square().mean() + 0.1 * flow[:, 1].square().mean()
         return {
             "edges": (face * (shares + 0.1) * error).sum(1).mean(),  # even the unused view learns a little

@@ -10,17 +10,18 @@ from torch import Tensor
 from ganloom.base.errors import InputError
 from ganloom.base.progress import current_sink
 from ganloom.faces.data.crops import aligned_face
-from ganloom.faces.data.skin import toned_like
+from ganloom.faces.data.templates import face_mask
 from ganloom.faces.detail import Change
-from ganloom.faces.detecting.alignment import Placement, face_mask
-from ganloom.faces.detecting.detection import Detector, Face
+from ganloom.faces.detecting.alignment import Placement
+from ganloom.faces.detecting.detector import Detector, Face
 from ganloom.faces.detecting.tracking import Tracker
 from ganloom.faces.encoding.scores import cosines
 from ganloom.faces.model import FaceModel
 from ganloom.media.editing import edited_video
 from ganloom.media.label import with_label
 from ganloom.media.pictures import PictureLike, cover, opaque, read_picture, split_alpha
-from ganloom.recipes.simswap.tools import SwapOptions
+from ganloom.recipes.simswap.options import SwapOptions
+from ganloom.recipes.simswap.skin import toned_like
 
 MOST_ENLARGED = 8  # times the model's side. On a face beyond that, most of what one sees is the target's.
 
@@ -76,16 +77,16 @@ class Swapper:
         return with_label(result) if self.has_label else result
 
     def video(self, target: Path, out: Path) -> None:
-        tracker, changed = Tracker(self.only_main), 0
+        tracker, is_changed = Tracker(self.only_main), False
         with edited_video(target, out) as video:
             for frame, seconds in current_sink().track(video.frames(), video.length, target.name, "frame"):
                 if self.detector is None:
                     result: Tensor | None = self._swapped_crop(frame)
                 else:
                     result = self._swapped(frame, tracker.update(self.detector.find(frame), seconds))
-                changed += result is not None
+                is_changed |= result is not None
                 video.write(frame if result is None else with_label(result) if self.has_label else result)
-            if not changed:
+            if not is_changed:
                 raise self._nobody_in(target)
 
     def _swapped(self, photo: Tensor, faces: list[Face]) -> Tensor | None:

@@ -1,41 +1,18 @@
-"""`ganloom simswap swap`, and what `evaluate` and `import` take for a SimSwap."""
+"""`ganloom simswap swap`, and what `import` takes for a SimSwap."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
-
-from ganloom.faces.tools import DetectorFolder, Finding, ImportWithEncoder, SecondEncoder
+from ganloom.faces.tools import ImportWithEncoder
+from ganloom.recipes.simswap.options import SwapOptions
 from ganloom.recipes.simswap.settings import Pixels
-from ganloom.tools import declaring
 from ganloom.tools.declaring import Flag, Tool
-from ganloom.tools.fields import Count, Out, Seed, Strict
-
-
-class Evaluate(declaring.Evaluate):
-    count: Annotated[Count, Field(ge=1, le=100_000)] = 1000
-    seed: Seed = 0
-    second_encoder: SecondEncoder = None
-    detector: DetectorFolder = None
-    strict: Strict = False
+from ganloom.tools.fields import Out, Strict
 
 
 class Import(ImportWithEncoder):
     pixels: Pixels | None = None
     """unit if it is a released model, and imagenet if it is self-trained."""
-
-
-class SwapOptions(Finding):
-    source: Annotated[Any, Flag("FILE", repeats=True)]
-    """A photo of the identity."""
-    aligned: bool = False
-    """All are face crops already, so no detector is needed."""
-    person: Annotated[Any, Flag("FILE", repeats=True)] = ()
-    """Swap only whom this shows. Repeat it, each with a --source."""
-    match: Annotated[float | None, Field(ge=-1, le=1), Flag("COS")] = None
-    """The least cosine similarity of a face to --person."""
-    visible_label: Annotated[bool, Flag(name="--no-label", in_studio=False)] = True
-    """Without the label, a result is marked only in its metadata."""
 
 
 class Swap(SwapOptions):
@@ -50,4 +27,3 @@ class Swap(SwapOptions):
 
 
 SWAP = Tool(Swap, f"{__package__}.applications:swap")
-EVALUATE = Tool(Evaluate, f"{__package__}.evaluation:evaluate")

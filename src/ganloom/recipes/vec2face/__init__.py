@@ -1,7 +1,7 @@
 """Vec2Face (Wu et al., ICLR 2025): faces from identity vectors, and data sets of invented people."""
 
 from ganloom.faces.tools import CONSENT, ImportWithEncoder
-from ganloom.recipes.vec2face import tools
+from ganloom.recipes.vec2face import options, tools
 from ganloom.recipes.vec2face.settings import Vec2FaceSettings
 from ganloom.tools.declaring import RecipeInfo
 
@@ -11,7 +11,7 @@ RECIPE = RecipeInfo(
     recipe=f"{__name__}.recipe:Vec2FaceRecipe",
     settings=Vec2FaceSettings,
     tools=[tools.RENDER, tools.DATASET],
-    evaluate=tools.Evaluate,
+    evaluate=options.Evaluate,
     imports=ImportWithEncoder,
     consent=CONSENT,
 )

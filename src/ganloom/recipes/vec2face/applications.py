@@ -6,9 +6,8 @@ from ganloom.base.files import is_done
 from ganloom.base.progress import ProgressSink
 from ganloom.media import save
 from ganloom.media.pictures import PICTURE_SUFFIXES, read_picture
-from ganloom.recipes.vec2face.dataset import write_dataset
 from ganloom.recipes.vec2face.model import Vec2Face
-from ganloom.recipes.vec2face.tools import Dataset, DatasetOptions, Render
+from ganloom.recipes.vec2face.tools import Dataset, Render
 from ganloom.tools.declaring import Result
 from ganloom.tools.outputs import each_result, output_paths, usable_files
 from ganloom.tools.paths import joined
@@ -33,14 +32,7 @@ def render(model: Vec2Face, request: Render, progress: ProgressSink) -> Result:
 
 
 def dataset(model: Vec2Face, request: Dataset, progress: ProgressSink) -> Result:
-    given = {
-        name: value
-        for name, value in request.given("out", "processes", "attributes").items()
-        if value is not None
-    }
-    thresholds = {name: round(float(getattr(model.space, name)), 4) for name in ("separation", "match")}
-    options = DatasetOptions.of(thresholds | given)
-    manifest = write_dataset(model, request.out, options, request.attributes, request.processes)
+    manifest = model.dataset(**request.given())
     summary = (
         f"{request.out} holds {manifest['pictures']:,} pictures of {manifest['people']:,} people. "
         f"{manifest['rejected']:,} more were rejected as too like a training person."

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from ganloom.base.errors import InputError
 from ganloom.faces.detecting.alignment import yaw_of
-from ganloom.faces.detecting.detection import Detector
-from ganloom.recipes.vec2face.model import Vec2Face
+from ganloom.faces.detecting.detector import Detector
+from ganloom.recipes.vec2face.rendering import Renderer
 
 LR = 0.1  # for codes, whose deviation is 1
 IDENTITY_WEIGHT, IDENTITY_TOLERANCE = 20, 0.3  # the paper's 100, for errors in tolerances and not degrees
@@ -33,7 +33,7 @@ class FaceAttribute:
         return shortfall.relu() if self.at_least else shortfall.abs()
 
 
-def quality(model: Vec2Face, target: float) -> FaceAttribute:
+def quality_goal(model: Renderer, target: float) -> FaceAttribute:
     """Recognisers give clear, distinct faces long vectors; MagFace is trained to. A photo's is 1."""
     usual = float(model.space.deviation) * model.spec.encoder.length**0.5
     return FaceAttribute(
@@ -41,7 +41,7 @@ def quality(model: Vec2Face, target: float) -> FaceAttribute:
     )
 
 
-def turned(detector: Detector, degrees: float) -> FaceAttribute:
+def yaw_goal(detector: Detector, degrees: float) -> FaceAttribute:
     if not detector.has_gradients:
         raise InputError(
             f"--yaw needs gradients, which the ONNX detector {detector.path} does not give. "
@@ -50,8 +50,8 @@ def turned(detector: Detector, degrees: float) -> FaceAttribute:
     return FaceAttribute("yaw", lambda faces: yaw_of(detector.landmarks_in_crops(faces)).abs(), degrees, 5)
 
 
-def optimised(
-    model: Vec2Face,
+def optimise_attributes(
+    model: Renderer,
     start: Tensor,
     identity: Tensor,
     goals: Sequence[FaceAttribute],

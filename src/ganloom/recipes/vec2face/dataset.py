@@ -24,10 +24,10 @@ from ganloom.media.marking import source_type
 from ganloom.media.pictures import encode_picture
 from ganloom.recipes.vec2face.attributes import FaceAttribute
 from ganloom.recipes.vec2face.identities import separated_identities
-from ganloom.recipes.vec2face.model import Vec2Face
-from ganloom.recipes.vec2face.people import Portraitist
+from ganloom.recipes.vec2face.options import DatasetOptions
+from ganloom.recipes.vec2face.rendering import Renderer
+from ganloom.recipes.vec2face.sampler import IdentitySampler
 from ganloom.recipes.vec2face.spreading import spread
-from ganloom.recipes.vec2face.tools import DatasetOptions
 from ganloom.storage.archive import Archive, require_known_format
 from ganloom.weights.state_dicts import checksum_of
 
@@ -70,12 +70,18 @@ class DatasetFolder:
 
 
 def write_dataset(
-    model: Vec2Face, out: Path, request: DatasetOptions, attributes: Sequence[FaceAttribute], processes: int
+    model: Renderer,
+    out: Path,
+    request: DatasetOptions,
+    attributes: Sequence[FaceAttribute] = (),
+    processes: int = 1,
 ) -> dict[str, Any]:
+    unset = (name for name in ("separation", "match") if getattr(request, name) is None)
+    request = request.model_copy(update={name: round(float(getattr(model.space, name)), 4) for name in unset})
     if attributes and processes > 1:
         raise InputError("Attributes of your own cannot pass to other processes. Use processes=1.")
     devices = [choose_device(str(model.device), rank) for rank in range(processes)]
-    folder, portraitist = DatasetFolder(out), Portraitist(model, request, attributes)
+    folder, sampler = DatasetFolder(out), IdentitySampler(model, request, attributes)
     order = {
         "format_version": FORMAT_VERSION,
         "digital_source_type": source_type(),
@@ -97,7 +103,7 @@ def write_dataset(
             if identities is not None:
                 write_atomically(folder.identities, safetensors.torch.save({"identities": identities}))
             with _workers(model, folder, devices):
-                write_share(folder, portraitist, 0, processes)
+                write_share(folder, sampler, 0, processes)
             _write_manifest(folder, order, request)
         shutil.rmtree(folder.work, ignore_errors=True)
     manifest = json.loads(folder.manifest.read_bytes())
@@ -105,7 +111,7 @@ def write_dataset(
     return manifest
 
 
-def _identities(model: Vec2Face, request: DatasetOptions) -> Tensor:
+def _identities(model: Renderer, request: DatasetOptions) -> Tensor:
     assert request.separation is not None
     identities = separated_identities(
         model.space, model.people, request.identities, request.separation, request.seed
@@ -116,18 +122,18 @@ def _identities(model: Vec2Face, request: DatasetOptions) -> Tensor:
         return spread(model, identities, request.match, request.separation, request.seed)
 
 
-def write_share(folder: DatasetFolder, portraitist: Portraitist, rank: int, processes: int) -> None:
+def write_share(folder: DatasetFolder, sampler: IdentitySampler, rank: int, processes: int) -> None:
     """Each process uses one thread, because rounding depends on their number."""
     identities, suffix = (
         safetensors.torch.load_file(folder.identities)["identities"],
-        portraitist.request.format,
+        sampler.request.format,
     )
     numbers = [n for n in range(rank, len(identities), processes) if not folder.person(n).exists()]
     with num_threads(1):
         for number in (
             numbers if rank else current_sink().track(numbers, len(numbers), "inventing people", "folder")
         ):
-            pictures, rejected = portraitist.pictures(number, identities[number])
+            pictures, rejected = sampler.pictures(number, identities[number])
             partial, person = folder.work / f"{number:06d}", folder.person(number)
             partial.mkdir(exist_ok=True)
             files = []
@@ -142,7 +148,7 @@ def write_share(folder: DatasetFolder, portraitist: Portraitist, rank: int, proc
 
 
 @contextmanager
-def _workers(model: Vec2Face, folder: DatasetFolder, devices: list[torch.device]) -> Iterator[None]:
+def _workers(model: Renderer, folder: DatasetFolder, devices: list[torch.device]) -> Iterator[None]:
     if len(devices) == 1:
         yield
         return

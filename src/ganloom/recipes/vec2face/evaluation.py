@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from ganloom.backend.randomness import generator_for
-from ganloom.base.progress import ProgressSink
 from ganloom.faces.data.people import BATCH, People, Split, read_for_scoring
 from ganloom.faces.encoding import scores
 from ganloom.faces.encoding.encoder import IdentityEncoder
@@ -20,17 +19,16 @@ from ganloom.faces.encoding.space import IdentitySpace
 from ganloom.losses.similarity import ssim
 from ganloom.media.pictures import as_saved
 from ganloom.recipes.arcface.judging import judge_of, quick_recogniser, require_judge
-from ganloom.recipes.vec2face.dataset import DatasetFolder
+from ganloom.recipes.vec2face.dataset import DatasetFolder, write_dataset
 from ganloom.recipes.vec2face.identities import Crowded
-from ganloom.recipes.vec2face.model import Vec2Face
-from ganloom.recipes.vec2face.tools import Evaluate
-from ganloom.tools.declaring import Result
+from ganloom.recipes.vec2face.options import DatasetOptions, Evaluate
+from ganloom.recipes.vec2face.rendering import Renderer
 
-IDENTITIES, PER_IDENTITY, PER_IDENTITY_TO_TEACH = 200, 4, 20
+IDENTITIES, PER_IDENTITY, PER_IDENTITY_FOR_RECOGNISER = 200, 4, 20
 MOST_RECONSTRUCTED = 2000
 
 
-def evaluate(model: Vec2Face, request: Evaluate, progress: ProgressSink) -> Result:
+def evaluate(model: Renderer, request: Evaluate) -> dict[str, Any]:
     require_judge(request.second_encoder)
     data, count, seed, strict = model.data_to_score(request.data), request.count, request.seed, request.strict
     dataset, pairs, recogniser = request.dataset, request.pairs, request.recogniser
@@ -46,17 +44,17 @@ def evaluate(model: Vec2Face, request: Evaluate, progress: ProgressSink) -> Resu
     facts = {"scored_on": who, "people": len(people.names), "seed": seed, "encoder": model.spec.encoder.name}
     facts["second_encoder"] = judged_by
     with TemporaryDirectory() as temporary:
-        pictures = PER_IDENTITY_TO_TEACH if recogniser else PER_IDENTITY
+        pictures = PER_IDENTITY_FOR_RECOGNISER if recogniser else PER_IDENTITY
         if dataset is None and not _invent(model, temporary, count, pictures, seed):
-            return Result(scores=result | {"invented_people": 0} | facts)
+            return result | {"invented_people": 0} | facts
         invented = given or read_for_scoring(Path(temporary), side, Split(), strict)[1]
         result |= _invented(model, invented) | _rejected_share(Path(dataset or temporary))
         if judge and training is not None:
             result |= _by_judge(judge, training, invented, people)
-        for name, teachers in {"synthetic": invented, "real": training}.items() if recogniser else ():
+        for name, training_set in {"synthetic": invented, "real": training}.items() if recogniser else ():
             accuracy = None
-            if teachers is not None:
-                vectors = quick_recogniser(teachers, model.device, seed).vectors(
+            if training_set is not None:
+                vectors = quick_recogniser(training_set, model.device, seed).vectors(
                     (listed or [people])[0].batches()
                 )
                 accuracy = (
@@ -65,13 +63,14 @@ def evaluate(model: Vec2Face, request: Evaluate, progress: ProgressSink) -> Resu
                     else scores.verification(vectors, people.labels)
                 )
             result[f"verification_trained_on_{name}"] = accuracy
-    return Result(scores=result | {"invented_people": len(invented.names)} | facts)
+    return result | {"invented_people": len(invented.names)} | facts
 
 
-def _invent(model: Vec2Face, out: str, count: int | None, pictures: int, seed: int) -> bool:
+def _invent(model: Renderer, out: str, count: int | None, pictures: int, seed: int) -> bool:
     """Whether there is a set to score. Few training people leave room for few invented ones."""
     try:
-        model.dataset(out, identities=count or IDENTITIES, per_identity=pictures, seed=seed)
+        options = {"identities": count or IDENTITIES, "per_identity": pictures, "seed": seed}
+        write_dataset(model, Path(out), DatasetOptions.of(options))
     except Crowded as crowded:
         if count:
             raise
@@ -81,7 +80,7 @@ def _invent(model: Vec2Face, out: str, count: int | None, pictures: int, seed: i
 
 
 def _reconstruction(
-    model: Vec2Face, people: People, encoders: dict[str, IdentityEncoder], seed: int
+    model: Renderer, people: People, encoders: dict[str, IdentityEncoder], seed: int
 ) -> dict[str, Any]:
     chosen = torch.arange(0, len(people), -(-len(people) // MOST_RECONSTRUCTED))
     photos, labels = people.pictures(chosen.tolist()), people.labels
@@ -99,7 +98,7 @@ def _reconstruction(
     }
 
 
-def _invented(model: Vec2Face, invented: People) -> dict[str, float | None]:
+def _invented(model: Renderer, invented: People) -> dict[str, float | None]:
     vectors, match = model.encoder.vectors(invented.batches()), float(model.space.match)
     means = scores.person_means(vectors, invented.labels)
     to_real = _nearest(vectors, model.people.cpu()) if len(model.people) else None

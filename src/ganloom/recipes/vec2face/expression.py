@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ganloom.faces.data.people import People
+from ganloom.faces.data.templates import mouth_mask
 from ganloom.faces.detail import blurred
-from ganloom.faces.detecting.alignment import mouth_mask
 from ganloom.faces.encoding.scores import person_means
 from ganloom.faces.settings import Template
 
@@ -17,7 +17,7 @@ LENGTH, KEPT, SIDE = 4, 256, 16  # numbers for an expression, expressions that a
 
 
 def measure_expressions(people: People, yaws: Tensor, template: Template) -> Tensor:
-    """(photos, LENGTH) of deviation 1: the main ways in which edges around one person's mouth come and go."""
+    """(photos, LENGTH) of deviation 1: the principal components of the edges around a person's mouth."""
     edges = torch.cat([_edges(batch.double().mean(1, keepdim=True)) for batch in people.batches()])
     rows = ((edges + edges.flip(3)) * mouth_mask(SIDE, template)).flatten(1)
     turns = yaws.double().abs()[:, None] ** torch.arange(3)

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from ganloom.base.errors import InputError, converting
 from ganloom.faces.encoding.encoder_files import read_encoder
-from ganloom.recipes.vec2face.model import Spec, Vec2Face
+from ganloom.recipes.vec2face.model import Vec2Face
+from ganloom.recipes.vec2face.rendering import Spec
 from ganloom.recipes.vec2face.settings import PAPERS_NETWORKS
 from ganloom.weights.pickles import read_pickle, unwrapped
 from ganloom.weights.state_dicts import load_strict, strip_prefix

@@ -1,8 +1,8 @@
 """A trained Vec2Face: faces from vectors or photos, whole data sets, and scores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -12,77 +12,16 @@ from torch import Tensor
 from ganloom.backend.randomness import generator_for
 from ganloom.base.errors import InputError, cause_of, require_range
 from ganloom.faces.data.crops import aligned_face
-from ganloom.faces.model import FaceModel, FaceSpec
 from ganloom.media.pictures import PictureLike, to_pil
-from ganloom.recipes.vec2face import tools
-from ganloom.recipes.vec2face.expression import Expressions
-from ganloom.recipes.vec2face.networks import Generator
-from ganloom.recipes.vec2face.pose import STRENGTH, HeadPose
-from ganloom.recipes.vec2face.settings import Networks
+from ganloom.recipes.vec2face.attributes import FaceAttribute
+from ganloom.recipes.vec2face.dataset import write_dataset
+from ganloom.recipes.vec2face.evaluation import evaluate
+from ganloom.recipes.vec2face.options import MOST_PROCESSES, DatasetOptions, Evaluate
+from ganloom.recipes.vec2face.rendering import Renderer
 from ganloom.tools.limits import MOST_FILES
 
 
-class Spec(FaceSpec):
-    networks: Networks
-    people: int = 0
-
-
-class Vec2Face(FaceModel):
-    spec_type = Spec
-    spec: Spec
-    people: Tensor  # each training person's mean vector, to keep invented people away from
-
-    def __init__(self, spec: Spec) -> None:
-        super().__init__(spec)
-        self.generator = Generator(spec.networks, spec.encoder.length, spec.side)
-        self.pose = HeadPose(spec.encoder.length) if spec.networks.pose else None
-        self.expressions = Expressions(spec.encoder.length) if spec.networks.expression else None
-        self.register_buffer("people", torch.zeros(spec.people, spec.encoder.length))
-
-    def mask(self, count: int, rng: torch.Generator) -> tuple[Tensor, Tensor]:
-        chances = torch.rand(count, 1 + self.generator.tokens, generator=rng).to(self.device)
-        return self.generator.mask(chances, self.spec.networks.render_masking)
-
-    def codes(self, vectors: Tensor, yaws: Tensor | None = None, expressions: Tensor | None = None) -> Tensor:
-        """What the generator takes. By default, poses and expressions are those that the vectors suggest."""
-        vectors = vectors.to(self.device)
-        parts = [vectors / self.space.deviation]
-        if self.pose:
-            parts.append(STRENGTH * (self.pose.guess(vectors) if yaws is None else yaws)[:, None])
-        if self.expressions:
-            parts.append(STRENGTH * (self.expressions.guess(vectors) if expressions is None else expressions))
-        return torch.cat(parts, 1)
-
-    def yaws_at(self, chances: Tensor) -> Tensor | None:
-        return None if self.pose is None else self.pose.at(chances)
-
-    def any_expressions(self, count: int, rng: torch.Generator) -> Tensor | None:
-        return self.expressions.at(torch.rand(count, generator=rng)) if self.expressions else None
-
-    def forward(self, codes: Tensor, mask: tuple[Tensor, Tensor]) -> Tensor:
-        return self.generator(codes, *mask)[0].clamp(-1, 1)
-
-    @torch.no_grad()
-    def faces(
-        self,
-        vectors: Tensor,
-        rng: torch.Generator,
-        yaws: Tensor | None = None,
-        expressions: Tensor | None = None,
-    ) -> Tensor:
-        """On the CPU. `rng` decides the masks."""
-        parts = self.codes(vectors, yaws, expressions).split(32)
-        return torch.cat([self(part, self.mask(len(part), rng)).cpu() for part in parts])
-
-    def likenesses(self, photos: Tensor, vectors: Tensor) -> Tensor:
-        return self.faces(vectors, generator_for("preview"))
-
-    def draw(self, rng: torch.Generator) -> Tensor:
-        """A person who does not exist. Unlike `dataset`, this does not check for likeness to real ones."""
-        person, photo = torch.randn(2, 1, self.spec.encoder.length, generator=rng)
-        vector = self.space.varied(self.space.invented(person), photo)
-        return self.faces(vector, rng, expressions=self.any_expressions(1, rng))[0]
-
+class Vec2Face(Renderer):
     def render(
         self,
         source: PictureLike | np.ndarray,
@@ -102,7 +41,8 @@ class Vec2Face(FaceModel):
         self, source: PictureLike | np.ndarray, variations: int, noise: float | None, seed: int
     ) -> Iterator[Image.Image]:
         require_range("variations", variations, 1, MOST_FILES)
-        noise = float(variations > 1) if noise is None else noise
+        if noise is None:
+            noise = 1.0 if variations > 1 else 0.0
         require_range("noise", noise, 0)
         if isinstance(source, np.ndarray):
             source = torch.tensor(source)
@@ -141,15 +81,67 @@ class Vec2Face(FaceModel):
             )
         return vectors
 
-    @tools.Dataset.documents
-    def dataset(self, out: str | Path, **options: Any) -> dict[str, Any]:
-        """Write a folder for each invented person and return the manifest. The same call resumes it."""
-        given = {name: value for name, value in options.items() if value is not None}
-        return tools.DATASET(self, out=out, **given).scores
+    def dataset(
+        self,
+        out: str | Path,
+        *,
+        identities: int,
+        per_identity: int,
+        seed: int = 0,
+        separation: float | None = None,
+        match: float | None = None,
+        noise: float = 1,
+        quality: float | None = None,
+        yaw: float | None = None,
+        yaw_share: float | None = None,
+        detector: str | Path | None = None,
+        tries: int = 30,
+        format: Literal["png", "jpg"] = "png",
+        processes: int = 1,
+        attributes: Sequence[FaceAttribute] = (),
+    ) -> dict[str, Any]:
+        """Write a folder for each invented person and return the manifest. The same call resumes it.
 
-    @tools.Evaluate.documents
-    def evaluate(self, data: str | Path | None = None, **options: Any) -> dict[str, Any]:
-        return tools.EVALUATE(self, data=data, **options).scores
+        The keywords are the flags of `ganloom vec2face dataset`, and `attributes` are goals of your own.
+        """
+        options = {
+            "identities": identities,
+            "per_identity": per_identity,
+            "seed": seed,
+            "separation": separation,
+            "match": match,
+            "noise": noise,
+            "quality": quality,
+            "yaw": yaw,
+            "yaw_share": yaw_share,
+            "detector": detector,
+            "tries": tries,
+            "format": format,
+        }
+        request = DatasetOptions.of({name: value for name, value in options.items() if value is not None})
+        require_range("processes", processes, 1, MOST_PROCESSES)
+        return write_dataset(self, Path(out), request, attributes or (), processes)
+
+    def evaluate(
+        self,
+        data: str | Path | None = None,
+        *,
+        count: int | None = None,
+        seed: int = 0,
+        second_encoder: str | Path | None = None,
+        recogniser: bool = False,
+        dataset: str | Path | None = None,
+        pairs: str | Path | None = None,
+        strict: bool = False,
+    ) -> dict[str, Any]:
+        """Scores redrawn held-out photos, and `count` invented people or else those of `dataset`.
+
+        `second_encoder` is a file, or "none"; by default one is trained. With `recogniser`, one ArcFace is
+        trained on synthetic and one on real people. Each verifies held-out people, or a list of `pairs`.
+        """
+        sets = {"data": data, "count": count, "dataset": dataset, "pairs": pairs, "strict": strict}
+        judges = {"second_encoder": second_encoder, "recogniser": recogniser}
+        return evaluate(self, Evaluate.of({"seed": seed, **sets, **judges}))
 
     def inputs_for_export(self, count: int) -> dict[str, Tensor]:
         people = self.space.invented(torch.randn(count, self.spec.encoder.length))

@@ -30,7 +30,7 @@ class Generator(nn.Module):
         )
         self.token_norm, self.dropout = nn.LayerNorm(width, 1e-6), nn.Dropout(networks.dropout)
         self.encoder, self.decoder = (
-            nn.Sequential(*(_Attending(width, heads, networks.dropout) for _ in range(blocks)))
+            nn.Sequential(*(_TransformerBlock(width, heads, networks.dropout) for _ in range(blocks)))
             for blocks, heads in zip(networks.blocks, networks.heads, strict=True)
         )
         self.encoder_norm, self.decoder_norm = nn.LayerNorm(width, 1e-6), nn.LayerNorm(width, 1e-6)
@@ -39,7 +39,7 @@ class Generator(nn.Module):
             if isinstance(layer, nn.Linear):
                 nn.init.xavier_uniform_(layer.weight)
                 nn.init.zeros_(layer.bias)
-        self.painter = _Painter(networks).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.painter = _PictureDecoder(networks).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def mask(self, chances: Tensor, masking: tuple[float, float]) -> tuple[Tensor, Tensor]:
         """From uniform numbers (count, 1 + tokens): which tokens are masked, and those the encoder keeps."""
@@ -75,7 +75,7 @@ class Generator(nn.Module):
         return self.painter(maps).float(), F.mse_loss(outputs, tokens.detach())
 
 
-class _Attending(nn.Module):
+class _TransformerBlock(nn.Module):
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__()
         self.heads, self.dropout = heads, nn.Dropout(dropout)
@@ -90,17 +90,17 @@ class _Attending(nn.Module):
         return row + self.dropout(self.fc2(self.dropout(F.gelu(self.fc1(self.norm2(row))))))
 
 
-class _Painter(nn.Module):
+class _PictureDecoder(nn.Module):
     def __init__(self, networks: Networks) -> None:
         super().__init__()
         widths, depth = networks.widths, networks.depth
         self.conv_in = nn.Conv2d(networks.projection, widths[0], 3, padding=1)
-        self.middle = nn.Sequential(*(_Residual(widths[0], widths[0], networks) for _ in range(depth)))
+        self.middle = nn.Sequential(*(_ResidualBlock(widths[0], widths[0], networks) for _ in range(depth)))
         self.levels = nn.ModuleList(
-            nn.Sequential(*(_Residual(width if n else before, width, networks) for n in range(depth)))
+            nn.Sequential(*(_ResidualBlock(width if n else before, width, networks) for n in range(depth)))
             for before, width in pairwise((widths[0], *widths))
         )
-        self.enlarge = nn.ModuleList(_Enlarging(width, width, 3) for width in widths[:-1])
+        self.enlarge = nn.ModuleList(_UpsampleConv(width, width, 3) for width in widths[:-1])
         self.norm_out = nn.GroupNorm(networks.groups, widths[-1], 1e-6)
         self.conv_out = nn.Conv2d(widths[-1], 3, 3, padding=1)
 
@@ -111,7 +111,7 @@ class _Painter(nn.Module):
         return self.conv_out(F.silu(self.norm_out(maps)))
 
 
-class _Enlarging(nn.Conv2d):
+class _UpsampleConv(nn.Conv2d):
     """Doubles each pixel both ways and convolves. As one transposed convolution, that is 4/9 of the work."""
 
     def forward(self, maps: Tensor) -> Tensor:
@@ -120,7 +120,7 @@ class _Enlarging(nn.Conv2d):
         return F.conv_transpose2d(maps, kernel.transpose(0, 1), self.bias, stride=2, padding=1)
 
 
-class _Residual(nn.Module):
+class _ResidualBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int, networks: Networks) -> None:
         super().__init__()
         self.norm1, self.norm2 = (nn.GroupNorm(networks.groups, width, 1e-6) for width in (inputs, outputs))

@@ -15,13 +15,13 @@ STRENGTH = 4  # of a yaw, beside one coordinate of the identity vector
 
 
 def measure_yaws(people: People, views: int) -> Tensor:
-    """(photos, views), the second for the mirror image: along the main way in which faces are lopsided."""
+    """(photos, views), the second for the mirror image: along the first principal component of asymmetry."""
     small = torch.cat([F.adaptive_avg_pool2d(batch, SIDE) for batch in people.batches()])
-    lopsided = (small - small.flip(3)).flatten(1).double()
-    axis = torch.linalg.eigh(lopsided.T @ lopsided).eigenvectors[:, -1]
+    asymmetry = (small - small.flip(3)).flatten(1).double()
+    axis = torch.linalg.eigh(asymmetry.T @ asymmetry).eigenvectors[:, -1]
     left = axis.view(-1, SIDE)[:, : SIDE // 2].flatten()
     yaws = (
-        lopsided @ axis * left[left.abs().argmax()].sign()
+        asymmetry @ axis * left[left.abs().argmax()].sign()
     )  # eigh's choice of sign differs between machines
     # Dark and light faces differ in contrast, which the tanh evens out.
     yaws = (1.5 * yaws / yaws.square().mean().sqrt().clamp(min=1e-6)).tanh().float()

@@ -17,8 +17,9 @@ from ganloom.losses.similarity import LPIPS, Perceptual
 from ganloom.media.pictures import contact_sheet
 from ganloom.recipes.arcface.methods.augmented import Augmented
 from ganloom.recipes.vec2face.importing import import_vec2face
-from ganloom.recipes.vec2face.model import Spec, Vec2Face
+from ganloom.recipes.vec2face.model import Vec2Face
 from ganloom.recipes.vec2face.networks import Generator, PatchCritic
+from ganloom.recipes.vec2face.rendering import Spec
 from ganloom.recipes.vec2face.settings import Vec2FaceSettings
 from ganloom.storage.archive import is_archive
 from ganloom.storage.loading import read_model

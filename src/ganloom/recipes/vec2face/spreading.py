@@ -10,7 +10,7 @@ from torch import Tensor
 from ganloom.backend.randomness import generator_for
 from ganloom.base.progress import current_sink
 from ganloom.faces.encoding.scores import cosines, share
-from ganloom.recipes.vec2face.model import Vec2Face
+from ganloom.recipes.vec2face.rendering import Renderer
 
 MOST_SPREAD = 1000  # people. Every one is compared with every other in every round.
 ROUNDS, AT_ONCE = 30, 16
@@ -20,7 +20,7 @@ ENOUGH = 0.9  # of the people pass for nobody else, so nothing needs to move
 
 
 @torch.no_grad()
-def spread(model: Vec2Face, identities: Tensor, match: float, separation: float, seed: int) -> Tensor:
+def spread(model: Renderer, identities: Tensor, match: float, separation: float, seed: int) -> Tensor:
     """`identities` (count, length) on the CPU, each moved away from whoever it is mistaken for.
 
     No vector comes nearer than `separation` to another, or to a real person's.
@@ -30,7 +30,10 @@ def spread(model: Vec2Face, identities: Tensor, match: float, separation: float,
     identities, rng = identities.clone(), generator_for(seed, "spreading")
     everyone, lengths = torch.arange(len(identities)), identities.norm(dim=1, keepdim=True)
     # Each person's mean vector as the encoder sees their pictures, and after those the real people's.
-    means = [(_seen(model, some, rng) + _seen(model, some, rng)) / 2 for some in identities.split(AT_ONCE)]
+    means = [
+        (_embed_rendering(model, some, rng) + _embed_rendering(model, some, rng)) / 2
+        for some in identities.split(AT_ONCE)
+    ]
     seen, velocity = torch.cat([*means, model.people.cpu()]), torch.zeros_like(identities)
     usual = model.space.between.cpu()  # steps follow the ways in which real people differ
 
@@ -44,7 +47,7 @@ def spread(model: Vec2Face, identities: Tensor, match: float, separation: float,
         for people in everyone[nearest > match - MARGIN].split(AT_ONCE):
             with torch.enable_grad():
                 vectors = identities[people].requires_grad_()
-                now = seen[people].lerp(_seen(model, vectors, rng), 0.4)
+                now = seen[people].lerp(_embed_rendering(model, vectors, rng), 0.4)
                 (gradient,) = torch.autograd.grad((20 * likenesses(now, people)).logsumexp(1).sum(), vectors)
             seen[people], velocity[people] = now, velocity[people] / 2 + F.normalize(gradient @ usual)
             moved = F.normalize(identities[people]) - STEP * (1 - done / ROUNDS) * velocity[people]
@@ -55,7 +58,7 @@ def spread(model: Vec2Face, identities: Tensor, match: float, separation: float,
     return identities
 
 
-def _seen(model: Vec2Face, identities: Tensor, rng: torch.Generator) -> Tensor:
+def _embed_rendering(model: Renderer, identities: Tensor, rng: torch.Generator) -> Tensor:
     """The vector of one picture of each, in any pose and with any expression."""
     count, vectors = (
         len(identities),

@@ -14,8 +14,8 @@ from ganloom.engine.recipe import Batch, Phase, Stage
 from ganloom.engine.schedules import LRSchedule
 from ganloom.faces.data.augment import random_affine
 from ganloom.faces.data.people import FaceSet
+from ganloom.faces.data.templates import mouth_mask
 from ganloom.faces.detail import blurred
-from ganloom.faces.detecting.alignment import mouth_mask
 from ganloom.losses.similarity import ssim
 from ganloom.optim.ema import EMA
 from ganloom.optim.muon import Muon

@@ -11,7 +11,7 @@ from ganloom import InputError
 from ganloom.faces.encoding.encoder import IdentityEncoder
 from ganloom.faces.encoding.encoder_files import read_encoder
 from ganloom.nets.faces.mtcnn import networks
-from tests.faces.encoder_graphs import encoder_graph, expected, model_of, value, written
+from tests.faces.encoding.encoder_graphs import encoder_graph, expected, model_of, value, written
 
 FACES = torch.rand(3, 3, 112, 112, generator=torch.Generator().manual_seed(1)) * 2 - 1
 

@@ -1,13 +1,11 @@
 """What an ONNX file holds, told from its graph: an identity encoder and its pixels, or something else."""
 
 import operator
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError, Message
 from onnx import numpy_helper
 
 from ganloom.base.errors import InputError
@@ -21,17 +19,6 @@ class Interface:
     input: str
     takes_bytes: bool  # RGB in 0..255, where the graph normalises it. Otherwise RGB in −1..1.
     takes_batches: bool
-
-
-def parsed(content: bytes) -> onnx.ModelProto:
-    """A model that refers to no other file. Only such a one may reach onnxruntime or the converter."""
-    try:
-        model = onnx.load_model_from_string(content)
-    except DecodeError:
-        raise InputError("it is cut short or damaged, or is no ONNX file") from None
-    if any(tensor.data_location or tensor.external_data for tensor in _tensors(model)):
-        raise InputError("it keeps weights in other files, which ganloom does not open; save it as one file")
-    return model
 
 
 def interface_of(model: onnx.ModelProto) -> Interface:
@@ -85,14 +72,3 @@ def _normalises(graph: onnx.GraphProto, name: str, constants: dict[str, onnx.Ten
 def _shape(value: onnx.ValueInfoProto) -> list[int]:
     """A free size is 0."""
     return [max(0, size.dim_value) for size in value.type.tensor_type.shape.dim]
-
-
-def _tensors(message: Message) -> Iterator[onnx.TensorProto]:
-    """Wherever they are: in attributes, sub-graphs and functions too."""
-    if isinstance(message, onnx.TensorProto):
-        yield message
-        return
-    for field, value in message.ListFields():
-        if field.message_type:
-            for part in [value] if isinstance(value, Message) else value:
-                yield from _tensors(part)

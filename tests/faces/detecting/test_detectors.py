@@ -7,12 +7,11 @@ from PIL import Image
 
 import ganloom
 from ganloom import InputError
-from ganloom.faces.detecting import detection
-from ganloom.faces.detecting.detection import Detector, Face, has_detector
+from ganloom.faces.detecting.detector import Detector, Face, has_detector
 from ganloom.faces.detecting.tracking import Tracker
 from ganloom.media.pictures import read_picture
-from ganloom.recipes.vec2face.attributes import turned
-from tests.faces.detector_graphs import BOX, Graph, draw_markers, write_scrfd, write_yunet
+from ganloom.recipes.vec2face.attributes import yaw_goal
+from tests.faces.detecting.detector_graphs import BOX, Graph, draw_markers, write_scrfd, write_yunet
 from tests.support import mtcnn_folder, shared
 
 
@@ -77,12 +76,12 @@ def test_landmarks_in_more_crops_than_fit_one_run(file):
 
 
 def test_the_flag_comes_before_the_variable_and_that_before_the_set_up(files, tmp_path, monkeypatch):
-    monkeypatch.setattr(detection, "installed", lambda role: None)
+    monkeypatch.setattr("ganloom.faces.detecting.detector.installed", lambda role: None)
     assert not has_detector()
     for path in (None, tmp_path, tmp_path / "absent.onnx"):
         with pytest.raises(InputError, match="Run `ganloom faces setup`"):
             Detector(path)
-    monkeypatch.setattr(detection, "installed", {"detector": files["yunet"]}.get)
+    monkeypatch.setattr("ganloom.faces.detecting.detector.installed", {"detector": files["yunet"]}.get)
     assert has_detector()
     assert Detector(None).name == "yunet"
     monkeypatch.setenv("GANLOOM_DETECTOR", str(files["scrfd"]))
@@ -123,7 +122,7 @@ def test_another_file_is_named_for_what_it_is(files, tmp_path, write, cause):
 
 def test_optimising_a_yaw_asks_for_mtcnn(files):
     with pytest.raises(InputError, match=r"--yaw needs gradients.*a\.onnx.*MTCNN"):
-        turned(Detector(files["yunet"]), 20)
+        yaw_goal(Detector(files["yunet"]), 20)
 
 
 @pytest.mark.parametrize(("number", "angle"), [(1, 90), (3, 180), (4, 240)])

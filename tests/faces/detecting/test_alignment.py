@@ -8,9 +8,10 @@ from PIL import Image
 import ganloom
 from ganloom import InputError
 from ganloom.cli import main
+from ganloom.faces.data.templates import face_mask, template_points
 from ganloom.faces.detail import Change
-from ganloom.faces.detecting.alignment import Placement, face_mask, template_points, yaw_of
-from ganloom.faces.detecting.detection import Detector, Face
+from ganloom.faces.detecting.alignment import Placement, yaw_of
+from ganloom.faces.detecting.detector import Detector, Face
 from ganloom.faces.detecting.tracking import Tracker
 from ganloom.media.pictures import read_picture
 from tests.support import mtcnn_folder, shared

@@ -12,8 +12,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ganloom.faces.detecting.alignment import Placement, template_points
-from ganloom.faces.detecting.finder import Face, Finder, suppress_overlaps
+from ganloom.faces.data.templates import template_points
+from ganloom.faces.detecting.alignment import Placement
+from ganloom.faces.detecting.finder import Face, Finder, non_max_suppression
 
 UPRIGHT = 25  # degrees of tilt within which a detector's landmarks are good
 TURNS, FINALISTS = 8, 3
@@ -155,7 +156,7 @@ def _distinct(faces: list[Face]) -> list[Face]:
     if len(faces) < 2:
         return faces
     boxes, scores = torch.stack([face.box for face in faces]), torch.tensor([face.score for face in faces])
-    return [faces[index] for index in suppress_overlaps(boxes, scores, 0.7, of_smaller=True)]
+    return [faces[index] for index in non_max_suppression(boxes, scores, 0.7, of_smaller=True)]
 
 
 def _tilt(face: Face) -> float:

@@ -8,7 +8,7 @@ import onnx
 import torch
 from onnx import helper, numpy_helper
 
-from ganloom.faces.detecting.alignment import template_points
+from ganloom.faces.data.templates import template_points
 
 _POINTS = template_points("arcface")[0]
 ALONG_EYES = (_POINTS - _POINTS[0]) / (_POINTS[1] - _POINTS[0])  # 0 at the first eye, and 1 at the second

@@ -8,12 +8,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ganloom.backend.randomness import generator_for
-from ganloom.faces.detecting.detection import Detector
+from ganloom.faces.detecting.detector import Detector
 from ganloom.faces.encoding.scores import cosines
 from ganloom.media.pictures import as_saved
-from ganloom.recipes.vec2face.attributes import FaceAttribute, optimised, quality, turned
-from ganloom.recipes.vec2face.model import Vec2Face
-from ganloom.recipes.vec2face.tools import DatasetOptions
+from ganloom.recipes.vec2face.attributes import FaceAttribute, optimise_attributes, quality_goal, yaw_goal
+from ganloom.recipes.vec2face.options import DatasetOptions
+from ganloom.recipes.vec2face.rendering import Renderer
 
 AMOUNTS = (1.0, 0.6, 1.4, 1.0, 0.6)  # of variation, in turn: the paper's σ of 0.5, 0.3 and 0.7
 PUSH = 0.03  # of a vector's length, away from the real person, for every rejection
@@ -27,15 +27,17 @@ class Picture:
     missed: list[str]
 
 
-class Portraitist:
+class IdentitySampler:
     def __init__(
-        self, model: Vec2Face, request: DatasetOptions, attributes: Sequence[FaceAttribute] = ()
+        self, model: Renderer, request: DatasetOptions, attributes: Sequence[FaceAttribute] = ()
     ) -> None:
         self.model, self.request = model, request
-        self.person_goals = [quality(model, request.quality)] if request.quality else []
+        self.person_goals = [quality_goal(model, request.quality)] if request.quality else []
         self.picture_goals = list(attributes)
         self.pose_goals = (
-            [] if request.yaw is None else [turned(Detector(request.detector).to(model.device), request.yaw)]
+            []
+            if request.yaw is None
+            else [yaw_goal(Detector(request.detector).to(model.device), request.yaw)]
         )
         self.real = F.normalize(model.people, dim=1).cpu()
 
@@ -45,7 +47,7 @@ class Portraitist:
         model, request, rng = self.model, self.request, generator_for(self.request.seed, "person", number)
         centre, missed_by_all = identity[None], list[str]()
         if self.person_goals:
-            code, _, (missed_by_all,) = optimised(
+            code, _, (missed_by_all,) = optimise_attributes(
                 model, model.codes(centre), centre, self.person_goals, request.tries, rng
             )
             centre = code[:, : len(identity)] * float(model.space.deviation)
@@ -86,7 +88,7 @@ class Portraitist:
             (is_turned, self.picture_goals + self.pose_goals),
         ):
             for rows in chosen.nonzero()[:, 0].split(16) if goals and chosen.any() else ():
-                _, faces[rows], misses = optimised(
+                _, faces[rows], misses = optimise_attributes(
                     self.model, codes[rows], identity[None], goals, request.tries, rng
                 )
                 for row, names in zip(rows.tolist(), misses, strict=True):

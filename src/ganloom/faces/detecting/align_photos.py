@@ -12,7 +12,7 @@ from ganloom.base.progress import ProgressSink
 from ganloom.data.sources import Source, without_suffixes
 from ganloom.faces.data.crops import TEMPLATE_KEY
 from ganloom.faces.detecting.alignment import Placement
-from ganloom.faces.detecting.detection import Detector
+from ganloom.faces.detecting.detector import Detector
 from ganloom.faces.settings import Template
 from ganloom.faces.tools import ALIGN, Align
 from ganloom.media.kinds import PICTURE_FORMATS
@@ -23,29 +23,50 @@ from ganloom.tools.declaring import Result
 NO_FACE = "no face was found, or none whose way up is clear"
 
 
-@Align.documents
-def align_faces(photos: str | Path, out: str | Path, **options: Any) -> dict[str, Any]:
-    """As `ganloom faces align`. Returns the files "written" and "skipped"."""
-    result = ALIGN(None, photos=photos, out=out, **options)
+def align_faces(
+    photos: str | Path,
+    out: str | Path,
+    *,
+    size: int = 112,
+    template: Template = "arcface",
+    all_faces: bool = False,
+    detector: str | Path | None = None,
+    smallest_face: int | None = None,
+    strict: bool = False,
+    device: str = "auto",
+) -> dict[str, Any]:
+    """As `ganloom faces align`, whose flags these are. Returns the files "written" and "skipped"."""
+    result = ALIGN(
+        None,
+        photos=photos,
+        out=out,
+        size=size,
+        template=template,
+        all_faces=all_faces,
+        detector=detector,
+        smallest_face=smallest_face,
+        strict=strict,
+        device=device,
+    )
     return {"written": result.files, "skipped": result.skipped}
 
 
 def align(model: None, request: Align, progress: ProgressSink) -> Result:
     source, out = Source(request.photos, may_be_one_file=True), request.out
     size, template, all_faces = request.size, request.template, request.all_faces
-    finder = Detector(request.detector, request.smallest_face).to(choose_device(request.device))
+    detector = Detector(request.detector, request.smallest_face).to(choose_device(request.device))
     if not source.names:
         raise InputError(f"{request.photos} holds no file. Give a folder or zip of {PICTURE_FORMATS} files.")
     require_empty(out)
     checked = source.names if request.strict else []  # first, so that a refusal leaves nothing
     for name in progress.track(checked, len(checked), "checking", "photo"):
-        if isinstance(cause := _crops(source, name, finder, size, template), str):
+        if isinstance(cause := _crops(source, name, detector, size, template), str):
             raise InputError(f"--strict refuses {source.path / name}: {cause}. Remove it, or drop --strict.")
     written, skipped, chunks = [], {}, PngInfo()
     chunks.add_text(TEMPLATE_KEY, template)  # real photos still, so they are not marked as generated
     names = zip(source.names, without_suffixes(map(Path, source.names)), strict=True)
     for name, stem in progress.track(names, len(source.names), "aligning", "photo"):
-        if isinstance(crops := _crops(source, name, finder, size, template), str):
+        if isinstance(crops := _crops(source, name, detector, size, template), str):
             skipped[name] = crops
             continue
         for number, crop in enumerate(crops if all_faces else crops[:1]):
@@ -60,11 +81,11 @@ def align(model: None, request: Align, progress: ProgressSink) -> Result:
     return Result(files=written, skipped=skipped)
 
 
-def _crops(source: Source, name: str, finder: Detector, size: int, template: Template) -> list[Any] | str:
+def _crops(source: Source, name: str, detector: Detector, size: int, template: Template) -> list[Any] | str:
     """The main face first; or why there is none."""
     try:
         photo = opaque(decode_picture(source.read(name), enough=max(1024, 2 * size))[0], 3)
     except (OSError, UnreadablePicture) as error:
         return cause_of(error)
-    faces = finder.find(photo)
+    faces = detector.find(photo)
     return [Placement(face.landmarks, template).crop(photo, size) for face in faces] or NO_FACE

@@ -10,11 +10,11 @@ import ganloom
 from ganloom import InputError
 from ganloom.faces.data.people import read_faces
 from ganloom.faces.encoding.encoder_files import read_encoder
-from ganloom.faces.encoding.recognition import with_margin
 from ganloom.faces.encoding.scores import identification, pair_accuracy
 from ganloom.faces.settings import FaceOptions
 from ganloom.nets.faces.resnets import IResNet, SqueezedResNet
 from ganloom.nets.imagenet import to_imagenet
+from ganloom.recipes.arcface.methods.published import with_margin
 from tests.support import dlib_file, draw_face, draw_faces, shared
 
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ganloom.base.errors import InputError, require_range
 from ganloom.faces.detecting.finder import Face, Finder
 from ganloom.faces.detecting.mtcnn_finder import MTCNN, WINDOW, weights_in
-from ganloom.faces.detecting.turning import upright_faces
+from ganloom.faces.detecting.orientation import upright_faces
 from ganloom.faces.installed import installed
 
 VARIABLE = "GANLOOM_DETECTOR"
