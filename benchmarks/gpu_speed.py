@@ -27,7 +27,8 @@ def speed(setup, scratch, recipe, way):
 
 def published(setup, scratch, way):
     """StyleGAN2's `paper` preset, at 256 px with batch 32. The way "plain" is the straightforward code."""
-    options = {"preset": "tiny" if setup.tiny else "paper"} | WAYS["bfloat16" if way == "plain" else way]
+    options = {"preset": "tiny" if setup.tiny else "paper", "method": "published"}
+    options |= WAYS["bfloat16" if way == "plain" else way]
     built = _built(setup, scratch, "stylegan2", options)
     if way == "plain":
         plain_stylegan2.install(built)

@@ -24,13 +24,15 @@ from tests.support import ROOT
 
 RELEASE = "5764e8b"
 # StyleGAN2's published losses at a CPU's width, without augmentation.
-PUBLISHED = {
-    "preset": "paper",
+NARROW = {
     "size": 32,
     "train.batch": 16,
-    "model": {"channel_base": 1024, "channel_max": 128, "mapping_layers": 2},
+    "model": {"channel_base": 1024, "channel_max": 128, "latent": 512, "mapping_layers": 2},
+    "loss": {"path_length": 2, "mixing": 0.9, "penalty_every": 16},
     "augment.kind": "off",
 }
+PUBLISHED = NARROW | {"method": "published"}
+REUSING_FAKES = NARROW | {"method": "adversarial", "optim": {"muon_lr": 0, "clip_fakes": 0}}
 
 
 def options_for(recipe, identity_encoder):
@@ -51,12 +53,10 @@ def table(recipes, identity_encoder, turns):
                 yield from _beside(old, RELEASE, {f"{recipe}, as in {RELEASE}": same}, turns)
             yield from _beside(None, "", {f"{recipe}, cpu": Stepper(ROOT, recipe, options)}, 1)
     if "stylegan2" in recipes:
-        with Stepper(ROOT, "stylegan2", PUBLISHED | {"optim.reuse_fakes": False}, is_plain=True) as plain:
+        with Stepper(ROOT, "stylegan2", PUBLISHED, is_plain=True) as plain:
             ours = {
-                f"stylegan2, published{', reusing fakes' * reuses}": Stepper(
-                    ROOT, "stylegan2", PUBLISHED | {"optim.reuse_fakes": reuses}
-                )
-                for reuses in (False, True)
+                "stylegan2, published": Stepper(ROOT, "stylegan2", PUBLISHED),
+                "stylegan2, published, reusing fakes": Stepper(ROOT, "stylegan2", REUSING_FAKES),
             }
             yield from _beside(plain, "straightforward", ours, turns)
 

@@ -27,16 +27,16 @@ def memory(data, size):
             folder.mkdir()
             for index in range(count):
                 os.link(originals[index % len(originals)], folder / f"{index}.jpg")
-            flags = ("--size", size, "--steps", 50, "--pictures.cache-mb", 0, "--fit.share", 0)
+            flags = ("--size", size, "--steps", 50, "--pictures.cache-mb", 0, "--method", "adversarial")
             cost = ganloom_command("train", "stylegan2", folder, "--out", f"{folder}-run", *flags)
             rows.append({"files": f"{count:,}", "seconds": cost.seconds, "peak GB": cost.peak_gb})
     return rows
 
 
 def quality(data, size):
-    """`cpu` after 3 and 15 minutes, beside 3 minutes without fitted codes."""
+    """`blend` after 3 and 15 minutes, beside 3 minutes of `adversarial`."""
     rows = []
-    for minutes, flags in ((3, ("--fit.share", "0")), (3, ()), (15, ())):
+    for minutes, flags in ((3, ("--method", "adversarial")), (3, ()), (15, ())):
         with tempfile.TemporaryDirectory() as run:
             length = "--preset", "cpu", "--minutes", minutes, "--size", size
             ganloom_command("train", "stylegan2", data, "--out", run, *length, *flags)

@@ -10,7 +10,8 @@ pictures, out, preset = sys.argv[1], Path(sys.argv[2]), sys.argv[3] if len(sys.a
 # See what training would find. Options are the command's flags, with sections as dicts.
 print(ganloom.check("stylegan2", pictures, preset=preset)["summary"])
 
-# Train a little, and then go on from where that ended. Use minutes=15 for a real result.
+# Train a little, and then go on from where that ended. Use minutes=15 for a real result, and
+# method="published" for the paper's losses instead of the default, blend.
 ganloom.train("stylegan2", pictures, out / "run", preset=preset, steps=20, pictures={"mirror": True})
 ganloom.resume(out / "run", steps=30)
 

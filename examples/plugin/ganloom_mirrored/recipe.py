@@ -1,4 +1,4 @@
-"""StyleGAN2 with one more loss term, and the function of the tool."""
+"""StyleGAN2's method `adversarial` with one more loss term, and the function of the tool."""
 
 from PIL import Image
 
