@@ -38,13 +38,6 @@ DATA = {
 }
 # What `cpu` has and `tiny` lacks.
 AS_USED = {
-    "stylegan2": {
-        "optim.muon_lr": 0.002,  # low, as Muon amplifies rounding errors
-        "optim.clip_fakes": 0.9,
-        "fit.share": 0.2,
-        "fit.backbone": "random",
-        "precision": "float32",  # which would otherwise depend on the CPU
-    },
     "mocogan-hd": {
         "image.fit.share": 0.5,
         "image.fit.backbone": "random",
@@ -73,6 +66,12 @@ AS_USED = {
 }
 CASES = {name.rpartition(":")[2]: (name, {}) for name in DATA}
 CASES |= {f"{name}-as-used": (name, options) for name, options in AS_USED.items()}
+# The methods that are no recipe's default.
+OTHER_METHODS = {
+    "stylegan2-adversarial": ("stylegan2", {"method": "adversarial"}),
+    "stylegan2-published": ("stylegan2", {"method": "published"}),
+}
+CASES |= OTHER_METHODS
 
 
 def only(*names):
@@ -81,7 +80,7 @@ def only(*names):
 
 # Costly tests take each recipe once, as it is used. Those of the engine alone take one or two.
 every_case = only(*CASES)
-each_recipe = only(*(name for name in CASES if name not in AS_USED))
+each_recipe = only(*(name for name in CASES if name not in AS_USED | OTHER_METHODS))
 built_in = only(*(f"{name}-as-used" if name in AS_USED else name for name in BUILT_IN))
 
 

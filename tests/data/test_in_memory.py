@@ -168,7 +168,7 @@ def test_singan_takes_one_picture(photo, tiny_run, tmp_path, form):
     ],
 )
 def test_two_pictures_are_not_taken_for_pictures_and_labels(files, form):
-    assert ganloom.check("stylegan2", form(files[:2]))["summary"].startswith("2 pictures")
+    assert ganloom.check("stylegan2", form(files[:2]), **TINY)["summary"].startswith("2 pictures")
 
 
 def test_scores_take_it_too(files, from_folder, small_backbone):

@@ -17,7 +17,7 @@ from tests.support import draw_photo, run_here, tone
 
 TYPED, MAC = "caf\u00e9", "cafe\u0301"
 HOSTILE, SHOWN = "a\x1b[2J\nb", r"a\x1b[2J\nb"
-TINY = ("--preset", "tiny", "--steps", 1)
+TINY = ("--preset", "tiny", "--steps", 2)
 
 
 def drawn(folder, *names):
@@ -56,21 +56,22 @@ def test_a_tables_labels_take_their_commonest_case_but_letters_stay_apart(tmp_pa
 
 
 @pytest.mark.parametrize("recipe", ["stylegan2", "cmcgan"])
-def test_new_runs_merge_spellings_and_a_run_stored_without_that_keeps_its_classes(recipe, tmp_path):
+def test_spellings_are_merged_unless_that_is_turned_off(recipe, tmp_path):
     labels = ["Violin", "violin", "oboe"] * 2
     data = labelled(tmp_path / "set", *labels)
+    options, merging = {"pictures.labels": True}, "pictures.merge_labels"
     if recipe == "cmcgan":
         for n in range(6):
             save(tone(300 + 100 * n).float(), data / f"{n}.wav", rate=8000)
         (data / "metadata.csv").write_text("".join(f"{n}.png,{n}.wav,{x}\n" for n, x in enumerate(labels)))
-    options = {"preset": "tiny", "pictures.labels" if recipe == "stylegan2" else "model.labels": True}
-    new = ganloom.train(recipe, data, tmp_path / "new", steps=1, **options).spec
-    assert (new.class_names if recipe == "stylegan2" else new.classes) == ["Violin", "oboe"]
-    config = (tmp_path / "new" / "config.toml").read_text()
-    (tmp_path / "released.toml").write_text(config.replace("merge_labels = true", ""))
-    ganloom.train(recipe, data, tmp_path / "run", config=tmp_path / "released.toml")
-    spec = ganloom.resume(tmp_path / "run", steps=2).spec
-    assert (spec.class_names if recipe == "stylegan2" else spec.classes) == ["Violin", "oboe", "violin"]
+        options, merging = {"model.labels": True}, "pairs.merge_labels"
+
+    def classes(name, **more):
+        spec = ganloom.train(recipe, data, tmp_path / name, preset="tiny", steps=2, **options, **more).spec
+        return spec.class_names if recipe == "stylegan2" else spec.classes
+
+    assert classes("merged") == ["Violin", "oboe"]
+    assert classes("apart", **{merging: False}) == ["Violin", "oboe", "violin"]
 
 
 def test_peoples_names_are_found_in_either_form(tmp_path):

@@ -18,12 +18,13 @@ from ganloom.cli import main
 from ganloom.engine.health import Advice, Diagnostics, from_diagnostics, variety
 from ganloom.engine.updates import step_on_device
 from ganloom.optim.muon import Muon
-from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
+from ganloom.recipes.stylegan2.methods.adversarial import Adversarial
 from ganloom.runs.folder import RunFolder
 from ganloom.storage.archive import Archive
 from tests.plain import Plain
 from tests.support import ROOT, TOY, assert_same_state, draw_pictures, final_state, metrics, run_python
 
+ADVERSARIAL = {"method": "adversarial", "preset": "tiny", "optim.muon_lr": 0}
 QUICK = {"preset": "tiny", "train": {"microbatch": 4}, "log.every": 10}
 
 
@@ -38,7 +39,7 @@ def assert_named(run, words, flag):
 
 
 def spoil_the_critic(monkeypatch, is_spoiled, part="loss"):
-    loss = StyleGAN2Recipe.critic_loss
+    loss = Adversarial.critic_loss
 
     def spoiled(recipe, batch):
         terms = loss(recipe, batch)
@@ -47,7 +48,7 @@ def spoil_the_critic(monkeypatch, is_spoiled, part="loss"):
             terms["extra"] = zero.sqrt() if part == "gradient" else zero.detach() / 0
         return terms
 
-    monkeypatch.setattr(StyleGAN2Recipe, "critic_loss", spoiled)
+    monkeypatch.setattr(Adversarial, "critic_loss", spoiled)
 
 
 @pytest.mark.parametrize(
@@ -55,7 +56,7 @@ def spoil_the_critic(monkeypatch, is_spoiled, part="loss"):
 )
 def test_an_update_that_is_not_finite_is_skipped(pictures, tmp_path, monkeypatch, part, precision):
     spoil_the_critic(monkeypatch, lambda step: step == 1, part)
-    ganloom.train("stylegan2", pictures, tmp_path, preset="tiny", steps=3, keep_every=1, precision=precision)
+    ganloom.train("stylegan2", pictures, tmp_path, **ADVERSARIAL, steps=3, keep_every=1, precision=precision)
     first, second, third = (Archive.read(RunFolder(tmp_path).checkpoint(n)).tensors for n in (1, 3, 3))
     assert third["optimizer.critic/0/step"] == first["optimizer.critic/0/step"] + 1
     assert all(tensor.isfinite().all() for tensor in second.values())
@@ -86,7 +87,7 @@ def test_repeated_failures_go_back_with_half_the_rate_and_replay_exactly(picture
     with monkeypatch.context() as patch:
         spoil_the_critic(patch, lambda step: step >= 6 and not (run / "superseded").exists())
         ganloom.train(
-            "stylegan2", pictures, run, preset="tiny", steps=12, keep_every=2, optim={"schedule": "constant"}
+            "stylegan2", pictures, run, **ADVERSARIAL, steps=12, keep_every=2, optim={"schedule": "constant"}
         )
     assert "Going back to step 4, with half the learning rate" in (run / "report.html").read_text()
     rates = [row["generator/lr"] for row in metrics(run)]
@@ -99,6 +100,7 @@ def test_repeated_failures_go_back_with_half_the_rate_and_replay_exactly(picture
 @pytest.mark.parametrize("processes", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_failures_that_go_on_end_the_run_with_a_finite_model(pictures, tmp_path, capsys, processes):
     flags = [
+        "--method=adversarial",
         "--preset=tiny",
         "--steps=30",
         "--optim.lr=1e30",
@@ -122,7 +124,7 @@ def test_a_critic_that_wins_by_memorising(tmp_path):
         noise = torch.randn(3, 16, 16, generator=torch.Generator().manual_seed(index))
         ganloom.save(noise / 2, tmp_path / "data" / f"{index}.png")
     unguarded = {"loss.gamma": 0, "augment.kind": "off", "log": {"every": 10, "preview_every": 50}}
-    small = {"preset": "cpu", "size": 16, "model.channel_max": 16, "steps": 700}
+    small = {"method": "adversarial", "preset": "cpu", "size": 16, "model.channel_max": 16, "steps": 700}
     ganloom.train("stylegan2", tmp_path / "data", tmp_path / "run", **small, **unguarded)
     assert_named(tmp_path / "run", "The critic has won", "--loss.gamma")
     assert_named(tmp_path / "run", "The critic is memorising", "--augment.kind")
@@ -155,9 +157,9 @@ def test_a_generator_that_ignores_its_input(faces, face_encoder, tmp_path):
 
 
 def test_running_out_of_memory_names_the_microbatch(pictures, tmp_path, monkeypatch):
-    monkeypatch.setattr(StyleGAN2Recipe, "critic_loss", lambda *_: torch.empty(1 << 60, dtype=torch.uint8))
+    monkeypatch.setattr(Adversarial, "critic_loss", lambda *_: torch.empty(1 << 60, dtype=torch.uint8))
     with pytest.raises(ganloom.RunFailed, match=r"Out of memory.*--train.microbatch from 2"):
-        ganloom.train("stylegan2", pictures, tmp_path, preset="tiny", steps=2)
+        ganloom.train("stylegan2", pictures, tmp_path, **ADVERSARIAL, steps=2)
 
 
 def test_a_full_disk_leaves_the_earlier_checkpoint_whole(tiny_run, tmp_path, monkeypatch, capsys):

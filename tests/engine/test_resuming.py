@@ -16,11 +16,13 @@ from ganloom.storage import layout
 from ganloom.storage.archive import Archive
 from tests.support import TOY, draw_pairs, draw_photo, draw_pictures, metrics, run_here
 
+TINY = {"method": "adversarial", "preset": "tiny"}  # which has one stage
+
 
 @pytest.fixture
 def trained(tmp_path):
     data, run = draw_pictures(tmp_path), tmp_path / "run"
-    ganloom.train("stylegan2", data, run, preset="tiny", steps=2)
+    ganloom.train("stylegan2", data, run, **TINY, steps=2)
     return data, run
 
 
@@ -60,7 +62,7 @@ def test_a_run_without_a_usable_list_still_resumes(trained, content):
 
 def test_data_that_needs_other_networks_is_refused_even_if_allowed(faces, tmp_path):
     data, run = draw_pictures(tmp_path), tmp_path / "run"
-    ganloom.train("stylegan2", data, run, preset="tiny", steps=1, pictures={"labels": True})
+    ganloom.train("stylegan2", data, run, **TINY, steps=1, pictures={"labels": True})
     (data / "odd").rename(data / "another")
     with pytest.raises(InputError, match=r"other classes .*\(another, odd\).*--init-from"):
         ganloom.resume(run, steps=2, allow_changed_data=True)
@@ -107,8 +109,8 @@ def test_names_that_are_not_unicode_resume(tmp_path):
     except (OSError, UnicodeError):
         pytest.skip("this system takes only Unicode names")
     data, first, second = draw_pictures(folder), folder / "first", tmp_path / "second"
-    ganloom.train("stylegan2", data, first, preset="tiny", steps=1)
-    ganloom.train("stylegan2", data, second, preset="tiny", steps=1, init_from=first)
+    ganloom.train("stylegan2", data, first, **TINY, steps=1)
+    ganloom.train("stylegan2", data, second, **TINY, steps=1, init_from=first)
     for run in (first, second):
         assert run_here("resume", run, "--steps", 2) == 0
         assert ganloom.load(run).training_data == data
@@ -166,7 +168,7 @@ def test_changed_data_replaces_the_runs_copy_which_is_kept(tmp_path):
 
     pictures, run = draw_pictures(tmp_path), tmp_path / "run"
     first = packed()
-    ganloom.train("stylegan2", tmp_path / "set.zip", run, preset="tiny", steps=1)
+    ganloom.train("stylegan2", tmp_path / "set.zip", run, **TINY, steps=1)
     (pictures / "odd" / "1.png").unlink()
     second = packed()
     ganloom.resume(run, steps=2, allow_changed_data=True)

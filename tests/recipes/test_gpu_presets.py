@@ -13,8 +13,8 @@ MOTION += ("loss.sparsity", "optim.ema", "image.optim.clip_fakes")
 @pytest.mark.parametrize(
     ("recipe", "options", "names"),
     [
-        ("stylegan2", {}, ("fit.share", "model.output_scale", "optim.clip_fakes", "loss.path_length")),
-        ("stylegan2", {"loss.kind": "r3gan"}, ("fit.share", "model.output_scale")),
+        ("stylegan2", {}, ("fit.share", "model.output_scale", "optim.clip_fakes")),
+        ("stylegan2", {"method": "adversarial"}, ("augment.kind", "loss.path_length", "optim.clip_fakes")),
         ("mocogan-hd", {}, MOTION),
         ("mocogan-hd", {"trace.steps": 0}, MOTION),
         ("mocogan-hd", {"domain": "cross", "image_generator": "other"}, MOTION[:-1]),

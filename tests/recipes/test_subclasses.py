@@ -66,7 +66,7 @@ def test_a_subclass_fine_tunes_its_bases_run_and_leaves_frozen_weights_alone(tmp
             return critic
 
     data = draw_pictures(tmp_path)
-    ganloom.train("stylegan2", data, tmp_path / "base", preset="tiny", steps=2)
+    ganloom.train("stylegan2", data, tmp_path / "base", method="adversarial", preset="tiny", steps=2)
     ganloom.train(Frozen, data, tmp_path / "run", preset="tiny", steps=2, init_from=tmp_path / "base")
     before, after = final_state(tmp_path / "base"), final_state(tmp_path / "run")
     for layer, is_same in (("from_picture", True), ("score", False)):
