@@ -24,11 +24,11 @@ def before(owner, method, is_now):
 
 
 if moment == "mid-stage":
-    before(RunWriter, "end_step", lambda writer, *_: writer.trainer.at.step == int(step))
+    before(RunWriter, "show_step", lambda writer, *_: writer.trainer.at.step == int(step))
 elif moment == "stage-boundary":  # the next stage has begun, and has no optimisers yet
     before(StageRunner, "__init__", lambda runner, recipe, stage, *_: stage == 1)
     before(
-        RunWriter, "_model", lambda writer: writer.run.saved_step == writer.record.steps
+        RunWriter, "_model", lambda writer: writer.run.saved_step == writer.run.record.steps
     )  # where a recipe has only one stage
 elif moment == "during-save":
     before(Path, "replace", lambda partial, target: target.name == f"step-{int(step):08d}.safetensors")

@@ -101,7 +101,7 @@ def test_a_sheet_that_is_too_large_is_refused(recipe, options, tmp_path):
 def test_a_bad_setting_is_refused_before_the_data_is_read(
     command, line, words, tmp_path, monkeypatch, capsys
 ):
-    monkeypatch.setattr("ganloom.api.training.as_path", lambda *_: pytest.fail("It read the data."))
+    monkeypatch.setattr("ganloom.runs.starting.as_path", lambda *_: pytest.fail("It read the data."))
     recipe, *options = line.split()
     out = ["--out", tmp_path / "new"] * (command == "train")
     assert run_here(command, recipe, tmp_path, *options, *out) == 2

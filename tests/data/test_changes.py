@@ -90,8 +90,8 @@ def test_training_tells_apart_what_8_bits_cannot(tmp_path):
 
 
 def test_pictures_in_memory_are_said_to_lose_depth():
-    with pytest.warns(UserWarning, match="16 bits are cut to 8 in 2 of the pictures"):
-        ganloom.check("stylegan2", [deep(), deep(), Image.new("L", (32, 32))], preset="tiny")
+    found = ganloom.check("stylegan2", [deep(), deep(), Image.new("L", (32, 32))], preset="tiny")
+    assert "16 bits are cut to 8 in 2 of the pictures" in found["warnings"][0]
 
 
 @pytest.mark.parametrize("recipe", ["stylegan2", "mocogan-hd", "cmcgan", "arcface", "simswap"])

@@ -185,10 +185,9 @@ def test_a_face_recipe_takes_labels_as_people(faces):
 
 
 def test_an_unreadable_file_is_named_and_skipped(files, tmp_path):
-    with pytest.warns(UserWarning, match=r"Skipped .*missing\.png"):
-        assert ganloom.check("stylegan2", [*files, tmp_path / "missing.png"])["summary"].startswith(
-            "6 pictures"
-        )
+    found = ganloom.check("stylegan2", [*files, tmp_path / "missing.png"])
+    assert found["summary"].startswith("6 pictures")
+    assert found["warnings"][0].startswith(f"Skipped {tmp_path / 'missing.png'}")
     with pytest.raises(ganloom.InputError, match=r"missing\.png"):
         ganloom.check("stylegan2", [*files, tmp_path / "missing.png"], strict=True)
 

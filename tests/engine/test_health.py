@@ -15,7 +15,7 @@ from torch import nn
 
 import ganloom
 from ganloom.cli import main
-from ganloom.engine.health import Advice, Diagnostics, from_diagnostics, variety
+from ganloom.engine.health import Advice, Diagnostics, problems_in_diagnostics, variety
 from ganloom.engine.updates import step_on_device
 from ganloom.optim.muon import Muon
 from ganloom.recipes.stylegan2.methods.adversarial import Adversarial
@@ -146,7 +146,7 @@ def test_mode_collapse(pictures, tmp_path):
 def test_samples_that_repeat_a_few_pictures_are_a_collapse(seed, modes, is_named):
     real, others, jitter = torch.rand(3, 16, 3, 16, 16, generator=torch.Generator().manual_seed(seed))
     samples = others[torch.arange(16) % modes] + 0.02 * jitter
-    found = dict(from_diagnostics(Diagnostics(variety(samples, real)), Advice()))
+    found = dict(problems_in_diagnostics(Diagnostics(variety(samples, real)), Advice()))
     assert ("mode collapse" in found) == is_named
 
 

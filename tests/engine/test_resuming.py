@@ -11,8 +11,8 @@ import torch
 
 import ganloom
 from ganloom import InputError
+from ganloom.runs import metrics_log
 from ganloom.runs.folder import RunFolder
-from ganloom.storage import layout
 from ganloom.storage.archive import Archive
 from tests.support import TOY, draw_pairs, draw_photo, draw_pictures, metrics, run_here
 
@@ -28,7 +28,7 @@ def trained(tmp_path):
 
 def test_changed_data_is_named_and_may_be_allowed(trained, capsys):
     data, run = trained
-    assert json.loads((run / "data-files.json").read_text())["format_version"] == 1
+    assert json.loads((run / "data-files.json").read_text())["format_version"] == 2
     assert run_here("sample", run, "--out", data / "samples", "--count", 2) == 0
     (data / "odd" / "1.png").unlink()
     draw_photo(data / "even" / "2.png", (24, 24), seed=99)
@@ -60,6 +60,7 @@ def test_a_run_without_a_usable_list_still_resumes(trained, content):
     assert metrics(run)[-1]["step"] == 3
 
 
+@pytest.mark.filterwarnings("ignore:The data has changed")
 def test_data_that_needs_other_networks_is_refused_even_if_allowed(faces, tmp_path):
     data, run = draw_pictures(tmp_path), tmp_path / "run"
     ganloom.train("stylegan2", data, run, **TINY, steps=1, pictures={"labels": True})
@@ -130,9 +131,9 @@ def test_a_long_log_is_thinned_but_callbacks_can_read_it_all(photo, tmp_path, mo
     folder.metrics.write_text(
         "".join([*lines[:1] * 5000, scored, *lines[:1] * 5000, *lines, '{"step": 5, "s'])
     )
-    parse, parsed = layout.with_current_metrics, []
-    monkeypatch.setattr(layout, "with_current_metrics", lambda row: parsed.append(row) or parse(row))
-    monkeypatch.setattr(layout, "OUTLINE_ROWS", 100)
+    parsed = []
+    monkeypatch.setattr(metrics_log.migrate, "metrics", lambda config: lambda row: parsed.append(row) or row)
+    monkeypatch.setattr(metrics_log, "OUTLINE_ROWS", 100)
     ganloom.resume(tmp_path, steps=5, recipe=TOY)
     assert len(parsed) < 1000
     assert "<dt>mine</dt>" in folder.report.read_text()
@@ -147,8 +148,8 @@ def test_a_long_log_is_thinned_but_callbacks_can_read_it_all(photo, tmp_path, mo
 
 
 def test_the_outline_stays_small_while_training(photo, tmp_path, monkeypatch):
-    for name in ("storage.layout.OUTLINE_ROWS", "runs.writer.OUTLINE_ROWS", "storage.layout.LAST_ROWS"):
-        monkeypatch.setattr(f"ganloom.{name}", 2)
+    for name in ("metrics_log.OUTLINE_ROWS", "callbacks.OUTLINE_ROWS", "metrics_log.LAST_ROWS"):
+        monkeypatch.setattr(f"ganloom.runs.{name}", 2)
     runs = []
 
     class Keeper(ganloom.Callback):

@@ -76,7 +76,7 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(run, tiny_run, capsys,
 def test_when_every_checkpoint_is_damaged_starting_over_is_the_users_choice(run, tiny_run):
     for path in (run / "checkpoints").iterdir():
         damage(path)
-    with pytest.raises(InputError, match="--from 0"):
+    with pytest.warns(UserWarning, match="is damaged"), pytest.raises(InputError, match="--from 0"):
         ganloom.resume(run)
     ganloom.resume(run, from_step=0)
     assert_same_state(run, tiny_run)
@@ -212,11 +212,11 @@ def test_a_stored_run_never_runs_its_recipes_file(photo, tmp_path):
 
 
 def test_files_from_a_later_format_are_refused(run):
-    safetensors.torch.save_file({"a": torch.zeros(1)}, run / "later.safetensors", {"format_version": "2"})
+    safetensors.torch.save_file({"a": torch.zeros(1)}, run / "later.safetensors", {"format_version": "3"})
     with pytest.raises(InputError, match="Upgrade"):
         ganloom.load(run / "later.safetensors")
     config = run / "config.toml"
-    config.write_text(config.read_text().replace("format_version = 1", "format_version = 2"))
+    config.write_text(config.read_text().replace("format_version = 2", "format_version = 3"))
     with pytest.raises(InputError, match="Upgrade"):
         ganloom.resume(run)
 
@@ -224,7 +224,7 @@ def test_files_from_a_later_format_are_refused(run):
 def test_the_model_header_holds_its_config(tiny_run):
     with safetensors.safe_open(tiny_run / "model.safetensors", "pt") as file:
         header = file.metadata()
-    assert header["format_version"] == "1"
+    assert header["format_version"] == "2"
     assert json.loads(header["config"])["settings"]["preset"] == "tiny"
 
 

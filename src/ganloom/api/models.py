@@ -1,7 +1,6 @@
 """Opening, importing and exporting models."""
 
 import copy
-import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,12 +9,14 @@ from ganloom.backend.devices import choose_device
 from ganloom.backend.randomness import preserved_random_state
 from ganloom.base.errors import InputError
 from ganloom.base.files import require_new
-from ganloom.recipes import RecipeLike, find_recipe, name_of, recipe_for_stored, request_for
+from ganloom.base.warnings import warn
+from ganloom.recipes import RecipeLike, find_recipe, name_of, request_for
 from ganloom.runs.folder import RunFolder
+from ganloom.runs.given_models import model_of
 from ganloom.runs.record import Record
 from ganloom.storage.archive import Archive
 from ganloom.storage.exporting import export_model
-from ganloom.storage.loading import build_model, read_model
+from ganloom.storage.loading import read_model
 from ganloom.storage.model import Model
 from ganloom.weights.hub import is_on_hub, located, located_original
 
@@ -30,15 +31,8 @@ def load(model: str | Path, *, device: str = "auto", recipe: "RecipeLike | None"
             with suppress(InputError):
                 built.training_data = folder.find_data(Record.read(folder.config).data)
     for caveat in built.caveats():
-        warnings.warn(f"{path}: {caveat}", stacklevel=2)
+        warn(f"{path}: {caveat}")
     return built.to(chosen)
-
-
-def model_of(archive: Archive, recipe: "RecipeLike | None", path: Path) -> Model:
-    recipe_cls = recipe_for_stored(archive.config["recipe"], recipe, path)
-    model = build_model(recipe_cls.model_type, archive, path, recipe_cls.model_from_spec)
-    model.recipe_type = recipe_cls
-    return model
 
 
 def import_model(recipe: RecipeLike, path: str | Path, out: str | Path, **options: Any) -> Model:

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from warnings import warn
 
 from torch import Tensor
 
 from ganloom.base.errors import InputError, in_lines
+from ganloom.base.warnings import warn
 
 MOST_NAMED = 100  # skipped files
 
@@ -24,10 +24,11 @@ class Data:
     skipped: dict[str, str] = field(default_factory=dict)
     """Each file that could not be used, with the reason."""
     warnings: list[str] = field(default_factory=list)
+    """What a new run and `check` warn of. Resuming on the same data does not repeat them."""
     stands_alone: bool = True
     """False for a file that points to others, so that a copy of it would be of no use."""
     pointed_to: dict[str, Path] = field(default_factory=dict)
-    """Those others, by name."""
+    """The files that it points to, by name."""
 
     def require_all_usable(self) -> None:
         if self.skipped:
@@ -45,8 +46,8 @@ class Data:
         return lines
 
     def warn_of_skipped(self, strict: bool) -> None:
-        """For scoring, where there is no run to keep the warnings."""
+        """With `strict`, refuse them instead."""
         if strict:
             self.require_all_usable()
         for line in self.lines_on_skipped():
-            warn(line, stacklevel=2)
+            warn(line)

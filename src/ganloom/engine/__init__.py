@@ -1,1 +1,1 @@
-"""Trains any recipe: the loop, the step, the plan, several processes, and recovery."""
+"""Trains any recipe step by step: the trainer, the step, the plan, several processes, and recovery."""

@@ -1,5 +1,6 @@
 """The processes of a run and what they exchange. Modules are never wrapped, and nothing is pickled."""
 
+import json
 import os
 import secrets
 import socket
@@ -96,6 +97,15 @@ class World:
             with self._peer_failures():
                 dist.broadcast(torch.frombuffer(buffer, dtype=torch.uint8), src=0)
         return bytes(buffer)
+
+    def gather_texts(self, texts: Sequence[str]) -> list[str]:
+        """The texts of all processes, in the order of their ranks."""
+        if self.size == 1:
+            return list(texts)
+        content = json.dumps(texts).encode()
+        (length,) = self.maximum(len(content))
+        rows = self._gather(torch.frombuffer(bytearray(content.ljust(length)), dtype=torch.uint8))
+        return [text for row in rows for text in json.loads(row.numpy().tobytes())]
 
     def _gather(self, flat: Tensor) -> Tensor:
         with self._peer_failures():

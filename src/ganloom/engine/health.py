@@ -39,7 +39,7 @@ class Advice:
     response: str = "a larger weight on the terms that tie the output to the input"
 
 
-def from_losses(rows: Sequence[Mapping[str, Any]], advice: Advice) -> Iterator[tuple[str, str]]:
+def problems_in_losses(rows: Sequence[Mapping[str, Any]], advice: Advice) -> Iterator[tuple[str, str]]:
     """Each problem's name and explanation. `rows` are the present stage's lines of metrics.jsonl."""
     last = rows[-1]
     for name, value in last.items():
@@ -72,7 +72,7 @@ def from_losses(rows: Sequence[Mapping[str, Any]], advice: Advice) -> Iterator[t
             )
 
 
-def from_diagnostics(found: Diagnostics, advice: Advice) -> Iterator[tuple[str, str]]:
+def problems_in_diagnostics(found: Diagnostics, advice: Advice) -> Iterator[tuple[str, str]]:
     if found.variety is not None and found.variety < LEAST_VARIETY:
         yield (
             "mode collapse",

@@ -4,8 +4,18 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
-REPEATED, WITHIN_STEPS = 3, 100
+REPEATED, WITHIN_STEPS = 3, 100  # this many skipped updates within this many steps are divergence
 MOST_ROLLBACKS = 3
+
+
+class Diverged(Exception):
+    """Training cannot go on from the present state, and must go back to a checkpoint."""
+
+    def __init__(self, first_step: int) -> None:
+        super().__init__(
+            f"Training diverged: losses, gradients or weights were not finite from step {first_step} on."
+        )
+        self.first_step = first_step
 
 
 class Rollback(BaseModel):

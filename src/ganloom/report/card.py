@@ -41,7 +41,7 @@ def model_card(
         listing(facts | record.versions),
         "## Metrics at the last step",
         listing(numbers),
-        *([f"The run gave {len(set(warnings))} warnings, which its report lists."] if warnings else []),
+        *([f"The run gave {len(warnings)} warnings, which its report lists."] if warnings else []),
         "## Settings",
         listing(settings),
     ]
@@ -57,15 +57,15 @@ def _without_folders(value: Any) -> Any:
 def write_card(path: Path, card: str) -> None:
     """Its last line is a checksum, by which a card that the user has edited is known and left alone."""
 
-    def sealed(text: bytes) -> bytes:
+    def with_checksum(text: bytes) -> bytes:
         return text + f"<!-- {zlib.crc32(text):08x} -->\n".encode()
 
-    before = path.read_bytes() if path.exists() else sealed(b"")
-    if before == sealed(before[: -len(sealed(b""))]):
-        write_atomically(path, sealed(card.encode(errors="replace")))
+    before = path.read_bytes() if path.exists() else with_checksum(b"")
+    if before == with_checksum(before[: -len(with_checksum(b""))]):
+        write_atomically(path, with_checksum(card.encode(errors="replace")))
 
 
-def unsealed(path: Path) -> str:
+def without_checksum(path: Path) -> str:
     return re.sub(r"<!-- [0-9a-f]{8} -->\n$", "", path.read_text("utf-8", errors="replace"))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from ganloom.base.files import write_atomically
 from ganloom.base.version import FORMAT_VERSION
-from ganloom.report.card import listing, unsealed, write_card
+from ganloom.report.card import listing, without_checksum, write_card
 from ganloom.report.rendering import embedded_file, template
 from ganloom.report.scores import shown_scores
 from ganloom.runs.folder import RunFolder
@@ -28,7 +28,7 @@ def keep_evaluation(folder: RunFolder, name: Path, scores: Mapping[str, Any]) ->
         page = with_evaluation(folder.report.read_text("utf-8", errors="replace"), folder)
         write_atomically(folder.report, page.encode(errors="replace"))
     if folder.card.exists():
-        write_card(folder.card, card_with_evaluation(unsealed(folder.card), folder))
+        write_card(folder.card, card_with_evaluation(without_checksum(folder.card), folder))
 
 
 def with_evaluation(page: str, folder: RunFolder) -> str:

@@ -14,16 +14,14 @@ from ganloom.report.evaluations import card_with_evaluation, with_evaluation
 from ganloom.report.rendering import embedded_file, embedded_picture, template
 from ganloom.runs.callbacks import Callback, Preview, Run
 from ganloom.runs.folder import RunFolder
-from ganloom.runs.record import Record
 
 MOST_PREVIEWS = 24  # of one name, spread over the run
 
 
 class Report(Callback):
-    """It also keeps the model card up to date."""
+    """Rewrites the page and the model card at the start, with each preview and at the end."""
 
-    def __init__(self, record: Record) -> None:
-        self.record = record
+    def __init__(self) -> None:
         self.embedded: dict[Path, str] = {}
 
     def on_start(self, run: Run) -> None:
@@ -42,7 +40,7 @@ class Report(Callback):
         write_atomically(
             folder.report, with_evaluation(self._render(run, folder), folder).encode(errors="replace")
         )
-        card = model_card(self.record, run.method, run.recipe.data.summary, run.outline, run.warnings)
+        card = model_card(run.record, run.method, run.recipe.data.summary, run.outline, run.warnings)
         write_card(folder.card, card_with_evaluation(card, folder))
 
     def _render(self, run: Run, folder: RunFolder) -> str:
@@ -60,7 +58,7 @@ class Report(Callback):
             (row for row in reversed(run.outline) if any(name.startswith("score/") for name in row)), {}
         )
         return template("report").render(
-            title=f"{self.record.recipe}: {run.folder.resolve().name}",
+            title=f"{run.record.recipe}: {run.folder.resolve().name}",
             method=run.method,
             status=run.state,
             reason=run.reason,
@@ -69,7 +67,7 @@ class Report(Callback):
             elapsed=timedelta(seconds=round(run.seconds)),
             data_summary=run.recipe.data.summary,
             data_preview=self.data_preview,
-            warnings=[text for text in dict.fromkeys(run.warnings) if text != run.reason],
+            warnings=[text for text in run.warnings if text != run.reason],
             previews={
                 name: [(at, self.embedded[path]) for at, path in items] for name, items in series.items()
             },
@@ -80,7 +78,7 @@ class Report(Callback):
             },
             charts=make_charts(run.outline),
             chart_size=(WIDTH, HEIGHT),
-            settings=flatten(self.record.settings | {"version": self.record.versions}),
+            settings=flatten(run.record.settings | {"version": run.record.versions}),
         )
 
 

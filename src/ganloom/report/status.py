@@ -1,4 +1,4 @@
-"""What other programs see of a run and ask of it: status.json, and the file `stop`."""
+"""status.json: what other programs see of a run."""
 
 import json
 import os
@@ -20,14 +20,11 @@ class Status(Callback):
 
     def on_start(self, run: Run) -> None:
         self.has_started = True
-        RunFolder(run.folder).stop.unlink(missing_ok=True)
         self._write(run)
 
     def on_step(self, run: Run) -> None:
         if self.throttle.is_due():
             self._write(run)
-            if RunFolder(run.folder).stop.exists():
-                run.stop()
 
     def on_message(self, run: Run, text: str, is_warning: bool) -> None:
         if is_warning and self.has_started:
@@ -35,10 +32,9 @@ class Status(Callback):
 
     def on_end(self, run: Run) -> None:
         self._write(run)
-        RunFolder(run.folder).stop.unlink(missing_ok=True)
 
     def _write(self, run: Run) -> None:
-        """A killed run cannot say so. Its `pid` and the time when it was `updated` tell."""
+        """`pid` and `updated` let a reader detect a run that was killed in the state "training"."""
         status = {name: getattr(run, name) for name in FIELDS}
         status |= facts_of(run.method)
         status |= {"pid": os.getpid(), "updated": time.time(), "format_version": FORMAT_VERSION}

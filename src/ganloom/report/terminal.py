@@ -3,9 +3,7 @@
 from ganloom.base.errors import printable
 from ganloom.base.progress import ProgressBar, Throttle, described, plain_console
 from ganloom.runs.callbacks import Callback, Run
-from ganloom.runs.folder import RunFolder
-
-WARNING = "Warning: "
+from ganloom.runs.folder import WARNING_PREFIX, RunFolder
 
 
 class Terminal(Callback):
@@ -17,8 +15,7 @@ class Terminal(Callback):
         self.bar.show(*progress_of(run))
 
     def on_message(self, run: Run, text: str, is_warning: bool) -> None:
-        shown = WARNING * is_warning + printable(text)
-        self.console.print(shown, style="yellow" if is_warning else None)
+        self.console.print(_line(text, is_warning), style="yellow" if is_warning else None)
 
     def on_end(self, run: Run) -> None:
         self.bar.close()
@@ -32,9 +29,6 @@ class Log(Callback):
         self.throttle = Throttle()
 
     def on_start(self, run: Run) -> None:
-        file = RunFolder(run.folder).log
-        earlier = file.read_text("utf-8", errors="replace").splitlines() if file.exists() else []
-        run.warnings[:0] = [line.removeprefix(WARNING) for line in earlier if line.startswith(WARNING)]
         waiting, self.waiting = self.waiting or [], None
         self._write(run, *waiting)
 
@@ -43,11 +37,11 @@ class Log(Callback):
             self._write(run, "  ".join(progress_of(run)[:2]))
 
     def on_message(self, run: Run, text: str, is_warning: bool) -> None:
-        self._write(run, WARNING * is_warning + printable(text))
+        self._write(run, _line(text, is_warning))
 
     def on_end(self, run: Run) -> None:
         if run.error:  # whoever catches the error shows it
-            self._write(run, WARNING + printable(run.error))
+            self._write(run, _line(run.error, is_warning=True))
 
     def _write(self, run: Run, *lines: str) -> None:
         if self.waiting is not None:
@@ -55,6 +49,10 @@ class Log(Callback):
             return
         with RunFolder(run.folder).log.open("a", encoding="utf-8", errors="replace") as file:
             file.writelines(line + "\n" for line in lines)
+
+
+def _line(text: str, is_warning: bool) -> str:
+    return WARNING_PREFIX + printable(text) if is_warning else printable(text)
 
 
 def progress_of(run: Run) -> tuple[str, str, float]:
@@ -66,5 +64,5 @@ def progress_of(run: Run) -> tuple[str, str, float]:
         if is_timed
         else (f"{run.step}/{run.total or run.step}", run.step / (run.total or max(1, run.step)))
     )
-    title = run.stage + f" ({run.stage_number}/{run.stages})" * (run.stages > 1)
+    title = f"{run.stage} ({run.stage_number}/{run.stages})" if run.stages > 1 else run.stage
     return title, described(position, "step", run.steps_per_second, run.seconds_left), fraction

@@ -1,1 +1,1 @@
-"""The life of a run: its record, its processes, and what it writes while it trains."""
+"""A run's folder and its whole life: starting, resuming, processes, the loop, and all that it writes."""

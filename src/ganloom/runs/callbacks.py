@@ -1,18 +1,22 @@
-"""The one way to watch a run. The terminal, the report and the trackers use it too."""
+"""A run's visible state, and the callbacks that watch it. The terminal and the report are callbacks too."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from torch import Tensor
 
-from ganloom.config.settings import Method
+from ganloom.base.warnings import WarningQueue
+from ganloom.config.settings import Method, Settings
 from ganloom.engine.recipe import Recipe
+from ganloom.engine.trainer import Position
+from ganloom.recipes import BUILT_IN, name_of
 from ganloom.runs.folder import RunFolder
-from ganloom.runs.metrics_log import MetricsLog
+from ganloom.runs.metrics_log import OUTLINE_ROWS, MetricsLog
+from ganloom.runs.record import Record
 
 
 class Preview(NamedTuple):
@@ -37,7 +41,7 @@ class Callback:
     def on_checkpoint(self, run: "Run", file: Path) -> None: ...
 
     def on_message(self, run: "Run", text: str, is_warning: bool) -> None:
-        """Some come before `on_start`."""
+        """Some come before `on_start`. A command gives each warning once."""
 
     def on_end(self, run: "Run") -> None:
         """However it ended, which `run.state` says."""
@@ -49,6 +53,10 @@ class Run:
 
     folder: Path
     callbacks: list[Callback]
+    queued_warnings: WarningQueue = field(repr=False)
+    """Warnings can come in mid-step or from another thread, so they wait here for the next event."""
+    started: float = field(repr=False)
+    """When the command began, by `time.monotonic`."""
     method: Method | None = None
     """With its `name`, `paper` and `departures`. None for a recipe that has only one."""
     state: Literal["training", "finished", "stopped", "failed"] = "training"
@@ -71,7 +79,9 @@ class Run:
     """`history`, thinned to a few thousand rows. It has the latest ones, and all with scores."""
     recipe: Recipe = field(init=False, repr=False)
     """With all its networks, and `recipe.model`."""
+    record: Record = field(init=False, repr=False)
     wants_stop: bool = False
+    _most_outline_rows: int = field(default=0, init=False, repr=False)
 
     @cached_property
     def history(self) -> list[dict[str, Any]]:
@@ -79,28 +89,72 @@ class Run:
         last = self.outline[-1]["step"] if self.outline else 0
         return [row for row in MetricsLog(RunFolder(self.folder)).rows() if row["step"] <= last]
 
-    def add_row(self, row: dict[str, Any]) -> None:
-        self.outline.append(row)
-        if "history" in vars(self):
-            self.history.append(row)
-
-    def read_rows(self) -> None:
-        """Those up to the present step, after the run has been opened or has gone back."""
-        self.outline = MetricsLog(RunFolder(self.folder)).outline(self.step)
-        vars(self).pop("history", None)
-
     def stop(self) -> None:
         """Save a checkpoint and end within a step. `train` then returns the model, and `resume` goes on."""
         self.wants_stop = True
 
-    def say(self, text: str) -> None:
-        self.notify("on_message", text, False)
-
     def warn(self, text: str) -> None:
-        self.warnings.append(text)
-        self.notify("on_message", text, True)
+        self.queued_warnings.add(text)
+        self.deliver_warnings()
+
+    def say(self, text: str) -> None:
+        """Queued warnings come after it, so that the method is always the log's first line."""
+        self._call("on_message", text, False)
+        self.deliver_warnings()
+
+    # The rest is for runs/ alone.
+
+    def announce_method(self, recipe_cls: type[Recipe], settings: Settings) -> None:
+        if method := settings.method_named(settings.method):
+            changes = [] if name_of(recipe_cls) in BUILT_IN else [f"whatever {recipe_cls.__name__} overrides"]
+            self.method = replace(method, departures=[*method.departures, *changes])
+            self.say(f"Method: {method.name}. {self.method.description()}")
+
+    def open_at(self, at: Position) -> None:
+        """Take over what earlier commands have logged, and stand where training will continue."""
+        self.move_to(at, at.seconds)
+        self.saved_step = at.step
+        self.read_rows()
+        self.warnings = list(dict.fromkeys([*RunFolder(self.folder).logged_warnings(), *self.warnings]))
+
+    def move_to(self, at: Position, seconds: float) -> None:
+        stages = self.record.stages
+        self.stage, self.stage_number, self.stages = stages[at.stage].name, at.stage + 1, len(stages)
+        self.step, self.seconds = at.step, seconds
+        if stages[-1].settled:
+            self.total = self.record.steps
+
+    def add_row(self, row: dict[str, Any]) -> None:
+        """One that has just been added to metrics.jsonl."""
+        self.outline.append(row)
+        if "history" in vars(self):
+            self.history.append(row)
+        if len(self.outline) > self._most_outline_rows:
+            self._read_outline()
+
+    def read_rows(self) -> None:
+        """Those up to the present step, after the run has been opened or has gone back."""
+        self._read_outline()
+        vars(self).pop("history", None)
+
+    def _read_outline(self) -> None:
+        self.outline = MetricsLog(RunFolder(self.folder)).outline(self.step)
+        self._most_outline_rows = len(self.outline) + OUTLINE_ROWS
 
     def notify(self, event: str, *arguments: Any) -> None:
+        self.deliver_warnings()
+        self._call(event, *arguments)
+
+    def deliver_warnings(self) -> None:
+        for text in self.queued_warnings.drain():
+            self._list_warning(text)
+            self._call("on_message", text, True)
+
+    def _list_warning(self, text: str) -> None:
+        if text not in self.warnings:  # as it may be from before a resume
+            self.warnings.append(text)
+
+    def _call(self, event: str, *arguments: Any) -> None:
         for callback in self.callbacks:
             getattr(callback, event)(self, *arguments)
 
@@ -108,19 +162,24 @@ class Run:
     def watched(self) -> Iterator[None]:
         """Each callback that has started also ends, and knows how."""
         with ExitStack() as started:
+            started.callback(self.deliver_warnings)  # those that `on_end` raises
             try:
                 for callback in self.callbacks:
                     callback.on_start(self)
                     started.callback(callback.on_end, self)
                 yield
-            except KeyboardInterrupt:
-                self.state, self.reason = "stopped", self.reason or "Stopped by Ctrl-C."
-                raise
-            except SystemExit:
-                self.state, self.reason = "stopped", "The program that trained it has ended."
-                raise
             except BaseException as error:
-                self.state, self.error = "failed", f"The run failed: {str(error) or type(error).__name__}"
-                self.reason = self.error
-                self.warnings.append(self.error)
+                with suppress(Exception):
+                    self.deliver_warnings()
+                self._end_with(error)
                 raise
+
+    def _end_with(self, error: BaseException) -> None:
+        if isinstance(error, KeyboardInterrupt):
+            self.state, self.reason = "stopped", self.reason or "Stopped by Ctrl-C."
+        elif isinstance(error, SystemExit):
+            self.state, self.reason = "stopped", "The program that trained it has ended."
+        else:
+            self.state = "failed"
+            self.reason = self.error = f"The run failed: {str(error) or type(error).__name__}"
+            self._list_warning(self.error)

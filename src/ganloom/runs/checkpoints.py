@@ -1,7 +1,7 @@
 """Which of a run's checkpoints it continues from, which stay, and going back to one."""
 
 import shutil
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from pathlib import Path
 
 from ganloom.base.errors import InputError
@@ -11,10 +11,10 @@ from ganloom.storage.archive import Archive, DamagedFile
 from ganloom.storage.loading import model_step, newest_checkpoint
 
 
-def choose(folder: RunFolder, step: int | None, warn: Callable[[str], None]) -> Archive | None:
+def choose(folder: RunFolder, step: int | None) -> Archive | None:
     """The one at `step`, or else the newest whole one. None means step 0, which the seed rebuilds."""
     if step is None:
-        newest = newest_checkpoint(folder, warn)
+        newest = newest_checkpoint(folder)
         if newest is None and model_step(folder):
             raise InputError(
                 f"{folder.path} has a trained model but no checkpoint to continue from. "

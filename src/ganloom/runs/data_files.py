@@ -14,6 +14,7 @@ from ganloom.base.errors import InputError
 from ganloom.base.files import write_atomically
 from ganloom.base.progress import current_sink
 from ganloom.base.version import FORMAT_VERSION
+from ganloom.base.warnings import warn
 from ganloom.data.base import Data
 from ganloom.data.sources import Source
 from ganloom.media.kinds import medium_by_name
@@ -62,7 +63,7 @@ class DataFiles:
         if not self.marked:
             return []
         return [
-            f"Some of the data is marked as generated, as ganloom's output is: {_some(self.marked)}. "
+            f"Some of the data is marked as generated, as ganloom's output is: {_listed(self.marked)}. "
             "Move those files out, unless you mean to train on them."
         ]
 
@@ -75,9 +76,15 @@ class DataFiles:
             "Removed": [name for name in then if name not in now],
             "Changed": [name for name in now if then.get(name, now[name]) != now[name]],
         }
-        return " ".join(f"{kind} {_some(names)}." for kind, names in kinds.items() if names) or (
+        return " ".join(f"{kind} {_listed(names)}." for kind, names in kinds.items() if names) or (
             "Its files have the same names and sizes, so one has changed inside or is now read differently."
         )
+
+
+def warn_of_data(data: Data, files: DataFiles, with_skipped: bool = True) -> None:
+    skipped = data.lines_on_skipped() if with_skipped else []
+    for text in (*skipped, *data.warnings, *files.warnings()):
+        warn(text)
 
 
 def _openers(path: Path, data: Data) -> dict[str, Callable[[], AbstractContextManager[IO[bytes]]]]:
@@ -90,6 +97,6 @@ def _openers(path: Path, data: Data) -> dict[str, Callable[[], AbstractContextMa
     return openers
 
 
-def _some(names: Sequence[str]) -> str:
-    listed = ", ".join(names[:MOST_NAMED]) + ", ..." * (len(names) > MOST_NAMED)
-    return f"{len(names):,} file{'s' * (len(names) > 1)} ({listed})"
+def _listed(names: Sequence[str]) -> str:
+    listed = [*names[:MOST_NAMED], "..."] if len(names) > MOST_NAMED else names
+    return f"{len(names):,} {'files' if len(names) > 1 else 'file'} ({', '.join(listed)})"

@@ -13,6 +13,7 @@ from ganloom.base.files import PARTIAL_SUFFIX, exclusively, replacing, require_e
 from ganloom.storage.layout import RunLayout
 
 LARGEST_COPIED_DATA_BYTES = 64 << 20
+WARNING_PREFIX = "Warning: "  # of a line in log.txt
 
 
 class RunFolder(RunLayout):
@@ -32,6 +33,19 @@ class RunFolder(RunLayout):
                     for leftover in folder.glob(f".*{PARTIAL_SUFFIX}"):
                         leftover.unlink()
             yield
+
+    @contextmanager
+    def without_stop_file(self) -> Iterator[None]:
+        """A request to stop is neither taken over from an earlier command nor left for a later one."""
+        self.stop.unlink(missing_ok=True)
+        try:
+            yield
+        finally:
+            self.stop.unlink(missing_ok=True)
+
+    def lasting_path(self, data: Path, is_temporary: bool) -> str:
+        """The path to record. Data that was given in memory lasts only as the run's copy."""
+        return str((self.data / data.name if is_temporary else data).absolute())
 
     def find_data(self, recorded: str) -> Path:
         """The run's own copy of the data if it has one, or else the recorded path."""
@@ -66,6 +80,10 @@ class RunFolder(RunLayout):
         with suppress(OSError, ValueError, TypeError):
             return dict(json.loads(self.status.read_bytes()))
         return {}
+
+    def logged_warnings(self) -> list[str]:
+        lines = self.log.read_text("utf-8", errors="replace").splitlines() if self.log.exists() else []
+        return [line.removeprefix(WARNING_PREFIX) for line in lines if line.startswith(WARNING_PREFIX)]
 
     def read_evaluations(self) -> list[dict[str, Any]]:
         """Each has "step" and "scores", oldest first."""

@@ -1,21 +1,31 @@
-"""Which checkpoint a run continues from, and whether it may."""
+"""Preparing a run that exists: whether it may continue, with its settings and data as they are now."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
 
 from ganloom.base.errors import InputError, in_lines
+from ganloom.base.files import existing_data
 from ganloom.base.nested import flatten
+from ganloom.base.warnings import warn
+from ganloom.config.resolve import stored_settings
+from ganloom.config.settings import Settings
 from ganloom.data.base import Data
-from ganloom.engine.recipe import Recipe
+from ganloom.data.in_memory import DataLike, as_path, is_path
+from ganloom.engine.distributed import World
+from ganloom.engine.recipe import Recipe, build_recipe, read_data
+from ganloom.runs import checkpoints, given_models
 from ganloom.runs.callbacks import Run
-from ganloom.runs.data_files import DataFiles
+from ganloom.runs.data_files import DataFiles, warn_of_data
 from ganloom.runs.folder import RunFolder
 from ganloom.runs.metrics_log import MetricsLog
+from ganloom.runs.processes import name_for_workers, share_batch
 from ganloom.runs.record import Record
+from ganloom.runs.training import train_as_main
 from ganloom.storage.archive import Archive
+from ganloom.storage.model import Model
+from ganloom.weights.hub import located
 from ganloom.weights.state_dicts import load_strict
 
 # What may be edited in config.toml between a stop and a resume. A recipe's settings add their own.
@@ -36,16 +46,92 @@ ADJUSTABLE = (
 )
 
 
-def is_restart(folder: RunFolder, recipe: str, settings: dict[str, Any]) -> bool:
-    """Whether torchrun or Slurm is repeating the very command that began the run in `folder`."""
-    counts = (os.getenv(name, "0") for name in ("TORCHELASTIC_MAX_RESTARTS", "SLURM_RESTART_COUNT"))
-    if all(count == "0" for count in counts) or not folder.config.is_file():
-        return False
-    record = Record.read(folder.config)
-    return (record.recipe, record.settings) == (recipe, settings)
+@contextmanager
+def reopened(folder: RunFolder) -> Iterator[Record]:
+    """The record of a run that exists, with its folder locked."""
+    folder.require_run()
+    Record.read(folder.config)  # before the lock, which would leave a file in a folder that is not ours
+    with folder.locked():
+        yield Record.read(folder.config)
 
 
-def require_same_settings(
+def resumed_settings(
+    recipe_cls: type[Recipe],
+    record: Record,
+    folder: RunFolder,
+    device: str | None = None,
+    processes: int | None = None,
+) -> Settings:
+    """The record's settings, on the hardware that is asked for now."""
+    if processes is None and World.from_environment().size > 1:
+        processes = 1  # torchrun has started them
+    hardware = {"device": device, "processes": processes}
+    changes = {name: value for name, value in hardware.items() if value is not None}
+    origins = dict.fromkeys(flatten(record.settings).keys() - changes.keys(), folder.config)
+    settings = stored_settings(recipe_cls.settings_type, record.settings | changes, origins)
+    return given_models.with_kept_copies(folder, share_batch(settings, may_grow=False))
+
+
+def resume_run(
+    run: Run,
+    recipe_cls: type[Recipe],
+    settings: Settings,
+    record: Record,
+    data: DataLike | None = None,
+    *,
+    steps: int | None = None,
+    from_step: int | None = None,
+    allow_changed_data: bool = False,
+) -> Model:
+    """Within `reopened`. The keywords are those of `ganloom.resume`."""
+    folder, run.record = RunFolder(run.folder), record
+    run.announce_method(recipe_cls, settings)
+    name_for_workers(recipe_cls, settings)  # for what it refuses
+    checkpoint = checkpoints.choose(folder, from_step)
+    if checkpoint:
+        _require_same_settings(record, checkpoint, folder, settings.adjustable)
+    step = checkpoint.config["step"] if checkpoint else 0
+
+    given = _recorded_data(folder, record, allow_changed_data) if data is None else data
+    with as_path(given, recipe_cls.learns_from, settings) as path:
+        found = read_data(recipe_cls, existing_data(path), settings)
+        changed = _changed_files(recipe_cls, record, folder, path, found, allow_changed_data)
+        if changed and settings.strict:
+            found.require_all_usable()
+        run.recipe = build_recipe(recipe_cls, settings, found)
+        if changed and checkpoint:
+            _require_same_networks(run.recipe, checkpoint, path)
+        if steps is not None:
+            _extend(record, steps, step, folder)
+        if checkpoint is None and settings.init_from:
+            given_models.init_from(run, recipe_cls, located(settings.init_from))
+
+        if changed:
+            folder.set_copy_aside(record.data, unless=path)
+        if data is not None or changed:
+            record.data = folder.lasting_path(path, is_temporary=not is_path(given))
+            if found.stands_alone:
+                folder.keep_copy(path, at_any_size=not is_path(given))
+        record.data_fingerprint = found.fingerprint
+        MetricsLog(folder).migrate()
+        record.write(folder.config)
+        if changed or not folder.data_files.exists():
+            (changed or DataFiles.of(path, found)).write(folder.data_files)
+
+        run.deliver_warnings()
+        run.say(f"Resuming {folder.path} from step {step}.")
+        if record.stages[-1].settled and step >= record.steps:
+            run.say("It has reached its planned end. To train on, give a larger total as --steps.")
+        return train_as_main(run, recipe_cls, path, checkpoint)
+
+
+def _recorded_data(folder: RunFolder, record: Record, may_have_changed: bool) -> Path:
+    """If changes are allowed, the original: the run's own copy would hide them."""
+    original = Path(record.data)
+    return original if may_have_changed and original.exists() else folder.find_data(record.data)
+
+
+def _require_same_settings(
     record: Record, checkpoint: Archive, folder: RunFolder, adjustable: Sequence[str]
 ) -> None:
     now, then = flatten(record.settings), flatten(checkpoint.config["settings"])
@@ -58,14 +144,14 @@ def require_same_settings(
             )
 
 
-def changed_files(
-    recipe_cls: type[Recipe], record: Record, path: Path, data: Data, run: Run, is_allowed: bool
+def _changed_files(
+    recipe_cls: type[Recipe], record: Record, folder: RunFolder, path: Path, data: Data, is_allowed: bool
 ) -> DataFiles | None:
     """None if `data` is what the run was trained on."""
     if data.fingerprint == record.data_fingerprint:
         return None
     files = DataFiles.of(path, data)
-    changes = files.changes_since(DataFiles.read(RunFolder(run.folder).data_files, record.data_fingerprint))
+    changes = files.changes_since(DataFiles.read(folder.data_files, record.data_fingerprint))
     is_one_picture = recipe_cls.learns_from == "picture"  # such a model keeps its picture among its weights
     if is_one_picture or not is_allowed:
         remedy = "Undo the change, or give the original with --data. " + (
@@ -75,16 +161,15 @@ def changed_files(
         )
         cause = f"{path} is not the data that this run was trained on. {changes}"
         raise InputError(in_lines([cause, *files.warnings(), remedy]))
-    run.warn(
+    warn(
         f"The data has changed. {changes} Scores from here on may not compare with earlier ones, and "
         "examples that are now held out may have been trained on."
     )
-    for warning in (*data.lines_on_skipped(), *data.warnings, *files.warnings()):
-        run.warn(warning)
+    warn_of_data(data, files)
     return files
 
 
-def require_same_networks(recipe: Recipe, checkpoint: Archive, path: Path) -> None:
+def _require_same_networks(recipe: Recipe, checkpoint: Archive, path: Path) -> None:
     """For changed data, which can call for other layers, or give the same layers another meaning."""
     now, then = recipe.model.spec.model_dump(mode="json"), checkpoint.config["spec"]
     remedy = "Undo the change, or start a new run on this data with --init-from."
@@ -100,7 +185,7 @@ def require_same_networks(recipe: Recipe, checkpoint: Archive, path: Path) -> No
         ) from None
 
 
-def extend(record: Record, steps: int, done: int, folder: RunFolder, run: Run) -> None:
+def _extend(record: Record, steps: int, done: int, folder: RunFolder) -> None:
     planned = max(done, sum(stage.steps for stage in record.stages))
     if steps < max(1, planned):
         raise InputError(
@@ -108,11 +193,9 @@ def extend(record: Record, steps: int, done: int, folder: RunFolder, run: Run) -
             "--steps is the run's new total and can only extend it."
         )
     if not record.stages[-1].settled:
-        run.warn(f"The run first uses up its --minutes, which may take it past {steps} steps.")
+        warn(f"The run first uses up its --minutes, which may take it past {steps} steps.")
     rows = [row for row in MetricsLog(folder).outline() if row["stage"] == record.stages[-1].name]
     lrs = [next((v for name, v in row.items() if name.endswith("/lr")), 0) for row in rows]
     if lrs and steps > planned and lrs[-1] < 0.01 * max(lrs):
-        run.warn(
-            "The learning rate has fallen to almost 0. To train further, start a new run with --init-from."
-        )
+        warn("The learning rate has fallen to almost 0. To train further, start a new run with --init-from.")
     record.extended_to = steps

@@ -1,1 +1,1 @@
-"""What ganloom keeps on disk: model files, run folders and exports."""
+"""The model file format, loading and export."""

@@ -1,12 +1,12 @@
 """From a path that a user gives as MODEL to its archive, and from that to the model."""
 
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ganloom.backend.randomness import preserved_random_state
 from ganloom.base.errors import InputError
+from ganloom.base.warnings import warn
 from ganloom.storage.archive import Archive, DamagedFile
 from ganloom.storage.layout import RunLayout
 from ganloom.storage.model import Model
@@ -37,14 +37,14 @@ def read_model(path: Path, prefer_checkpoint: bool = False) -> Archive:
         except DamagedFile as error:
             if not has_checkpoints:
                 raise InputError(f"{error} Use another copy.") from None
-            warnings.warn(f"{error} Using the newest checkpoint instead.", stacklevel=1)
-    if checkpoint := newest_checkpoint(folder, warnings.warn):
+            warn(f"{error} Using the newest checkpoint instead.")
+    if checkpoint := newest_checkpoint(folder):
         return checkpoint
     folder.require_run()
     raise InputError(f"{path} has saved no model yet. Continue it with `ganloom resume`.")
 
 
-def newest_checkpoint(folder: RunLayout, warn: Callable[[str], None]) -> Archive | None:
+def newest_checkpoint(folder: RunLayout) -> Archive | None:
     """The newest that is whole; None if the run has not saved one yet."""
     steps = folder.checkpoint_steps()
     for step in reversed(steps):

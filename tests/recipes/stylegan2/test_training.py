@@ -137,7 +137,7 @@ def test_an_option_of_an_unused_variant_is_refused(train, option):
 
 
 def test_options_are_checked_against_the_preset_that_a_gpu_gets(pictures, monkeypatch):
-    monkeypatch.setattr("ganloom.api.training.choose_device", lambda name: torch.device("cuda"))
+    monkeypatch.setattr("ganloom.api.options.choose_device", lambda name: torch.device("cuda"))
     found = ganloom.check("stylegan2", pictures, method="published", train={"microbatch": 16})
     assert "128×128" in found["summary"]
 

@@ -17,7 +17,7 @@ CAUSES = {
 }
 
 
-def described(number: int) -> str:
+def describe_signal(number: int) -> str:
     name = signal.Signals(number).name
     return f"{name} ({CAUSES[name]})"
 
