@@ -57,7 +57,9 @@ def run_tool(
             path = out and output_path(Path(out), tool)
             opened = None if loading is None else _opened(model, loading)
             if opened and isinstance(box, RecipeInfo):
-                opened = _of_kind(opened, box.recipe_type.model_type, "That" if opened is model else model)
+                opened = _part_of_type(
+                    opened, box.recipe_type.model_type, "That" if opened is model else model
+                )
             result = tool.run(opened, request)
             return write_result(result, path) if path else result
 
@@ -72,7 +74,7 @@ def _check_early(tool: Tool, model: object, options: dict[str, Any]) -> None:
     declared.of({name: value for name, value in options.items() if name in declared.model_fields})
 
 
-def _of_kind(model: Model, wanted: type[Model], name: object) -> Model:
+def _part_of_type(model: Model, wanted: type[Model], name: object) -> Model:
     """The model, or the one inside it, such as a video model's image generator."""
     for part in (model, *model.children()):
         if isinstance(part, wanted):

@@ -16,7 +16,7 @@ def surviving_closed_output() -> Iterator[None]:
     with ExitStack() as held:
         for stream, redirect in ((sys.stdout, redirect_stdout), (sys.stderr, redirect_stderr)):
             if _is_file(stream):
-                held.callback(held.enter_context(redirect(_Forgiving(stream))).finish)
+                held.callback(held.enter_context(redirect(_BrokenPipeSafe(stream))).finish)
         yield
 
 
@@ -25,7 +25,7 @@ def _is_file(stream: Any) -> bool:
     return stream is not None and (stream is sys.__stdout__ or stream is sys.__stderr__)
 
 
-class _Forgiving:
+class _BrokenPipeSafe:
     def __init__(self, stream: Any) -> None:
         tolerate_any_text(stream)
         self.stream, self.was_terminal = stream, stream.isatty()

@@ -1,4 +1,4 @@
-"""What a picture file holds, and saying with counts what is done to such pictures for training."""
+"""What a picture file holds, and the summaries and warnings about converting such files for training."""
 
 import io
 import zlib
@@ -33,21 +33,24 @@ def deep_ones(files: Mapping[str, PictureFacts]) -> set[str]:
 
 
 def conversions(files: Mapping[str, PictureFacts], channels: int, keeps_depth: bool = True) -> str:
-    """For the end of a summary: the changes that lose nothing to speak of."""
-    forms = Counter(facts.form or "grey" * (facts.channels < 3 <= channels) for facts in files.values())
-    deep = forms[DEEP_GREY] * keeps_depth
+    """For the end of a summary: how many are converted without visible loss."""
+    forms = Counter(
+        facts.form or ("grey" if facts.channels < 3 <= channels else "") for facts in files.values()
+    )
     counts = [
         f"{n:,} {form}" for form, n in sorted(forms.items()) if form not in ("", DEEP_GREY, DEEP_COLOUR)
     ]
-    converted = f"; converted to {'grey' if channels == 1 else 'RGB'}: {', '.join(counts)}"
-    return converted * bool(counts) + f"; {deep:,} in 16-bit grey, used at full depth" * bool(deep)
+    summary = f"; converted to {'grey' if channels == 1 else 'RGB'}: {', '.join(counts)}" if counts else ""
+    if keeps_depth and forms[DEEP_GREY]:
+        summary += f"; {forms[DEEP_GREY]:,} in 16-bit grey, used at full depth"
+    return summary
 
 
 def cropping(sizes: Counter[tuple[int, int]], size: tuple[int, int]) -> str:
-    """For the end of a summary."""
+    """For the end of a summary: how many are centre-cropped to the aspect ratio of `size`."""
     ratios = ((height * size[1] / (width * size[0]), count) for (height, width), count in sizes.items())
     cropped = sum(count for ratio, count in ratios if min(ratio, 1 / ratio) < 1 - NOTICED_CROP)
-    return f"; {cropped:,} cropped at the centre to fit" * bool(cropped)
+    return f"; {cropped:,} cropped at the centre to fit" if cropped else ""
 
 
 def conversion_warnings(
@@ -73,7 +76,10 @@ def conversion_warnings(
 
 def repeats(count: int, noun: str, batch: int) -> list[str]:
     """A warning, if the training set is smaller than the batch."""
+    if count >= batch:
+        return []
+    examples = f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
     return [
-        f"A batch of {batch:,} is more than the {count:,} {noun}{'s' * (count != 1)} to train on, so each "
-        "batch has repeats. Add data, or lower --train.batch."
-    ] * (count < batch)
+        f"A batch of {batch:,} is more than the {examples} to train on, so each batch has repeats. "
+        "Add data, or lower --train.batch."
+    ]

@@ -1,4 +1,4 @@
-"""The processes of a run and what they exchange. Modules are never wrapped, and nothing is pickled."""
+"""A run's processes and their collectives, on torch.distributed. It uses no DDP and no pickles."""
 
 import json
 import os
@@ -31,7 +31,7 @@ class LostContact(RunFailed):
 
 @dataclass
 class World:
-    """This process's place among the others. With one process every exchange is free."""
+    """This process's place among the others. With one process every collective is a no-op."""
 
     rank: int = 0
     size: int = 1
@@ -60,7 +60,7 @@ class World:
             _in_step.reset(token)
 
     def average(self, tensors: Sequence[Tensor]) -> None:
-        """Replace float tensors by their mean over processes, in one flat exchange."""
+        """Replace float tensors by their mean over processes, in one flat all-reduce."""
         if self.size == 1 or not tensors:
             return
         flat = torch.cat([tensor.flatten() for tensor in tensors])
@@ -71,7 +71,7 @@ class World:
             tensor.copy_(part.view(tensor.shape))
 
     def concatenate(self, tensors: Sequence[Tensor]) -> list[Tensor]:
-        """Each tensor's rows from all processes in turn, in one exchange."""
+        """Each tensor's rows from all processes in turn, in one all-gather."""
         if self.size == 1:
             return list(tensors)
         flat = torch.cat([tensor.flatten().double() for tensor in tensors])
@@ -133,7 +133,7 @@ def connected(world: World, store: dist.Store | None = None) -> Iterator[None]:
         return
     has_nccl = torch.cuda.is_available() and dist.is_nccl_available()
     backend = "cpu:gloo,cuda:nccl" if has_nccl else "gloo"
-    store = store or _unused_part(next(dist.rendezvous("env://", world.rank, world.size))[0], world)
+    store = store or _fresh_prefix_store(next(dist.rendezvous("env://", world.rank, world.size))[0], world)
     dist.init_process_group(backend, store=store, rank=world.rank, world_size=world.size)
     try:
         yield
@@ -141,10 +141,10 @@ def connected(world: World, store: dist.Store | None = None) -> Iterator[None]:
         dist.destroy_process_group()
 
 
-def _unused_part(store: dist.Store, world: World) -> dist.Store:
+def _fresh_prefix_store(store: dist.Store, world: World) -> dist.Store:
     """torchrun's store outlives a restart, and the dead processes' addresses in it would hang the new ones.
 
-    Its restart count can differ between machines. So rank 0 names a new part, in answer to each one's call.
+    Its restart count can differ between machines. So rank 0 picks a new key prefix, and sends it to each.
     """
     name = secrets.token_hex(8)
     if world.rank:
@@ -173,7 +173,7 @@ def spawned_workers(count: int, module: str) -> Iterator[World]:
             if any(worker.poll() is not None for worker in workers):
                 raise RunFailed("A worker process failed to start; its message is above.")
             time.sleep(0.05)
-        world = World(0, count, 0, partial(_fate_of, workers, store))
+        world = World(0, count, 0, partial(_why_a_worker_ended, workers, store))
         with num_threads(threads), connected(world, store):
             yield world
 
@@ -191,7 +191,7 @@ def _local_store() -> dist.TCPStore:
     )
 
 
-def _fate_of(workers: list[subprocess.Popen[bytes]], store: dist.Store) -> str | None:
+def _why_a_worker_ended(workers: list[subprocess.Popen[bytes]], store: dist.Store) -> str | None:
     if store.check(["error"]):
         return store.get("error").decode()
     for rank, worker in enumerate(workers, 1):

@@ -1,4 +1,4 @@
-"""Telling from a run's numbers that it has gone wrong, and what to try."""
+"""Health checks: detecting divergence, mode collapse, and a critic that has won or overfits."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,7 +25,7 @@ class Diagnostics:
     response: float | None = None
     """How much the output follows the input."""
     memory: float | None = None
-    """How much of the critic's preference for training examples is lost when they are moved a little."""
+    """Overfitting: how much of the critic's preference for training examples a small shift removes."""
 
 
 @dataclass(frozen=True)
@@ -43,12 +43,8 @@ def problems_in_losses(rows: Sequence[Mapping[str, Any]], advice: Advice) -> Ite
     """Each problem's name and explanation. `rows` are the present stage's lines of metrics.jsonl."""
     last = rows[-1]
     for name, value in last.items():
-        if (
-            "/" in name
-            and not name.endswith("/gradient_norm")
-            and not name.startswith("score/")
-            and abs(value) > 100
-        ):
+        is_loss = "/" in name and not name.endswith("/gradient_norm") and not name.startswith("score/")
+        if is_loss and abs(value) > 100:
             early = median(abs(row[name]) for row in rows[:5] if name in row) if name in rows[0] else HUGE
             if abs(value) > min(HUGE, 100 * early):
                 yield (
@@ -94,7 +90,7 @@ def problems_in_diagnostics(found: Diagnostics, advice: Advice) -> Iterator[tupl
 
 
 def variety(samples: Tensor, real: Tensor) -> float | None:
-    """By the distance to the nearest neighbour, so that a collapse onto a few pictures shows too."""
+    """The samples' mean nearest-neighbour distance over the real ones'. A few repeated modes lower it too."""
 
     def spacing(pictures: Tensor) -> float:
         rows = F.adaptive_avg_pool2d(pictures.float().cpu()[:count], 16).flatten(1)

@@ -1,4 +1,4 @@
-"""How many steps each stage gets, and all else that is decided along the way."""
+"""How many steps each stage gets, and the other decisions that a resumed run must repeat."""
 
 import math
 from collections.abc import Sequence

@@ -22,8 +22,8 @@ from ganloom.engine.updates import SharedStatistics, average_gradients, running_
 from ganloom.weights.state_dicts import strip_prefix
 
 FAILED = "failed"  # among a step's numbers: 1 if an update was skipped, and not for a mere overflow
-# Of a stage of 1,000 steps. At two of them every lazy penalty is due; some terms come late, or alternate.
-REHEARSED_STEPS = (0, 1, 960, 961)
+# Of a stage of 1,000 steps: early and late, even and odd, and with every lazy regularisation due at two.
+MEMORY_TRIAL_STEPS = (0, 1, 960, 961)
 
 
 class StageRunner:
@@ -60,7 +60,7 @@ class StageRunner:
         }
         self.statistics = SharedStatistics(running_statistics(recipe), device)
         self.zero = torch.zeros((), device=device)
-        self.has_passed = self.has_updated = False  # since the last `commit`
+        self.has_run_forward = self.has_updated = False  # since the last `commit`
         self.is_captured = (
             settings.cuda_graphs and can_capture(device, world) and all(map(is_capturable, self.phases))
         )
@@ -91,7 +91,7 @@ class StageRunner:
         """The most that passes over `size` examples take, gradients included. They change nothing."""
         examples = None if self.loader is None else self.loader.read(0, size)
         steps = {}
-        for progress in (Progress(stage, step, 1000) for step in REHEARSED_STEPS):
+        for progress in (Progress(stage, step, 1000) for step in MEMORY_TRIAL_STEPS):
             due = [phase for phase in self.phases if phase.when(progress)]
             steps[graph_key(due, progress)] = progress, due
         self.statistics.begin()
@@ -99,8 +99,9 @@ class StageRunner:
             for progress, due in steps.values():
                 generator, stash = torch.Generator(self.device), dict[str, Tensor]()
                 for phase in due:
-                    with _training(self.parameters[phase.name]):
-                        self._pass(phase, Batch(examples, size, progress, 0, size, generator, stash), 1)
+                    batch = Batch(examples, size, progress, 0, size, generator, stash)
+                    with _requiring_grad(self.parameters[phase.name]):
+                        self._forward_backward(phase, batch, 1)
         self.statistics.apply(World(), is_bad=self.zero == 0)
         return memory.peak
 
@@ -109,35 +110,35 @@ class StageRunner:
         due = [phase for phase in self.phases if phase.when(progress)]
         examples = [self._examples(progress.step * self.batch + start) for start in self.starts]
         lrs = {phase.name: [0.0] * len(phase.optimizer.param_groups) for phase in self.phases}
-        shares = {phase.name: 0.0 for phase in self.phases if phase.ema}
+        ema_weights = {phase.name: 0.0 for phase in self.phases if phase.ema}
         for phase in due:
             factor, groups = phase.schedule(progress), phase.optimizer.param_groups
             lrs[phase.name] = [group["initial_lr"] * factor * lr_factor for group in groups]
             if phase.ema:
-                shares[phase.name] = phase.ema.share(progress.step)
+                ema_weights[phase.name] = phase.ema.share(progress.step)
         for (name, repeat, _), generator in self.generators.items():
             generator.manual_seed(derive_seed(self.seed, progress.stage, progress.step, name, repeat))
         run = partial(self._run_phases, due, progress)
         if self.graphs:
             self.has_updated = True
-            reseed(self.device, self.seed, progress.stage, progress.step)  # which cannot be done inside one
-            results = self.graphs.call(graph_key(due, progress), run, (examples, lrs, shares))
+            reseed(self.device, self.seed, progress.stage, progress.step)  # a graph cannot reseed
+            results = self.graphs.call(graph_key(due, progress), run, (examples, lrs, ema_weights))
         else:
-            results = run((examples, lrs, shares))
+            results = run((examples, lrs, ema_weights))
         self.has_updated = True
-        numbers = self._conclude(progress, *results)
+        numbers = self._reduce_results(progress, *results)
         for phase in due:
             if phase.ema:
                 phase.ema.copy_buffers()  # which `after_step` has just changed
         return {f"{phase.name}/lr": lrs[phase.name][0] for phase in due} | numbers
 
     def commit(self) -> None:
-        """The step has been counted."""
-        self.has_passed = self.has_updated = False
+        """The step is complete, so `abandon` has nothing to undo."""
+        self.has_run_forward = self.has_updated = False
 
     def abandon(self) -> bool:
         """Undo a step that was cut short. Says whether that worked, which it does until the first update."""
-        if self.has_passed and not self.has_updated:
+        if self.has_run_forward and not self.has_updated:
             self.statistics.undo()
         return not self.has_updated
 
@@ -147,8 +148,8 @@ class StageRunner:
         progress: Progress,
         inputs: tuple[list[Any], dict[str, list[Any]], dict[str, Any]],
     ) -> tuple[dict[str, list[Tensor]], list[tuple[str, Tensor]]]:
-        """`inputs` are each microbatch's examples, and each phase's learning rates and average's share."""
-        examples, lrs, shares = inputs
+        """`inputs` are each microbatch's examples, and each phase's learning rates and EMA weight."""
+        examples, lrs, ema_weights = inputs
         stashes: list[dict[str, Tensor]] = [{} for _ in self.starts]
         scalars: dict[str, list[Tensor]] = defaultdict(list)
         gathered: list[tuple[str, Tensor]] = []
@@ -173,10 +174,10 @@ class StageRunner:
                     gathered.append((f"{phase.name}/{name}", rows))
         for phase in phases:
             if phase.ema:
-                phase.ema.blend(shares[phase.name])
+                phase.ema.blend(ema_weights[phase.name])
         return scalars, gathered
 
-    def _conclude(
+    def _reduce_results(
         self, progress: Progress, scalars: dict[str, list[Tensor]], gathered: list[tuple[str, Tensor]]
     ) -> dict[str, Tensor | float]:
         """Share the step's results among the processes, and give them to `after_step`."""
@@ -188,7 +189,7 @@ class StageRunner:
         numbers = numbers.mean(0) if self.world.size > 1 else numbers[0]
         norms = [norm for name, parts in scalars.items() if name.endswith("/gradient_norm") for norm in parts]
         failed = reduce(torch.add, norms, self.zero).isnan().float()
-        # What a skipped update measured must not spoil an average or a queue.
+        # NaNs from a skipped update must not reach the running averages and queues of `after_step`.
         results = dict(zip(scalars, numbers.nan_to_num(0, 0, 0).unbind(), strict=False))
         by_name = defaultdict(list)
         for (name, _), rows in zip(gathered, everyones, strict=True):
@@ -213,13 +214,13 @@ class StageRunner:
         scale will cure is infinite instead.
         """
         parameters, scaler, losses = self.parameters[phase.name], self.scalers[phase.name], []
-        with _training(parameters):
+        with _requiring_grad(parameters):
             self.statistics.begin()
-            self.has_passed = True
+            self.has_run_forward = True
             for batch in batches:
                 if not self.graphs:
                     reseed(self.device, *key, batch._start)
-                loss = self._pass(phase, batch, len(batches))
+                loss = self._forward_backward(phase, batch, len(batches))
                 losses.append(loss.clone() if self.world.size > 1 else loss)
                 self.statistics.collect(len(batches))
             total = reduce(torch.add, losses)
@@ -233,7 +234,7 @@ class StageRunner:
                 if gradients
                 else torch.zeros_like(total)
             )
-            is_bad = (norm + total).mul_(0).isnan()  # or infinite
+            is_bad = (norm + total).mul_(0).isnan()  # infinity times 0 is NaN too
             self.statistics.apply(self.world, is_bad)
             if self.clip:
                 nn.utils.clip_grads_with_norm_(parameters, self.clip, norm)
@@ -244,7 +245,7 @@ class StageRunner:
             scaler.update()
         return norm
 
-    def _pass(self, phase: Phase, batch: Batch, microbatches: int) -> Tensor:
+    def _forward_backward(self, phase: Phase, batch: Batch, microbatches: int) -> Tensor:
         """Adds one microbatch's gradients, and returns its loss."""
         with self._precision(), eagerly(phase.eager):
             terms = phase.loss(batch)
@@ -274,7 +275,7 @@ class StageRunner:
             state: dict[int, dict[str, Tensor]] = defaultdict(dict)
             for key, value in strip_prefix(f"{name}/", tensors).items():
                 index, entry = key.split("/")
-                # Fused kernels take a parameter and its moments to lie alike in memory, channels last or not.
+                # Fused kernels need a parameter and its moments to have the same memory format.
                 parameter = self.parameters[name][int(index)]
                 is_moment = value.shape == parameter.shape and value.dtype == parameter.dtype
                 state[int(index)][entry] = torch.empty_like(parameter).copy_(value) if is_moment else value
@@ -287,8 +288,8 @@ class StageRunner:
 
 
 @contextmanager
-def _training(parameters: list[Tensor]) -> Iterator[None]:
-    """No others take gradients, so that a pass keeps nothing for the weights that it only goes through."""
+def _requiring_grad(parameters: list[Tensor]) -> Iterator[None]:
+    """Only a phase's own parameters, so that autograd saves nothing for the other networks' weights."""
     for parameter in parameters:
         parameter.requires_grad = True
     try:

@@ -28,18 +28,18 @@ def step_on_device(optimizer: torch.optim.Optimizer, is_bad: Tensor) -> None:
 
 
 def average_gradients(parameters: list[Tensor], loss: Tensor, world: World) -> None:
-    """The loss travels with them, so that every process knows whether it was finite in all."""
+    """One flat all-reduce. It includes the loss, so that every process knows whether all were finite."""
     if world.size == 1:
         return
     # A parameter that only some processes used counts as zero in the rest; one that none used stays
     # without a gradient, so that the optimiser skips it as it would in a single process.
     has_gradient = [parameter.grad is not None for parameter in parameters]
     gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
-    if loss.device.type == "cpu":  # where every exchange takes a core from the work
-        shares = torch.tensor(has_gradient, dtype=torch.float32)
-        world.average([loss, shares, *gradients])
-        used = shares.tolist()
-    else:  # reading the shares back would make the host wait
+    if loss.device.type == "cpu":  # where a second collective would cost more than reading the mask back
+        used_mask = torch.tensor(has_gradient, dtype=torch.float32)
+        world.average([loss, used_mask, *gradients])
+        used = used_mask.tolist()
+    else:  # reading the mask back would synchronise with the GPU
         used = world.maximum(*has_gradient)
         world.average([loss, *gradients])
     for parameter, gradient, is_used in zip(parameters, gradients, used, strict=True):

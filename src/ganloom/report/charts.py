@@ -32,7 +32,7 @@ def make_charts(rows: Sequence[Mapping[str, Any]]) -> list[Chart]:
 def _chart(name: str, rows: Sequence[Mapping[str, Any]]) -> Chart:
     stride = math.ceil(sum(name in row for row in rows) / MOST_POINTS)
     by_stage = ([row for row in own if name in row] for _, own in groupby(rows, key=lambda row: row["stage"]))
-    stages = [_thinned(logged, name, "step", stride) for logged in by_stage if logged]
+    stages = [_downsampled(logged, name, "step", stride) for logged in by_stage if logged]
     values, end = [value for points in stages for _, value in points], rows[-1]["step"]
     lines = [_line(points, end, min(values), max(values)) for points in stages]
     changes = [row["step"] for row, following in pairwise(rows) if row["stage"] != following["stage"]]
@@ -45,14 +45,14 @@ def overlaid_charts(runs: Sequence[Sequence[Mapping[str, Any]]]) -> list[Chart]:
     """With a line for each run, against the time. It is empty where a run lacks that metric."""
     longest, charts = max((rows[-1]["seconds"] for rows in runs if rows), default=0) or 1, []
     for name in sorted({name for rows in runs for row in rows for name in row if "/" in name}):
-        series = [_thinned([row for row in rows if name in row], name, "seconds") for rows in runs]
+        series = [_downsampled([row for row in rows if name in row], name, "seconds") for rows in runs]
         values = [value for points in series for _, value in points]
         lines = [_line(points, longest, min(values), max(values)) for points in series]
         charts.append(Chart(name, lines, [], min(values), max(values), values[-1]))
     return charts
 
 
-def _thinned(
+def _downsampled(
     rows: list[Mapping[str, Any]], name: str, axis: str, stride: int = 0
 ) -> list[tuple[float, float]]:
     stride = stride or math.ceil(len(rows) / MOST_POINTS) or 1

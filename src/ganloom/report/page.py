@@ -48,7 +48,7 @@ class Report(Callback):
         for step, name, path in folder.previews():
             if step <= run.step:
                 series.setdefault(name, []).append((step, path))
-        series = {name: _spread(items) for name, items in series.items()}
+        series = {name: _subsampled(items) for name, items in series.items()}
         self.embedded = {
             path: self.embedded.get(path) or embedded_file(path)
             for items in series.values()
@@ -82,7 +82,7 @@ class Report(Callback):
         )
 
 
-def _spread(items: list[tuple[int, Path]]) -> list[tuple[int, Path]]:
+def _subsampled(items: list[tuple[int, Path]]) -> list[tuple[int, Path]]:
     """Every second, fourth, ... and the newest. Powers of two keep the choice steady as the run grows."""
     stride = 1
     while len(items) > stride * MOST_PREVIEWS:

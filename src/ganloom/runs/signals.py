@@ -1,4 +1,4 @@
-"""Holding back the signals that would end the process, until the run has saved."""
+"""Deferring the signals that would end the process, until the run has saved."""
 
 import signal
 import threading
