@@ -25,15 +25,13 @@ from ganloom.recipes.mocogan_hd.recipe import MoCoGANRecipe
 
 BATCH = 4
 PUBLISHED_SCHEDULE = {
+    "method": "adversarial",  # for the narrow image generator that the figures were measured with
     "preset": "cpu",
     "train.batch": BATCH,
     "critic": {"width": 16, "kernel": 4},
-    "loss.penalty": 10,
-    "trace.steps": 0,
-    "image.fit.share": 0,
     "model": {"state": 128, "feedback": False},
-    "loss.sparsity": 0,
-    "optim": {"repeats": 5, "window": 0, "reuse_fakes": False, "muon_lr": 0, "ema": 0},
+    "loss": {"penalty": 10, "sparsity": 0},
+    "optim": {"repeats": 5, "reuse_fakes": False, "muon_lr": 0, "ema": 0},
 }
 
 
@@ -81,7 +79,7 @@ def memory(options):
         for minutes in (1, 30):
             write_long_video(file := Path(scratch) / f"{minutes}.mp4", minutes)
             flags = ("--out", file.with_suffix(""), "--steps", 20, "--clips.cache-mb", 0)
-            flags += ("--image.fit.share", 0)
+            flags += ("--method", "trace")
             cost = ganloom_command("train", "mocogan-hd", file, *flags)
             rows.append({"minutes of video": minutes, "seconds": cost.seconds, "peak GB": cost.peak_gb})
     return rows
@@ -89,12 +87,11 @@ def memory(options):
 
 def drawn(options):
     """Motion that the critics alone teach, on bouncing shapes. DATA is a new folder for the clips and run."""
-    is_cross = options.domain == "cross"
     shapes.write_clips(options.data / "clips")
-    shown = shapes.OTHERS if is_cross else shapes.USUAL
+    shown = shapes.OTHERS if options.domain == "cross" else shapes.USUAL
     image = write_generator(taught(), shown, options.data / "image.safetensors")
     flags = ["--image-generator", image, "--clips.stride", 1, "--domain", options.domain]
-    flags += [] if is_cross else ["--trace.steps", 0]
+    flags += ["--method", "adversarial"]
     ganloom_command(
         "train", "mocogan-hd", options.data / "clips", "--out", options.data / "run", *flags, *options.flags
     )

@@ -40,7 +40,7 @@ def pair(clips):
 class Trainer:
     def __init__(self, recipe):
         self.recipe, self.generator = recipe, recipe.model.image.generator.requires_grad_(False)
-        networks = recipe.model.motion, recipe.critic_video, recipe.critic_pairs
+        networks = recipe.model.motion, recipe.critics.video_critic, recipe.critics.pair_critic
         self.motion, self.video, self.image = (
             torch.optim.Adam(network.requires_grad_().parameters(), 1e-4, (0.5, 0.999))
             for network in networks
@@ -62,7 +62,7 @@ class Trainer:
             loss.backward()
             optimizer.step()
 
-        for_video, for_pairs = self.recipe.critic_video, self.recipe.critic_pairs
+        for_video, for_pairs = self.recipe.critics.video_critic, self.recipe.critics.pair_critic
         for _ in range(5):
             fake, loss = self.generate(*real.shape[:2])
             loss = loss + relativistic(for_video, video(fake), video(real))

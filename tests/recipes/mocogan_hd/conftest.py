@@ -12,7 +12,9 @@ def clips(tmp_path_factory):
 @pytest.fixture(scope="session")
 def video_run(clips, tmp_path_factory):
     run = tmp_path_factory.mktemp("video-run")
-    ganloom.train("mocogan-hd", clips, run, preset="tiny", steps=12, keep_every=1, device="cpu")
+    ganloom.train(
+        "mocogan-hd", clips, run, preset="tiny", method="published", steps=12, keep_every=1, device="cpu"
+    )
     return run
 
 
@@ -20,6 +22,12 @@ def video_run(clips, tmp_path_factory):
 def image_run(tmp_path_factory):
     """A StyleGAN2 of something else than the clips: larger, with classes and with alpha."""
     folder = tmp_path_factory.mktemp("image-run")
-    options = {"preset": "tiny", "steps": 3, "size": 24, "pictures": {"labels": True, "channels": 4}}
+    options = {
+        "preset": "tiny",
+        "method": "adversarial",
+        "steps": 3,
+        "size": 24,
+        "pictures": {"labels": True, "channels": 4},
+    }
     ganloom.train("stylegan2", draw_pictures(folder), folder / "run", device="cpu", **options)
     return folder / "run"

@@ -32,7 +32,7 @@ def test_the_judge_of_drawn_clips_passes_real_ones_alone():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "shown"),
-    [({"trace.steps": 0}, shapes.USUAL), ({"domain": "cross"}, shapes.OTHERS)],
+    [({}, shapes.USUAL), ({"domain": "cross"}, shapes.OTHERS)],
     ids=["in", "cross"],
 )
 def test_the_critics_alone_teach_shapes_to_glide(options, shown, tmp_path, monkeypatch):
@@ -44,6 +44,7 @@ def test_the_critics_alone_teach_shapes_to_glide(options, shown, tmp_path, monke
         "mocogan-hd",
         tmp_path / "clips",
         tmp_path / "run",
+        method="adversarial",
         preset="cpu",
         image_generator=image,
         **small | options,

@@ -25,7 +25,7 @@ def circle(period):
 
 def test_a_long_clip_strays_no_further_than_short_ones_do(model):
     first = model.image.styles(torch.Generator().manual_seed(0), 1)[0, 0]
-    walk = paths.walk(model.motion, first, torch.Generator().manual_seed(0), 4, model._reach)
+    walk = paths.walk(model.motion, first, torch.Generator().manual_seed(0), 4, model._max_offsets)
     distances = (torch.stack(list(islice(walk, 200))) - first).norm(dim=1)
     assert 0 < distances[3] <= distances[-1] < 1.5 * distances[3]
 
@@ -36,11 +36,11 @@ def test_frames_are_drawn_when_they_are_asked_for(model):
 
 
 def test_a_loop_takes_a_whole_cycle_or_else_goes_out_and_back():
-    fitted = torch.stack(list(paths.closed(circle(20), 16)))
+    fitted = torch.stack(list(paths.looped(circle(20), 16)))
     torch.testing.assert_close(fitted, torch.stack(list(islice(circle(16), 17))), rtol=0, atol=0.02)
     for frames, expected in ((6, [0, 1, 2, 3, 2, 1, 0]), (5, [0, 1, 2, 1.5, 0.5, 0])):
         line = (torch.tensor([float(n)]) for n in count())
-        assert torch.cat(list(paths.closed(line, frames))).tolist() == expected
+        assert torch.cat(list(paths.looped(line, frames))).tolist() == expected
 
 
 @pytest.mark.parametrize(("frames", "between"), [(2, 0), (9, 0), (8, 2)])
@@ -64,6 +64,12 @@ def test_animate_starts_from_the_projection_of_a_picture(model, video_run, tmp_p
     for flag in ("--frames=0", "--interpolate=-1"):
         assert main([*command, flag, f"--out={tmp_path / 'bad.mp4'}"]) == 2
         assert flag[2:8] in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("options", [{"frames": 1}, {"interpolate": -1}, {"frames": 900_000, "loop": True}])
+def test_animate_refuses_an_impossible_length_before_it_projects(model, options):
+    with pytest.raises(ganloom.InputError, match=next(iter(options))):
+        model.animate("nowhere.png", **options)
 
 
 def test_the_picture_tools_take_a_video_model(model, video_run):

@@ -2,15 +2,12 @@ import shutil
 
 import pytest
 import torch
-from PIL import Image
 
 import ganloom
 from benchmarks.measuring import built_recipe
 from ganloom import InputError
-from ganloom.config.resolve import resolve
 from ganloom.recipes.mocogan_hd.clips import _some_runs
 from ganloom.recipes.mocogan_hd.recipe import MoCoGANRecipe
-from ganloom.recipes.mocogan_hd.settings import MoCoGANSettings
 from ganloom.runs.folder import RunFolder
 from ganloom.storage.archive import Archive
 from ganloom.weights.state_dicts import strip_prefix
@@ -20,16 +17,17 @@ from tests.support import assert_same_state, final_state, metrics
 @pytest.fixture
 def train(clips, image_run, tmp_path):
     def run(name="run", **options):
-        usual = {"preset": "tiny", "steps": 3, "image_generator": image_run}
+        usual = {"method": "adversarial", "preset": "tiny", "steps": 3, "image_generator": image_run}
         return ganloom.train("mocogan-hd", clips, tmp_path / name, **usual | options)
 
     return run
 
 
 @pytest.fixture(scope="module")
-def usual_sample(clips, image_run, tmp_path_factory):
+def usual_motion(clips, image_run, tmp_path_factory):
     options = {"preset": "tiny", "steps": 3, "image_generator": image_run, "domain": "cross"}
-    return ganloom.train("mocogan-hd", clips, tmp_path_factory.mktemp("usual"), **options).generate()
+    options["method"] = "adversarial"
+    return ganloom.train("mocogan-hd", clips, tmp_path_factory.mktemp("usual"), **options).motion
 
 
 def state_at(run, step):
@@ -65,19 +63,21 @@ def test_a_wrong_generator_is_refused_or_warned_of(train, clips, image_run, tiny
     with pytest.raises(InputError, match="another image generator"):
         train(init_from=video_run)
     assert not (tmp_path / "run").exists()
-    found = ganloom.check("mocogan-hd", clips, preset="tiny", image_generator=image_run)
+    found = ganloom.check("mocogan-hd", clips, method="trace", preset="tiny", image_generator=image_run)
     assert "--domain cross" in found["warnings"][0]
     with pytest.warns(UserWarning, match="starts anew"):
         train(init_from=video_run, image_generator=video_run, domain="cross")
     with pytest.raises(InputError, match="--image-generator too"):
         train("again", init_from=tmp_path / "run", image_generator=None)
+    with pytest.raises(InputError, match=r"no fitted codes.*--method published"):
+        ganloom.train("mocogan-hd", clips, tmp_path / "again", preset="tiny", init_from=video_run)
 
 
 def test_the_contrastive_critic_never_sees_the_footage(train, tmp_path, monkeypatch):
-    options = {"domain": "cross", "steps": 1, "optim.lr": 1e-12}
+    options = {"domain": "cross", "steps": 1, "optim": {"lr": 1e-12, "muon_lr": 0}}
     train(**options)
-    real = MoCoGANRecipe._real
-    monkeypatch.setattr(MoCoGANRecipe, "_real", lambda recipe, batch: -real(recipe, batch))
+    real = MoCoGANRecipe.real
+    monkeypatch.setattr(MoCoGANRecipe, "real", lambda recipe, batch: -real(recipe, batch))
     train("swapped", **options)
     (first,), (second,) = metrics(tmp_path / "run"), metrics(tmp_path / "swapped")
     assert first["video_critic/adversarial"] != second["video_critic/adversarial"]
@@ -85,15 +85,15 @@ def test_the_contrastive_critic_never_sees_the_footage(train, tmp_path, monkeypa
         assert first[f"image_critic/{name}"] == second[f"image_critic/{name}"]
 
 
-def test_queues_advance_five_batches_a_step_and_the_slow_copy_follows(train, tmp_path):
+def test_queues_advance_five_batches_a_step_and_the_momentum_encoder_follows(train, tmp_path):
     train(domain="cross", steps=1, keep_every=1, optim={"repeats": 5}, critic={"ema": 0.75})
     before, after = (
-        strip_prefix("recipe.critic_content.", state_at(tmp_path / "run", step)) for step in (0, 1)
+        strip_prefix("recipe.critics.content_critic.", state_at(tmp_path / "run", step)) for step in (0, 1)
     )
     assert torch.equal(after["queues"][:-20], before["queues"][20:])
     assert len(after["queues"][-20:].unique(dim=0)) == 20
-    expected = before["slow_encoder.trunk.weight"].lerp(after["encoder.trunk.weight"], 0.25)
-    torch.testing.assert_close(after["slow_encoder.trunk.weight"], expected, rtol=0, atol=1e-7)
+    expected = before["momentum_encoder.trunk.weight"].lerp(after["encoder.trunk.weight"], 0.25)
+    torch.testing.assert_close(after["momentum_encoder.trunk.weight"], expected, rtol=0, atol=1e-7)
 
 
 @pytest.mark.slow
@@ -121,12 +121,12 @@ def test_cross_domain_trains_in_half_precision_with_one_later_frame(train, tmp_p
         {"critic.queue": 2},
         {"critic.blur": 0.1},
         {"critic.output_scale": 0.1},
-        {"loss.sparsity": 4},
-        {"model.feedback": True},
+        {"loss.sparsity": 0},
+        {"model.feedback": False},
         {"optim.muon_lr": 0.001},
-        {"optim.ema": 0.5},
+        {"optim.ema": 0},
         {"loss.mutual_information": 0},
-        {"loss.penalty": 0},
+        {"loss.penalty": 10},
         {"loss.contrastive": 0},
         {"loss.matching": 0},
         {"optim.schedule": "constant"},
@@ -135,12 +135,12 @@ def test_cross_domain_trains_in_half_precision_with_one_later_frame(train, tmp_p
     ],
     ids=lambda option: next(iter(option)),
 )
-def test_options_take_effect(train, usual_sample, option):
-    assert not torch.equal(train(domain="cross", **option).generate(), usual_sample)
+def test_options_take_effect(train, usual_motion, option):
+    assert not torch.equal(train(domain="cross", **option).motion.to_step.bias, usual_motion.to_step.bias)
 
 
-def test_with_fitted_codes_the_critics_see_redrawn_clips(clips):
-    options = {"preset": "tiny", "image.fit": {"share": 0.5, "backbone": "random", "pictures": 20}}
+def test_with_fitted_codes_the_critics_see_reconstructions(clips):
+    options = {"preset": "tiny", "image.fit": {"pictures": 20}}
     recipe = built_recipe(MoCoGANRecipe, clips, options)
     assert "Only 20 frames, from 2 of the clips" in recipe.data.warnings[0]
     frames, generator = recipe.image_training.data, recipe.model.image.generator
@@ -148,9 +148,9 @@ def test_with_fitted_codes_the_critics_see_redrawn_clips(clips):
     assert torch.equal(frames[3][0], recipe.data[1][1])
     assert recipe.stages()[-1].examples.tolist() == [0, 1, 2, 3, 10, 11, 12, 13]
     styles = generator.styles_of_codes(generator.prior.codes[[3, 5, 7, 9]], None)[None, :, 0]
-    redrawn = recipe.model.render(styles, generator.stored_noise).clamp(-1, 1)
-    assert (recipe.traces.redrawn(torch.tensor([3])) / 127.5 - 1 - redrawn).abs().max() < 0.01
-    assert recipe.traces._later(torch.tensor([7]), torch.arange(5)).tolist() == [[7, 8, 9, 8, 7]]
+    rendered = recipe.model.render(styles, generator.stored_noise).clamp(-1, 1)
+    assert (recipe.coded.reconstructions(torch.tensor([3])) / 127.5 - 1 - rendered).abs().max() < 0.01
+    assert recipe.coded._later(torch.tensor([7]), torch.arange(5)).tolist() == [[7, 8, 9, 8, 7]]
     with pytest.raises(InputError, match="a window spans 7"):
         built_recipe(MoCoGANRecipe, clips, options | {"image.fit.pictures": 6})
 
@@ -162,31 +162,8 @@ def test_every_clip_gives_a_run_before_a_long_one_gives_more():
     assert runs[-1][1].start > 2800
 
 
-@pytest.mark.parametrize(
-    ("options", "fits", "sparsity"),
-    [
-        ({}, True, 0),
-        ({"image.loss.gamma": 1}, False, 0),
-        ({"image.fit.share": "0", "trace.steps": "0"}, False, 4),
-        ({"image_generator": "model", "domain": "cross"}, False, 3),
-    ],
-)
-def test_the_cpu_preset_follows_what_is_chosen(options, fits, sparsity):
-    settings = resolve(MoCoGANSettings, options, None, "cpu")
-    assert (settings.image.fit.share > 0, settings.loss.sparsity) == (fits, sparsity)
-
-
-def test_a_run_stored_before_animations_were_read_still_skips_them(clips, tmp_path):
-    folder = shutil.copytree(clips, tmp_path / "clips")
-    first, *later = (Image.new("RGB", (16, 16), (20 * n, 0, 0)) for n in range(12))
-    first.save(folder / "extra.webp", save_all=True, append_images=later, duration=40)
-    stored = MoCoGANSettings(size=16, clips={"frames": 4})
-    new = resolve(MoCoGANSettings, {}, None, "tiny")
-    assert [len(MoCoGANRecipe.read_data(folder, settings).clips) for settings in (stored, new)] == [3, 4]
-
-
 def test_tracing_nears_the_real_paths_and_resumes_bit_for_bit(train, tmp_path):
-    options = {"trace": {"steps": 90, "samples": 64, "lr": 0.02}, "optim.steps": 2, "model.step_size": 0.8}
+    options = {"trace": {"steps": 90, "samples": 64, "lr": 0.02}, "optim.steps": 2, "method": "trace"}
     train(steps=None, keep_every=80, **options)
     rows = metrics(tmp_path / "run")
     assert [row["stage"] for row in rows] == ["tracing"] * 90 + ["motion"] * 2

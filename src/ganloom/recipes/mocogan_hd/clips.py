@@ -140,6 +140,11 @@ class Frames(PictureSet):
         clip, frames = self.runs[run]
         return self.clips.read(clip, frames[frame : frame + 1])[0], 0
 
+    def window_starts(self) -> Tensor:
+        """The numbers of the frames from which a whole window follows."""
+        runs = zip(self.first_frames, self.lengths, strict=False)
+        return torch.cat([first + torch.arange(length - self.clips.span + 1) for first, length in runs])
+
 
 def _some_runs(lengths: list[int], longest: int, most: int) -> list[tuple[int, range]]:
     """Clips' numbers and frames, `most` in all. No clip gives a second run before each has given one."""
@@ -206,11 +211,12 @@ def read_clips(
     retimed = sum(isinstance(clip, Video) and abs(clip.facts.rate / rate - 1) > 0.01 for clip in clips)
     total = sum(clip.length(rate) for clip in clips)
     is_cached = total * channels * size[0] * size[1] * (4 if is_deep else 1) <= cache_bytes
+    noun = "clips" if len(clips) > 1 else "clip"
     found = ClipSet(
-        summary=f"{len(clips):,} clip{'s' * (len(clips) > 1)} of {total:,} frames at {rate:g} a second, "
+        summary=f"{len(clips):,} {noun} of {total:,} frames at {rate:g} a second, "
         f"used at {size[1]}×{size[0]} in windows of {frames} frames, {stride} apart, "
         + ("kept in memory" if is_cached else "streamed from disk")
-        + f"; {retimed:,} resampled to that rate" * bool(retimed)
+        + (f"; {retimed:,} resampled to that rate" if retimed else "")
         + cropping(sizes, size)
         + conversions(stills, channels),
         fingerprint=hashlib.sha256(repr([clip.checksum for clip in clips]).encode()).hexdigest(),

@@ -65,17 +65,17 @@ class ContrastiveCritic(nn.Module):
     def __init__(self, channels: int, side: int, width: int, queue: int, momentum: float) -> None:
         super().__init__()
         self.encoder = Encoder(channels, side, width)
-        self.slow_encoder = copy.deepcopy(self.encoder)
-        self.ema = EMA(self.slow_encoder, self.encoder, momentum, warmup=False)
+        self.momentum_encoder = copy.deepcopy(self.encoder)
+        self.ema = EMA(self.momentum_encoder, self.encoder, momentum, warmup=False)
         self.register_buffer("queues", F.normalize(torch.randn(queue, 2, EMBEDDING), dim=2))
 
     def enqueue(self, embeddings: Tensor) -> None:
-        """After a step: take in the slow copy's embeddings (count, 2, embedding)."""
+        """After a step: take in the momentum encoder's embeddings (count, 2, embedding)."""
         self.queues.copy_(torch.cat([self.queues, embeddings])[-len(self.queues) :])
 
 
 def contrastive_loss(views: Tensor, siblings: Tensor, queue: Tensor) -> Tensor:
-    """How hard it is to pick each embedding's sibling out from the other views and the queue."""
+    """InfoNCE: each view's positive is its sibling, and the other views and the queue are negatives."""
     both = torch.cat([views, siblings])
     logits = (both @ torch.cat([both, queue]).T).float() / TEMPERATURE
     rows = torch.arange(len(both), device=both.device)
@@ -83,13 +83,15 @@ def contrastive_loss(views: Tensor, siblings: Tensor, queue: Tensor) -> Tensor:
 
 
 def augment(pictures: Tensor, draws: Draws) -> Tensor:
-    """A cut near the border, and then one of a flip, a colour offset and a warp."""
+    """A cutout near the border, and then one of a flip, a colour offset and an affine warp."""
     pictures, choice = pictures.float() * ~_border_square(pictures, draws), (3 * draws.rand(1, 1, 1)).floor()
     flipped = torch.where(draws.rand(1, 1, 1) < 0.5, pictures.flip(3), pictures)
     channel = ((pictures.shape[1] + 1) * draws.rand(1, 1, 1)).floor()  # the last number stands for all
     numbers = torch.arange(pictures.shape[1], device=pictures.device)[:, None, None]
     tinted = pictures + (draws.rand(1, 1, 1) - 0.5) * ((channel == numbers) | (channel == len(numbers)))
-    return torch.where(choice == 0, flipped, torch.where(choice == 1, tinted, _warped(pictures, draws)))
+    return torch.where(
+        choice == 0, flipped, torch.where(choice == 1, tinted, _random_affine(pictures, draws))
+    )
 
 
 def _border_square(pictures: Tensor, draws: Draws) -> Tensor:
@@ -102,7 +104,7 @@ def _border_square(pictures: Tensor, draws: Draws) -> Tensor:
     return (rows[:, None] >= top) & (rows[:, None] < top + side) & (columns >= left) & (columns < left + side)
 
 
-def _warped(pictures: Tensor, draws: Draws) -> Tensor:
+def _random_affine(pictures: Tensor, draws: Draws) -> Tensor:
     turn, scale, x, y = (2 * draws.rand(4) - 1).unbind(1)
     cos, sin = ((1 + 0.05 * scale) * wave(math.pi * turn) for wave in (torch.cos, torch.sin))
     aspect = pictures.shape[3] / pictures.shape[2]

@@ -1,12 +1,14 @@
 """The multi-scale patch critics, for pictures and for clips."""
 
 from contextlib import nullcontext
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
 from ganloom.backend.kernels import padded_avg_pool
 from ganloom.nets.norms import InstanceNorm
+from ganloom.recipes.mocogan_hd.options import Critics
 
 LONGEST_WHOLE = 16  # frames; the coarser critic sees longer clips at half the frame rate
 
@@ -21,6 +23,10 @@ class PatchCritic(nn.Module):
             _patch_network(axes, channels, width, kernel, output_scale) for _ in range(2)
         )
 
+    @classmethod
+    def of(cls, axes: int, channels: int, options: Critics) -> Self:
+        return cls(axes, channels, **options.model_dump(include={"width", "kernel", "output_scale"}))
+
     def forward(self, inputs: Tensor) -> list[Tensor]:
         return [self.at_scale(scale, inputs) for scale in range(len(self.copies))]
 
@@ -32,7 +38,7 @@ class PatchCritic(nn.Module):
 
 
 def blurred(clips: Tensor, share: float) -> Tensor:
-    """For (batch, frames, channels, y, x): where things are, without their detail, brightness or contrast."""
+    """For (batch, frames, channels, y, x): a Gaussian blur at half size, standardised in each clip."""
 
     def gaussian(side: int) -> Tensor:
         places = torch.arange(side, device=clips.device)

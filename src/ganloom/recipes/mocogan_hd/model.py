@@ -11,18 +11,20 @@ from PIL import Image
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from ganloom.backend.randomness import generator_for
+from ganloom.backend.randomness import generator_for, seeded
 from ganloom.base.errors import require_range
+from ganloom.base.progress import current_sink
 from ganloom.config.settings import Section
-from ganloom.media.pictures import PictureLike, as_saved, contact_sheet
-from ganloom.recipes.mocogan_hd import paths, tools
+from ganloom.media.pictures import PictureLike, as_saved, contact_sheet, to_pil
+from ganloom.recipes.mocogan_hd import evaluation, lengths, paths
 from ganloom.recipes.mocogan_hd.motion import Motion
 from ganloom.recipes.stylegan2 import model as stylegan2
 from ganloom.storage.model import Model
 from ganloom.tools.limits import MOST_FRAMES, require_at_most
+from ganloom.weights.hub import DEFAULT_MAPS
 
 PIXELS_AT_ONCE = 1 << 17  # drawn per pass when sampling
-REACH_SAMPLES = 128
+OFFSET_SAMPLES = 128
 
 
 class Spec(Section):
@@ -96,7 +98,7 @@ class MoCoGAN(Model):
         ):
             require_range(name, value, least)
         if loop:  # any other clip is drawn as it is read, and may be endless
-            tools.require_playable(frames, interpolate, loop)
+            lengths.require_playable(frames, interpolate, loop)
         for index in range(count):
             rng = generator_for(seed, "sample", index if content is None else content)
             styles, maps = self.image.choose(rng, truncation, label, noise)
@@ -105,7 +107,7 @@ class MoCoGAN(Model):
 
     def clip_length(self, **options: Any) -> int:
         frames = options.get("frames") or self.spec.frames
-        return tools.played_frames(frames, options.get("interpolate", 0), options.get("loop", False))
+        return lengths.played_frames(frames, options.get("interpolate", 0), options.get("loop", False))
 
     @torch.no_grad()
     def play(
@@ -118,24 +120,56 @@ class MoCoGAN(Model):
         loop: bool,
     ) -> Iterator[Tensor]:
         """One clip from the style `first`, drawn a few frames at a time."""
-        path = paths.walk(self.motion, first, rng, self.spec.frames, self._reach)
-        path = paths.slowed(paths.closed(path, frames) if loop else path, interpolate)
-        path = islice(path, tools.played_frames(frames, interpolate, loop))
+        path = paths.walk(self.motion, first, rng, self.spec.frames, self._max_offsets)
+        path = paths.interpolated(paths.looped(path, frames) if loop else path, interpolate)
+        path = islice(path, lengths.played_frames(frames, interpolate, loop))
         arch = self.spec.image.arch
         while part := list(islice(path, max(1, PIXELS_AT_ONCE // (arch.height * arch.width)))):
             yield from self.render(torch.stack(part)[None], maps)[0].clamp(-1, 1).cpu()
 
-    def _reach(self) -> Tensor:
+    def _max_offsets(self) -> Tensor:
         """How far clips of the trained length get from their start, along each direction of the basis."""
         rng = generator_for("reach")
-        first = self.image.styles(rng, REACH_SAMPLES)[:, 0]
-        noise = torch.randn(REACH_SAMPLES, self.spec.frames - 1, first.shape[1], generator=rng)
+        first = self.image.styles(rng, OFFSET_SAMPLES)[:, 0]
+        noise = torch.randn(OFFSET_SAMPLES, self.spec.frames - 1, first.shape[1], generator=rng)
         path, _ = self.motion(first, noise.to(self.device))
         return ((path - first[:, None]) @ self.motion.basis.T).abs().amax((0, 1))
 
-    @tools.Animate.documents
-    def animate(self, picture: PictureLike, **options: Any) -> list[Image.Image]:
-        return list(tools.ANIMATE(self, picture=picture, **options).content)
+    def animate(
+        self,
+        picture: PictureLike,
+        *,
+        frames: int | None = None,
+        interpolate: int = 0,
+        loop: bool = False,
+        steps: int = 500,
+        label: str | None = None,
+        backbone: str = DEFAULT_MAPS,
+        backbone_weights: str | Path | None = None,
+        seed: int = 0,
+    ) -> list[Image.Image]:
+        """A clip that starts from the model's nearest drawing of a picture.
+
+        `frames`, `interpolate` and `loop` are as for `stream_frames`, and the rest as for `image.project`.
+        """
+        frames = self.spec.frames if frames is None else frames
+        require_range("frames", frames, 2, MOST_FRAMES)
+        require_range("interpolate", interpolate, 0, lengths.MOST_BETWEEN)
+        lengths.require_playable(frames, interpolate, loop)
+        _, style = self.image.project(
+            picture, steps=steps, label=label, backbone=backbone, backbone_weights=backbone_weights, seed=seed
+        )
+        return list(map(to_pil, self.play_from(style, seed, frames, interpolate, loop)))
+
+    def play_from(
+        self, style: Tensor, seed: int, frames: int, interpolate: int, loop: bool
+    ) -> Iterator[Tensor]:
+        """The frames of a clip that starts from a projected style, with the stored noise."""
+        maps, rng = self.image.generator.stored_noise, generator_for(seed, "motion", 0)
+        clip = self.play(style.to(self.device), maps, rng, frames, interpolate, loop)
+        return current_sink().track(
+            clip, lengths.played_frames(frames, interpolate, loop), "animating", "frame"
+        )
 
     def preview(self) -> dict[str, Tensor]:
         side = max(self.spec.image.arch.height, self.spec.image.arch.width)
@@ -164,6 +198,27 @@ class MoCoGAN(Model):
         """Samples in the form of the training clips."""
         return (as_saved(self.at_clip_size(clip)) for clip in self.stream(count, seed))
 
-    @tools.Evaluate.documents
-    def evaluate(self, data: str | Path | None = None, **options: Any) -> dict[str, Any]:
-        return tools.EVALUATE(self, data=data, **options).scores
+    def with_untrained_motion(self) -> "MoCoGAN":
+        """The same pictures and basis, with the motion network as training finds it."""
+        with seeded("untrained"):
+            other = MoCoGAN(self.spec)
+        other.image = self.image
+        other.motion.load_state_dict(dict(self.motion.named_buffers()), strict=False)
+        return other.to(self.device)
+
+    def evaluate(
+        self,
+        data: str | Path | None = None,
+        *,
+        count: int = 128,
+        seed: int = 0,
+        backbone: str = DEFAULT_MAPS,
+        backbone_weights: str | Path | None = None,
+        strict: bool = False,
+    ) -> dict[str, Any]:
+        """Scores of `count` samples against the clips in `data`, which is by default the run's own.
+
+        `backbone` is a timm model, or "none" for pixels. `strict` refuses a file that cannot be used.
+        """
+        require_range("count", count, 4, lengths.MOST_SCORED)
+        return evaluation.evaluate(self, data, count, seed, backbone, backbone_weights, strict)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-SLIGHT = 0.1  # a movement, in deviations
 FORGET_BIASES = (-1, 4)  # with feedback, the units' memories last from one step to about fifty
 NOISE_GAIN = 0.2  # and the noise is this much fainter than the places that they see
 
@@ -23,7 +22,7 @@ class State(NamedTuple):
 class Motion(nn.Module):
     """With `feedback` the LSTM sees where it is and where it began, which the published one must work out.
 
-    It then also starts from a random state, part of which it forgets slowly (Tallec and Ollivier, 2018).
+    It then starts from a random state, which chrono initialisation keeps (Tallec and Ollivier, 2018).
     Without that it learns to steer by w₁ alone, and all clips from one start take the same course.
     """
 
@@ -70,15 +69,17 @@ class Motion(nn.Module):
             cell = cell + self.to_cell(noise) if self.feedback else cell
         return State(first, torch.zeros_like(first[:, : len(self.basis)]), hidden, cell)
 
-    def unroll(self, state: State, noise: Tensor, led: Tensor | None = None) -> tuple[Tensor, Tensor, State]:
+    def unroll(
+        self, state: State, noise: Tensor, teacher: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, State]:
         """The w after each step, ε as recovered, and the state after the last.
 
-        With `led` (batch, steps, latent), each step is taken from that w instead of from the last.
+        With `teacher` (batch, steps, latent), each step starts from that w instead (teacher forcing).
         """
         first, offset, hidden, cell = state
         with torch.autocast(first.device.type, enabled=False):  # steps are small beside w, and add up
             offsets, memories = [], []
-            given = None if led is None else (led - first[:, None]) @ self.basis.T
+            given = None if teacher is None else (teacher - first[:, None]) @ self.basis.T
             if self.feedback:
                 unit = self.deviations.square().mean().sqrt().clamp(min=1e-6)
                 began = (first - self.centre) @ self.basis.T / unit
@@ -94,11 +95,10 @@ class Motion(nn.Module):
             path = first[:, None] + torch.stack(offsets, dim=1) @ self.basis
             return path, self.to_noise(torch.stack(memories, dim=1)), State(first, offset, hidden, cell)
 
-    def spread_of(self, paths: Tensor) -> Tensor:
-        """Grows with the number of directions that paths move along, more than with how far they go."""
+    def standardised_offsets(self, paths: Tensor) -> Tensor:
+        """(batch, frames, directions): from each path's start along the basis, in standard deviations."""
         with torch.autocast(paths.device.type, enabled=False):
-            offsets = (paths - paths[:, :1]) @ self.basis.T / self.deviations.clamp(min=1e-6)
-        return SLIGHT * (offsets.abs().mean(1) / SLIGHT).log1p().mean()
+            return (paths - paths[:, :1]) @ self.basis.T / self.deviations.clamp(min=1e-6)
 
     def fit_basis(self, batches: Iterable[Tensor]) -> None:
         """Centred principal components of the styles in `batches`."""

@@ -13,9 +13,9 @@ TEMPO = 1.4  # a loop may play this many times as fast or as slowly, to fit a wh
 
 
 def walk(
-    motion: Motion, first: Tensor, rng: torch.Generator, trained: int, reach: Callable[[], Tensor]
+    motion: Motion, first: Tensor, rng: torch.Generator, trained: int, max_offsets: Callable[[], Tensor]
 ) -> Iterator[Tensor]:
-    """Endless. Errors add up, so after `trained` frames the offset from `first` is kept within `reach`."""
+    """Endless. Errors add up, so after `trained` frames the offset from `first` is clamped."""
     yield first
     for step in count(1):
         noise = torch.randn(1, len(first), generator=rng).to(first.device)
@@ -23,13 +23,13 @@ def walk(
             state = motion.start(first[None], noise)
         state = motion.unroll(state, noise[None])[2]
         if step == trained:
-            limit = reach()
+            limit = max_offsets()
         if step >= trained:
             state = state._replace(offset=state.offset.clamp(-limit, limit))
         yield first + state.offset[0] @ motion.basis
 
 
-def closed(path: Iterator[Tensor], frames: int) -> Iterator[Tensor]:
+def looped(path: Iterator[Tensor], frames: int) -> Iterator[Tensor]:
     """`frames` styles, and then the first again.
 
     If the path comes back to its start at about that length, that cycle is fitted to it. If not, it goes out
@@ -49,7 +49,7 @@ def closed(path: Iterator[Tensor], frames: int) -> Iterator[Tensor]:
     return iter(cycle - done * (cycle[-1] - cycle[0]))
 
 
-def slowed(path: Iterator[Tensor], between: int) -> Iterator[Tensor]:
+def interpolated(path: Iterator[Tensor], between: int) -> Iterator[Tensor]:
     yield (last := next(path))
     for style in path:
         yield from (last.lerp(style, n / (between + 1)) for n in range(1, between + 2))

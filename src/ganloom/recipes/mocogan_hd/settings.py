@@ -1,219 +1,104 @@
-"""MoCoGAN-HD's options and presets."""
+"""MoCoGAN-HD's methods, each with its settings and presets."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal, Self
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import model_validator
 
 from ganloom.base.nested import flatten
-from ganloom.config.options import Aspect, CacheSize, LearningRate, MuonRate, Schedule
-from ganloom.config.resolve import validate
-from ganloom.config.settings import Section, Settings
-from ganloom.recipes.stylegan2.options import AdversarialOptions, Fitting
-from ganloom.recipes.stylegan2.settings import PublishedSettings, StyleGAN2Settings
+from ganloom.config.settings import PUBLISHED, Method, Settings
+from ganloom.recipes.mocogan_hd.options import (
+    Clips,
+    Critics,
+    CriticsOfBothDomains,
+    DomainName,
+    GivenGenerator,
+    Losses,
+    LossesOfBothDomains,
+    MotionNetwork,
+    Optimisation,
+    QuickCritics,
+    QuickCriticsOfBothDomains,
+    QuickLosses,
+    QuickLossesOfBothDomains,
+    QuickMotionNetwork,
+    QuickOptimisation,
+    Tracing,
+)
+from ganloom.recipes.stylegan2 import options as images
+from ganloom.recipes.stylegan2.settings import StyleGAN2Settings
 
-
-class Clips(Section):
-    frames: Annotated[int, Field(ge=2)] = 16
-    """Frames of a training window."""
-    stride: PositiveInt = 2
-    """A window takes every so-many-th frame."""
-    fps: Annotated[float, Field(ge=0.01, le=240)] | None = None
-    """The rate that videos are resampled to, before the stride. Default: their median."""
-    animations: bool = False
-    """Read animated WebP, PNG and AVIF files as clips. Every preset turns this on."""
-    aspect: Aspect = None
-    cache_mb: CacheSize = 1024
-
-
-class MotionNetwork(Section):
-    directions: PositiveInt = 64
-    """Principal directions of w to move along."""
-    state: PositiveInt = 128
-    """The LSTM's width."""
-    step_size: NonNegativeFloat = 0.2
-    """The largest step along a direction, in its standard deviations."""
-    feedback: bool = False
-    """Show the LSTM where it is and where it began, and start it from a random state."""
-    basis_samples: Annotated[int, Field(ge=1000)] = 100_000
-    """Styles from which the directions are found."""
-
-
-class Tracing(Section):
-    steps: NonNegativeInt = 0
-    """The length, or the weight, of a stage in which the motion follows the real clips' paths. 0 has none."""
-    lr: PositiveFloat = 0.002
-    """That stage's learning rate."""
-    samples: Annotated[int, Field(ge=16)] = 8192
-    """Generated pictures to search for each frame's nearest match."""
-    weight: PositiveFloat = 100
-    """The weight of following those paths, in that stage and once the critics join."""
-
-
-class Critics(Section):
-    width: PositiveInt = 16
-    """Channels of a patch critic's first layer."""
-    kernel: Annotated[int, Field(ge=3, le=5)] = 3
-    """The side of a patch critic's convolutions."""
-    output_scale: PositiveFloat = 1
-    """Scales the first weights of a patch critic's last layer. At 1, its first scores are mostly noise."""
-    group: PositiveInt = 4
-    """Clips whose scores share a mean in the relativistic loss."""
-    blur: Annotated[float, Field(ge=0, le=0.5)] = 0
-    """cross: hide the subject's look from the video critic, by a blur of this share of the side."""
-    contrastive_width: PositiveInt = 8
-    """cross: channels of the contrastive critic's first block."""
-    queue: PositiveInt = 512
-    """cross: earlier embeddings kept as negatives."""
-    ema: Annotated[float, Field(ge=0, le=1)] = 0.99
-    """cross: the decay of the copy that fills the queues."""
-
-
-class Losses(Section):
-    mutual_information: NonNegativeFloat = 1
-    """The weight that keeps motion dependent on its noise."""
-    sparsity: NonNegativeFloat = 0
-    """The weight that keeps a clip still along every direction that the critics do not ask it to move."""
-    penalty: NonNegativeFloat = 0
-    """The weight of the video critic's gradient penalty."""
-    contrastive: NonNegativeFloat = 2
-    """cross: the weight of the critic's contrastive terms."""
-    matching: NonNegativeFloat = 1
-    """cross: the weight that holds a later frame's embedding to the first's."""
-
-
-class Optimisation(Section):
-    steps: PositiveInt = 2000
-    """Steps of the motion stage when no length is given. Otherwise, its weight against the image stage's."""
-    lr: LearningRate = 0.001
-    muon_lr: MuonRate = 0
-    ema: Annotated[float, Field(ge=0, lt=1)] = 0
-    """The decay of the motion network's weight average, which becomes the model. 0 keeps none."""
-    schedule: Schedule = "linear"
-    repeats: PositiveInt = 1
-    """Motion updates per update of the critics."""
-    window: NonNegativeInt = 0
-    """Draw only the first frame and this many in a row, from a random place. 0 draws all."""
-    reuse_fakes: bool = True
-    """Train the critics on the clips of the last motion update, which saves drawing more."""
-
-
-class Images(AdversarialOptions):
-    fit: Fitting = Fitting()
-
-
-def _image(preset: str, **changes: Any) -> dict[str, Any]:
-    """What StyleGAN2's preset of that name says about the method."""
-    return _method(flatten(PublishedSettings.presets[preset]) | flatten(changes))
-
-
-def _method(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if name.partition(".")[0] in Images.model_fields}
-
-
-# What `cpu` and `gpu` add last, if the critics alone must teach the motion.
-_UNTRACED: dict[str, Any] = {
-    "model": {"state": 64, "step_size": 0.5, "feedback": True},
-    "critic.output_scale": 0.05,
-    "loss.sparsity": 4,
-    "optim": {"steps": 3000, "lr": 0.002, "muon_lr": 0.002, "ema": 0.99, "window": 0},
-}
-
-_CROSS: dict[str, Any] = {"critic.blur": 0.17, "loss.sparsity": 3}
-# What they add if they fit codes, as StyleGAN2's do unless options of the published training are chosen.
-_FITTED: dict[str, Any] = {
-    "image.fit.share": 0.5,
-    "image.model": {"channel_base": 1024, "channel_max": 128},
-    "image.optim": {"examples": 48_000, "ema_examples": 2500},
-    "model": {"state": 256, "step_size": 2, "basis_samples": 20_000, "feedback": True},
-    "trace": {"steps": 3000, "lr": 0.003},
-    "critic.output_scale": 0.05,
-    "optim": {"steps": 1200, "muon_lr": 0.0002, "ema": 0.99},
-}
-# Of those, what is a matter of size. Here `gpu` keeps its own values.
-_SIZES = ("image.model.", "image.optim.", "model.state", "model.basis_samples", "trace.steps", "optim.steps")
-WIDER_RATE = 0.4  # on Muon's rate, which is per entry, for `gpu`'s critics of four times the width
+PAPER = "Tian et al., A Good Image Generator Is What You Need for High-Resolution Video Synthesis, ICLR 2021"
+Presets = dict[str, dict[str, Any]]
 
 
 class MoCoGANSettings(Settings):
     smallest_size = 8
-    model_options = ("image_generator",)
-    presets: ClassVar[dict[str, dict[str, Any]]] = {
+    model_options: ClassVar[tuple[str, ...]] = ("image_generator",)
+    image_method: ClassVar[str]  # StyleGAN2's, whose options are under `image`
+    presets: ClassVar[Presets] = {
         "tiny": {
             "size": 16,
             "train": {"batch": 4, "microbatch": 2},
             "clips.frames": 4,
-            "image": _image("tiny", optim={"examples": 80}),
+            "image.optim.examples": 80,
             "model": {"directions": 6, "state": 6, "basis_samples": 1000},
-            "critic": {"width": 4, "group": 2, "contrastive_width": 4, "queue": 32},
-            "loss.penalty": 10,
-            "optim": {"steps": 20, "lr": 0.0002},
+            "critic": {"width": 4, "group": 2},
+            "optim.steps": 20,
             "log.every": 1,
         },
-        "cpu": {
-            "size": 64,
-            "train.batch": 8,
-            "image": _image("cpu"),
-            "model.step_size": 0.8,
-            "trace.steps": 8000,
-            "optim": {"steps": 600, "lr": 0.0002, "window": 4},
-        },
+        "cpu": {"size": 64, "train.batch": 8},
         "gpu": {
             "size": 128,
             "train.batch": 16,
-            "image": _image("gpu", optim={"examples": 1_000_000}),
-            "model": {"directions": 384, "state": 384, "step_size": 0.8},
-            "trace.steps": 15_000,
-            "critic": {"width": 64, "group": 16, "contrastive_width": 32, "queue": 4096, "ema": 0.999},
-            "optim": {"steps": 30_000, "lr": 0.0002, "window": 8},
-        },
-        "paper": {
-            "size": 128,
-            "train.batch": 16,
-            "clips.aspect": 1,
-            "image": _image("paper"),
-            "model": {"directions": 384, "state": 384, "basis_samples": 1_000_000},
-            "critic": {"width": 64, "kernel": 4, "group": 16},
-            "critic.contrastive_width": 96,
-            "critic.queue": 4096,
-            "critic.ema": 0.999,
-            "loss.penalty": 10,
-            "optim": {"steps": 60_000, "lr": 0.0001, "schedule": "constant"},
-            "optim.repeats": 5,
-            "optim.reuse_fakes": False,
+            "image.optim.examples": 1_000_000,
+            "model": {"directions": 384, "state": 384, "basis_samples": 100_000},
+            "critic": {"width": 64, "group": 16},
+            "optim.steps": 30_000,
         },
     }
 
-    image_generator: str | None = None
-    """A trained StyleGAN2 or MoCoGAN-HD to take the pictures from, which skips the image stage."""
-    domain: Literal["in", "cross"] = "in"
-    """cross: the image generator draws something else than the clips show, and borrows their motion."""
     clips: Clips = Clips()
-    image: Images = Images()
+    image: images.GeneratorOptions = images.GeneratorOptions()
     model: MotionNetwork = MotionNetwork()
-    trace: Tracing = Tracing()
     critic: Critics = Critics()
     loss: Losses = Losses()
     optim: Optimisation = Optimisation()
 
-    @classmethod
-    def preset_values(cls, name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
-        values = flatten(cls.presets[name]) | {"clips.animations": True}  # stored runs skipped them
-        if name not in ("cpu", "gpu"):
-            return values
-        of_images = {key.removeprefix("image."): v for key, v in chosen.items() if key.startswith("image.")}
-        images = {} if chosen.get("image_generator") else StyleGAN2Settings.preset_values(name, of_images)
-        is_fitted, is_cross = "fit.share" in images, chosen.get("domain") == "cross"
-        added = flatten(_FITTED) if is_fitted else {}
-        if is_cross or not validate(Tracing, {"steps": chosen.get("trace.steps", 1)}, {}).steps:
-            added |= flatten(_UNTRACED) | (_CROSS if is_cross else {})
-        if name == "cpu":
-            return values | added
-        added = {key: value for key, value in added.items() if not key.startswith(_SIZES)}
-        if "optim.muon_lr" in added:
-            added["optim.muon_lr"] *= WIDER_RATE
-        method = {f"image.{key}": value for key, value in _method(images).items() if key != "optim.examples"}
-        return values | method | added
+    @property
+    def given_generator(self) -> Path | None:
+        """What --image-generator names, in a method that has that option."""
+        return Path(given) if (given := getattr(self, "image_generator", None)) else None
+
+    def idle_options(self) -> dict[str, str]:
+        idle = self.idle_length("optim.steps", is_shared=True)
+        if self.given_generator:
+            return idle | dict.fromkeys(("image", "clips.aspect"), "without --image-generator")
+        return idle | self.image.idle_variants("image.")
+
+    def for_images(self) -> StyleGAN2Settings:
+        method = StyleGAN2Settings.method_named(self.image_method)
+        assert method and issubclass(method.settings, StyleGAN2Settings)
+        shared = {name: getattr(self, name) for name in ("size", "train", "init_from", "device")}
+        return method.settings(method=method.name, **shared, **dict(self.image))
+
+
+def _with_images(image_method: str, presets: Presets) -> Presets:
+    """Each preset over what StyleGAN2's of the same name says of that method's networks and rates."""
+    theirs = next(one for one in StyleGAN2Settings.methods if one.name == image_method).settings.presets
+    sections = ("model.", "critic.", "loss.", "augment.", "optim.", "fit.")
+    return {
+        name: {
+            f"image.{key}": value for key, value in flatten(theirs[name]).items() if key.startswith(sections)
+        }
+        | flatten(own)
+        for name, own in presets.items()
+    }
+
+
+class _BothDomains(MoCoGANSettings):
+    image_generator: GivenGenerator = None
+    domain: DomainName = "in"
 
     @model_validator(mode="after")
     def _has_a_generator_to_move(self) -> Self:
@@ -221,27 +106,187 @@ class MoCoGANSettings(Settings):
             raise ValueError("domain cross needs --image-generator, the model that is to borrow the motion")
         return self
 
-    @property
-    def is_traced(self) -> bool:
-        return self.domain == "in" and self.trace.steps > 0
-
     def idle_options(self) -> dict[str, str]:
-        idle = self.image.idle_variants("image.") | self.idle_length("optim.steps", is_shared=True)
-        if self.image.fit.share:
-            idle |= {f"image.{name}": "with --image.fit.share 0" for name in ("critic", "loss", "augment")}
-        else:
-            idle["image.fit.[!s]*"] = "with --image.fit.share"
-        if self.image_generator:
-            idle |= dict.fromkeys(("image.*", "clips.aspect"), "without --image-generator")
-        if self.domain == "in":
-            of_cross = ("*.contrastive*", "critic.blur", "critic.queue", "critic.ema", "loss.matching")
-            idle |= dict.fromkeys(of_cross, "with --domain cross")
-        if not self.is_traced:
-            names = ("trace.lr", "trace.samples", "trace.weight", "trace.steps" * (self.domain == "cross"))
-            idle |= dict.fromkeys(names, "with --domain in and --trace.steps")
-        return idle
+        of_critics = (f"critic.{name}" for name in ("contrastive_width", "queue", "ema", "blur"))
+        idle = [*of_critics, "loss.contrastive", "loss.matching"] if self.domain == "in" else []
+        return super().idle_options() | dict.fromkeys(idle, "with --domain cross")
 
-    def for_images(self) -> StyleGAN2Settings:
-        return StyleGAN2Settings(
-            size=self.size, train=self.train, init_from=self.init_from, device=self.device, **dict(self.image)
-        )
+
+class _InDomain(MoCoGANSettings):
+    domain: ClassVar[str] = "in"  # and no option
+
+
+class _FittedCodes(_InDomain):
+    model_options = ()
+    image_method = "blend"
+
+    image: images.BlendOptions = images.BlendOptions(
+        model=images.QuickNetworks(channel_base=1024, channel_max=128, latent=64),
+        optim=images.QuickOptimisation(examples=48_000),
+        fit=images.Fitting(share=0.5),
+    )
+    critic: QuickCritics = QuickCritics()
+
+
+# A rounding error at a kink of the L1 loss turns a whole step of Adam or Muon, so `tiny` has low rates.
+_TINY_CODES = {"image.optim.lr": 0.0001, "optim": {"lr": 0.0002, "muon_lr": 0.00002}}
+_TINY_TRACING = {"trace": {"steps": 20, "samples": 64}, "optim.window": 2}
+_GPU_TRACING = {"trace.steps": 15_000, "optim.window": 8}
+_TINY_CONTRASTIVE = {"critic": {"contrastive_width": 4, "queue": 32}}
+_GPU_CONTRASTIVE = {"critic": {"contrastive_width": 32, "queue": 4096, "ema": 0.999}}
+_CRITICS_ALONE = QuickOptimisation(steps=3000, lr=0.002, muon_lr=0.002)
+
+
+class ReplaySettings(_FittedCodes):
+    presets: ClassVar[Presets] = _with_images(
+        "blend",
+        {
+            "tiny": _TINY_CODES | _TINY_TRACING,
+            "cpu": {"precision": "auto"},
+            # Muon's rate is per entry, so wider critics need a lower one.
+            "gpu": _GPU_TRACING | {"optim.muon_lr": 0.00008},
+        },
+    )
+
+    model: QuickMotionNetwork = QuickMotionNetwork(state=256, step_size=2, basis_samples=20_000)
+    trace: Tracing = Tracing(steps=3000, lr=0.003)
+    loss: QuickLosses = QuickLosses()
+    optim: QuickOptimisation = QuickOptimisation(steps=1200, muon_lr=0.0002, window=4)
+
+
+class TraceSettings(_InDomain):
+    image_method = "adversarial"
+    presets: ClassVar[Presets] = _with_images(
+        "adversarial", {"tiny": _TINY_TRACING, "cpu": {}, "gpu": _GPU_TRACING}
+    )
+
+    image_generator: GivenGenerator = None
+    image: images.AdversarialOptions = images.AdversarialOptions()
+    model: QuickMotionNetwork = QuickMotionNetwork(step_size=0.8, feedback=False)
+    trace: Tracing = Tracing()
+    critic: QuickCritics = QuickCritics(output_scale=1)
+    loss: QuickLosses = QuickLosses()
+    optim: QuickOptimisation = QuickOptimisation(steps=600, ema=0, window=4)
+
+
+class BlendSettings(_FittedCodes):
+    presets: ClassVar[Presets] = _with_images(
+        "blend",
+        {
+            "tiny": _TINY_CODES,
+            "cpu": {"precision": "auto"},
+            "gpu": {"optim.muon_lr": 0.0008},
+        },
+    )
+
+    model: QuickMotionNetwork = QuickMotionNetwork(state=64, step_size=0.5, basis_samples=20_000)
+    loss: QuickLosses = QuickLosses(sparsity=4)
+    optim: QuickOptimisation = _CRITICS_ALONE
+
+
+class AdversarialSettings(_BothDomains):
+    image_method = "adversarial"
+    presets: ClassVar[Presets] = _with_images(
+        "adversarial",
+        {
+            "tiny": _TINY_CONTRASTIVE | {"optim": {"lr": 0.0002, "muon_lr": 0.00002}},
+            "cpu": {},
+            "gpu": _GPU_CONTRASTIVE | {"optim.muon_lr": 0.0008},
+        },
+    )
+
+    image: images.AdversarialOptions = images.AdversarialOptions()
+    model: QuickMotionNetwork = QuickMotionNetwork(state=64, step_size=0.5)
+    critic: QuickCriticsOfBothDomains = QuickCriticsOfBothDomains()
+    loss: QuickLossesOfBothDomains = QuickLossesOfBothDomains(sparsity=4)
+    optim: QuickOptimisation = _CRITICS_ALONE
+
+
+class PublishedSettings(_BothDomains):
+    image_method = PUBLISHED
+    presets: ClassVar[Presets] = _with_images(
+        PUBLISHED,
+        {
+            "tiny": _TINY_CONTRASTIVE,
+            "cpu": {},
+            "gpu": _GPU_CONTRASTIVE,
+            "paper": {
+                "size": 128,
+                "train.batch": 16,
+                "clips.aspect": 1,
+                "model": {"directions": 384, "state": 384, "basis_samples": 1_000_000},
+                "critic": {"width": 64, "group": 16, "contrastive_width": 96, "queue": 4096, "ema": 0.999},
+                "optim.steps": 60_000,
+            },
+        },
+    )
+
+    image: images.PublishedOptions = images.PublishedOptions()
+    critic: CriticsOfBothDomains = CriticsOfBothDomains(kernel=4)
+    loss: LossesOfBothDomains = LossesOfBothDomains(penalty=10)
+    optim: Optimisation = Optimisation(lr=0.0001, repeats=5)
+
+
+_CODES = "the frames are drawn by StyleGAN2's blend, and the critics take its reconstructions for real"
+_REGRESSION = "regression on the real clips' paths teaches most of the motion"
+_FEEDBACK = "an LSTM that sees its position"
+_SPARSITY = "a sparsity term"
+_QUICK = "one motion update per step, no gradient penalty, and a decaying rate"
+_OWN_IMAGES = "without --image-generator, the frames are drawn by StyleGAN2's adversarial"
+MoCoGANSettings.methods = (
+    Method(
+        name="replay",
+        recipe=f"{__package__}.methods.replay:Replay",
+        settings=ReplaySettings,
+        summary="Fits a latent code to each frame, and learns to replay the clips along those codes.",
+        paper=PAPER,
+        departures=(_CODES, _REGRESSION, _FEEDBACK, _QUICK, "Muon and a weight average"),
+    ),
+    Method(
+        name="trace",
+        recipe=f"{__package__}.methods.trace:Trace",
+        settings=TraceSettings,
+        summary="Traces the clips through a generator by its nearest pictures, and learns to follow them.",
+        paper=PAPER,
+        departures=(_REGRESSION, _QUICK, _OWN_IMAGES),
+        instead_of={"image.fit.share": 0},
+    ),
+    Method(
+        name="blend",
+        recipe=f"{__package__}.methods.blend:Blend",
+        settings=BlendSettings,
+        summary="Fits a latent code to each frame, and lets the critics alone teach the motion.",
+        paper=PAPER,
+        departures=(_CODES, _SPARSITY, _FEEDBACK, _QUICK, "Muon and a weight average"),
+        instead_of={"trace.steps": 0},
+    ),
+    Method(
+        name="adversarial",
+        recipe=f"{__package__}.methods.adversarial:Adversarial",
+        settings=AdversarialSettings,
+        summary="The critics alone teach the motion, within a domain or across two.",
+        paper=PAPER,
+        departures=(
+            _SPARSITY,
+            _FEEDBACK,
+            _QUICK,
+            "Muon and a weight average",
+            "across domains, the video critic sees blurred clips",
+            _OWN_IMAGES,
+        ),
+        instead_of={"trace.steps": 0, "image.fit.share": 0},
+    ),
+    Method(
+        name=PUBLISHED,
+        recipe=f"{__package__}.methods.published:Published",
+        settings=PublishedSettings,
+        summary="A motion LSTM that a video critic and an image critic teach, within a domain or across two.",
+        paper=PAPER,
+        departures=(
+            "without --image-generator, it first trains a published StyleGAN2 on the frames",
+            "an epoch takes every window, not one from each video",
+            "each clip is reversed in time by itself, not with its batch",
+        ),
+        instead_of={"trace.steps": 0, "image.fit.share": 0},
+    ),
+)

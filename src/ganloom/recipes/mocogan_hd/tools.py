@@ -1,23 +1,22 @@
-"""What `sample`, `evaluate` and `import` take for a MoCoGAN-HD."""
+"""`ganloom mocogan-hd animate`, and what `sample`, `evaluate` and `import` take for a MoCoGAN-HD."""
 
 from typing import Annotated
 
 from pydantic import Field
 
+from ganloom.recipes.mocogan_hd.lengths import MOST_BETWEEN, MOST_SCORED, require_playable
 from ganloom.recipes.stylegan2 import tools as stylegan2
 from ganloom.tools import declaring
 from ganloom.tools.declaring import CLIP, Flag, Request, Tool
 from ganloom.tools.fields import Backbone, BackboneWeights, Count, FileName, Seed, Strict
-from ganloom.tools.limits import MOST_FRAMES, require_at_most
+from ganloom.tools.limits import MOST_FRAMES
 from ganloom.weights.hub import DEFAULT_MAPS
-
-LONGEST_LOOP = 200_000  # frames, whose styles are all held to find the best cycle
 
 
 class Playing(Request):
     frames: Annotated[int | None, Field(ge=2, le=MOST_FRAMES)] = None
     """A clip's length. Default: as trained."""
-    interpolate: Annotated[int, Field(ge=0, le=10_000), Flag(bare=1)] = 0
+    interpolate: Annotated[int, Field(ge=0, le=MOST_BETWEEN), Flag(bare=1)] = 0
     """Add this many frames between each two."""
     loop: bool = False
     """End where it began, so that it repeats without a jump."""
@@ -25,20 +24,6 @@ class Playing(Request):
     def require_possible(self) -> None:
         if self.frames:
             require_playable(self.frames, self.interpolate, self.loop)
-
-
-def played_frames(frames: int, interpolate: int, loop: bool) -> int:
-    return frames * (interpolate + 1) - (0 if loop else interpolate)
-
-
-def require_playable(frames: int, interpolate: int, loop: bool) -> None:
-    asked, length = (
-        f"--frames {frames} with --interpolate {interpolate}",
-        played_frames(frames, interpolate, loop),
-    )
-    require_at_most(length, MOST_FRAMES, "frames", asked, "Lower one of them.")
-    if loop:
-        require_at_most(frames, LONGEST_LOOP, "frames in a loop", "--frames", "Lower it, or drop --loop.")
 
 
 class Animate(Playing, stylegan2.Project):
@@ -53,7 +38,7 @@ class Sample(Playing, stylegan2.Drawing):
 
 
 class Evaluate(declaring.Evaluate):
-    count: Annotated[Count, Field(ge=4, le=50_000)] = 128
+    count: Annotated[Count, Field(ge=4, le=MOST_SCORED)] = 128
     seed: Seed = 0
     backbone: Backbone = DEFAULT_MAPS
     backbone_weights: BackboneWeights = None
@@ -70,4 +55,3 @@ class Import(Request):
 
 
 ANIMATE = Tool(Animate, f"{__package__}.applications:animate", CLIP)
-EVALUATE = Tool(Evaluate, f"{__package__}.evaluation:evaluate")

@@ -1,0 +1,1 @@
+"""One file for each way to train a MoCoGAN-HD. ../settings.py lists them."""
