@@ -47,15 +47,27 @@ def choose_method(
     if method not in usable:
         raise OtherMethod(f"The method {method.name} would bypass the code of {subclass}.", usable[0], given)
 
+    switches = {name for name, value in options.items() if any(m.replaces(name, value) for m in usable)}
+
+    def serves(other: Method) -> bool:
+        return all(
+            other.replaces(name, value) if name in switches else _takes(recipe_settings, other, name, value)
+            for name, value in options.items()
+        )
+
+    def corrected(other: Method) -> dict[str, Any]:
+        return {name: value for name, value in given.items() if not other.replaces(name, value)}
+
+    # Several methods may replace one switch. Offer one that fits the rest, the chosen one if it does.
+    offers = sorted(usable, key=lambda other: (not serves(other), other is not method))
     for name, value in options.items():
         option = (
             f"{name} = {value} in {config}" if name in from_file else f"--{name.replace('_', '-')} {value}"
         )
-        if other := next((other for other in usable if other.replaces(name, value)), None):
+        if other := next((other for other in offers if other.replaces(name, value)), None):
             if name in from_file:
                 raise InputError(f'{option} describes a method. Write method = "{other.name}" instead.')
-            rest = {key: given[key] for key in given if key != name}
-            raise OtherMethod(f"{option} describes the method {other.name}.", other, rest)
+            raise OtherMethod(f"{option} describes the method {other.name}.", other, corrected(other))
         if not _takes(recipe_settings, method, name, value):
             owners = [other for other in usable if _takes(recipe_settings, other, name, value)]
             if not owners and name == "preset":
@@ -65,9 +77,8 @@ def choose_method(
             cause = (
                 f"{option} belongs to the method {' or '.join(o.name for o in owners)}, not to {method.name}."
             )
-            for other in owners:
-                if all(_takes(recipe_settings, other, *pair) for pair in options.items()):
-                    raise OtherMethod(cause, other, given)
+            for other in filter(serves, owners):
+                raise OtherMethod(cause, other, corrected(other))
             raise InputError(f"{cause} No method takes all of these options, so leave some out.")
     return method
 
