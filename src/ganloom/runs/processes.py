@@ -109,7 +109,7 @@ class Job(BaseModel):
         originals = {
             option: self.record.settings[option]
             for option in recipe_cls.settings_type.model_options
-            if not all(Path(file).exists() for file in files_in(self.settings[option]))
+            if not all(Path(file).exists() for file in files_in(self.settings.get(option)))
         }
         return stored_settings(recipe_cls.settings_type, self.settings | originals, {})
 
