@@ -17,9 +17,10 @@ from ganloom.media.sounds import loudest, read_sound
 from ganloom.nets.imagenet import from_imagenet
 from ganloom.recipes.cmcgan import evaluation
 from ganloom.recipes.cmcgan.networks import Generator, Generators, Shape
-from ganloom.recipes.cmcgan.settings import MOST_SCORED
+from ganloom.recipes.cmcgan.settings import TranslationCount
 from ganloom.recipes.cmcgan.spec import Spec
 from ganloom.storage.model import Model
+from ganloom.tools.keywords import validated
 from ganloom.tools.limits import MOST_FILES
 
 EXAMPLES = 10  # pairs in a preview, and in a model file that keeps real ones
@@ -236,12 +237,17 @@ class CMCGAN(Model):
         )
         return [warning] if self.spec.is_reference else []
 
+    @validated
     def evaluate(
-        self, data: str | Path | None = None, *, count: int = 1000, seed: int = 0, strict: bool = False
+        self,
+        data: str | Path | None = None,
+        *,
+        count: TranslationCount = 1000,
+        seed: int = 0,
+        strict: bool = False,
     ) -> dict[str, Any]:
         """Scores of up to `count` translations each way, from the part of `data` that training held out.
 
         `data` is by default the run's own. `strict` refuses a file that cannot be used.
         """
-        require_range("count", count, 2, MOST_SCORED)
         return evaluation.evaluate(self, self.data_to_score(data), count, seed, strict)

@@ -16,8 +16,7 @@ from ganloom.config.options import (
 )
 from ganloom.config.settings import PUBLISHED, Decay, Method, Pinned, Section, Settings, Share
 
-MOST_SCORED = 100_000  # translations
-
+TranslationCount = Annotated[int, Field(ge=2, le=100_000, description="How many samples to score.")]
 DynamicRange = Annotated[float, Field(ge=10, le=160, description="Decibels from silence to full scale.")]
 Jitter = Annotated[
     float,

@@ -3,13 +3,11 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field
-
 from ganloom.base.errors import InputError
-from ganloom.recipes.cmcgan.settings import MOST_SCORED
+from ganloom.recipes.cmcgan.settings import TranslationCount
 from ganloom.tools import declaring
 from ganloom.tools.declaring import Flag, Request, Tool
-from ganloom.tools.fields import Count, FrameRate, Label, Out, Seed, Strict, Variations
+from ganloom.tools.fields import FrameRate, Label, Out, Seed, Strict, Variations
 
 FPS_WITHOUT_VIDEO = "--fps has an effect only on a video. Add --format mp4, or leave --fps out."
 
@@ -19,7 +17,7 @@ class Sample(declaring.Sample):
 
 
 class Evaluate(declaring.Evaluate):
-    count: Annotated[Count, Field(ge=2, le=MOST_SCORED)] = 1000
+    count: TranslationCount = 1000
     seed: Seed = 0
     strict: Strict = False
 

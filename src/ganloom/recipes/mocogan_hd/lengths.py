@@ -1,10 +1,17 @@
-"""How many frames a played clip has, and may have. It imports no torch."""
+"""How many frames and clips the model and its commands may be asked for. It imports no torch."""
 
+from typing import Annotated
+
+from pydantic import Field
+
+from ganloom.tools.fields import Count
 from ganloom.tools.limits import MOST_FRAMES, require_at_most
 
 LONGEST_LOOP = 200_000  # frames, whose styles are all held to find the best cycle
-MOST_BETWEEN = 10_000  # frames that are interpolated between two
-MOST_SCORED = 50_000  # clips
+
+FrameCount = Annotated[int | None, Field(ge=2, le=MOST_FRAMES)]
+FramesBetween = Annotated[int, Field(ge=0, le=10_000)]
+ClipCount = Annotated[Count, Field(ge=4, le=50_000)]
 
 
 def played_frames(frames: int, interpolate: int, loop: bool) -> int:

@@ -19,7 +19,10 @@ from ganloom.media.pictures import PictureLike, as_saved, contact_sheet, to_pil
 from ganloom.recipes.mocogan_hd import evaluation, lengths, paths
 from ganloom.recipes.mocogan_hd.motion import Motion
 from ganloom.recipes.stylegan2 import model as stylegan2
+from ganloom.recipes.stylegan2.arguments import Steps
 from ganloom.storage.model import Model
+from ganloom.tools.fields import FileName, Label
+from ganloom.tools.keywords import validated
 from ganloom.tools.limits import MOST_FRAMES, require_at_most
 from ganloom.weights.hub import DEFAULT_MAPS
 
@@ -135,17 +138,18 @@ class MoCoGAN(Model):
         path, _ = self.motion(first, noise.to(self.device))
         return ((path - first[:, None]) @ self.motion.basis.T).abs().amax((0, 1))
 
+    @validated
     def animate(
         self,
         picture: PictureLike,
         *,
-        frames: int | None = None,
-        interpolate: int = 0,
+        frames: lengths.FrameCount = None,
+        interpolate: lengths.FramesBetween = 0,
         loop: bool = False,
-        steps: int = 500,
-        label: str | None = None,
+        steps: Steps = 500,
+        label: Label = None,
         backbone: str = DEFAULT_MAPS,
-        backbone_weights: str | Path | None = None,
+        backbone_weights: FileName = None,
         seed: int = 0,
     ) -> list[Image.Image]:
         """A clip that starts from the model's nearest drawing of a picture.
@@ -153,8 +157,6 @@ class MoCoGAN(Model):
         `frames`, `interpolate` and `loop` are as for `stream_frames`, and the rest as for `image.project`.
         """
         frames = self.spec.frames if frames is None else frames
-        require_range("frames", frames, 2, MOST_FRAMES)
-        require_range("interpolate", interpolate, 0, lengths.MOST_BETWEEN)
         lengths.require_playable(frames, interpolate, loop)
         _, style = self.image.project(
             picture, steps=steps, label=label, backbone=backbone, backbone_weights=backbone_weights, seed=seed
@@ -206,19 +208,19 @@ class MoCoGAN(Model):
         other.motion.load_state_dict(dict(self.motion.named_buffers()), strict=False)
         return other.to(self.device)
 
+    @validated
     def evaluate(
         self,
         data: str | Path | None = None,
         *,
-        count: int = 128,
+        count: lengths.ClipCount = 128,
         seed: int = 0,
         backbone: str = DEFAULT_MAPS,
-        backbone_weights: str | Path | None = None,
+        backbone_weights: FileName = None,
         strict: bool = False,
     ) -> dict[str, Any]:
         """Scores of `count` samples against the clips in `data`, which is by default the run's own.
 
         `backbone` is a timm model, or "none" for pixels. `strict` refuses a file that cannot be used.
         """
-        require_range("count", count, 4, lengths.MOST_SCORED)
         return evaluation.evaluate(self, data, count, seed, backbone, backbone_weights, strict)

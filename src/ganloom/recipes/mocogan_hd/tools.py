@@ -4,19 +4,18 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ganloom.recipes.mocogan_hd.lengths import MOST_BETWEEN, MOST_SCORED, require_playable
+from ganloom.recipes.mocogan_hd.lengths import ClipCount, FrameCount, FramesBetween, require_playable
 from ganloom.recipes.stylegan2 import tools as stylegan2
 from ganloom.tools import declaring
 from ganloom.tools.declaring import CLIP, Flag, Request, Tool
-from ganloom.tools.fields import Backbone, BackboneWeights, Count, FileName, Seed, Strict
-from ganloom.tools.limits import MOST_FRAMES
+from ganloom.tools.fields import Backbone, BackboneWeights, FileName, Seed, Strict
 from ganloom.weights.hub import DEFAULT_MAPS
 
 
 class Playing(Request):
-    frames: Annotated[int | None, Field(ge=2, le=MOST_FRAMES)] = None
+    frames: FrameCount = None
     """A clip's length. Default: as trained."""
-    interpolate: Annotated[int, Field(ge=0, le=MOST_BETWEEN), Flag(bare=1)] = 0
+    interpolate: Annotated[FramesBetween, Flag(bare=1)] = 0
     """Add this many frames between each two."""
     loop: bool = False
     """End where it began, so that it repeats without a jump."""
@@ -38,7 +37,7 @@ class Sample(Playing, stylegan2.Drawing):
 
 
 class Evaluate(declaring.Evaluate):
-    count: Annotated[Count, Field(ge=4, le=MOST_SCORED)] = 128
+    count: ClipCount = 128
     seed: Seed = 0
     backbone: Backbone = DEFAULT_MAPS
     backbone_weights: BackboneWeights = None
