@@ -38,29 +38,6 @@ DATA = {
 }
 # What `cpu` has and `tiny` lacks.
 AS_USED = {
-    "mocogan-hd": {
-        "image.fit.share": 0.5,
-        "image.fit.backbone": "random",
-        "image.optim.lr": 0.0001,  # a rounding at a kink of the L1 loss turns a whole step of Adam
-        "model.feedback": True,
-        "trace.steps": 20,
-        "trace.samples": 64,
-        "optim.window": 2,
-        "optim.muon_lr": 0.00002,  # likewise; one rounding can turn a whole step of these plain weights
-        "optim.ema": 0.99,
-        "loss.penalty": 0,
-        "precision": "float32",
-    },
-    "cmcgan": {
-        "loss.energy": 20,
-        "loss.match": 1,
-        "pairs.by_class": True,
-        "optim.muon_lr": 0.0002,
-        "model.sound_encoder": "pooled",
-        "sound.pitch": 0.04,
-        "sound.tone_db": 5,
-        "sound.noise": 0.2,
-    },
     "simswap": {"model.source_picture": True, "loss.schedule": "warped", "loss.leakage": 4},
     "vec2face": {"model.expression": True},
 }
@@ -70,8 +47,14 @@ CASES |= {f"{name}-as-used": (name, options) for name, options in AS_USED.items(
 OTHER_METHODS = {
     "stylegan2-adversarial": ("stylegan2", {"method": "adversarial"}),
     "stylegan2-published": ("stylegan2", {"method": "published"}),
+    "mocogan-hd-trace": ("mocogan-hd", {"method": "trace"}),
+    "mocogan-hd-blend": ("mocogan-hd", {"method": "blend"}),
+    "mocogan-hd-adversarial": ("mocogan-hd", {"method": "adversarial"}),
+    "mocogan-hd-published": ("mocogan-hd", {"method": "published"}),
+    "cmcgan-published": ("cmcgan", {"method": "published"}),
 }
 CASES |= OTHER_METHODS
+CASES["cmcgan"] = ("cmcgan", {"pairs.by_class": True})  # without which it has no energy score
 
 
 def only(*names):

@@ -9,7 +9,6 @@ import sys
 import zipfile
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 from itertools import accumulate
 
 import pytest
@@ -26,7 +25,6 @@ from ganloom.runs.folder import RunFolder
 from ganloom.runs.record import Record
 from ganloom.storage.archive import Archive
 from tests.cases import (
-    AS_USED,
     DATA,
     StopAt,
     assert_follows,
@@ -41,8 +39,6 @@ from tests.cases import case as case
 from tests.support import (
     TOY,
     assert_same_state,
-    draw_clips,
-    draw_pairs,
     final_state,
     metrics,
     run_python,
@@ -51,20 +47,6 @@ from tests.support import (
 
 def test_every_built_in_recipe_is_covered():
     assert BUILT_IN.keys() <= DATA.keys()
-
-
-@pytest.mark.parametrize(
-    ("recipe", "term"), [("mocogan-hd", "tracing/trace"), ("cmcgan", "generator/energy")]
-)
-def test_the_cases_have_every_term_of_the_cpu_preset(recipe, term, tmp_path):
-    def terms(name, **options):
-        ganloom.train(recipe, data, tmp_path / name, steps=6, size=16, **options)
-        return {name for row in metrics(tmp_path / name) for name in row}
-
-    data = (partial(draw_clips, length=40) if recipe == "mocogan-hd" else draw_pairs)(tmp_path)
-    kept = ("trace.samples", "image.fit.backbone", "pairs.by_class")
-    small = {name: value for name, value in AS_USED[recipe].items() if name in kept}
-    assert term in terms("cpu", preset="cpu", **small) <= terms("tiny", preset="tiny", **AS_USED[recipe])
 
 
 @every_case

@@ -26,7 +26,11 @@ SIZES = re.compile(
 )
 SHORT_RECOGNISER = {"recogniser.examples": 16}
 FURTHER = {
-    "mocogan-hd": {"image.optim.examples": 16},
+    "mocogan-hd": {
+        "image": {"optim.examples": 16, "fit.backbone": "random"},
+        "image.model": {"channel_base": 128, "channel_max": 8, "latent": 16},
+        "trace.samples": 64,
+    },
     "simswap": SHORT_RECOGNISER,
     "vec2face": SHORT_RECOGNISER | {"model": {"heads": [2, 2], "blocks": [1, 1], "groups": 2}},
 }

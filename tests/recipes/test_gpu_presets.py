@@ -6,7 +6,7 @@ import ganloom
 from ganloom.base.nested import flatten
 from ganloom.config.resolve import resolve
 
-MOTION = ("image.fit.share", "model.feedback", "model.step_size", "critic.output_scale", "critic.blur")
+MOTION = ("model.feedback", "model.step_size", "critic.output_scale")
 MOTION += ("loss.sparsity", "optim.ema", "image.optim.clip_fakes")
 
 
@@ -16,8 +16,8 @@ MOTION += ("loss.sparsity", "optim.ema", "image.optim.clip_fakes")
         ("stylegan2", {}, ("fit.share", "model.output_scale", "optim.clip_fakes")),
         ("stylegan2", {"method": "adversarial"}, ("augment.kind", "loss.path_length", "optim.clip_fakes")),
         ("mocogan-hd", {}, MOTION),
-        ("mocogan-hd", {"trace.steps": 0}, MOTION),
-        ("mocogan-hd", {"domain": "cross", "image_generator": "other"}, MOTION[:-1]),
+        ("mocogan-hd", {"method": "trace"}, MOTION),
+        ("mocogan-hd", {"method": "adversarial"}, (*MOTION, "critic.blur")),
         ("simswap", {}, ("own_encoder", "model.source_picture", "loss.schedule")),
         ("vec2face", {}, ("own_encoder", "model.expression")),
     ],
