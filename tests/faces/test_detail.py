@@ -32,6 +32,13 @@ def test_an_edge_that_moves_stays_sharp_and_single():
     assert rows[128:133].min() > 0.1
 
 
+@pytest.mark.parametrize("shift", [(2, 0), (0, -2), (-1, 3)])
+def test_a_known_shift_is_found_under_another_skin_tone(shift):
+    before = resized(0.3 * torch.randn(1, 3, 16, 16, generator=torch.Generator().manual_seed(0)), 64)[0]
+    flow = Change.between(before, 0.7 * before.roll(shift, (2, 1)) - 0.2, torch.ones(1, 64, 64)).flow
+    assert (-64 * flow[:, 16:48, 16:48].mean((1, 2))).tolist() == pytest.approx(shift, abs=0.1)
+
+
 def test_an_edge_that_goes_leaves_no_ghost_but_the_grain_stays():
     result = changed(with_line(130), with_line(None))[0, :, 100:156]
     assert result[125:138].mean(1).min() > 0.2

@@ -10,11 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ganloom.backend.kernels import grid_sample
+from ganloom.media.flow import optical_flow, warp
 
-FLOW_SIDES = (16, 32, 64)  # pixels of the copies on which the warp is refined in turn
+FLOW_SIDE = 64  # pixels of the copies on which the warp is found
 FLOW_ROUNDS = 3
-STIFFNESS = 0.02  # squared contrast per pixel below which an area hardly moves
 SKIN_CONTRAST = 0.04  # in −1..1; weaker local contrast is texture, and stronger is an edge
 
 
@@ -30,7 +29,7 @@ class Change(NamedTuple):
     def between(cls, before: Tensor, after: Tensor, mask: Tensor) -> "Change":
         """Of two crops in −1..1. Nothing moves where `mask` is 0."""
         old, new = before[None], after[None]
-        flow = optical_flow(old, new) * mask
+        flow = _aligning_flow(old, new) * mask
         warped, reach = warp(old, flow), before.shape[-1] / 64
         # An edge that the new face lacks loses its detail, or it would be seen twice.
         old_edges, new_edges = (x - blurred(x, 1.5 * reach) for x in (_grey(warped), _grey(new)))
@@ -42,30 +41,16 @@ class Change(NamedTuple):
         return cls(flow[0], warped[0], after, gain[0])
 
 
-def optical_flow(old: Tensor, new: Tensor) -> Tensor:
-    """(1, 2, side, side), such that `warp(old, flow)` has its edges where `new` does: Lucas and Kanade's
-    method, from coarse to fine, on local contrast, which another skin tone leaves alone."""
-    flow = old.new_zeros(1, 2, 1, 1)
-    for side in FLOW_SIDES:
-        moving, fixed = (local_contrast(resized(_grey(face), side)) for face in (old, new))
-        flow = resized(flow, side)
-        for _ in range(FLOW_ROUNDS):
-            moved = warp(moving, flow)
-            dy, dx = torch.gradient((moved + fixed) / 2, dim=(2, 3))
-            error = fixed - moved
-            products = torch.cat([dx * dx, dy * dy, dx * dy, dx * error, dy * error], 1)
-            xx, yy, xy, x, y = blurred(products, 2).unbind(1)
-            xx, yy = xx + STIFFNESS, yy + STIFFNESS
-            step = torch.stack([yy * x - xy * y, xx * y - xy * x], 1) / (xx * yy - xy * xy)[:, None]
-            flow = blurred(flow + step.clamp(-1, 1) / side, 1)
-    return resized(blurred(flow, 1.5), old.shape[-1])  # or the skin would ripple
+def _aligning_flow(old: Tensor, new: Tensor) -> Tensor:
+    """(1, 2, side, side), such that `warp(old, flow)` has its edges where `new` does.
 
-
-def warp(pictures: Tensor, flow: Tensor, mode: str = "bicubic") -> Tensor:
-    """Each pixel is taken from `flow` (count, 2, side, side) further on, in units of the side."""
-    places = (torch.arange(flow.shape[-1], device=flow.device) + 0.5) / flow.shape[-1]
-    grid = torch.stack([flow[:, 0] + places, flow[:, 1] + places[:, None]], -1)
-    return grid_sample(pictures, 2 * grid - 1, "border", mode)
+    It is found on local contrast, which another skin tone leaves alone, and blurred so that no skin ripples.
+    """
+    moving, fixed = (local_contrast(resized(_grey(face), FLOW_SIDE)) for face in (old, new))
+    flow = old.new_zeros(1, 2, FLOW_SIDE, FLOW_SIDE)
+    for _ in range(FLOW_ROUNDS):
+        flow = blurred(flow + optical_flow(fixed, warp(moving, flow), window=2, damping=0.02), 2)
+    return resized(flow, old.shape[-1])
 
 
 def blurred(maps: Tensor, sigma: float) -> Tensor:

@@ -5,8 +5,6 @@ import math
 import torch
 from torch import Tensor
 
-from ganloom.backend.kernels import grid_sample
-
 Wrap = tuple[bool, bool]  # whether the bottom edge continues at the top, and the right one at the left
 NO_WRAP = (False, False)
 
@@ -75,13 +73,3 @@ def _resample(pictures: Tensor, axis: int, length: int, scale: float, wraps: boo
     for index, weight in zip(indices, weights, strict=True):
         result.addcmul_(_select(pictures, axis, index), weight[:, None] if axis == -2 else weight)
     return result
-
-
-def warped(pictures: Tensor, flow: Tensor) -> Tensor:
-    """Each pixel taken from `flow` (count, 2, height, width) pixels further down and right."""
-    rows, columns = (
-        (2 * (torch.arange(length, device=flow.device).view(shape) + flow[:, axis]) + 1) / length - 1
-        for axis, (length, shape) in enumerate(zip(size_of(flow), ((-1, 1), (-1,)), strict=True))
-    )
-    grid = torch.stack([columns, rows], 3)
-    return grid_sample(pictures, grid, "reflection", "bicubic")

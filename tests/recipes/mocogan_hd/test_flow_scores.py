@@ -4,7 +4,7 @@ import torch.nn.functional as F
 
 from ganloom.base.errors import InputError
 from ganloom.recipes.mocogan_hd.clip_scores import ClipEvaluator
-from ganloom.recipes.mocogan_hd.flow_scores import FlowEvaluator, optical_flow
+from ganloom.recipes.mocogan_hd.flow_scores import FlowEvaluator, flow_in_pixels
 
 
 def discs(count, seed, speed=1.0, jitter=0.0):
@@ -28,7 +28,7 @@ def evaluator():
 def test_the_flow_of_a_sliding_picture_is_its_shift(shift):
     noise = torch.randn(1, 3, 10, 10, generator=torch.Generator().manual_seed(0))
     picture = F.interpolate(noise, 48, mode="bicubic")[0]
-    flow = optical_flow(torch.stack([picture, picture.roll(shift, (2, 1))])[..., 8:40, 8:40])
+    flow = flow_in_pixels(torch.stack([picture, picture.roll(shift, (2, 1))])[..., 8:40, 8:40])
     assert flow[0, :, 8:24, 8:24].mean((1, 2)).tolist() == pytest.approx(shift, rel=0.25, abs=0.05)
 
 

@@ -13,7 +13,7 @@ from ganloom.backend.randomness import generator_for
 from ganloom.demo import PHOTO
 from ganloom.media.pictures import read_picture, to_pil
 from ganloom.media.resize import resize, size_of
-from ganloom.recipes.singan.flow import moved_like
+from ganloom.recipes.singan.animation import moved_like
 from ganloom.recipes.singan.scores import sharpness
 from ganloom.recipes.singan.search import patches
 from ganloom.recipes.singan.search.detail import Detail
@@ -187,13 +187,20 @@ def test_a_full_size_painting_is_sharper_than_an_enlarged_one(model, large):
     assert sharpness(full) > 2 * sharpness(resize(small, size_of(full)))
 
 
-def test_an_animation_moves_the_photos_own_detail(model, large):
+def test_a_full_size_animation_starts_from_the_photo(model, large):
     photo = read_picture(large)
-    moved = photo.roll(3, 2)
-    result = moved_like(photo, *(resize(picture, (43, 64)) for picture in (photo, moved)))
-    assert (result - moved).abs().mean() < 0.5 * (photo - moved).abs().mean()
     frames = model.animate(frames=6, full_size=True)
     assert frames[0] == to_pil(photo) != frames[-1]
+
+
+@pytest.mark.parametrize("small", [(43, 64), (258, 386)])
+@pytest.mark.parametrize("shift", [(0, 2), (-2, 0), (1, -1)])
+def test_a_motion_is_carried_over_in_its_direction_from_any_size(large, small, shift):
+    photo = read_picture(large)
+    moved = photo.roll(shift, (1, 2))
+    result = moved_like(photo, resize(photo, small), resize(moved, small))
+    miss, unmoved = ((picture - moved)[:, 16:-16, 16:-16].abs().mean() for picture in (result, photo))
+    assert miss < 0.35 * unmoved
 
 
 def test_scores_with_the_photos_detail_stand_apart(model):

@@ -1,6 +1,5 @@
 """How clips (frames, channels, height, width) in −1..1 move, whatever they look like."""
 
-import math
 from collections.abc import Iterable
 
 import torch
@@ -9,11 +8,10 @@ from torch import Tensor
 
 from ganloom.backend.randomness import generator_for
 from ganloom.base.errors import InputError
+from ganloom.media.flow import gaussian_blur, optical_flow, sides_of
 from ganloom.metrics.distances import frechet_distance
 
 SIDE = 32  # pixels on the longer side at which flow is found: finer detail is looks, and noise
-LEVELS = 3  # of the pyramid, which so follows about an eighth of the side in a frame
-DAMPING = 0.1  # of a clip's mean squared gradient. Where there is less texture, the flow tends to 0
 STILL = 0.004  # pixels a frame. Slower motion counts as none, so that logarithms stay finite
 LAGS = (1, 2, 4)  # frames, over which the flow is compared with itself
 
@@ -66,9 +64,10 @@ def flow_features(clip: Tensor, seed: int) -> Tensor:
             "Give (frames, channels, height, width), with at least two frames."
         )
     size = [max(1, round(side * SIDE / max(clip.shape[2:]))) for side in clip.shape[2:]]
-    clip = _blurred(F.interpolate(clip.detach().cpu().float(), size, mode="bilinear", antialias=True), 0.7)
-    flow, order = optical_flow(clip), torch.randperm(len(clip), generator=generator_for("shuffled", seed))
-    return torch.stack([_features(f) for f in (flow, torch.zeros_like(flow), optical_flow(clip[order]))])
+    clip = F.interpolate(clip.detach().cpu().float(), size, mode="bilinear", antialias=True)
+    clip = gaussian_blur(clip, 0.7)
+    flow, order = flow_in_pixels(clip), torch.randperm(len(clip), generator=generator_for("shuffled", seed))
+    return torch.stack([_features(f) for f in (flow, torch.zeros_like(flow), flow_in_pixels(clip[order]))])
 
 
 def _features(flow: Tensor) -> Tensor:
@@ -84,50 +83,7 @@ def _features(flow: Tensor) -> Tensor:
     return torch.cat([sizes, 2 * direction, 2 * persistence])
 
 
-def optical_flow(clip: Tensor) -> Tensor:
-    """From each frame to the next, in pixels: (frames − 1, 2, height, width), rightwards and downwards.
-
-    Lucas and Kanade's least squares over all channels, from coarse to fine. Damping shortens it by a fifth.
-    """
-    pyramid = [clip]
-    while len(pyramid) < LEVELS and min(pyramid[-1].shape[2:]) >= 8:
-        pyramid.append(F.avg_pool2d(_blurred(pyramid[-1], 0.7), 2, ceil_mode=True))
-    flow = clip.new_zeros(len(clip) - 1, 2, *pyramid[-1].shape[2:])
-    for frames in reversed(pyramid):
-        if flow.shape[2:] != frames.shape[2:]:
-            flow = 2 * F.interpolate(flow, frames.shape[2:], mode="bilinear")
-        # Both frames move half way, so that a clip played backwards has the opposite flow.
-        before, after = _moved(frames[:-1], -flow / 2), _moved(frames[1:], flow / 2)
-        padded, dt = F.pad((before + after) / 2, (1, 1, 1, 1), mode="replicate"), after - before
-        dx = (padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]) / 2
-        dy = (padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]) / 2
-        dt = dt - dx * flow[:, :1] - dy * flow[:, 1:]  # solving for the whole flow damps all of it
-        products = torch.stack(
-            [(a * b).sum(1) for a, b in ((dx, dx), (dx, dy), (dy, dy), (dx, dt), (dy, dt))]
-        )
-        xx, xy, yy, xt, yt = _blurred(products, 1.5)
-        # Relative, so that contrast does not matter, down to a slope of a tenth of a grey level a pixel.
-        damping = DAMPING * (xx + yy).mean() + 1e-6
-        xx, yy = xx + damping, yy + damping
-        flow = torch.stack([xy * yt - yy * xt, xy * xt - xx * yt], 1) / (xx * yy - xy * xy)[:, None]
-    return flow
-
-
-def _moved(frames: Tensor, flow: Tensor) -> Tensor:
-    """Each pixel takes the value that lies `flow` away."""
-    height, width = frames.shape[2:]
-    rows, columns = torch.meshgrid(torch.arange(height), torch.arange(width), indexing="ij")
-    places = torch.stack([columns, rows], 2) + flow.permute(0, 2, 3, 1)
-    grid = (2 * places + 1) / torch.tensor([width, height]) - 1
-    return F.grid_sample(frames, grid, padding_mode="border", align_corners=False)
-
-
-def _blurred(maps: Tensor, sigma: float) -> Tensor:
-    """A Gaussian as two products of matrices, which at these sizes is faster than a convolution."""
-
-    def weights(side: int) -> Tensor:
-        apart = (torch.arange(side)[:, None] - torch.arange(side)) / sigma
-        # The far tail would be denormal numbers, which are slow.
-        return (-0.5 * apart**2).masked_fill(apart.abs() > 4, -math.inf).softmax(1)
-
-    return weights(maps.shape[-2]) @ maps @ weights(maps.shape[-1]).T
+def flow_in_pixels(clip: Tensor) -> Tensor:
+    """From each frame to the next: (frames − 1, 2, height, width), rightwards and downwards."""
+    flow = optical_flow(clip[:-1], clip[1:])
+    return flow * sides_of(flow)

@@ -10,7 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ganloom.faces.detail import blurred, local_contrast, warp
+from ganloom.faces.detail import blurred, local_contrast
+from ganloom.media.flow import warp
 
 SIDE, GRID = 32, 10  # pixels of the copies that it learns from, and points of the warp, each way
 POSE_LENGTH = 8  # a bottleneck, so that the shape of the target's face does not leak into the warp

@@ -18,9 +18,8 @@ from ganloom.media.pictures import PictureLike, as_saved, contact_sheet, opaque,
 from ganloom.media.resize import NO_WRAP, Wrap, resize, scaled_to, size_of
 from ganloom.nets.backbones import InceptionStem, optional_inception, optional_maps
 from ganloom.recipes.singan import arguments, editing, filling, upscaling
-from ganloom.recipes.singan.animation import random_walk
+from ganloom.recipes.singan.animation import moved_like, random_walk
 from ganloom.recipes.singan.arguments import Amount, InjectionLevel, Margin, Tiling, validated
-from ganloom.recipes.singan.flow import moved_like
 from ganloom.recipes.singan.full_size import read_original, require_drawable
 from ganloom.recipes.singan.pyramid import Size
 from ganloom.recipes.singan.scores import rmse, score_enlargement, score_large_samples, score_samples

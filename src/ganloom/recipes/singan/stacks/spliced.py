@@ -7,7 +7,8 @@ generators draw a moved object as well as they have learned to draw it in its ow
 import torch
 from torch import Tensor
 
-from ganloom.media.resize import NO_WRAP, Wrap, resize, size_of, warped
+from ganloom.media.flow import sides_of, warp
+from ganloom.media.resize import NO_WRAP, Wrap, resize, size_of
 from ganloom.recipes.singan.networks import BlockGenerator, Generator, unpad
 from ganloom.recipes.singan.pyramid import AlignedPyramid, Size
 from ganloom.recipes.singan.search.pasting import pasted, pasted_finer
@@ -57,7 +58,8 @@ class SplicedStack(Stack):
         height, width = size = size_of(offset)
         points = max(2, height // FLOW_SPACING), max(2, width // FLOW_SPACING)
         noise = offset.flatten()[: 2 * points[0] * points[1]].view(1, 2, *points)
-        return warped(self.fixed_noise, FLOW_GAIN * resize(noise, size))
+        cells = FLOW_GAIN * resize(noise, size).flip(1)  # the noise's first map moves things down
+        return warp(self.fixed_noise, cells / sides_of(cells))
 
     def first_input(self, noise: Tensor) -> tuple[Tensor, None]:
         return unpad(noise, self.border), None
