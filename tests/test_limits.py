@@ -1,5 +1,6 @@
 """Every amount has a limit, is refused at once past it, and streams below it."""
 
+import math
 import tracemalloc
 from pathlib import Path
 from typing import get_args
@@ -14,7 +15,6 @@ from ganloom.recipes import BUILT_IN, toolboxes
 from ganloom.tools import paths
 from ganloom.tools.declaring import COMPARE
 from ganloom.tools.flags import kinds_of
-from ganloom.tools.sheets import filled_sheet
 from tests.support import draw_photo, run_here, tone
 
 RUNS = Path(__file__).parent / "fixtures" / "format-1"
@@ -174,9 +174,13 @@ def test_many_names_are_not_listed_and_still_never_overwrite(tiny_run, tmp_path,
 
 
 @pytest.mark.parametrize(("count", "columns"), [(1, None), (7, None), (6, 4)])
-def test_a_filled_sheet_is_a_contact_sheet(count, columns):
-    pictures = torch.rand(count, 3, 4, 5)
-    assert filled_sheet(iter(pictures), count, columns=columns).equal(contact_sheet(pictures, columns))
+def test_a_contact_sheet_takes_its_pictures_one_at_a_time(count, columns):
+    pictures, handed = torch.rand(count, 3, 4, 5), torch.empty(3, 4, 5)
+    sheet = contact_sheet((handed.copy_(picture) for picture in pictures), columns, count=count)
+    assert sheet.equal(contact_sheet(pictures, columns))
+    row, column = divmod(count - 1, columns or math.ceil(count**0.5))
+    assert sheet[:, 6 * row :, 7 * column : 7 * column + 5].equal(pictures[-1])
+    assert (sheet == 1).sum() == sheet.numel() - pictures.numel()
 
 
 def test_lack_of_memory_names_only_options_of_the_command(tmp_path, monkeypatch, capsys):

@@ -2,8 +2,9 @@
 
 import io
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -232,16 +233,26 @@ def encode_picture(
     return file.getvalue()
 
 
-def contact_sheet(pictures: Tensor, columns: int | None = None, gap: int = 2) -> Tensor:
-    """Pictures (count, channels, height, width) in rows on white, as near to a square as they fill.
+def contact_sheet(
+    pictures: Iterable[Tensor],
+    columns: int | None = None,
+    gap: int = 2,
+    *,
+    count: int | None = None,
+    blank: float = 1,
+) -> Tensor:
+    """Pictures (channels, height, width) in rows on white, as near to a square as they fill.
 
-    Clips, which have an axis of frames after the first, give a clip.
+    Clips give a clip. With their `count`, they are taken one at a time, so that only the sheet is held.
     """
-    if pictures.ndim == 5:
-        return torch.stack([contact_sheet(frames, columns, gap) for frames in pictures.unbind(1)])
-    count, channels, height, width = pictures.shape
+    if count is None:
+        count = len(pictures := list(pictures))
+    rest = iter(pictures)
+    *leading, height, width = (first := next(rest)).shape
     columns = columns or math.ceil(math.sqrt(count))
-    rows = math.ceil(count / columns)
-    cells = F.pad(pictures, (0, gap, 0, gap, 0, 0, 0, rows * columns - count), value=1)
-    sheet = cells.view(rows, columns, channels, height + gap, width + gap).permute(2, 0, 3, 1, 4)
-    return sheet.flatten(3).flatten(1, 2)[:, : rows * (height + gap) - gap, : columns * (width + gap) - gap]
+    size = math.ceil(count / columns) * (height + gap) - gap, columns * (width + gap) - gap
+    sheet = first.new_full((*leading, *size), blank)
+    for index, picture in enumerate(chain([first], rest)):
+        top, left = index // columns * (height + gap), index % columns * (width + gap)
+        sheet[..., top : top + height, left : left + width] = picture
+    return sheet

@@ -9,12 +9,13 @@ from torch import Tensor
 from ganloom.base.files import is_done, numbered, require_new
 from ganloom.base.progress import ProgressSink
 from ganloom.media import SUFFIXES, require_suffix, save
+from ganloom.media.pictures import contact_sheet
 from ganloom.storage.model import Model
 from ganloom.tools.declaring import Evaluate, Result, Sample
 from ganloom.tools.limits import CLIPS_IN_A_GRID, GRID_FRAME_PIXELS, require_at_most
 from ganloom.tools.outputs import require_format
 from ganloom.tools.paths import joined, new_numbered
-from ganloom.tools.sheets import filled_sheet
+from ganloom.tools.sheets import within_sheet_limit
 
 
 def sample(model: Model, request: Sample, progress: ProgressSink) -> Result:
@@ -25,7 +26,7 @@ def sample(model: Model, request: Sample, progress: ProgressSink) -> Result:
         samples = _clips(model, count, seed, request.grid, options, progress)
     elif request.grid:
         pictures = progress.track(model.stream(count, seed, **options), count, "drawing", "sample")
-        samples = [filled_sheet(pictures, count)]
+        samples = [contact_sheet(within_sheet_limit(pictures, count), count=count)]
     else:
         samples = model.stream(count, seed, **options)
     for path, content in progress.track(zip(paths, samples, strict=True), len(paths), "sampling", "sample"):
@@ -41,8 +42,11 @@ def _clips(
     clips: Iterable[Iterable[Tensor]] = model.stream_frames(count, seed, **options)
     if is_grid:
         require_at_most(count, CLIPS_IN_A_GRID, "clips in one grid", "--count", "Lower it, or drop --grid.")
-        moments = zip(*clips, strict=True)
-        clips = [(filled_sheet(frames, count, most_pixels=GRID_FRAME_PIXELS) for frames in moments)]
+        moments = (
+            within_sheet_limit(frames, count, most_pixels=GRID_FRAME_PIXELS)
+            for frames in zip(*clips, strict=True)
+        )
+        clips = [(contact_sheet(frames, count=count) for frames in moments)]
     length = model.clip_length(**options)
     return (progress.track(clip, length, "drawing", "frame") for clip in clips) if length else clips
 

@@ -52,7 +52,7 @@ from ganloom.tools.fields import FileName, FrameRate, Label, Truncation
 from ganloom.tools.keywords import validated
 from ganloom.tools.picture_requests import ScorePictures
 from ganloom.tools.picture_scores import require_scorable
-from ganloom.tools.sheets import filled_sheet
+from ganloom.tools.sheets import within_sheet_limit
 from ganloom.weights.hub import DEFAULT_MAPS, DINOV2
 from ganloom.weights.state_dicts import checksum_of
 
@@ -202,9 +202,8 @@ class StyleGAN2(Model):
         cells = chain([torch.ones_like(self.picture_of(styles[0]))], map(self.picture_of, grid))
         count = (rows + 1) * (columns + 1)
         cells_in_progress = current_sink().track(cells, count, "mixing", "picture")
-        return to_pil(
-            filled_sheet(cells_in_progress, count, columns=columns + 1, options="--rows or --columns")
-        )
+        allowed = within_sheet_limit(cells_in_progress, count, "--rows or --columns")
+        return to_pil(contact_sheet(allowed, columns + 1, count=count))
 
     @torch.no_grad()
     def _sample_styles(self, seed: int, truncation: float, label: str | None, index: int) -> Tensor:

@@ -22,7 +22,7 @@ from ganloom.base.version import FORMAT_VERSION
 from ganloom.data.labels import as_cell, folder_names
 from ganloom.media import save
 from ganloom.media.marking import source_type
-from ganloom.media.pictures import read_picture, with_channels
+from ganloom.media.pictures import contact_sheet, read_picture, with_channels
 from ganloom.metrics.copies import Nearest, Neighbours
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.recipes.stylegan2.model import Drawn, StyleGAN2
@@ -30,7 +30,7 @@ from ganloom.recipes.stylegan2.tools import Sample
 from ganloom.tools.declaring import Result
 from ganloom.tools.paths import Paths, joined
 from ganloom.tools.shared import sample_paths
-from ganloom.tools.sheets import filled_sheet, require_sheet
+from ganloom.tools.sheets import require_sheet
 
 COLUMNS = ("file_name", "class", "seed", "index", "distance", "near_copy")
 MOST_COPIES_IN_A_ROW = 200
@@ -58,7 +58,7 @@ def sample(model: StyleGAN2, request: Sample, progress: ProgressSink) -> Result:
     elif request.atlas:
         paths = _write_atlas(pictures, count, model.spec.arch, paths[0], request.seed)
     elif request.grid:
-        save(filled_sheet(pictures, count), paths[0])
+        save(contact_sheet(pictures, count=count), paths[0])
     else:
         for number in numbers:
             if is_done(paths[number]) and not request.drop_copies:
@@ -148,7 +148,7 @@ def _write_atlas(
 ) -> list[Path]:
     """The JSON is TexturePacker's hash, which Phaser, PixiJS and others read. Spare cells are empty."""
     height, width, columns = arch.height, arch.width, math.ceil(math.sqrt(count))
-    sheet = filled_sheet(pictures, count, gap=0, blank=-1 if arch.channels == 4 else 1)
+    sheet = contact_sheet(pictures, count=count, gap=0, blank=-1 if arch.channels == 4 else 1)
     size = {"w": width, "h": height}
     whole = {
         "rotated": False,
