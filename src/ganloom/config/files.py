@@ -4,7 +4,6 @@ import json
 import os
 import re
 import tomllib
-import warnings
 from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 from ganloom import migrate
 from ganloom.base.errors import InputError, printable
 from ganloom.base.files import read_text
+from ganloom.base.warnings import warn
 from ganloom.config.settings import files_in
 
 # What a run's config.toml holds beside its settings; ignored so that it can serve as --config.
@@ -53,7 +53,7 @@ def check_escapes(values: Mapping[str, Any], config: Path | None, paths: Contain
                 if name in paths or name.endswith("_weights"):
                     raise InputError(message)
                 if escape in read_text(config):  # in a recipe's own text, it may be meant
-                    warnings.warn(message, stacklevel=1)
+                    warn(message)
 
 
 def without_record(table: Mapping[str, Any]) -> dict[str, Any]:

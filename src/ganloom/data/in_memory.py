@@ -6,7 +6,6 @@ So a run resumes alone, other processes can read its data, and a dataset's rando
 import io
 import math
 import os
-import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
@@ -23,6 +22,7 @@ from torch.utils.data import DataLoader, IterableDataset, Subset
 from ganloom.backend.randomness import seeded
 from ganloom.base.errors import InputError, cause_of, in_lines, printable
 from ganloom.base.progress import current_sink
+from ganloom.base.warnings import warn
 from ganloom.config.settings import Settings
 from ganloom.data.labels import as_folder_name
 from ganloom.media.picture_files import DEEP_GREY, UnreadablePicture, open_picture, stored_form
@@ -83,7 +83,7 @@ def _write(data: Any, path: Path, settings: Settings) -> None:
                 cause = f"{content if is_path(content) else f'picture {index}'}: {cause_of(error)}"
                 if settings.strict:
                     raise InputError(f"--strict refuses {cause}. Remove it, or drop --strict.") from None
-                warnings.warn(f"Skipped {cause}", stacklevel=1)
+                warn(f"Skipped {cause}")
                 continue
             picture.save(file := io.BytesIO(), "PNG", compress_level=1)
             archive.writestr(f"{_folder(data, label)}{index:09d}.png", file.getvalue())
@@ -100,10 +100,9 @@ def _is_deep(content: Any) -> bool:
 
 def _warn_of_depth(count: int) -> None:
     if count:
-        warnings.warn(
+        warn(
             f"16 bits are cut to 8 in {count:,} of the pictures, as in all that are given in memory. "
-            "To keep their depth, give the path of their folder or file as the data.",
-            stacklevel=1,
+            "To keep their depth, give the path of their folder or file as the data."
         )
 
 

@@ -1,7 +1,6 @@
 """Writing a GIF frame by frame, timed so that players keep its speed."""
 
 import math
-import warnings
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import IO
@@ -9,6 +8,7 @@ from typing import IO
 from PIL import GifImagePlugin, Image, ImageChops
 
 from ganloom.base.errors import InputError
+from ganloom.base.warnings import warn
 
 # Delays are whole hundredths of a second, and players show a frame of less than 2 for 10.
 SHORTEST_DELAY = 2
@@ -21,10 +21,9 @@ def write_gif(file: IO[bytes], frames: Iterable[Image.Image], rate: Fraction, co
     if 100 / rate > LARGEST:
         raise InputError(f"A GIF shows a frame for at most {LARGEST // 100} seconds. Write an MP4 instead.")
     if rate > FASTEST:
-        warnings.warn(
+        warn(
             f"A GIF plays at most {FASTEST} frames a second, so some of the {float(rate):g} are left out "
-            "to keep its speed. An MP4 holds them all.",
-            stacklevel=1,
+            "to keep its speed. An MP4 holds them all."
         )
     shown = None
     for frame, delay in _with_delays(frames, rate):

@@ -1,7 +1,6 @@
 """The sound tracks of a video that is being written, which are passed on in step with its frames."""
 
 import math
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fractions import Fraction
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
+from ganloom.base.warnings import warn
 from ganloom.media.containers import packets
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class Tracks:
 def copied_tracks(source: "InputContainer", out: "OutputContainer") -> Tracks:
     known = [old for old in source.streams.audio if old.codec_context is not None]
     if len(known) < len(source.streams.audio):
-        warnings.warn("A sound track of an unknown kind is left out of the video.", stacklevel=1)
+        warn("A sound track of an unknown kind is left out of the video.")
     return Tracks(_copying(source, out, {old.index: _track_like(old, out) for old in known}))
 
 

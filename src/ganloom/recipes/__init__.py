@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 from pydantic import create_model
 
 from ganloom.base.errors import InputError, suggest
+from ganloom.base.warnings import warn
 from ganloom.config.settings import Method
 from ganloom.faces.tools import FACES
 from ganloom.recipes import arcface, cmcgan, mocogan_hd, simswap, singan, stylegan2, vec2face
@@ -57,10 +58,7 @@ def installed() -> dict[str, RecipeInfo]:
                 raise ValueError(f"the name {info.name} is taken, or is not one word")
             found[info.name] = info
         except Exception as error:
-            warnings.warn(
-                f"The recipe {entry.value} is left out: {error}. Repair it.",
-                stacklevel=1,
-            )
+            warn(f"The recipe {entry.value} is left out: {error}. Repair it.")
     return found
 
 

@@ -1,6 +1,5 @@
 """Where tools' results go. The results of a folder keep their inputs' relative names."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any, TypeVar
 from ganloom.base.errors import InputError
 from ganloom.base.files import require_new, write_atomically
 from ganloom.base.progress import current_sink
+from ganloom.base.warnings import warn
 from ganloom.data.sources import Source, without_suffixes
 from ganloom.media import SUFFIXES, require_suffix, save
 from ganloom.media.clips import CLIP_SUFFIXES
@@ -34,7 +34,7 @@ def write_result(result: Result, path: Path) -> Result:
     for suffix, content in result.sidecars.items():
         write_atomically(path.with_suffix(suffix), content)
     if result.is_exact and path.suffix.lower() != ".png":
-        warnings.warn("That format changes every pixel a little. A .png keeps them exact.", stacklevel=1)
+        warn("That format changes every pixel a little. A .png keeps them exact.")
     return replace(result, content=None, files=[path, *map(path.with_suffix, result.sidecars)])
 
 
@@ -55,7 +55,7 @@ def usable_files(
         except InputError as error:
             if strict or file == inputs:
                 raise
-            warnings.warn(f"Skipped: {error}", stacklevel=1)
+            warn(f"Skipped: {error}")
             del files[file]
     if not files:
         raise InputError(f"{inputs} holds no file that can be used. Give {formats} files.")

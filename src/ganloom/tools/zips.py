@@ -13,6 +13,7 @@ from typing import Any, cast
 
 from ganloom.base.errors import InputError, cause_of, in_lines, printable
 from ganloom.base.progress import ProgressSink
+from ganloom.base.warnings import warn
 from ganloom.data.sources import Source
 from ganloom.tools.declaring import FunctionT, Result
 
@@ -58,7 +59,7 @@ def _unpack(source: Source, folder: Path, is_strict: bool, progress: ProgressSin
             message = f"Cannot read {name} in {source.path}: {cause_of(error)}. Pack it again."
             if is_strict:
                 raise InputError(message) from None
-            warnings.warn(f"Skipped: {message}", stacklevel=1)
+            warn(f"Skipped: {message}")
 
 
 def _copy(source: Source, name: str, folder: Path) -> None:

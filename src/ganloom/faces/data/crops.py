@@ -1,12 +1,12 @@
 """Taking pictures as face crops, and noticing when they are none, or were aligned in another way."""
 
-import warnings
 from pathlib import Path
 from typing import IO
 
 from torch import Tensor
 
 from ganloom.base.errors import InputError
+from ganloom.base.warnings import warn
 from ganloom.data.pictures import PictureFiles
 from ganloom.faces.settings import Template
 from ganloom.media.picture_files import open_picture
@@ -23,10 +23,7 @@ def aligned_face(face: PictureLike, side: int | None, template: Template | None 
         with Path(name).open("rb") as file:
             _checked_size(file, Path(name), template)
     if _is_oblong(*picture.shape[1:]):
-        warnings.warn(
-            f"{name or 'A picture'} is too oblong for a face crop. Make one with `ganloom faces align`.",
-            stacklevel=2,
-        )
+        warn(f"{name or 'A picture'} is too oblong for a face crop. Make one with `ganloom faces align`.")
     side = side or min(picture.shape[1:])
     return picture if picture.shape[1:] == (side, side) else cover(picture, (side, side))
 

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from warnings import warn
 
 import torch
 from torch import Tensor
 
 from ganloom.base.errors import InputError, composed
+from ganloom.base.warnings import warn
 from ganloom.config.settings import Section
 from ganloom.data.base import Data
 from ganloom.data.changes import repeats
@@ -129,7 +129,7 @@ def read_for_scoring(
     files = _read_files(path, side, FaceOptions().cache_mb)
     files.warn_of_skipped(strict)
     for warning in check_crops(files, template):
-        warn(warning, stacklevel=2)
+        warn(warning)
     photos = _by_person(files.names)
     training, held_out = _divided(files, photos, split.held_out)
     if _fingerprint(files, photos) != split.fingerprint:

@@ -1,6 +1,5 @@
 """Recognisers that score the other face recipes."""
 
-import warnings
 from pathlib import Path
 
 import torch
@@ -8,6 +7,7 @@ import torch
 from ganloom.backend.randomness import derive_seed, preserved_random_state
 from ganloom.base.errors import InputError
 from ganloom.base.progress import current_sink
+from ganloom.base.warnings import warn
 from ganloom.config.resolve import resolve
 from ganloom.engine.distributed import World
 from ganloom.engine.recipe import Progress, build_recipe
@@ -39,10 +39,9 @@ def judge_of(
         judge = model.second_encoder(given, people)
         seen, own = ({checksum_of(part.network) for part in e.members()} for e in (model.encoder, judge))
         if seen & own:
-            warnings.warn(
+            warn(
                 f"The model was trained with {given} or a part of it, which therefore flatters it. "
-                "Give another --second-encoder, or leave that out to have one trained.",
-                stacklevel=2,
+                "Give another --second-encoder, or leave that out to have one trained."
             )
         return judge, str(given)
     training = training or model.training_people()

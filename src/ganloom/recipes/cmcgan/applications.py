@@ -1,6 +1,5 @@
 """The functions of CMCGAN's tools."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from ganloom.backend.randomness import generator_for
 from ganloom.base.errors import InputError
 from ganloom.base.files import is_done, require_new
 from ganloom.base.progress import ProgressSink
+from ganloom.base.warnings import warn
 from ganloom.media import save
 from ganloom.media.editing import CONTAINERS, is_video
 from ganloom.media.kinds import PICTURE_OR_VIDEO, SOUND_FORMATS, medium_by_name
@@ -39,7 +39,7 @@ def to_image(model: CMCGAN, request: ToImage, progress: ProgressSink) -> Result:
 
     def check(file: Path) -> None:
         if read_sound(file, form.rate, form.samples).abs().max() < SILENCE:
-            warnings.warn(f"{file} is silent.", stacklevel=1)
+            warn(f"{file} is silent.")
         seconds[file] = sound_seconds(file)
 
     files, suffixes = (

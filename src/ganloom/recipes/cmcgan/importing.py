@@ -1,11 +1,11 @@
 """The generators of the reference trainer's checkpoint."""
 
-import warnings
 from pathlib import Path
 
 from torch import Tensor
 
 from ganloom.base.errors import converting
+from ganloom.base.warnings import warn
 from ganloom.recipes.cmcgan.model import CMCGAN
 from ganloom.recipes.cmcgan.settings import Networks
 from ganloom.recipes.cmcgan.spec import Spec
@@ -43,5 +43,5 @@ def import_cmcgan(path: Path) -> tuple[CMCGAN, dict[str, Tensor]]:
             prefix, indices = _PARTS[part]
             ours[name] = theirs[f"{prefix.format(_GENERATORS[generator])}.{indices[int(layer)]}.{tensor}"]
         load_strict(model.generators, ours)
-    warnings.warn(f"{path}: {model.caveats()[0]}", stacklevel=2)
+    warn(f"{path}: {model.caveats()[0]}")
     return model, {}

@@ -1,6 +1,5 @@
 """What MoCoGAN-HD's methods share: the clips, the image stages, drawing clips, scores and fine-tuning."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -12,6 +11,7 @@ from torch import Tensor, nn
 
 from ganloom.backend.randomness import generator_for
 from ganloom.base.errors import InputError
+from ganloom.base.warnings import warn
 from ganloom.data.changes import repeats
 from ganloom.engine.health import Advice, Diagnostics
 from ganloom.engine.recipe import Batch, Examples, Phase, Recipe, Stage, method_hook
@@ -246,4 +246,4 @@ class MoCoGANRecipe(Recipe):
                 try:
                     load_strict(critic, strip_prefix(f"critics.{name}.", state))
                 except InputError:
-                    warnings.warn(f"The source has no {name} of this shape, so it starts anew.", stacklevel=1)
+                    warn(f"The source has no {name} of this shape, so it starts anew.")

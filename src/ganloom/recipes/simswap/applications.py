@@ -1,11 +1,11 @@
 """The function of SimSwap's tool."""
 
-import warnings
 from pathlib import Path
 
 from ganloom.base.errors import InputError
 from ganloom.base.files import is_done, take_back
 from ganloom.base.progress import ProgressSink
+from ganloom.base.warnings import warn
 from ganloom.media import save
 from ganloom.media.editing import CONTAINERS, is_video
 from ganloom.media.kinds import PICTURE_OR_VIDEO
@@ -41,7 +41,7 @@ def swap(model: SimSwap, request: Swap, progress: ProgressSink) -> Result:
             if request.strict or file == target:
                 take_back(written)  # a refusal leaves nothing
                 raise
-            warnings.warn(f"Skipped: {error}", stacklevel=1)
+            warn(f"Skipped: {error}")
     if not written:
         raise InputError(f"No file in {target} has a face to swap, so nothing was written.")
     return Result(files=written)

@@ -1,6 +1,5 @@
 """Finding the faces to swap in a photo or a video, and putting the results back."""
 
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from torch import Tensor
 
 from ganloom.base.errors import InputError
 from ganloom.base.progress import current_sink
+from ganloom.base.warnings import warn
 from ganloom.faces.data.crops import aligned_face
 from ganloom.faces.data.templates import face_mask
 from ganloom.faces.detail import Change
@@ -127,10 +127,9 @@ class Swapper:
         side, size = self.model.spec.side, round(abs(place.factor))
         if size > MOST_ENLARGED * side and not self.has_warned:
             self.has_warned = True
-            warnings.warn(
+            warn(
                 f"A face is {size:,} px wide, and the model draws {side} px, so all finer detail is the "
-                "target's own. Use a smaller picture, or train with a larger --size.",
-                stacklevel=2,
+                "target's own. Use a smaller picture, or train with a larger --size."
             )
         return place.paste(photo, Change.between(before, after, self.mask), mask)
 

@@ -1,7 +1,6 @@
 """The parts of harmonizing, editing and painting. Pictures are (channels, height, width)."""
 
 import math
-import warnings
 from pathlib import Path
 
 import torch
@@ -11,6 +10,7 @@ from torch import Tensor
 from ganloom.backend.kernels import padded_avg_pool
 from ganloom.backend.randomness import generator_for
 from ganloom.base.errors import InputError, require_range
+from ganloom.base.warnings import warn
 from ganloom.media.pictures import PictureLike, read_picture, split_alpha
 from ganloom.media.resize import resize, size_of
 from ganloom.recipes.singan.pyramid import Size
@@ -26,7 +26,7 @@ PALETTE = 12  # colours
 def injection_level(stack: Stack, strength: float, level: int | None, usual_strength: float) -> int:
     """Where a picture enters: the finest level at strength 0, level 1 at strength 1."""
     if level is not None and strength != usual_strength:
-        warnings.warn("level says where the picture enters, so strength has no effect.", stacklevel=2)
+        warn("level says where the picture enters, so strength has no effect.")
     last = int(stack.levels_begun) - 1
     if last == 0:
         raise InputError(
@@ -38,9 +38,7 @@ def injection_level(stack: Stack, strength: float, level: int | None, usual_stre
 
 def existing_level(stack: Stack, name: str, level: int, lowest: int, last: int) -> int:
     if last < level <= stack.pyramid.highest_alias(last):
-        warnings.warn(
-            f"{name} is {level}, but this model's last level is {last}, so that is used.", stacklevel=2
-        )
+        warn(f"{name} is {level}, but this model's last level is {last}, so that is used.")
         return last
     require_range(name, level, lowest, last)
     return level

@@ -1,7 +1,6 @@
 """Weights from the official repository (tamarott/SinGAN) and the reference trainer (FriedRonaldo/SinGAN)."""
 
 import re
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ganloom.base.errors import InputError
+from ganloom.base.warnings import warn
 from ganloom.media.pictures import PictureLike, opaque, read_picture
 from ganloom.media.resize import resize, size_of
 from ganloom.recipes.singan.model import SinGAN
@@ -65,10 +65,7 @@ def _from_official(folder: Path) -> SinGAN:
             module_weights(module.state) for module in read_pickle(folder / "Gs.pth", _OFFICIAL_CLASSES)
         ]
     if len(generators) < len(reals):
-        warnings.warn(
-            f"{folder} has trained {len(generators)} of {len(reals)} levels, so samples are soft.",
-            stacklevel=1,
-        )
+        warn(f"{folder} has trained {len(generators)} of {len(reals)} levels, so samples are soft.")
 
     fixed_noise = noises[0].float()[:, :1]
     width, channels = generators[0]["head.conv.weight"].shape[:2]
@@ -130,10 +127,7 @@ def _from_reference(file: Path, data: PictureLike | None) -> SinGAN:
     stack = model.stack
     if data is None:
         stack.noise_scales[1:] = ASSUMED_NOISE_SCALE
-        warnings.warn(
-            f"{file} stores no noise levels, so they are guessed. Give --data PHOTO to estimate them.",
-            stacklevel=1,
-        )
+        warn(f"{file} stores no noise levels, so they are guessed. Give --data PHOTO to estimate them.")
         return model
     stack.photo.copy_(resize(opaque(read_picture(data), 3), stack.sizes[-1]).clamp(-1, 1))
     for level in range(1, count):  # σ_n as in training, with the photo's level standing in for ŷ_(n−1)

@@ -4,7 +4,6 @@ import codecs
 import csv
 import json
 import math
-import warnings
 from array import array
 from collections.abc import Iterable, Sequence
 from itertools import count as count_from
@@ -19,6 +18,7 @@ from ganloom.base.errors import InputError, class_number
 from ganloom.base.files import is_done, numbered, replacing, require_empty, require_new, write_atomically
 from ganloom.base.progress import ProgressSink
 from ganloom.base.version import FORMAT_VERSION
+from ganloom.base.warnings import warn
 from ganloom.data.labels import as_cell, folder_names
 from ganloom.media import save
 from ganloom.media.marking import source_type
@@ -81,9 +81,7 @@ def _training_pictures(model: StyleGAN2, request: Sample) -> Neighbours | None:
     if not (request.by_class or request.drop_copies):
         return None
     if not (request.drop_copies or request.data or (model.training_data and model.training_data.exists())):
-        warnings.warn(
-            "The training pictures are unknown, so near copies are not marked. Give --data.", stacklevel=1
-        )
+        warn("The training pictures are unknown, so near copies are not marked. Give --data.")
         return None
     return Neighbours(model.read_data(model.data_to_score(request.data))[1])
 

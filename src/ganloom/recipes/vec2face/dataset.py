@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +17,7 @@ from ganloom.base.errors import InputError, RunFailed
 from ganloom.base.files import exclusively, replacing, require_empty, write_atomically
 from ganloom.base.progress import current_sink
 from ganloom.base.version import FORMAT_VERSION
+from ganloom.base.warnings import warn
 from ganloom.engine.distributed import child_processes
 from ganloom.faces.data.people import MANIFEST_FILE, PEOPLE_FILE
 from ganloom.media.marking import source_type
@@ -91,9 +91,7 @@ def write_dataset(
     }
     folder.require_same(order)
     if not len(model.people):
-        warnings.warn(
-            "The model does not know its training people, so no face is checked against them.", stacklevel=3
-        )
+        warn("The model does not know its training people, so no face is checked against them.")
     is_new = not folder.manifest.exists() and not folder.identities.exists()
     identities = _identities(model, request) if is_new else None  # before any file, since they may not fit
     with exclusively(out):
@@ -177,14 +175,12 @@ def _write_manifest(folder: DatasetFolder, order: dict[str, Any], request: Datas
 
 def _warn_of_shortfalls(manifest: dict[str, Any], request: DatasetOptions) -> None:
     if lacking := request.identities * request.per_identity - manifest["pictures"]:
-        warnings.warn(
+        warn(
             f"{lacking:,} pictures are left out, because every try was too like a training person. "
-            "Train for longer, or raise --tries or --match.",
-            stacklevel=4,
+            "Train for longer, or raise --tries or --match."
         )
     if missed := manifest["missing_a_goal"]:
-        warnings.warn(
+        warn(
             f"Pictures that miss an attribute's target: {missed:,}. {PEOPLE_FILE} names them. "
-            "Raise --tries, or ask for something nearer to the training photos.",
-            stacklevel=4,
+            "Raise --tries, or ask for something nearer to the training photos."
         )

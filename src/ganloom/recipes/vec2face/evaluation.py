@@ -1,7 +1,6 @@
 """Whether faces keep their identity, whether invented people are distinct and new, and what they teach."""
 
 import json
-import warnings
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ganloom.backend.randomness import generator_for
+from ganloom.base.warnings import warn
 from ganloom.faces.data.people import BATCH, People, Split, read_for_scoring
 from ganloom.faces.encoding import scores
 from ganloom.faces.encoding.encoder import IdentityEncoder
@@ -74,7 +74,7 @@ def _invent(model: Renderer, out: str, count: int | None, pictures: int, seed: i
     except Crowded as crowded:
         if count:
             raise
-        warnings.warn(f"Only {crowded.fitting} invented people fit. Train on more people.", stacklevel=1)
+        warn(f"Only {crowded.fitting} invented people fit. Train on more people.")
         return crowded.fitting > 1 and _invent(model, out, crowded.fitting, pictures, seed)
     return True
 
