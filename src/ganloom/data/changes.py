@@ -28,11 +28,11 @@ def facts_of(content: bytes) -> PictureFacts:
     return PictureFacts(height, width, len(picture), zlib.crc32(content), *header)
 
 
-def deep_ones(files: Mapping[str, PictureFacts]) -> set[str]:
+def names_in_16_bit(files: Mapping[str, PictureFacts]) -> set[str]:
     return {name for name, facts in files.items() if facts.form == DEEP_GREY}
 
 
-def conversions(files: Mapping[str, PictureFacts], channels: int, keeps_depth: bool = True) -> str:
+def conversion_summary(files: Mapping[str, PictureFacts], channels: int, keeps_depth: bool = True) -> str:
     """For the end of a summary: how many are converted without visible loss."""
     forms = Counter(
         facts.form or ("grey" if facts.channels < 3 <= channels else "") for facts in files.values()
@@ -46,7 +46,7 @@ def conversions(files: Mapping[str, PictureFacts], channels: int, keeps_depth: b
     return summary
 
 
-def cropping(sizes: Counter[tuple[int, int]], size: tuple[int, int]) -> str:
+def crop_summary(sizes: Counter[tuple[int, int]], size: tuple[int, int]) -> str:
     """For the end of a summary: how many are centre-cropped to the aspect ratio of `size`."""
     ratios = ((height * size[1] / (width * size[0]), count) for (height, width), count in sizes.items())
     cropped = sum(count for ratio, count in ratios if min(ratio, 1 / ratio) < 1 - NOTICED_CROP)
@@ -74,7 +74,7 @@ def conversion_warnings(
     ]
 
 
-def repeats(count: int, noun: str, batch: int) -> list[str]:
+def batch_warnings(count: int, noun: str, batch: int) -> list[str]:
     """A warning, if the training set is smaller than the batch."""
     if count >= batch:
         return []

@@ -15,7 +15,14 @@ from torch import Tensor
 from ganloom.backend.randomness import generator_for
 from ganloom.base.errors import InputError, cause_of
 from ganloom.data.base import Data
-from ganloom.data.changes import PictureFacts, conversion_warnings, conversions, cropping, deep_ones, facts_of
+from ganloom.data.changes import (
+    PictureFacts,
+    conversion_summary,
+    conversion_warnings,
+    crop_summary,
+    facts_of,
+    names_in_16_bit,
+)
 from ganloom.data.labels import read_labels, tables_in
 from ganloom.data.sources import Source
 from ganloom.data.sprites import cells_of
@@ -182,7 +189,7 @@ def read_pictures(
     if isinstance(size, int):
         size = usual_size(sizes, size, aspect)
     shape = (channels or _common_channels(modes), *size)
-    deep_files = deep_ones(files) if keep_depth else set()
+    deep_files = names_in_16_bit(files) if keep_depth else set()
     deep = {name for name, file in origins.items() if file in deep_files}
     is_cached = bool(tile) or (len(names) + 3 * len(deep)) * shape[0] * size[0] * size[1] <= cache_bytes
     small = sum(count for (height, width), count in sizes.items() if height < size[0] or width < size[1])
@@ -193,8 +200,8 @@ def read_pictures(
         + (f" in {len(classes)} classes" if classes else "")
         + f", used at {size[1]}×{size[0]} in {_MODES[shape[0]]}, "
         + ("kept in memory" if is_cached else "streamed from disk")
-        + conversions(files, shape[0], keep_depth)
-        + cropping(sizes, size),
+        + conversion_summary(files, shape[0], keep_depth)
+        + crop_summary(sizes, size),
         fingerprint=digest.hexdigest(),
         skipped=skipped,
         warnings=warnings + conversion_warnings(files, shape[0], keep_depth),

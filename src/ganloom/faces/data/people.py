@@ -14,7 +14,7 @@ from ganloom.base.errors import InputError, composed
 from ganloom.base.warnings import warn
 from ganloom.config.settings import Section
 from ganloom.data.base import Data
-from ganloom.data.changes import repeats
+from ganloom.data.changes import batch_warnings
 from ganloom.data.pictures import PictureFiles, read_pictures
 from ganloom.faces.data.crops import check_crops
 from ganloom.faces.settings import FaceOptions, Template
@@ -116,7 +116,7 @@ def read_faces(path: Path, side: int | None, options: FaceOptions, batch: int = 
         fingerprint=_fingerprint(files, photos),
         preview=files.preview,
         skipped=files.skipped,
-        warnings=warnings + repeats(len(training), "picture", batch),
+        warnings=warnings + batch_warnings(len(training), "picture", batch),
         training=training,
         held_out=held_out,
     )

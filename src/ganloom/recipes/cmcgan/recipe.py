@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.utils.data import default_collate
 
 from ganloom.base.errors import InputError
-from ganloom.data.changes import repeats
+from ganloom.data.changes import batch_warnings
 from ganloom.engine.health import Advice, Diagnostics, variety
 from ganloom.engine.recipe import Batch, Recipe, Stage, method_hook
 from ganloom.media.pictures import contact_sheet
@@ -74,7 +74,7 @@ class CMCGANRecipe(Recipe):
             data.warnings.append(
                 "There are too few recordings to hold any out, so training uses them all, and is not scored."
             )
-        data.warnings += repeats(len(data.part(held_out=False)), "pair", settings.train.batch)
+        data.warnings += batch_warnings(len(data.part(held_out=False)), "pair", settings.train.batch)
         pictures, sounds, _ = _examples(data)
         data.preview = contact_sheet(torch.cat([pictures, as_picture(sounds, data.shape)]), EXAMPLES)
         return data

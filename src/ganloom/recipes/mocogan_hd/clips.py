@@ -17,7 +17,13 @@ from torch import Tensor
 
 from ganloom.base.errors import InputError, cause_of
 from ganloom.data.base import Data
-from ganloom.data.changes import PictureFacts, conversion_warnings, conversions, cropping, deep_ones
+from ganloom.data.changes import (
+    PictureFacts,
+    conversion_summary,
+    conversion_warnings,
+    crop_summary,
+    names_in_16_bit,
+)
 from ganloom.data.pictures import PictureSet, inspect_pictures, usual_size
 from ganloom.data.sources import Source
 from ganloom.media.animations import AnimationFacts, animation_frames_at, inspect_animation, is_animation
@@ -207,7 +213,7 @@ def read_clips(
         if isinstance(clip, FrameFolder)
         for name, facts in zip(clip.files, clip.facts, strict=True)
     }
-    is_deep = bool(deep_ones(stills))
+    is_deep = bool(names_in_16_bit(stills))
     retimed = sum(isinstance(clip, Video) and abs(clip.facts.rate / rate - 1) > 0.01 for clip in clips)
     total = sum(clip.length(rate) for clip in clips)
     is_cached = total * channels * size[0] * size[1] * (4 if is_deep else 1) <= cache_bytes
@@ -217,8 +223,8 @@ def read_clips(
         f"used at {size[1]}×{size[0]} in windows of {frames} frames, {stride} apart, "
         + ("kept in memory" if is_cached else "streamed from disk")
         + (f"; {retimed:,} resampled to that rate" if retimed else "")
-        + cropping(sizes, size)
-        + conversions(stills, channels),
+        + crop_summary(sizes, size)
+        + conversion_summary(stills, channels),
         fingerprint=hashlib.sha256(repr([clip.checksum for clip in clips]).encode()).hexdigest(),
         skipped=dict(sorted(skipped.items())),
         source=source,

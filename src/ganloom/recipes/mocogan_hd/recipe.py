@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from ganloom.backend.randomness import generator_for
 from ganloom.base.errors import InputError
 from ganloom.base.warnings import warn
-from ganloom.data.changes import repeats
+from ganloom.data.changes import batch_warnings
 from ganloom.engine.health import Advice, Diagnostics
 from ganloom.engine.recipe import Batch, Examples, Phase, Recipe, Stage, method_hook
 from ganloom.recipes.mocogan_hd.clip_scores import motion_statistics
@@ -61,7 +61,7 @@ class MoCoGANRecipe(Recipe):
     @classmethod
     def read_data(cls, path: Path, settings: MoCoGANSettings) -> ClipSet:
         clips = read_training_clips(path, settings)
-        clips.warnings += repeats(len(clips), "window", settings.train.batch)
+        clips.warnings += batch_warnings(len(clips), "window", settings.train.batch)
         return clips
 
     def __init__(self, settings: MoCoGANSettings, data: ClipSet) -> None:

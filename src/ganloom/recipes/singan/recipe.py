@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from ganloom.backend.randomness import generator_for
 from ganloom.base.errors import InputError
 from ganloom.data.base import Data
-from ganloom.data.changes import conversion_warnings, conversions, facts_of
+from ganloom.data.changes import conversion_summary, conversion_warnings, facts_of
 from ganloom.engine.health import Advice, Diagnostics
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage, method_hook
 from ganloom.engine.schedules import named_schedule
@@ -99,7 +99,7 @@ class SinGANRecipe(Recipe):
         picture = resize(original, (rows, columns)).clamp(-1, 1)
         return Photo(
             summary=f"1 {'grey' if channels == 1 else 'colour'} picture, {width}×{height}, "
-            f"trained at {columns}×{rows} in {len(pyramid.sizes)} levels{conversions(file, channels)}",
+            f"trained at {columns}×{rows} in {len(pyramid.sizes)} levels{conversion_summary(file, channels)}",
             fingerprint=hashlib.sha256(to_bytes(original).contiguous().numpy().data).hexdigest(),
             preview=picture,
             warnings=warnings,

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ganloom.base.errors import InputError
-from ganloom.data.changes import repeats
+from ganloom.data.changes import batch_warnings
 from ganloom.data.pictures import PictureSet, read_pictures
 from ganloom.data.sprites import alpha_margin, tile_of
 from ganloom.engine.recipe import Batch, Progress, Recipe, Stage, method_hook
@@ -88,7 +88,7 @@ class StyleGAN2Recipe(Recipe):
         training, held_out = whole.split(0 if options.labels and not whole.classes else options.hold_out or 0)
         if len(held_out):
             training.summary += f"; {len(held_out):,} are held out"
-        training.warnings += repeats(len(training), "picture", settings.train.batch)
+        training.warnings += batch_warnings(len(training), "picture", settings.train.batch)
         return training
 
     @classmethod

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ganloom.base.errors import InputError, cause_of
 from ganloom.data.base import Data
-from ganloom.data.changes import conversion_warnings, conversions, cropping, deep_ones
+from ganloom.data.changes import conversion_summary, conversion_warnings, crop_summary, names_in_16_bit
 from ganloom.data.labels import usual_spellings
 from ganloom.data.pictures import inspect_pictures, usual_size
 from ganloom.media.containers import UnreadableMedia
@@ -216,7 +216,10 @@ def read_pairs(
     if not classes and len(labels) > 1:
         warnings.append("Some pairs are in no class, so classes are not used.")
     used = {item.name: pictures[item.name] for item in layout.pictures if pictures}
-    is_deep, heard = bool(deep_ones(used)), [sounds[name] for name in {item.name for item in layout.sounds}]
+    is_deep, heard = (
+        bool(names_in_16_bit(used)),
+        [sounds[name] for name in {item.name for item in layout.sounds}],
+    )
     resampled = sum(own != rate for own, _ in heard)
     cut = 0 if layout.are_videos else sum(length > 1.01 * samples / rate for _, length in heard)
     return PairSet(
@@ -224,8 +227,8 @@ def read_pairs(
         f"{size[1]}×{size[0]}, and as {samples / rate:.2f} s at {rate:,} Hz in {bands} mel bands"
         + (f"; {resampled:,} resampled to that rate" if resampled else "")
         + (f"; {cut:,} cut to the loudest part" if cut else "")
-        + conversions(used, shape[0])
-        + cropping(sizes, size),
+        + conversion_summary(used, shape[0])
+        + crop_summary(sizes, size),
         fingerprint=digest.hexdigest(),
         skipped=dict(sorted(skipped.items())),
         warnings=warnings + conversion_warnings(used, shape[0]),
