@@ -14,6 +14,7 @@ from ganloom import Progress
 from ganloom.faces.data.templates import face_mask
 from ganloom.faces.encoding.space import IdentitySpace
 from ganloom.media.pictures import read_picture
+from ganloom.recipes.simswap.pairs import is_swap
 from ganloom.recipes.simswap.recipe import SimSwapRecipe
 from ganloom.recipes.vec2face.identities import separated_identities
 from tests.support import write_video
@@ -24,12 +25,13 @@ STEPS = 8
 class Straightforward(SimSwapRecipe):
     """The same networks and losses. Like the trainers, it encodes real photos in every phase."""
 
-    def _task(self, batch, is_swap, disguised):
-        task = super()._task(batch, is_swap, disguised)
+    def task(self, batch):
+        task, swaps = super().task(batch), is_swap(batch.progress)
         with torch.no_grad():
-            self.encoder(self.data.training.pictures(batch.examples["other" if is_swap else "same"].tolist()))
-            if is_swap and self.generator.stem[0].weight.requires_grad:  # the cycle needs the target's too
-                self.encoder(task.target)
+            sources = batch.examples["other" if swaps else "same"].tolist()
+            self.model.encoder(self.data.training.pictures(sources))
+            if swaps and self.generator.stem[0].weight.requires_grad:  # the cycle needs the target's too
+                self.model.encoder(task.target)
         return task
 
 
@@ -43,7 +45,9 @@ def training(data, identity_encoder):
     runners = {}
     for name, (recipe_cls, reuse) in ways.items():
         recipe = built_recipe(
-            recipe_cls, data, {"identity_encoder": identity_encoder, "optim.reuse_fakes": reuse}
+            recipe_cls,
+            data,
+            {"method": "vector", "identity_encoder": identity_encoder, "optim.reuse_fakes": reuse},
         )
         runners[name] = runner_of(recipe, stage := main_stage(recipe))
 

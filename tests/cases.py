@@ -36,13 +36,7 @@ DATA = {
     PLAIN: draw_pictures,
     TOY: lambda folder: draw_photo(folder / "photo.png"),
 }
-# What `cpu` has and `tiny` lacks.
-AS_USED = {
-    "simswap": {"model.source_picture": True, "loss.schedule": "warped", "loss.leakage": 4},
-    "vec2face": {"model.expression": True},
-}
 CASES = {name.rpartition(":")[2]: (name, {}) for name in DATA}
-CASES |= {f"{name}-as-used": (name, options) for name, options in AS_USED.items()}
 # The methods that are no recipe's default.
 OTHER_METHODS = {
     "stylegan2-adversarial": ("stylegan2", {"method": "adversarial"}),
@@ -52,6 +46,11 @@ OTHER_METHODS = {
     "mocogan-hd-adversarial": ("mocogan-hd", {"method": "adversarial"}),
     "mocogan-hd-published": ("mocogan-hd", {"method": "published"}),
     "cmcgan-published": ("cmcgan", {"method": "published"}),
+    "simswap-vector": ("simswap", {"method": "vector"}),
+    "simswap-warp-cycle": ("simswap", {"method": "warp-cycle"}),
+    "simswap-published": ("simswap", {"method": "published"}),
+    "vec2face-published": ("vec2face", {"method": "published"}),
+    "arcface-published": ("arcface", {"method": "published"}),
 }
 CASES |= OTHER_METHODS
 CASES["cmcgan"] = ("cmcgan", {"pairs.by_class": True})  # without which it has no energy score
@@ -61,10 +60,10 @@ def only(*names):
     return pytest.mark.parametrize("case", names, indirect=True)
 
 
-# Costly tests take each recipe once, as it is used. Those of the engine alone take one or two.
+# Costly tests take each recipe's default method. Those of the engine alone take one or two.
 every_case = only(*CASES)
-each_recipe = only(*(name for name in CASES if name not in AS_USED | OTHER_METHODS))
-built_in = only(*(f"{name}-as-used" if name in AS_USED else name for name in BUILT_IN))
+each_recipe = only(*(name for name in CASES if name not in OTHER_METHODS))
+built_in = only(*BUILT_IN)
 
 
 @dataclass

@@ -13,7 +13,7 @@ from tests.support import run_here, write_video
 def runs(faces, face_encoder, tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
     for recipe in ("simswap", "vec2face"):
-        ganloom.train(recipe, faces, folder / recipe, preset="tiny", steps=2, identity_encoder=face_encoder)
+        ganloom.train(recipe, faces, folder / recipe, preset="tiny", steps=4, identity_encoder=face_encoder)
     return folder
 
 

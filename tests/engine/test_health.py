@@ -151,7 +151,8 @@ def test_samples_that_repeat_a_few_pictures_are_a_collapse(seed, modes, is_named
 
 
 def test_a_generator_that_ignores_its_input(faces, face_encoder, tmp_path):
-    options = {"loss.identity": 0, "optim": {"restoring_examples": 0, "lr": 0.002}}
+    options = {"loss.identity": 0, "optim": {"restoring_examples": 0, "lr": 0.002, "muon_lr": 0}}
+    options |= {"method": "vector", "own_encoder": False}
     ganloom.train("simswap", faces, tmp_path, steps=100, identity_encoder=face_encoder, **QUICK, **options)
     assert_named(tmp_path, "ignores its input", "--loss.identity")
 

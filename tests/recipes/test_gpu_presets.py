@@ -18,8 +18,6 @@ MOTION += ("loss.sparsity", "optim.ema", "image.optim.clip_fakes")
         ("mocogan-hd", {}, MOTION),
         ("mocogan-hd", {"method": "trace"}, MOTION),
         ("mocogan-hd", {"method": "adversarial"}, (*MOTION, "critic.blur")),
-        ("simswap", {}, ("own_encoder", "model.source_picture", "loss.schedule")),
-        ("vec2face", {}, ("own_encoder", "model.expression")),
     ],
 )
 def test_they_differ_in_size_and_not_in_method(recipe, options, names):

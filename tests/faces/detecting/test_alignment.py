@@ -82,14 +82,6 @@ def test_a_bystander_does_not_take_over_from_the_main_face(scenes, chosen):
     )
 
 
-def test_training_warns_of_unaligned_photos_and_nested_folders(tmp_path):
-    for folder in ("a/2019", "a/2020", "b/2019"):
-        ganloom.save(torch.zeros(3, 96, 64), tmp_path / folder / "photo.png")
-    said = " ".join(ganloom.check("arcface", tmp_path)["warnings"])
-    assert "`ganloom faces align`" in said
-    assert "innermost folder, such as a/2019" in said
-
-
 def test_aligned_faces_have_their_landmarks_on_the_template(tmp_path):
     detector = Detector(mtcnn_folder())
     result = ganloom.align_faces(shared("data/portraits"), tmp_path, detector=mtcnn_folder())

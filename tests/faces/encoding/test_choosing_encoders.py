@@ -13,6 +13,7 @@ from ganloom.config.files import read_toml
 from ganloom.config.resolve import resolve
 from ganloom.faces.installed import install, installed
 from ganloom.nets.faces.resnets import IResNet
+from ganloom.recipes.simswap.recipe import SimSwapRecipe
 from ganloom.recipes.simswap.settings import SimSwapSettings
 
 
@@ -24,7 +25,8 @@ def encoder_file(path, seed=0):
 
 
 def chosen(config=None, **options):
-    return resolve(SimSwapSettings, options, config, "tiny")
+    draft = resolve(SimSwapSettings, options, config, "tiny", is_draft=True)
+    return resolve(SimSwapSettings, options, config, "tiny", implied=SimSwapRecipe.defaults_here(draft))
 
 
 def by_flags(*flags):
@@ -47,12 +49,12 @@ def test_several_are_given_by_flags_in_toml_or_in_python(tmp_path):
 
 def test_a_run_keeps_each_and_resumes_without_them(faces, tmp_path):
     files = [encoder_file(tmp_path / "given" / f"{seed}.bin", seed) for seed in range(2)]
-    ganloom.train("simswap", faces, tmp_path / "run", preset="tiny", steps=2, identity_encoder=files)
+    ganloom.train("simswap", faces, tmp_path / "run", preset="tiny", steps=4, identity_encoder=files)
     copies = [tmp_path / "run" / "data" / f"identity_encoder{end}.bin" for end in ("", "-2")]
     assert [copy.read_bytes() for copy in copies] == [file.read_bytes() for file in files]
     assert str(tmp_path) not in (tmp_path / "run" / "README.md").read_text()
     shutil.rmtree(tmp_path / "given")
-    ganloom.resume(tmp_path / "run", steps=3)
+    ganloom.resume(tmp_path / "run", steps=5)
 
 
 def test_the_set_up_encoder_yields_to_any_word_on_the_encoder(tmp_path, empty_cache):
@@ -60,24 +62,28 @@ def test_the_set_up_encoder_yields_to_any_word_on_the_encoder(tmp_path, empty_ca
     file = encoder_file(tmp_path / "e.bin")
     assert (str(install("encoder", file, [file], "here")),) == chosen().encoder_files
     assert by_flags("--identity-encoder", "none").encoder_files == ()
-    assert by_flags("--recogniser.width", "8").encoder_files == ()
+    assert by_flags("--method", "published", "--recogniser.width", "8").encoder_files == ()
+    for beside in (by_flags("--recogniser.width", "8"), by_flags("--own-encoder", "true")):
+        assert (beside.encoder_files, beside.trains_encoder) == (chosen().encoder_files, True)
+    assert not by_flags("--own-encoder", "false").trains_encoder
     assert chosen(identity_encoder=None).encoder_files == ()
     assert chosen(init_from="run").encoder_files == ("run",)
-    for text in ('identity_encoder = "none"', "identity_encoder = []", "recogniser.width = 8"):
+    for text in ('identity_encoder = "none"', "identity_encoder = []", "identity_encoder = ''"):
         (tmp_path / "c.toml").write_text(text)
         assert chosen(tmp_path / "c.toml").encoder_files == ()
     installed("encoder").write_bytes(b"other")
     with pytest.raises(InputError, match=r"e\.bin has changed .* `ganloom faces setup`"):
         chosen()
+    assert chosen(identity_encoder=None).encoder_files == ()
 
 
 def test_only_a_new_run_takes_the_set_up_encoder(faces, tmp_path, empty_cache):
-    ganloom.train("simswap", faces, tmp_path / "before", preset="tiny", steps=3)
+    ganloom.train("simswap", faces, tmp_path / "before", preset="tiny", steps=4)
     file = encoder_file(tmp_path / "e.bin")
     install("encoder", file, [file], "here")
-    assert ganloom.resume(tmp_path / "before", steps=4).spec.encoder.length == 16
-    ganloom.train("simswap", faces, tmp_path / "after", preset="tiny", steps=2)
+    assert ganloom.resume(tmp_path / "before", steps=5).spec.encoder.length == 16
+    ganloom.train("simswap", faces, tmp_path / "after", preset="tiny", steps=3, own_encoder=False)
     assert "e.bin, from `ganloom faces setup`" in (tmp_path / "after" / "log.txt").read_text()
     assert read_toml(tmp_path / "after" / "config.toml")["identity_encoder"] == str(installed("encoder"))
     shutil.rmtree(empty_cache)
-    assert ganloom.resume(tmp_path / "after", steps=3).spec.encoder.length == 8
+    assert ganloom.resume(tmp_path / "after", steps=4).spec.encoder.length == 8

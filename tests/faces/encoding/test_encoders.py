@@ -6,7 +6,6 @@ import torch
 from safetensors.torch import save_file
 from torch import nn
 
-import ganloom
 from ganloom import InputError
 from ganloom.faces.data.people import read_faces
 from ganloom.faces.encoding.encoder_files import read_encoder
@@ -14,8 +13,7 @@ from ganloom.faces.encoding.scores import identification, pair_accuracy
 from ganloom.faces.settings import FaceOptions
 from ganloom.nets.faces.resnets import IResNet, SqueezedResNet
 from ganloom.nets.imagenet import to_imagenet
-from ganloom.recipes.arcface.methods.published import with_margin
-from tests.support import dlib_file, draw_face, draw_faces, shared
+from tests.support import dlib_file, shared
 
 
 def pictures():
@@ -82,55 +80,8 @@ def test_what_is_no_encoder_is_refused_by_name(tmp_path, tiny_run):
             read_encoder(path)
 
 
-def test_the_margin_lowers_only_the_true_class_and_never_rises():
-    scores = torch.linspace(0.99, -0.99, 50)[:, None].repeat(1, 2)
-    changed = with_margin(scores, torch.zeros(50, dtype=torch.long), 0.5)
-    assert torch.equal(changed[:, 1], scores[:, 1])
-    assert (changed[:, 0] < scores[:, 0]).all()
-    assert (changed[:, 0].diff() < 0).all()
-    assert changed[10, 0] == pytest.approx((scores[10, 0].acos() + 0.5).cos())
-
-
 def test_pair_accuracy_is_one_when_apart_and_a_half_by_chance():
     rng = torch.Generator().manual_seed(0)
     is_same, noise = torch.rand(4000, generator=rng) < 0.2, torch.rand(4000, generator=rng)
     assert pair_accuracy(noise + 2 * is_same, is_same) == pytest.approx(1)
     assert pair_accuracy(noise, is_same) == pytest.approx(0.5, abs=0.04)
-
-
-def test_arcface_verifies_people_it_has_not_seen(face_encoder, tmp_path):
-    model = ganloom.load(face_encoder)
-    assert model.evaluate()["people"] == 2
-    strangers = model.evaluate(draw_faces(tmp_path, people=20))
-    assert (strangers["people"], strangers["scored_on"]) == (20, "everyone in the data")
-    assert strangers["verification"] > 0.8
-    with pytest.raises(InputError, match="draws none"):
-        model.sample()
-
-
-def test_a_list_of_pairs_is_read_in_each_style(face_encoder, faces, tmp_path):
-    lines = [
-        "1\t2",
-        "person0\t1\t2",
-        "person0 1 person3 1",
-        "person1/neutral_left.png person1/smiling_left.png 1",
-    ]
-    (tmp_path / "pairs.txt").write_text("\r\n".join(lines[:1] + lines[1:] * 10), "utf-8-sig")
-    model = ganloom.load(face_encoder)
-    assert model.evaluate(faces, pairs=tmp_path / "pairs.txt") == {
-        "verification": pytest.approx(1),
-        "pairs": 30,
-    }
-    (tmp_path / "pairs.txt").write_text("person0 1 9")
-    with pytest.raises(InputError, match=r"Line 1 .*person0_0009"):
-        model.evaluate(faces, pairs=tmp_path / "pairs.txt")
-
-
-def test_people_are_held_out_whole_or_not_at_all(faces, tmp_path):
-    data = read_faces(faces, 16, FaceOptions())
-    assert (len(data.training), len(data.held_out)) == (32, 8)
-    assert not set(data.training.names) & set(data.held_out.names)
-    for person in range(3):
-        draw_face(person).save(tmp_path / f"{person}.png")
-    loose = read_faces(tmp_path, 16, FaceOptions())
-    assert (len(loose.training.names), len(loose.held_out), len(loose.warnings)) == (3, 0, 2)

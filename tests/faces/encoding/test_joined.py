@@ -16,7 +16,7 @@ def run(faces, face_encoder, tmp_path_factory):
     folder, network = tmp_path_factory.mktemp("joined"), IResNet(16, 4, (1, 1, 1, 1), 8, True)
     network.fc.weight.data *= 1000
     torch.save(network.state_dict(), folder / "loud.pth")
-    encoders = {"identity_encoder": [folder / "loud.pth", face_encoder], "own_encoder": True}
+    encoders = {"identity_encoder": [folder / "loud.pth", face_encoder]}
     ganloom.train("vec2face", faces, folder / "run", preset="tiny", steps=6, **encoders)
     return folder / "run"
 

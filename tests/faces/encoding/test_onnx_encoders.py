@@ -31,7 +31,8 @@ def test_each_gets_its_own_pixels_as_a_judge_and_with_gradients(tmp_path, kind):
 def test_a_model_carries_it_through_resuming_loading_and_export(faces, tmp_path):
     file, run = written(tmp_path / "sface.onnx", encoder_graph("sface")), tmp_path / "run"
     wanted = read_encoder(file)(FACES)
-    ganloom.train("simswap", faces, run, preset="tiny", steps=2, identity_encoder=file)
+    alone = {"method": "vector", "identity_encoder": file, "own_encoder": False}
+    ganloom.train("simswap", faces, run, preset="tiny", steps=2, **alone)
     file.unlink()
     ganloom.resume(run, steps=3)
     (run / "data" / "identity_encoder.onnx").unlink()

@@ -52,9 +52,10 @@ def test_shares_add_up_to_the_same_vectors_even_if_one_machine_has_them(faces, t
 @pytest.mark.slow
 def test_two_processes_resume_with_an_empty_cache_as_one_does(face_encoder, tmp_path, monkeypatch):
     data = draw_faces(tmp_path, people=24)
+    given = {"method": "vector", "identity_encoder": face_encoder, "own_encoder": False}
     for processes in (1, 2):
         run = tmp_path / str(processes)
-        ganloom.train("simswap", data, run, preset="tiny", steps=2, identity_encoder=face_encoder)
+        ganloom.train("simswap", data, run, preset="tiny", steps=2, **given)
         with monkeypatch.context() as patch:
             patch.setenv("XDG_CACHE_HOME", str(tmp_path / f"cache-{processes}"))
             ganloom.resume(run, steps=3, processes=processes)

@@ -26,7 +26,9 @@ from tests.support import draw_face, mtcnn_folder, shared, tone, write_sound, wr
 @pytest.fixture(scope="module")
 def run(faces, face_encoder, tmp_path_factory):
     out = tmp_path_factory.mktemp("simswap")
-    ganloom.train("simswap", faces, out, preset="tiny", steps=4, identity_encoder=face_encoder)
+    ganloom.train(
+        "simswap", faces, out, preset="tiny", steps=4, identity_encoder=face_encoder, own_encoder=False
+    )
     return out
 
 
@@ -228,6 +230,12 @@ def test_a_face_far_larger_than_the_model_gets_a_warning(run):
         ganloom.load(run).swap(draw_face(2, turn=1, side=48), draw_face(1, turn=1, side=200), aligned=True)
 
 
+@pytest.mark.parametrize("options", [{"match": 2}, {"smallest_face": 0}, {"aligned": "perhaps"}])
+def test_a_wrong_keyword_is_an_input_error(run, options):
+    with pytest.raises(InputError, match=next(iter(options))):
+        ganloom.load(run).swap(row(1), row(2), **options)
+
+
 def original_names(generator, first_level):
     def rename(name):
         depth = len(generator.down)
@@ -258,3 +266,15 @@ def test_import_asks_for_the_convention_and_keeps_it(tmp_path, widths, first_lev
     model, targets, identities = ganloom.load(tmp_path / "out"), torch.rand(1, 3, 32, 32), torch.randn(1, 8)
     assert (model.spec.side, model.spec.template) == form
     torch.testing.assert_close(model(targets, identities), generator(targets, identities).clamp(-1, 1))
+
+
+def test_an_import_is_fine_tuned_as_published(faces, tmp_path):
+    generator = Generator(Networks(widths=(2, 4), blocks=1, kernel=7, batch_norm=True, pixels="unit"), 8)
+    torch.save(original_names(generator, 1), tmp_path / "net_G.pth")
+    torch.save(IResNet(16, 2, (1, 1, 1, 1), 8, True).state_dict(), encoder := tmp_path / "arcface.pth")
+    imported = tmp_path / "imported.safetensors"
+    ganloom.import_model("simswap", tmp_path / "net_G.pth", imported, identity_encoder=encoder, pixels="unit")
+    tune = partial(ganloom.train, "simswap", faces, tmp_path / "run", preset="tiny", steps=1)
+    with pytest.raises(InputError, match="--method published"):
+        tune(init_from=imported)
+    assert tune(init_from=imported, method="published").spec.networks == ganloom.load(imported).spec.networks

@@ -1,4 +1,5 @@
 import shutil
+from functools import partial
 
 import pytest
 import torch
@@ -22,6 +23,12 @@ def train(faces, out, **options):
     return ganloom.train("simswap", faces, out, **{"preset": "tiny", "steps": 8} | options)
 
 
+def swapping_only(faces, out, encoder, method, steps):
+    """Without the stages that a method can leave out."""
+    options = {} if method == "published" else {"own_encoder": False, "optim.restoring_examples": 0}
+    return partial(train, faces, out, identity_encoder=encoder, method=method, steps=steps, **options)
+
+
 @pytest.mark.parametrize(
     ("preset", "model", "count"),
     [
@@ -32,7 +39,9 @@ def train(faces, out, **options):
 )
 def test_generators_have_the_published_sizes(preset, model, count):
     with torch.device("meta"):
-        generator = Generator(resolve(SimSwapSettings, {"model": model}, None, preset).model, 512)
+        generator = Generator(
+            resolve(SimSwapSettings, {"method": "published", "model": model}, None, preset).networks, 512
+        )
     assert sum(p.numel() for p in generator.parameters()) == count
 
 
@@ -90,14 +99,18 @@ def test_skipped_files_are_named_in_scoring_too(faces, face_encoder, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("schedule", "swap_terms"),
-    [("cycle", {"cycle", "cycle_features"}), ("public", {"features"}), ("warped", {"shading"})],
+    ("method", "loss", "swap_terms"),
+    [
+        ("published", {}, {"cycle", "cycle_features"}),
+        ("published", {"schedule": "public"}, {"features"}),
+        ("vector", {"leakage": 1}, {"cycle", "cycle_features", "leakage"}),
+        ("warp", {}, {"shading", "leakage"}),
+        ("warp-cycle", {}, {"cycle", "cycle_features", "leakage"}),
+    ],
 )
-def test_each_schedule_has_its_terms(faces, face_encoder, tmp_path, schedule, swap_terms):
-    options = {"loss": {"schedule": schedule}, "optim.restoring_examples": 0}
-    if schedule == "warped":
-        options |= {"model.source_picture": True, "optim.reposing_examples": 1}
-    train(faces, tmp_path, identity_encoder=face_encoder, steps=2 + (schedule == "warped"), **options)
+def test_each_method_has_its_terms(faces, face_encoder, tmp_path, method, loss, swap_terms):
+    reposing = {"optim.reposing_examples": 1} if method.startswith("warp") else {}
+    swapping_only(faces, tmp_path, face_encoder, method, 2 + len(reposing))(loss=loss, **reposing)
     always = {"adversarial", "identity", "gradient_norm", "lr"}
     even, odd = (
         {n.partition("/")[2] for n in row if n.startswith("generator/")} - always
@@ -116,7 +129,7 @@ def test_cycle_gradients_pass_through_both_generator_passes(faces, face_encoder,
         return forward(generator, targets, *sources)
 
     monkeypatch.setattr(Generator, "forward", watched)
-    train(faces, tmp_path, identity_encoder=face_encoder, steps=2, optim={"restoring_examples": 0})
+    swapping_only(faces, tmp_path, face_encoder, "published", steps=2)()
     assert len(reached) == 2  # the microbatches of the odd step
     assert min(reached) > 0
 
@@ -124,16 +137,7 @@ def test_cycle_gradients_pass_through_both_generator_passes(faces, face_encoder,
 def test_as_published_frozen_parts_stay_and_the_critics_phase_leaves_the_generator(
     faces, face_encoder, tmp_path
 ):
-    published = {"model.batch_norm": True, "critic.batch_norm": True, "optim.reuse_fakes": False}
-    train(
-        faces,
-        tmp_path,
-        identity_encoder=face_encoder,
-        steps=3,
-        keep_every=1,
-        **published,
-        **{"optim.restoring_examples": 0},
-    )
+    swapping_only(faces, tmp_path, face_encoder, "published", steps=3)(keep_every=1)
     first = Archive.read(tmp_path / "checkpoints" / "step-00000000.safetensors").tensors
     last = final_state(tmp_path)
     frozen = [name for name in first if "encoder.network" in name or "backbone" in name or "across" in name]
@@ -142,11 +146,43 @@ def test_as_published_frozen_parts_stay_and_the_critics_phase_leaves_the_generat
     assert last["recipe.generator.stem.1.num_batches_tracked"] == 4  # three steps and one cycle
 
 
-def test_the_cpu_preset_fine_tunes_a_model_that_takes_no_pictures(faces, face_encoder, tmp_path):
-    train(faces, tmp_path / "old", identity_encoder=face_encoder, steps=2)
-    small = {"critic.backbone": "random", "critic.head_width": 2}
-    train(faces, tmp_path / "new", preset="cpu", steps=2, init_from=tmp_path / "old", **small)
+def test_a_fine_tuning_names_the_method_that_fits_its_source(faces, face_encoder, tmp_path):
+    swapping_only(faces, tmp_path / "old", face_encoder, "vector", steps=2)()
+    with pytest.raises(InputError, match=r"another kind.*--method vector"):
+        train(faces, tmp_path / "new", init_from=tmp_path / "old")
+    train(faces, tmp_path / "new", steps=2, init_from=tmp_path / "old", method="vector")
     assert "generator/cycle" in metrics(tmp_path / "new")[-1]
+
+
+@pytest.mark.parametrize(
+    ("options", "method"),
+    [
+        ({"model.source_picture": False}, "vector"),
+        ({"method": "vector", "loss.schedule": "warped"}, "warp"),
+        ({"method": "published", "loss.leakage": 1}, "warp"),
+        ({"loss.schedule": "public", "optim.reposing_examples": 8}, "warp-cycle"),
+    ],
+)
+def test_a_switch_of_another_method_is_refused_with_its_name(faces, options, method):
+    with pytest.raises(InputError, match=f"--method {method} "):
+        ganloom.check("simswap", faces, preset="tiny", **options)
+
+
+@pytest.mark.parametrize("method", ["warp", "vector", "warp-cycle", "published"])
+def test_a_subclass_overrides_each_documented_loss(faces, tmp_path, method):
+    class Mine(ganloom.SimSwapRecipe):
+        def restoring_loss(self, batch):
+            return super().restoring_loss(batch) | {"mine": torch.tensor(1.0)}
+
+        def generator_loss(self, batch):
+            return ganloom.SimSwapRecipe.generator_loss(self, batch) | {"mine": torch.tensor(1.0)}
+
+        def critic_loss(self, batch):
+            return super().critic_loss(batch) | {"mine": torch.tensor(1.0)}
+
+    ganloom.train(Mine, faces, tmp_path, preset="tiny", steps=4, method=method)
+    phases = {name.removesuffix("/mine") for row in metrics(tmp_path) for name in row if "/mine" in name}
+    assert phases == {"generator", "critic"} | (set() if method == "published" else {"restoring"})
 
 
 def test_a_run_resumes_without_its_encoders_file(faces, tmp_path):
@@ -184,7 +220,7 @@ def test_unseen_people_keep_the_sources_identity_and_the_targets_pose(tmp_path):
             log={"every": 100},
         )
     options = {"model.widths": [16, 32], "optim": {"lr": 0.002, "muon_lr": 0.002}, "log.every": 100}
-    options |= {"model.source_picture": True, "loss": SimSwapSettings.presets["cpu"]["loss"]}
+    options |= {"own_encoder": False, "optim.reposing_examples": 600}
     model = train(
         faces, tmp_path / "run", identity_encoder=tmp_path / "encoder", steps=600, train=batch, **options
     )

@@ -15,6 +15,7 @@ def vec2face_run(faces, face_encoder, tmp_path_factory):
         preset="tiny",
         steps=100,
         identity_encoder=face_encoder,
+        own_encoder=False,
         train={"microbatch": 4},
         log={"every": 50},
         **options,

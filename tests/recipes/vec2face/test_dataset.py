@@ -10,7 +10,7 @@ from ganloom import InputError
 from ganloom.backend.randomness import generator_for
 from ganloom.faces.encoding.scores import cosines
 from ganloom.faces.encoding.space import IdentitySpace
-from ganloom.recipes.arcface.settings import ArcFaceSettings
+from ganloom.recipes.arcface.settings import AugmentedSettings
 from ganloom.recipes.vec2face.attributes import optimise_attributes
 from ganloom.recipes.vec2face.identities import separated_identities
 from ganloom.recipes.vec2face.sampler import IdentitySampler
@@ -120,7 +120,7 @@ def test_optimisation_moves_an_attribute_and_reports_what_it_cannot_reach(model)
     start = model.people[:3]
     before = model.faces(start, generator_for(0)).mean((1, 2, 3))
     goal = ganloom.FaceAttribute("brightness", lambda faces: faces.mean((1, 2, 3)), 1.5, 0.001)
-    _, faces, missed = optimise_attributes(model, model.codes(start), start, [goal], 8, generator_for(0))
+    _, faces, missed = optimise_attributes(model, model.codes(start), start, [goal], 30, generator_for(0))
     assert (faces.mean((1, 2, 3)) - before).mean() > 0.03
     assert all("brightness" in names for names in missed)
     torch.testing.assert_close(model.state_dict(), weights, rtol=0, atol=0)
@@ -173,7 +173,7 @@ def test_the_commands_write_and_score_a_data_set(vec2face_run, tmp_path, capsys,
     assert run_here("vec2face", "dataset", vec2face_run, *flags) == 0
     assert "8 pictures of 4 people" in capsys.readouterr().out
     monkeypatch.setitem(
-        ArcFaceSettings.presets,
+        AugmentedSettings.presets,
         "cpu",
         {"train.batch": 4, "recogniser": {"examples": 8, "width": 4}},
     )

@@ -12,20 +12,22 @@ from ganloom.losses.similarity import LPIPS, VGG_STAGES, ssim
 from ganloom.nets.backbones import untrained
 from ganloom.nets.faces.resnets import IResNet
 from ganloom.recipes.vec2face.networks import Generator, PatchCritic
-from ganloom.recipes.vec2face.settings import PUBLISHED, Critic
+from ganloom.recipes.vec2face.settings import PAPERS_NETWORKS, Critic
 from ganloom.recipes.vec2face.spreading import spread
 from tests.support import draw_faces, final_state, metrics
 
 
 def train(faces, out, **options):
-    return ganloom.train(
-        "vec2face", faces, out, **{"preset": "tiny", "steps": 4, "optim.sketching_examples": 0} | options
-    )
+    drawing_only = {"own_encoder": False, "optim.sketching_examples": 0}
+    return ganloom.train("vec2face", faces, out, **{"preset": "tiny", "steps": 4} | drawing_only | options)
 
 
 def test_the_networks_have_the_published_sizes():
     with torch.device("meta"):
-        generator, critic = Generator(PUBLISHED, 512, 112), PatchCritic(Critic(width=64, kernels=(3, 7, 15)))
+        generator, critic = (
+            Generator(PAPERS_NETWORKS, 512, 112),
+            PatchCritic(Critic(width=64, kernels=(3, 7, 15))),
+        )
         assert critic(torch.zeros(1, 3, 112, 112)).shape == (1, 11 * 11)
     unused = (3 * 16 * 16 + 1) * 768 + 49 * 769  # the original's patch_embed and center_token
     assert sum(p.numel() for p in generator.parameters()) + unused == 174_126_998
@@ -34,7 +36,7 @@ def test_the_networks_have_the_published_sizes():
 
 def test_masks_follow_the_truncated_normal_and_every_dropped_token_is_masked():
     with torch.device("meta"):
-        generator = Generator(PUBLISHED, 512, 112)
+        generator = Generator(PAPERS_NETWORKS, 512, 112)
     masked, kept = generator.mask(torch.rand(2000, 50, generator=generator_for(0)), (0.5, 0.75))
     assert kept.shape == (2000, 24)
     assert masked.scatter(1, kept, True).all()
@@ -66,6 +68,40 @@ def test_the_critic_joins_at_its_start_and_learns(faces, face_encoder, tmp_path)
     rates = [row["generator/lr"] for row in rows]
     assert rates[1:] == sorted(rates[1:], reverse=True)
     assert rates[-1] < 0.02 * rates[1]
+
+
+def test_published_has_the_papers_terms_and_none_of_ours(faces, face_encoder, tmp_path):
+    published = {"method": "published", "preset": "tiny", "identity_encoder": face_encoder}
+    model = ganloom.train("vec2face", faces, tmp_path, steps=5, **published)
+    rows = metrics(tmp_path)
+    assert {row["stage"] for row in rows} == {"drawing"}
+    terms = {name.removeprefix("generator/") for name in rows[-1] if name.startswith("generator/")}
+    assert terms == {
+        "pixel",
+        "structure",
+        "identity",
+        "token",
+        "perceptual",
+        "adversarial",
+        "lr",
+        "gradient_norm",
+    }
+    assert model.pose is model.expressions is None
+    for ours in ("loss.invent", "loss.jitter", "optim.sketching_examples", "optim.muon_lr", "own_encoder"):
+        with pytest.raises(InputError, match="--method conditioned"):
+            ganloom.check("vec2face", faces, **published, **{ours: 1})
+
+
+def test_a_subclass_overrides_each_documented_loss(faces, tmp_path):
+    def with_term(name):
+        return lambda self, batch: (
+            getattr(ganloom.Vec2FaceRecipe, name)(self, batch) | {"mine": torch.ones(())}
+        )
+
+    phases = ("sketching", "generator", "critic")
+    mine = type("Mine", (ganloom.Vec2FaceRecipe,), {f"{p}_loss": with_term(f"{p}_loss") for p in phases})
+    ganloom.train(mine, faces, tmp_path, preset="tiny", steps=3)
+    assert {name for row in metrics(tmp_path) for name in row} >= {f"{phase}/mine" for phase in phases}
 
 
 def test_identity_vectors_are_computed_once(faces, face_encoder, tmp_path, monkeypatch):
@@ -128,7 +164,7 @@ def test_import_gives_the_same_faces(tmp_path):
         "projection": 8,
         "widths": (64, 32, 32, 32, 32),
     }
-    generator = Generator(PUBLISHED.model_copy(update=small), 8, 112).eval()
+    generator = Generator(PAPERS_NETWORKS.model_copy(update=small), 8, 112).eval()
     weights = {original_name(name): value for name, value in generator.state_dict().items()}
     weights["decoder_pos_embed_learned"] = weights["decoder_pos_embed_learned"][None]
     torch.save(
