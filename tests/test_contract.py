@@ -157,6 +157,8 @@ def test_resuming_within_any_stage_or_at_its_start_goes_on_the_same(case, tmp_pa
 def test_accumulation_matches_a_larger_batch(case, tmp_path):
     if "loss.energy" in case.options:
         pytest.skip("its energy and matching terms compare the examples of a microbatch")
+    if case.recipe in ("arcface", "simswap", "vec2face") and case.options.get("method") == "published":
+        pytest.skip("its batch norms take the statistics of a microbatch")
     sizes = Record.read(case.finished / "config.toml").settings["train"]
     assert sizes["microbatch"] < sizes["batch"]
     case.train(tmp_path / "whole", train={"microbatch": sizes["batch"]})

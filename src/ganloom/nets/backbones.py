@@ -37,6 +37,17 @@ def pretrained(name: str, weights: str | Path | None = None) -> Any:
         raise download_failed(name, error) from None
 
 
+def require_backbone(name: str, weights: str | None, remedy: str) -> None:
+    """Downloads it, unless it needs no download."""
+    if name == "random" or weights:
+        return
+    timm_architecture(name)  # a wrong name has its own remedy
+    try:
+        pretrained(name)
+    except InputError as error:
+        raise InputError(f"{error} {remedy}") from None
+
+
 def download_failed(name: str, error: Exception) -> InputError:
     cause = next(iter(str(error).splitlines()), type(error).__name__)
     return InputError(

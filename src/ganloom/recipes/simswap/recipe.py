@@ -12,6 +12,7 @@ from ganloom.engine.recipe import Batch, Phase, Progress, Stage, method_hook
 from ganloom.faces.data.people import FaceSet
 from ganloom.faces.encoding.identities import Identities
 from ganloom.faces.recipe import FaceGeneratorRecipe
+from ganloom.nets.backbones import require_backbone
 from ganloom.nets.projected import ProjectedDiscriminator
 from ganloom.nets.spectral import iterate_spectral_norms
 from ganloom.recipes.arcface.methods.augmented import Augmented
@@ -35,6 +36,11 @@ class SimSwapRecipe(FaceGeneratorRecipe):
     settings: PublishedSettings | AdditionsSettings
     model: SimSwap
     critic: ProjectedDiscriminator
+
+    @classmethod
+    def require_downloads(cls, settings: SimSwapSettings) -> None:
+        critic = settings.critic
+        require_backbone(critic.backbone, critic.backbone_weights, "That is --critic.backbone-weights.")
 
     def __init__(self, settings: PublishedSettings | AdditionsSettings, data: FaceSet) -> None:
         super().__init__(settings, data)

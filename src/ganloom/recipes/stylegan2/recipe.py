@@ -19,7 +19,6 @@ from ganloom.engine.recipe import Batch, Progress, Recipe, Stage, method_hook
 from ganloom.losses.adversarial import LOGISTIC, AdversarialLoss
 from ganloom.media.kinds import medium_by_name
 from ganloom.metrics.picture_sets import PictureEvaluator, evaluator_for
-from ganloom.nets.backbones import pretrained, timm_architecture
 from ganloom.nets.stylegan2.architecture import Architecture, level_widths
 from ganloom.nets.stylegan2.generator import Generator
 from ganloom.nets.stylegan2.layers import ToPicture
@@ -250,14 +249,3 @@ class StyleGAN2Recipe(Recipe):
             weights = adapted_critic(strip_prefix("critic.", state), self.critic.state_dict(), *specs)
             fresh["critic"] = load_what_fits(self.critic, weights)
         return what_is_new(fresh, *specs)
-
-
-def require_backbone(name: str, weights: str | None, remedy: str) -> None:
-    """Downloads it, unless it needs no download."""
-    if name == "random" or weights:
-        return
-    timm_architecture(name)  # a wrong name has its own remedy
-    try:
-        pretrained(name)
-    except InputError as error:
-        raise InputError(f"{error} {remedy}") from None

@@ -15,6 +15,7 @@ from ganloom.faces.encoding.identities import Identities
 from ganloom.faces.recipe import FaceGeneratorRecipe
 from ganloom.losses.similarity import LPIPS, Perceptual
 from ganloom.media.pictures import contact_sheet
+from ganloom.nets.backbones import require_backbone
 from ganloom.recipes.arcface.methods.augmented import Augmented
 from ganloom.recipes.vec2face.importing import import_vec2face
 from ganloom.recipes.vec2face.model import Vec2Face
@@ -54,6 +55,15 @@ class Vec2FaceRecipe(FaceGeneratorRecipe):
     settings: Vec2FaceSettings
     model: Vec2Face
     generator: Generator
+
+    @classmethod
+    def require_downloads(cls, settings: Vec2FaceSettings) -> None:
+        loss = settings.loss
+        if loss.perceptual and loss.lpips:
+            LPIPS(loss.lpips, loss.backbone_weights)
+        elif loss.perceptual:
+            remedy = "That is --loss.backbone-weights. --loss.perceptual 0 needs no download."
+            require_backbone(loss.backbone, loss.backbone_weights, remedy)
 
     def __init__(self, settings: Vec2FaceSettings, data: FaceSet) -> None:
         super().__init__(settings, data)

@@ -16,12 +16,12 @@ from ganloom.data.pictures import PictureSet
 from ganloom.engine.recipe import Batch, Phase
 from ganloom.engine.schedules import named_schedule
 from ganloom.losses.adversarial import HINGE, LOGISTIC, RELATIVISTIC, AdversarialLoss
+from ganloom.nets.backbones import require_backbone
 from ganloom.nets.projected import ProjectedDiscriminator
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.optim.muon import adam_or_muon
 from ganloom.recipes.stylegan2.methods.published import Published, lr_scale
 from ganloom.recipes.stylegan2.options import AdversarialOptions
-from ganloom.recipes.stylegan2.recipe import require_backbone
 from ganloom.recipes.stylegan2.settings import AdversarialSettings
 
 LOSSES = {"logistic": LOGISTIC, "r3gan": RELATIVISTIC, "hinge": HINGE}

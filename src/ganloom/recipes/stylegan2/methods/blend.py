@@ -25,6 +25,7 @@ from ganloom.engine.health import Advice, Diagnostics, variety
 from ganloom.engine.recipe import Batch, Phase, Stage
 from ganloom.engine.schedules import LRSchedule, named_schedule
 from ganloom.losses.adversarial import LOGISTIC
+from ganloom.nets.backbones import require_backbone
 from ganloom.nets.feature_critic import STAGES, FeatureCritic
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.nets.stylegan2.prior import JITTER
@@ -32,7 +33,7 @@ from ganloom.optim.muon import adam_or_muon
 from ganloom.recipes.stylegan2.codes import CodedPictures, first_codes
 from ganloom.recipes.stylegan2.model import StyleGAN2
 from ganloom.recipes.stylegan2.options import BlendOptions
-from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe, require_backbone
+from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
 from ganloom.recipes.stylegan2.settings import BlendSettings
 from ganloom.storage.model import Model
 
