@@ -8,8 +8,7 @@ from PIL import Image
 import ganloom
 from ganloom import InputError
 from ganloom.cli import main
-from ganloom.faces.data.templates import face_mask, template_points
-from ganloom.faces.detail import Change
+from ganloom.faces.data.templates import template_points
 from ganloom.faces.detecting.alignment import Placement, yaw_of
 from ganloom.faces.detecting.detector import Detector, Face
 from ganloom.faces.detecting.tracking import Tracker
@@ -31,18 +30,6 @@ def test_a_crop_is_the_photo_at_that_place_and_black_beyond():
     photo = torch.rand(3, 40, 40, generator=torch.Generator().manual_seed(0))
     torch.testing.assert_close(placed(16, 4 + 8j).crop(photo, 16), photo[:, 8:24, 4:20], atol=1e-4, rtol=0)
     assert (placed(16, -8 + 0j).crop(photo, 16)[..., :7] == -1).all()
-
-
-@pytest.mark.parametrize("size", [14, 60, 150])
-def test_pasting_scales_with_the_face_and_leaves_the_rest_untouched(size):
-    photo = torch.rand(3, 200, 200, generator=torch.Generator().manual_seed(0)) - 1
-    place, mask = placed(size, 20 + 30j), face_mask(32, "arcface")
-    change = Change.between(place.crop(photo, 32), torch.ones(3, 32, 32), mask)
-    pasted = place.paste(photo, change._replace(gain=0 * mask), mask)
-    assert 0.2 < (pasted[0] > 0.99).sum() / size**2 < 0.6
-    is_changed = (pasted != photo).any(0)
-    is_changed[30 : 30 + size, 20 : 20 + size] = False
-    assert not is_changed.any()
 
 
 def test_yaw_follows_the_templates_turns():

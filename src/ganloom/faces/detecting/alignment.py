@@ -1,4 +1,4 @@
-"""From five landmarks to a standard face crop, and from a changed crop back into its photo."""
+"""From five landmarks to a standard face crop."""
 
 import math
 
@@ -7,7 +7,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ganloom.faces.data.templates import pixel_centres, template_points
-from ganloom.faces.detail import Change, resized
 from ganloom.faces.settings import Template
 
 
@@ -37,35 +36,15 @@ class Placement:
         points = (
             self.factor * pixel_centres(range(side * fine), range(side * fine)) / (side * fine) + self.origin
         )
-        rows, columns = self._window(photo, margin=2)
+        rows, columns = self.window(photo, margin=2)
         if not rows or not columns:
             return photo.new_full((len(photo), side, side), -1)
         part = photo[:, rows.start : rows.stop, columns.start : columns.stop] + 1
-        sampled = _sample(part, points - complex(columns.start, rows.start), "bilinear", "zeros")
+        sampled = sample_at(part, points - complex(columns.start, rows.start), "bilinear", "zeros")
         return F.avg_pool2d(sampled, fine) - 1
 
-    def paste(self, photo: Tensor, change: Change, mask: Tensor) -> Tensor:
-        """`photo` with the change to its crop blended in by `mask`. Where that is 0, no value changes."""
-        rows, columns = self._window(photo, margin=0)
-        photo = photo.clone()
-        if not rows or not columns:
-            return photo
-        side, pixels = max(2, round(abs(self.factor))), pixel_centres(rows, columns)
-        layers, points = (
-            resized(torch.cat([*change, mask])[None], side)[0],
-            (pixels - self.origin) / self.factor,
-        )
-        flow, warped, after, gain, opacity = _sample(layers, side * points, "bilinear", "border").split(
-            [*map(len, change), 1]
-        )
-        is_outside = torch.maximum((points.real - 0.5).abs(), (points.imag - 0.5).abs()) > 0.5
-        opacity[(opacity < 1 / 512) | is_outside] = 0  # what resampling has smeared beyond the mask
-        detail = _sample(photo, pixels + self.factor * torch.complex(*flow), "bicubic", "border") - warped
-        part = photo[:, rows.start : rows.stop, columns.start : columns.stop]
-        part += opacity.clamp(max=1) * ((after + gain * detail).clamp(-1, 1) - part)
-        return photo
-
-    def _window(self, photo: Tensor, margin: int) -> tuple[range, range]:
+    def window(self, photo: Tensor, margin: int) -> tuple[range, range]:
+        """The photo's rows and columns that the crop touches."""
         corners = [self.origin + self.factor * corner for corner in (0, 1, 1j, 1 + 1j)]
         rows, columns = (
             range(max(0, math.floor(min(values)) - margin), min(length, math.ceil(max(values)) + margin))
@@ -85,6 +64,7 @@ def yaw_of(landmarks: Tensor) -> Tensor:
     return torch.atan2(1.3 * sideways, (landmarks[:, 0] - landmarks[:, 1]).norm(dim=1)).rad2deg()
 
 
-def _sample(picture: Tensor, points: Tensor, mode: str, padding: str) -> Tensor:
+def sample_at(picture: Tensor, points: Tensor, mode: str, padding: str) -> Tensor:
+    """`points` are x + iy, in pixels."""
     grid = torch.stack([points.real / picture.shape[2], points.imag / picture.shape[1]], -1) * 2 - 1
     return F.grid_sample(picture[None], grid[None], mode, padding, align_corners=False)[0]

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ganloom.faces.detail import blurred, local_contrast
+from ganloom.faces.data.filters import gaussian_blur, local_contrast
 from ganloom.media.flow import warp
 
 SIDE, GRID = 32, 10  # pixels of the copies that it learns from, and points of the warp, each way
@@ -43,7 +43,7 @@ class Reposer(nn.Module):
         warped, shares, flow = self._views(sources, targets)
         # On local contrast, since a pixel loss rewards shrinking an eye that cannot be placed exactly.
         error = local_contrast(warped.mean(2, True)) - local_contrast(targets.mean(1, True))[:, None]
-        error = error.square() + 2 * blurred(error, 1.2).square()
+        error = error.square() + 2 * gaussian_blur(error, 1.2).square()
         # Vertical flow costs more, since heads mostly turn sideways.
         length = 0.003 * flow[:, 0].square().mean() + 0.1 * flow[:, 1].square().mean()
         return {

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ganloom.faces.detail import blurred
+from ganloom.faces.data.filters import gaussian_blur
 
 TOLERANCE = 0.4  # of the way from the skin's hue to grey, so that a white wall is not pale skin
 
@@ -14,7 +14,7 @@ def skin_mask(faces: Tensor, face: Tensor) -> Tensor:
     shares, usual = (x / x.sum(1, keepdim=True) for x in (light, _colour(light, face)))
     tolerance = TOLERANCE * (usual - 1 / 3).norm(dim=1, keepdim=True) + 0.005
     is_alike = (-((shares - usual) / tolerance).square().sum(1, keepdim=True) / 2).exp()
-    sharp, filled = (blurred(is_alike, faces.shape[-1] / parts) for parts in (100, 20))
+    sharp, filled = (gaussian_blur(is_alike, faces.shape[-1] / parts) for parts in (100, 20))
     return torch.maximum(2 * sharp - 0.4, 5 * filled - 2.5).clamp(0, 1)
 
 

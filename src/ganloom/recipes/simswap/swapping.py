@@ -11,7 +11,6 @@ from ganloom.base.progress import current_sink
 from ganloom.base.warnings import warn
 from ganloom.faces.data.crops import aligned_face
 from ganloom.faces.data.templates import face_mask
-from ganloom.faces.detail import Change
 from ganloom.faces.detecting.alignment import Placement
 from ganloom.faces.detecting.detector import Detector, Face
 from ganloom.faces.detecting.tracking import Tracker
@@ -21,6 +20,7 @@ from ganloom.media.editing import edited_video
 from ganloom.media.label import with_label
 from ganloom.media.pictures import PictureLike, cover, opaque, read_picture, split_alpha
 from ganloom.recipes.simswap.options import SwapOptions
+from ganloom.recipes.simswap.pasting import Change, paste
 from ganloom.recipes.simswap.skin import toned_like
 
 MOST_ENLARGED = 8  # times the model's side. On a face beyond that, most of what one sees is the target's.
@@ -131,7 +131,7 @@ class Swapper:
                 f"A face is {size:,} px wide, and the model draws {side} px, so all finer detail is the "
                 "target's own. Use a smaller picture, or train with a larger --size."
             )
-        return place.paste(photo, Change.between(before, after, self.mask), mask)
+        return paste(photo, place, Change.between(before, after, self.mask), mask)
 
     def _in_usual_light(self, faces: Tensor) -> Tensor:
         """A model knows only the light of its training photos. An imported one has no average face."""

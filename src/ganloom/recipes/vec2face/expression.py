@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ganloom.faces.data.filters import gaussian_blur
 from ganloom.faces.data.people import People
 from ganloom.faces.data.templates import mouth_mask
-from ganloom.faces.detail import blurred
 from ganloom.faces.encoding.scores import person_means
 from ganloom.faces.settings import Template
 
@@ -32,8 +32,8 @@ def measure_expressions(people: People, yaws: Tensor, template: Template) -> Ten
 
 def _edges(greys: Tensor) -> Tensor:
     """On a log scale, on which dark and light faces smile alike."""
-    contrast = (greys - blurred(greys, greys.shape[-1] / 43)).abs()
-    return blurred((F.adaptive_avg_pool2d(contrast, SIDE) + 0.01).log(), 0.7)
+    contrast = (greys - gaussian_blur(greys, greys.shape[-1] / 43)).abs()
+    return gaussian_blur((F.adaptive_avg_pool2d(contrast, SIDE) + 0.01).log(), 0.7)
 
 
 class Expressions(nn.Module):

@@ -11,7 +11,7 @@ from torch import Tensor
 from ganloom.engine.recipe import Batch, Phase, Stage
 from ganloom.engine.schedules import LRSchedule
 from ganloom.faces.data.augment import colour_jitter
-from ganloom.faces.detail import blurred
+from ganloom.faces.data.filters import gaussian_blur
 from ganloom.losses.adversarial import HINGE
 from ganloom.optim.muon import adam_or_muon
 from ganloom.recipes.simswap.additions import Additions
@@ -43,7 +43,7 @@ class Warp(Additions):
         pasted = self.disguise.pasted(task.target, self.reposer()(task.picture, task.target))
         has_picture = task.picture.abs().amax((1, 2, 3), keepdim=True) > 0
         weights = has_picture * (1 - self.disguise.mouth)  # the source's teeth would bleach closed lips
-        return l1(*(blurred(weights * x, x.shape[-1] / 28) for x in (result, pasted)))
+        return l1(*(gaussian_blur(weights * x, x.shape[-1] / 28) for x in (result, pasted)))
 
     def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
         real, fake = map(self.critic.logits, self.features_for_critic(batch))

@@ -13,9 +13,9 @@ from torch import Tensor
 from ganloom.engine.recipe import Batch, Phase, Stage
 from ganloom.engine.schedules import LRSchedule
 from ganloom.faces.data.augment import random_affine
+from ganloom.faces.data.filters import gaussian_blur
 from ganloom.faces.data.people import FaceSet
 from ganloom.faces.data.templates import mouth_mask
-from ganloom.faces.detail import blurred
 from ganloom.losses.similarity import ssim
 from ganloom.optim.ema import EMA
 from ganloom.optim.muon import Muon
@@ -64,7 +64,7 @@ class Conditioned(Published):
         if not self.model.expressions:
             return {}
         error = faces - photos
-        error = self.mouth * (error - blurred(error, error.shape[-1] / 24))
+        error = self.mouth * (error - gaussian_blur(error, error.shape[-1] / 24))
         return {"mouth": 4 * error.square().mean() / self.mouth.mean()}
 
     def conditioned_photos(self, batch: Batch) -> tuple[Tensor, Tensor, tuple[Tensor, Tensor]]:

@@ -1,9 +1,10 @@
 import pytest
 import torch
 
-from ganloom.faces.data.templates import face_mask
-from ganloom.faces.detail import Change, resized
+from ganloom.faces.data.filters import resized
+from ganloom.faces.data.templates import face_mask, template_points
 from ganloom.faces.detecting.alignment import Placement
+from ganloom.recipes.simswap.pasting import Change, paste
 from ganloom.recipes.simswap.skin import toned_like
 
 MASK = face_mask(64, "arcface")
@@ -19,7 +20,7 @@ def with_line(row):
 
 def changed(before, after):
     change = Change.between(*(resized(face[None], 64)[0] for face in (before, after)), MASK)
-    return Placement.centred_in(before).paste(before, change, MASK)
+    return paste(before, Placement.centred_in(before), change, MASK)
 
 
 def test_no_change_leaves_every_detail():
@@ -53,3 +54,16 @@ def test_skin_takes_another_colour_and_a_white_wall_does_not():
     result = toned_like(pale, dark, MASK)
     torch.testing.assert_close(result[..., 24:], dark[..., 24:], atol=0.01, rtol=0)
     assert torch.equal(result[..., :12], pale[..., :12])
+
+
+@pytest.mark.parametrize("size", [14, 60, 150])
+def test_pasting_scales_with_the_face_and_leaves_the_rest_untouched(size):
+    photo = torch.rand(3, 200, 200, generator=torch.Generator().manual_seed(0)) - 1
+    landmarks = torch.view_as_real(template_points("arcface")[0] * size + 20 + 30j)
+    place, mask = Placement(landmarks, "arcface"), face_mask(32, "arcface")
+    change = Change.between(place.crop(photo, 32), torch.ones(3, 32, 32), mask)
+    pasted = paste(photo, place, change._replace(gain=0 * mask), mask)
+    assert 0.2 < (pasted[0] > 0.99).sum() / size**2 < 0.6
+    is_changed = (pasted != photo).any(0)
+    is_changed[30 : 30 + size, 20 : 20 + size] = False
+    assert not is_changed.any()
