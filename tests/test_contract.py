@@ -18,7 +18,8 @@ from torch.utils._pytree import tree_leaves
 
 import ganloom
 from ganloom import media
-from ganloom.engine.recipe import build_recipe
+from ganloom.config.resolve import stored_settings
+from ganloom.engine.recipe import build_recipe, read_data
 from ganloom.engine.step import StageRunner
 from ganloom.recipes import BUILT_IN, find_recipe
 from ganloom.runs.folder import RunFolder
@@ -215,9 +216,9 @@ def test_two_torchrun_nodes_match_one_process(case, tmp_path):
 
 @every_case
 def test_a_reloaded_model_gives_the_previews_picture(case):
-    kind = find_recipe(case.recipe)
-    settings = kind.settings_type(**Record.read(case.finished / "config.toml").settings)
-    recipe = build_recipe(kind, settings, kind.read_data(case.data, settings))
+    recipe_cls, stored = find_recipe(case.recipe), Record.read(case.finished / "config.toml").settings
+    settings = stored_settings(recipe_cls.settings_type, stored, {})
+    recipe = build_recipe(recipe_cls, settings, read_data(recipe_cls, case.data, settings))
     (saved,) = (case.finished / "samples").glob("step-00000012-samples.*")
     for source in (".", "checkpoints/step-00000012.safetensors"):
         recipe.model = model = case.load(case.finished / source)
