@@ -4,7 +4,6 @@ import hashlib
 import inspect
 import re
 import sys
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache

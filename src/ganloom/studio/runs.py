@@ -32,7 +32,9 @@ class RunView:
         self.recipe, self.settings = str(self._record.get("recipe", "")), flatten(without_record(table))
         self._last_rows = MetricsLog(files).latest()
         last = self._last_rows[-1] if self._last_rows else {}
-        self.step, self.seconds = (self.status.get(name, last.get(name, 0)) for name in ("step", "seconds"))
+        latest = {"step": 0, "seconds": 0} | last | self.status
+        self.step: int = latest["step"]
+        self.seconds: float = latest["seconds"]
 
     def is_current(self) -> bool:
         return self._stamp == self._changed()

@@ -65,8 +65,8 @@ def test_a_wrong_generator_is_refused_or_warned_of(train, clips, image_run, tiny
     assert not (tmp_path / "run").exists()
     found = ganloom.check("mocogan-hd", clips, method="trace", preset="tiny", image_generator=image_run)
     assert "--domain cross" in found["warnings"][0]
-    with pytest.warns(UserWarning, match="starts anew"):
-        train(init_from=video_run, image_generator=video_run, domain="cross")
+    train(init_from=video_run, image_generator=video_run, domain="cross")
+    assert "starts anew" in (tmp_path / "run" / "log.txt").read_text()
     with pytest.raises(InputError, match="--image-generator too"):
         train("again", init_from=tmp_path / "run", image_generator=None)
     with pytest.raises(InputError, match=r"no fitted codes.*--method published"):

@@ -216,10 +216,8 @@ def read_pairs(
     if not classes and len(labels) > 1:
         warnings.append("Some pairs are in no class, so classes are not used.")
     used = {item.name: pictures[item.name] for item in layout.pictures if pictures}
-    is_deep, heard = (
-        bool(names_in_16_bit(used)),
-        [sounds[name] for name in {item.name for item in layout.sounds}],
-    )
+    is_deep = bool(names_in_16_bit(used))
+    heard = [sounds[name] for name in {item.name for item in layout.sounds}]
     resampled = sum(own != rate for own, _ in heard)
     cut = 0 if layout.are_videos else sum(length > 1.01 * samples / rate for _, length in heard)
     return PairSet(
