@@ -1,5 +1,6 @@
 """A trained StyleGAN2."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -17,7 +18,7 @@ from ganloom.base.errors import InputError, class_number, require_range
 from ganloom.base.progress import current_sink
 from ganloom.base.version import FORMAT_VERSION
 from ganloom.config.settings import Section, Settings, Share
-from ganloom.data.in_memory import DataLike, as_path, is_path
+from ganloom.data.in_memory import DataLike, as_path
 from ganloom.data.pictures import PictureSet, read_pictures
 from ganloom.data.sprites import tile_of, without_haze
 from ganloom.media.pictures import (
@@ -261,7 +262,7 @@ class StyleGAN2(Model):
         """None unless the picture's record still gives it: an image editor may have kept the record."""
         pixels = opaque(read_picture(picture), 3)
         with suppress(ValueError, RuntimeError):
-            drawn = Drawn(**record_of(picture) | {"format_version": FORMAT_VERSION})
+            drawn = Drawn.model_validate({**record_of(picture), "format_version": FORMAT_VERSION})
             if drawn.model == self.checksum():
                 ours = opaque(read_picture(self.redraw(drawn)), 3)
                 return drawn if (ours - cover(pixels, size_of(ours))).abs().mean() < EDITED else None
@@ -327,7 +328,8 @@ class StyleGAN2(Model):
             {"count": count, "backbone": backbone, "backbone_weights": backbone_weights, "sheet": sheet}
         )
         require_scorable(request)
-        data = self.data_to_score(data) if data is None or is_path(data) else data
+        if data is None or isinstance(data, str | os.PathLike):
+            data = self.data_to_score(None if data is None else os.fspath(data))
         reading = Settings(size=None if self.spec.tile else max(arch.height, arch.width), strict=strict)
         draw = partial(self.batches, seed=seed, truncation=truncation)
         with as_path(data, "pictures", reading) as path:
