@@ -44,7 +44,7 @@ OTHER_METHODS = {
     "mocogan-hd-trace": ("mocogan-hd", {"method": "trace"}),
     "mocogan-hd-blend": ("mocogan-hd", {"method": "blend"}),
     "mocogan-hd-adversarial": ("mocogan-hd", {"method": "adversarial"}),
-    "mocogan-hd-published": ("mocogan-hd", {"method": "published"}),
+    "mocogan-hd-published": ("mocogan-hd", {"method": "published", "optim.repeats": 2}),
     "cmcgan-published": ("cmcgan", {"method": "published"}),
     "simswap-vector": ("simswap", {"method": "vector"}),
     "simswap-warp-cycle": ("simswap", {"method": "warp-cycle"}),

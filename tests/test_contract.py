@@ -156,7 +156,7 @@ def test_resuming_within_any_stage_or_at_its_start_goes_on_the_same(case, tmp_pa
 
 @every_case
 def test_accumulation_matches_a_larger_batch(case, tmp_path):
-    if "loss.energy" in case.options:
+    if case.recipe == "cmcgan" and "method" not in case.options:
         pytest.skip("its energy and matching terms compare the examples of a microbatch")
     if case.recipe in ("arcface", "simswap", "vec2face") and case.options.get("method") == "published":
         pytest.skip("its batch norms take the statistics of a microbatch")

@@ -92,7 +92,7 @@ def test_a_sheet_that_is_too_large_is_refused(recipe, options, tmp_path):
         ("singan --processes 1000000", "processes cannot be"),
         ("singan --processes 2 --train.batch 3", "cannot feed 2 processes"),
         ("stylegan2 --fit.backbone-weights nowhere", "Cannot read weights from nowhere"),
-        ("mocogan-hd --image-generator nowhere", "nowhere does not exist"),
+        ("mocogan-hd --method trace --image-generator nowhere", "nowhere does not exist"),
         ("simswap --identity-encoder nowhere", "nowhere does not exist"),
         ("simswap --critic.backbone nowhere", "not a timm model"),
         ("vec2face --loss.lpips nowhere", "Cannot read weights from nowhere"),

@@ -75,7 +75,7 @@ def test_every_option_of_another_method_is_refused_with_its_owner(recipe, method
         ("stylegan2", "--loss.kind logistic", "adversarial"),
         ("stylegan2", "--fit.share 0", "adversarial"),
         ("singan", "--model.design official", "published"),
-        ("mocogan-hd", "--trace.steps 0", "adversarial"),
+        ("mocogan-hd", "--trace.steps 0", "blend"),
     ],
 )
 def test_a_refusal_gives_the_command_that_works(recipe, flags, method, tmp_path, capsys):

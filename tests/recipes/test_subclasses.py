@@ -72,7 +72,11 @@ def test_a_subclass_fine_tunes_its_bases_run_and_leaves_frozen_weights_alone(tmp
     for layer, is_same in (("from_picture", True), ("score", False)):
         assert torch.equal(*(state[f"recipe.critic.{layer}.weight"] for state in (before, after))) == is_same
     assert ganloom.check(
-        "mocogan-hd", DATA["mocogan-hd"](tmp_path), preset="tiny", image_generator=tmp_path / "run"
+        "mocogan-hd",
+        DATA["mocogan-hd"](tmp_path),
+        method="trace",
+        preset="tiny",
+        image_generator=tmp_path / "run",
     )
 
 
