@@ -39,6 +39,9 @@ DATA = {
 CASES = {name.rpartition(":")[2]: (name, {}) for name in DATA}
 # The methods that are no recipe's default.
 OTHER_METHODS = {
+    "singan-fast": ("singan", {"method": "fast"}),
+    "singan-published": ("singan", {"method": "published"}),
+    "singan-reference": ("singan", {"method": "reference"}),
     "stylegan2-adversarial": ("stylegan2", {"method": "adversarial"}),
     "stylegan2-published": ("stylegan2", {"method": "published"}),
     "mocogan-hd-trace": ("mocogan-hd", {"method": "trace"}),

@@ -160,6 +160,8 @@ def test_accumulation_matches_a_larger_batch(case, tmp_path):
         pytest.skip("its energy and matching terms compare the examples of a microbatch")
     if case.recipe in ("arcface", "simswap", "vec2face") and case.options.get("method") == "published":
         pytest.skip("its batch norms take the statistics of a microbatch")
+    if case.recipe == "singan" and case.options.get("method") in ("published", "reference"):
+        pytest.skip("its batch norms take the statistics of a microbatch")
     sizes = Record.read(case.finished / "config.toml").settings["train"]
     assert sizes["microbatch"] < sizes["batch"]
     case.train(tmp_path / "whole", train={"microbatch": sizes["batch"]})

@@ -83,4 +83,4 @@ def test_options_are_checked_before_the_model_is_read():
 def test_a_models_method_shows_its_options(tiny_run):
     edit = ganloom.load(tiny_run).edit
     assert inspect.signature(edit).parameters["strength"].default == 0.6
-    assert edit.__doc__.startswith("Heal") and "blend: Without" in edit.__doc__
+    assert edit.__doc__.startswith("Heal") and "Without `blend`" in edit.__doc__

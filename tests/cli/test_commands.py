@@ -45,7 +45,7 @@ def test_help_does_not_import_torch(words):
         ("train singan PHOTO --out new --device tpu", "tpu"),
         ("train singan PHOTO --out new --device cuda:99", "cuda:99"),
         ("train singan PHOTO --out new --processes 2 --train.batch 3", "train.batch"),
-        ("train singan PHOTO --out new --init-from RUN --model.width 4", "its preset was tiny"),
+        ("train singan PHOTO --out new --init-from RUN --model.width 4", "--method spliced --preset tiny"),
         ("train singan PHOTO", "--out"),
         ("resume .", "not a ganloom run"),
         ("resume missing", "missing"),

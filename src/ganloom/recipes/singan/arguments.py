@@ -1,18 +1,11 @@
 """The ranges and defaults that a SinGAN's methods share with their commands. This imports no torch."""
 
-import inspect
-from collections.abc import Callable
-from functools import wraps
-from typing import Annotated, Any, Literal, TypeAlias, TypeVar, cast
+from typing import Annotated, Literal, TypeAlias
 
-from pydantic import Field, create_model
+from pydantic import Field
 
-from ganloom.base.errors import InputError, suggest
-from ganloom.config.resolve import validate
-from ganloom.config.settings import Section
+from ganloom.base.errors import InputError
 from ganloom.tools.limits import LONGEST_SIDE, MOST_FRAMES
-
-FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 MOST_PIXELS = 2**27  # of one output; about 10 GB while it is drawn
 LAST_LEVEL = 1000  # of any model
@@ -28,29 +21,6 @@ Factor = Annotated[float, Field(gt=1, le=16)]
 Frames = Annotated[int, Field(ge=2, le=MOST_FRAMES)]
 Smoothness = Annotated[float, Field(ge=0, le=0.99)]
 SampleCount = Annotated[int, Field(ge=2, le=20_000)]
-
-PICTURES = ("picture", "mask", "photo", "original", "data")  # arguments that are checked by being read
-
-
-def validated(function: FunctionT) -> FunctionT:
-    """Refuses keyword arguments that do not fit their annotations, in the same words as a command does."""
-    parameters = inspect.signature(function).parameters
-    fields: dict[str, Any] = {
-        name: (parameter.annotation, parameter.default)
-        for name, parameter in parameters.items()
-        if parameter.kind is parameter.KEYWORD_ONLY and name not in PICTURES
-    }
-    section = create_model(function.__name__, __base__=Section, **fields)
-
-    @wraps(function)
-    def checked(*arguments: Any, **options: Any) -> Any:
-        for name in sorted(options.keys() - parameters.keys()):
-            remedy = suggest(name, parameters) or " Leave it out."
-            raise InputError(f"{name} does not apply to {function.__name__}.{remedy}")
-        values = validate(section, {name: options[name] for name in options.keys() & fields.keys()}, {})
-        return function(*arguments, **options | dict(values))
-
-    return cast(FunctionT, checked)
 
 
 def require_blending(mask: object, blend: bool) -> None:

@@ -4,10 +4,11 @@ import warnings
 from collections.abc import Iterator
 from functools import cached_property, partial
 from itertools import chain
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from PIL import Image
+from pydantic import PlainValidator
 from torch import Tensor
 
 from ganloom.backend.randomness import generator_for
@@ -19,7 +20,7 @@ from ganloom.media.resize import NO_WRAP, Wrap, resize, scaled_to, size_of
 from ganloom.nets.backbones import InceptionStem, optional_inception, optional_maps
 from ganloom.recipes.singan import arguments, editing, filling, upscaling
 from ganloom.recipes.singan.animation import moved_like, random_walk
-from ganloom.recipes.singan.arguments import Amount, InjectionLevel, Margin, Tiling, validated
+from ganloom.recipes.singan.arguments import Amount, InjectionLevel, Margin, Tiling
 from ganloom.recipes.singan.full_size import read_original, require_drawable
 from ganloom.recipes.singan.pyramid import Size
 from ganloom.recipes.singan.scores import rmse, score_enlargement, score_large_samples, score_samples
@@ -28,10 +29,13 @@ from ganloom.recipes.singan.stacks import STACKS
 from ganloom.recipes.singan.stacks.base import Spec
 from ganloom.storage.model import Model
 from ganloom.tools.fields import FileName, FrameRate
+from ganloom.tools.keywords import validated
 from ganloom.weights.hub import DEFAULT_MAPS
 
 EXPORTED_LAYOUTS = 256
 LARGEST_HOLE = 0.9  # of a picture
+
+OptionalPicture = Annotated[PictureLike | None, PlainValidator(lambda picture: picture)]  # reading checks it
 
 WRAPS = {False: NO_WRAP, True: (True, True), "both": (True, True), "x": (False, True), "y": (True, False)}
 
@@ -135,7 +139,7 @@ class SinGAN(Model):
         recolour: Share = 0.6,
         seed: int = 0,
         full_size: bool = False,
-        photo: PictureLike | None = None,
+        photo: OptionalPicture = None,
     ) -> Image.Image:
         """Make a pasted object fit the photo. `mask`, `strength` and `level` are as in `edit`.
 
@@ -163,7 +167,7 @@ class SinGAN(Model):
         blend: bool = True,
         seed: int = 0,
         full_size: bool = False,
-        photo: PictureLike | None = None,
+        photo: OptionalPicture = None,
     ) -> Image.Image:
         """Heal a rough edit of the photo. `mask` is white on the change, which is otherwise looked for.
 
@@ -190,7 +194,7 @@ class SinGAN(Model):
         grain: Amount = 0.7,
         seed: int = 0,
         full_size: bool = False,
-        photo: PictureLike | None = None,
+        photo: OptionalPicture = None,
     ) -> Image.Image:
         """Turn a rough painting into a picture like the photo. `strength` and `level` are as in `edit`.
 
@@ -226,7 +230,7 @@ class SinGAN(Model):
         right: Margin = 0,
         top: Margin = 0,
         bottom: Margin = 0,
-        photo: PictureLike | None = None,
+        photo: OptionalPicture = None,
         seed: int = 0,
     ) -> Image.Image:
         """Grow the full-size photo past its edges, by so many pixels."""
@@ -244,7 +248,7 @@ class SinGAN(Model):
         factor: arguments.Factor = 4,
         detail: Share = 0.4,
         seed: int = 0,
-        original: PictureLike | None = None,
+        original: OptionalPicture = None,
         backbone: str = DEFAULT_MAPS,
         backbone_weights: FileName = None,
     ) -> Image.Image:
@@ -277,7 +281,7 @@ class SinGAN(Model):
         start_level: arguments.StartLevel = 0,
         seed: int = 0,
         full_size: bool = False,
-        photo: PictureLike | None = None,
+        photo: OptionalPicture = None,
     ) -> Iterator[Image.Image]:
         """Frames in which the photo stirs, one at a time. Levels below `start_level` hold still.
 
@@ -316,7 +320,7 @@ class SinGAN(Model):
         backbone_weights: FileName = None,
         inception_weights: FileName = None,
         full_size: bool = False,
-        photo: PictureLike | None = None,
+        photo: OptionalPicture = None,
     ) -> dict[str, Any]:
         """How like the photo, or `data`, `count` samples are, and how varied.
 
