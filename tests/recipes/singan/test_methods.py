@@ -41,6 +41,10 @@ def test_fine_tuning_names_the_method_that_fits_the_source(photo, tmp_path):
 
 
 class Mine(SinGANRecipe):
+    @classmethod
+    def read_data(cls, path, settings):
+        return SinGANRecipe.read_data(path, settings)
+
     def generator_loss(self, batch):
         return super().generator_loss(batch) | {"mine": batch.stashed("fake").mean()}
 

@@ -147,9 +147,8 @@ class CropSource(Cropper):
         if self.level == 0:
             return stack.rearranged(self.size, variety, None, count)
         with torch.autocast(stack.photo.device.type, enabled=False):  # as in sampling
-            return stack.padded(
-                stack.input_to(self.level, stack.fresh_noise(stack.sizes, variety, None, count))
-            )
+            noise = stack.fresh_noise(stack.sizes, variety, None, count)
+            return stack.padded(stack.input_to(self.level, noise, begun=self.level + 1))
 
     def draw(self, batch: Batch) -> Crops:
         vertical, horizontal, choice, pair = batch.rand(4).T

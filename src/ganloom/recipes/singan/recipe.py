@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from ganloom.base.errors import InputError
 from ganloom.data.base import Data
 from ganloom.data.changes import conversion_summary, conversion_warnings, facts_of
 from ganloom.engine.health import Advice, Diagnostics
-from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage, method_hook
+from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage, class_to_train, method_hook
 from ganloom.engine.schedules import named_schedule
 from ganloom.media.pictures import opaque, read_picture, to_bytes
 from ganloom.media.resize import resize
@@ -65,7 +65,7 @@ class SinGANRecipe(Recipe):
 
     # A method supplies these, and the two losses.
     architecture: ClassVar[Architecture]
-    critic_type: ClassVar[Callable[[int, int], nn.Module]]  # of the picture's channels and its own
+    critic_type: ClassVar[type[nn.Module]]  # built from the picture's channels and its own width
     source_type: ClassVar[type[Cropper]]
     objectives: ClassVar[Mapping[LossKind, Objective]]
     critic_width_ratio = 1.0  # over the generator's width
@@ -76,7 +76,9 @@ class SinGANRecipe(Recipe):
     def read_data(cls, path: Path, settings: SinGANSettings) -> Photo:
         original = opaque(read_picture(path))
         channels, height, width = original.shape
-        pyramid_type = STACKS[cls.architecture].pyramid_type
+        method_cls = class_to_train(cls, settings)  # an override may call SinGANRecipe.read_data by name
+        assert issubclass(method_cls, SinGANRecipe)
+        pyramid_type = STACKS[method_cls.architecture].pyramid_type
         pyramid = pyramid_type.plan((height, width), settings.size, settings.pyramid)
         rows, columns = pyramid.sizes[-1]
         if min(rows, columns) < PATCH:
@@ -125,7 +127,7 @@ class SinGANRecipe(Recipe):
         self.generators = copy.deepcopy(stack.generators).train()
         critic_width = settings.critic.width or max(1, int(spec.width * self.critic_width_ratio))
         self.critics = nn.ModuleList(
-            type(self).critic_type(channels, critic_width * stack.widening(level)) for level in range(count)
+            self.critic_type(channels, critic_width * stack.widening(level)) for level in range(count)
         )
         self.register_buffer("inherited", torch.zeros(count, 2, dtype=torch.bool))
 
@@ -206,7 +208,7 @@ class SinGANRecipe(Recipe):
             Phase,
             repeats=optim.repeats,
             schedule=named_schedule(optim.schedule, floor=0.02, warmup_steps=20),
-            eager=not optim.bank,  # since each step then draws its layouts on the CPU
+            eager=not optim.bank,  # since each step then draws noise and layouts on the CPU
             variant=self.has_penalty,
         )
         betas = optim.beta1, optim.beta2

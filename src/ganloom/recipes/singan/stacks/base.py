@@ -176,8 +176,13 @@ class Stack(nn.Module):
         start: int = 0,
         pictures: Tensor | None = None,
         wrap: Wrap = NO_WRAP,
+        begun: int | None = None,
     ) -> Tensor:
-        """Run levels from `start` to the last of `sizes`. `pictures` stands for the level below `start`."""
+        """Run levels from `start` to the last of `sizes`. `pictures` stands for the level below `start`.
+
+        A caller that knows how many levels have `begun` saves a GPU from waiting for that buffer to be read.
+        """
+        begun = int(self.levels_begun) if begun is None else begun
         for level in range(start, len(sizes)):
             level_noise = noise(level)
             if pictures is None:
@@ -185,15 +190,16 @@ class Stack(nn.Module):
                 pictures, level_noise = self.first_input(level_noise)
             else:
                 pictures = self.pyramid.enlarge(pictures, sizes[level], wrap)
-            if level < self.levels_begun:  # an unfinished run's later levels only enlarge
+            if level < begun:  # an unfinished run's later levels only enlarge
                 pictures = self.refine(level, pictures, level_noise, wrap)
         assert pictures is not None
         return pictures
 
-    def input_to(self, level: int, noise: Noise) -> Tensor:
+    def input_to(self, level: int, noise: Noise, begun: int | None = None) -> Tensor:
         """u_n at the training size."""
         if level == 0:
             first = noise(0)
             assert first is not None
             return self.first_input(first)[0]
-        return self.pyramid.enlarge(self.forward_pyramid(noise, self.sizes[:level]), self.sizes[level])
+        below = self.forward_pyramid(noise, self.sizes[:level], begun=begun)
+        return self.pyramid.enlarge(below, self.sizes[level])
