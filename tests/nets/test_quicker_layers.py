@@ -3,7 +3,7 @@
 import torch
 import torch.nn.functional as F
 
-from ganloom.nets.faces.resnets import _PReLU, _Skipping
+from ganloom.nets.faces.resnets import _PReLU, _StridedPointwiseConv
 from ganloom.recipes.vec2face.networks import _UpsampleConv
 
 
@@ -30,5 +30,5 @@ def test_prelu():
 
 
 def test_skipping():
-    layer = _Skipping(4, 6, 1, 2, bias=False)
+    layer = _StridedPointwiseConv(4, 6, 1, 2, bias=False)
     assert_alike(layer, lambda x: F.conv2d(x, layer.weight, stride=2))
