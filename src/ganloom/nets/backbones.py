@@ -1,7 +1,6 @@
 """Pretrained networks from timm, by name from huggingface.co or with weights from a file."""
 
 import re
-import warnings
 from collections.abc import Collection
 from itertools import pairwise
 from pathlib import Path
@@ -14,6 +13,7 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 from ganloom.backend.randomness import preserved_random_state
 from ganloom.base.errors import InputError, cause_of
+from ganloom.base.warnings import warn
 from ganloom.weights.hub import DEFAULT_MAPS
 from ganloom.weights.pickles import read_pickle, unwrapped
 from ganloom.weights.state_dicts import load_strict
@@ -193,9 +193,8 @@ def optional_inception(
     try:
         return InceptionStem().to(device) if is_downloadable else None
     except InputError:
-        warnings.warn(
+        warn(
             f"SIFID is left out, since {INCEPTION} cannot be fetched from huggingface.co. "
-            "Connect once, or give its file as --inception-weights.",
-            stacklevel=2,
+            "Connect once, or give its file as --inception-weights."
         )
         return None

@@ -1,6 +1,5 @@
 """A trained SinGAN's samples, applications and export."""
 
-import warnings
 from collections.abc import Iterator
 from functools import cached_property, partial
 from itertools import chain
@@ -14,6 +13,7 @@ from torch import Tensor
 from ganloom.backend.randomness import generator_for
 from ganloom.base.errors import InputError, require_range
 from ganloom.base.progress import current_sink
+from ganloom.base.warnings import warn
 from ganloom.config.settings import Share
 from ganloom.media.pictures import PictureLike, as_saved, contact_sheet, opaque, read_picture, to_pil
 from ganloom.media.resize import NO_WRAP, Wrap, resize, scaled_to, size_of
@@ -294,9 +294,7 @@ class SinGAN(Model):
         walk = random_walk(stack, frames, amount, smoothness, start_level, generator_for(seed, "animate"))
         if detail or stack.is_shift_sensitive:
             if start_level:
-                warnings.warn(
-                    "Here only level 0 moves things, so with start_level little will.", stacklevel=2
-                )
+                warn("Here only level 0 moves things, so with start_level little will.")
             first = next(walk)
             sharp = detail.photo if detail else first
             walk = chain([sharp], (moved_like(sharp, first, frame) for frame in walk))
