@@ -32,7 +32,7 @@ def choose_held_out(data: PairSet, share: float, pattern: str | None) -> set[str
                 ordered = sorted(
                     recordings, key=lambda name: (zlib.crc32(name.encode(errors="replace")), name)
                 )
-                chosen.update(ordered[: int((share or 0.1 * bool(pattern)) * len(ordered) + 1e-9)])
+                chosen.update(ordered[: int((share or (0.1 if pattern else 0)) * len(ordered) + 1e-9)])
     if (
         any(len(recordings - chosen) < (1 if data.classes else 2) for side in sides for recordings in side)
         and chosen
