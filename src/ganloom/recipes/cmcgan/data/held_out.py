@@ -18,7 +18,7 @@ def choose_held_out(data: PairSet, share: float, pattern: str | None) -> set[str
     layout = data.layout
     items = (*layout.pictures, *layout.sounds)
     matching = {i.recording for i in items if pattern and fnmatchcase(i.name, pattern)}
-    if pattern and not matching:  # only then, so that a stored run holds out what it did
+    if pattern and not matching:  # an exact match wins over one with other encodings of accents
         matching = {i.recording for i in items if fnmatchcase(composed(i.name), composed(pattern))}
     if pattern and not matching:
         raise InputError(
