@@ -190,7 +190,8 @@ def test_unseen_vectors_give_their_people_and_invented_ones_teach_a_recogniser(t
     }
     ganloom.train("arcface", faces, tmp_path / "encoder", **learning)
     options = {
-        "model": {"width": 32, "projection": 16, "widths": [16, 16, 16, 8, 8]},
+        "model": {"width": 32, "projection": 16, "widths": [16, 16, 16, 8, 8], "expression": False},
+        "train.clip": None,
         "optim": {"lr": 0.003, "muon_lr": 0.003},
     }
     model = train(
