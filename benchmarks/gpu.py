@@ -120,7 +120,7 @@ def _with_ratios(rows):
         if base := speeds.get(f"{recipe}-float32" if recipe else "plain"):
             row["speed-up"] = row["steps/s"] / base
         rivals = [speed for part, speed in speeds.items() if part.rpartition("-")[0] == recipe]
-        row["fastest"] = "yes" * (row["steps/s"] == max(rivals))
+        row["fastest"] = "yes" if row["steps/s"] == max(rivals) else ""
     return rows
 
 
@@ -153,7 +153,9 @@ def main(arguments):
             reader.error(f"no part is called {pattern}; --list names them")
     chosen = [name for name in parts if any(fnmatchcase(name, pattern) for pattern in given.parts)]
     if given.list:
-        print("\n".join(name + " (done)" * result_file(given.out, name).exists() for name in chosen))
+        print(
+            "\n".join(f"{name} (done)" if result_file(given.out, name).exists() else name for name in chosen)
+        )
         return 0
     out = given.out
     setup = Setup(out, given.device, given.tiny, data, given.backbone, given.identity_encoder, given.way)

@@ -49,10 +49,19 @@ class Stepper:
             self.process.communicate()
 
 
+def _migrated(recipe_cls, settings: dict):
+    from ganloom import migrate
+    from ganloom.config.files import without_record
+    from ganloom.config.resolve import stored_settings
+
+    table = migrate.config({"format_version": 1, **settings}, Path("the release's settings"))
+    return stored_settings(recipe_cls.settings_type, without_record(table), {})
+
+
 def serve(recipe: str, options: dict, is_stored: bool, is_plain: bool) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         recipe_cls, data = find_recipe(recipe), drawn_data(recipe, Path(scratch))
-        built = built_recipe(recipe_cls, data, recipe_cls.settings_type(**options) if is_stored else options)
+        built = built_recipe(recipe_cls, data, _migrated(recipe_cls, options) if is_stored else options)
         if is_plain:
             plain_stylegan2.install(built)
         runner, steps = runner_of(built, stage := main_stage(built)), count(96_000)

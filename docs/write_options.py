@@ -19,7 +19,8 @@ PAGE = Path(__file__).with_name("options.md")
 INTRODUCTION = """# Options
 
 `python docs/write_options.py` generates this page. Defaults are in brackets, as `cpu/gpu` where those \
-presets differ, and by method where the methods do. An option of only some methods names them in parentheses. \
+presets differ, and by method where the methods do. \
+An option of only some methods names them in parentheses. \
 A critic is a discriminator. \
 An option that several commands share is explained the first time, and by every `--help`."""
 BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}

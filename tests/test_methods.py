@@ -39,13 +39,15 @@ def test_the_paper_preset_means_the_published_method_and_no_other(name):
 
 @every_method
 def test_presets_hold_only_sizes_and_lengths(recipe, method):
-    """The precision and the backbone are sizes too."""
+    """The precision and the backbone are sizes too, and a recogniser's batch norms need a large batch."""
     presets = presets_of(recipe, method)
     assert presets.keys() >= {"tiny", "cpu", "gpu"}
     for values in presets.values():
         assert values.keys() <= settings_of(recipe, method).defaults().keys()
         choices = [name for name, value in values.items() if isinstance(value, str | bool)]
-        assert [name for name in choices if not name.endswith(("precision", "backbone"))] == []
+        assert [
+            name for name in choices if not name.endswith(("precision", "backbone", "recogniser.batch_norm"))
+        ] == []
 
 
 @every_method

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import ganloom
-from ganloom.base.nested import flatten
+from ganloom.config.methods import presets_of
 from ganloom.faces.encoding.encoder import IdentityEncoder
 from ganloom.recipes import BUILT_IN
 from tests.portability import mps
@@ -41,7 +41,8 @@ def trained(request, tmp_path_factory):
     """A run, and what making it and sampling from it dispatched."""
     recipe, folder = request.param, tmp_path_factory.mktemp("portability")
     data = DATA.get(recipe, draw_faces)(folder)
-    tiny = flatten(ganloom.describe(recipe).settings.presets["tiny"])
+    settings = ganloom.describe(recipe).settings
+    tiny = presets_of(settings, settings.methods[0])["tiny"]
     options = {name: value for name, value in tiny.items() if SIZES.search(name)}
     options |= {"train.workers": 0, "precision": "float32"} | FURTHER.get(recipe, {})
     with mps.imitated() as recorder:

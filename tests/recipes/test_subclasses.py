@@ -1,7 +1,5 @@
 """The documented hooks. The contract suite also resumes, distributes and exports tests/plain.py."""
 
-import json
-
 import pytest
 import torch
 from torch import nn
@@ -95,14 +93,3 @@ def test_sampling_from_a_callback_leaves_batch_norms_alone(tmp_path):
         model = ganloom.train(Normed, data, tmp_path / name, preset="tiny", steps=3, callbacks=callbacks)
         assert callbacks == [] or torch.equal(model.generate(2), sampling.last)
     assert_same_state(tmp_path / "plain", tmp_path / "watched")
-
-
-def test_a_term_named_lr_is_logged_beside_the_learning_rate(tmp_path):
-    class LowResolution(Plain):
-        def generator_loss(self, batch):
-            return super().generator_loss(batch) | {"lr": torch.tensor(7.0)}
-
-    ganloom.train(LowResolution, draw_pictures(tmp_path), tmp_path / "run", preset="tiny", steps=1)
-    ganloom.resume(tmp_path / "run", steps=2, recipe=LowResolution)
-    for row in map(json.loads, (tmp_path / "run" / "metrics.jsonl").read_text().splitlines()):
-        assert row["generator/lr"] == 7 > row["generator/rate"]

@@ -36,7 +36,7 @@ def workspace(tiny_run, tmp_path, monkeypatch):
         ({}, None),
     ],
 )
-def test_the_suggested_method_fits_the_data(found, recipe):
+def test_the_suggested_recipe_fits_the_data(found, recipe):
     assert (
         next((n for n, info in BUILT_IN.items() if info.suits and info.suits(Counter(found))), None) == recipe
     )

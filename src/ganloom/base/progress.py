@@ -48,7 +48,7 @@ class Speedometer:
 def described(position: str, unit: str, speed: float, seconds_left: float | None) -> str:
     left = timedelta(seconds=round(seconds_left or 0))
     units = unit + ("es" if unit.endswith(("ch", "s")) else "s")
-    return f"{unit} {position}" + f"  {speed:.3g} {units}/s  {left} left" * bool(speed)
+    return f"{unit} {position}  {speed:.3g} {units}/s  {left} left" if speed else f"{unit} {position}"
 
 
 class Throttle:

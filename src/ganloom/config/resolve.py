@@ -80,7 +80,9 @@ def _file_options(recipe_settings: type[Settings], table: Mapping[str, Any]) -> 
     options = migrate.written_options(flatten(without_record(table)), every_option(recipe_settings))
     classes = [method.settings for method in recipe_settings.methods]
     pinned = {name for cls in classes for name, field in options_of(cls, pinned=True) if is_pinned(field)}
-    return {name: value for name, value in options.items() if name not in pinned or "run" not in table}
+    return {
+        name: value for name, value in options.items() if name not in pinned or "format_version" not in table
+    }
 
 
 def _require_known(

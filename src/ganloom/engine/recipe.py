@@ -169,6 +169,10 @@ class Recipe(nn.Module):
         self.data = data
 
     @classmethod
+    def require_downloads(cls, settings: Any) -> None:
+        """Fetch what a new run needs, or raise InputError. It comes first, as reading data may take hours."""
+
+    @classmethod
     def read_data(cls, path: Path, settings: Any) -> Data:
         raise NotImplementedError
 

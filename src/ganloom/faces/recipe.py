@@ -47,16 +47,10 @@ class FaceGeneratorRecipe(Recipe):
     @classmethod
     def read_data(cls, path: Path, settings: FaceGeneratorSettings) -> FaceSet:
         require_batch_statistics(settings.trains_encoder and settings.recogniser.batch_norm, settings.train)
-        cls.require_downloads(settings)
         data = read_faces(path, settings.size, settings.faces, settings.train.batch)
         if not settings.identity_encoder:
             data.warnings.append(NO_ENCODER)
         return data
-
-    @classmethod
-    def require_downloads(cls, settings: Any) -> None:
-        """Fetch what training needs, since reading the data may take hours."""
-        raise NotImplementedError
 
     def stages(self) -> list[Stage]:
         return [*self.identities.stages, *self.generator_stages()]

@@ -18,6 +18,7 @@ LARGE_RECOGNISER = {
     "width": 64,
     "depths": [2, 2, 2, 2],
     "length": 512,
+    "batch_norm": True,  # which the large presets' microbatches allow
     "scale": 32,
     "margin": 0.4,
     "examples": 5_000_000,

@@ -55,7 +55,7 @@ def _copying(source: "InputContainer", out: "OutputContainer", tracks: dict[int,
         for packet in packets(source, *(source.streams[index] for index in tracks)) if tracks else ():
             track, seconds = tracks[packet.stream.index], float((packet.dts or 0) * (packet.time_base or 0))
             if not _is_copied(packet.stream):
-                frames: list[Any] = [*packet.decode(), *[None] * (packet.size == 0)]
+                frames: list[Any] = [*packet.decode(), *([None] if packet.size == 0 else [])]
                 out.mux([new for frame in frames for new in track.encode(frame)])
             elif packet.dts is not None:
                 packet.stream = track

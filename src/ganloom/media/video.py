@@ -120,7 +120,7 @@ def decoded_frames(container: "InputContainer") -> "Iterator[VideoFrame]":
     # AVI stamps frames in the order of storage, which B-frames make differ from that of display.
     is_restamped, stamps = container.format.name == "avi", deque[int | None]()
     for packet in packets(container, stream):
-        stamps.extend([packet.dts] * is_restamped)
+        stamps.extend([packet.dts] if is_restamped else [])
         with suppress(av.FFmpegError):
             for frame in packet.decode():
                 frame.pts = stamps.popleft() if stamps else frame.pts

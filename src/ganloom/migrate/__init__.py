@@ -17,9 +17,15 @@ from ganloom.migrate.migration import Migration, Table, renamed, without
 T = TypeVar("T")
 
 # ArcFace is last, since the other face recipes have its options too.
-MIGRATIONS = [
-    recipe.MIGRATION for recipe in (singan, stylegan2, mocogan_hd, cmcgan, simswap, vec2face, arcface)
-]
+MIGRATIONS = {
+    "singan": singan.MIGRATION,
+    "stylegan2": stylegan2.MIGRATION,
+    "mocogan-hd": mocogan_hd.MIGRATION,
+    "cmcgan": cmcgan.MIGRATION,
+    "simswap": simswap.MIGRATION,
+    "vec2face": vec2face.MIGRATION,
+    "arcface": arcface.MIGRATION,
+}
 USERS_OWN = Migration(options=set(), spec_keys=set())
 EARLIER_OPTIONS = {
     **{f"{section}.rate": f"{section}.lr" for section in ("optim", "image.optim", "trace", "recogniser")},
@@ -40,7 +46,7 @@ def config(table: Table, path: Path) -> Table:
         return table
     record = {name: table[name] for name in table.keys() & {"run"}} | {"format_version": FORMAT_VERSION}
     with converting(path, "a run's settings", "Undo the edits to it."):
-        return record | _settings(without(table, *record))
+        return record | _settings(without(table, *record), table.get("run", {}).get("recipe"))
 
 
 def written_options(options: Mapping[str, Any], known: Container[str]) -> Table:
@@ -57,10 +63,10 @@ def archive(
         return header, tensors
     with converting(source, "a ganloom model or checkpoint", "Use another copy."):
         keys = flatten(header["spec"]).keys()
-        migration = next((one for one in MIGRATIONS if one.spec_keys <= keys), USERS_OWN)
+        migration = next((one for one in MIGRATIONS.values() if one.spec_keys <= keys), USERS_OWN)
         header = header | {"spec": migration.spec(header["spec"])}
         if "settings" in header:
-            header["settings"] = _settings(header["settings"])
+            header["settings"] = _settings(header["settings"], header["recipe"])
         if training := header.get("training"):
             unlogged = _metrics(training["unlogged"], migration)
             header["training"] = {"is_step_open": False, **training, "unlogged": unlogged}
@@ -78,17 +84,19 @@ def metrics(table: Table) -> Callable[[Table], Table]:
 
 
 def _migration_of(options: Mapping[str, Any]) -> Migration:
-    return next((one for one in MIGRATIONS if one.options <= options.keys()), USERS_OWN)
+    return next((one for one in MIGRATIONS.values() if one.options <= options.keys()), USERS_OWN)
 
 
-def _settings(settings: Table) -> Table:
+def _settings(settings: Table, recipe: str | None) -> Table:
     options = flatten(settings)
     is_on_gpu = options.get("device", "auto") != "cpu" and options.get("preset") in ("gpu", "paper")
     if options.get("precision") == "auto" and not (is_on_gpu or "cuda" in options.get("device", "")):
         options["precision"] = "float32"  # which is what it meant on any CPU
     if (migration := _migration_of(options)) is USERS_OWN:  # whose values may be tables, with any keys
         return settings | {name: options[name] for name in settings.keys() & {"precision"}}
-    return nest(migration.settings(renamed(options, EARLIER_OPTIONS)))
+    is_subclass = recipe is not None and MIGRATIONS.get(recipe) is not migration
+    convert = (is_subclass and migration.subclass_settings) or migration.settings
+    return nest(convert(renamed(options, EARLIER_OPTIONS)))
 
 
 def _metrics(row: Table, migration: Migration) -> Table:

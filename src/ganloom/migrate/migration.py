@@ -17,6 +17,8 @@ class Migration:
     """Likewise, of its models' specs."""
     settings: Callable[[Table], Table] = dict
     """By dotted name. It adds `method`, and keeps names that it does not know, which are a subclass's."""
+    subclass_settings: Callable[[Table], Table] | None = None
+    """Instead, where the run is a subclass's and that makes a difference."""
     spec: Callable[[Table], Table] = dict
     tensors: Mapping[str, str] = field(default_factory=dict)
     """Regular expressions in tensors' names, with their replacements."""

@@ -45,8 +45,8 @@ def spec(table: Table) -> Table:
     return {"label_tables": False, "merge_labels": False} | renamed(table, {"shape": "arch"})
 
 
-def _settings(options: Table) -> Table:
-    method = method_of(options)
+def _settings(options: Table, method: str | None = None) -> Table:
+    method = method or method_of(options)
     current = {"pictures.hold_out": 0.0} | for_method(options, method) | {"method": method}
     if method != "published" and options.get("preset") == "paper":
         current["preset"] = "gpu"
@@ -70,6 +70,8 @@ MIGRATION = Migration(
     options={"model.channel_base", "augment.kind"},
     spec_keys={"class_names", "class_counts"},
     settings=_settings,
+    # It may have set a relativistic loss, which `published` refuses.
+    subclass_settings=lambda options: _settings(options, "adversarial"),
     spec=spec,
     metrics=METRICS,
 )

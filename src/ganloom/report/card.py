@@ -9,7 +9,6 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from ganloom.base.files import write_atomically
-from ganloom.base.nested import flatten
 from ganloom.config.settings import Method
 from ganloom.runs.record import Record
 
@@ -17,11 +16,12 @@ from ganloom.runs.record import Record
 def model_card(
     record: Record,
     method: Method | None,
+    used: Mapping[str, Any],
     summary: str,
     rows: Sequence[Mapping[str, Any]],
     warnings: Sequence[str],
 ) -> str:
-    """Paths are cut down to their names, since a card is meant to be shared."""
+    """`used` are the settings that take effect. Paths are cut down to their names, since a card is meant to be shared."""
     last = rows[-1] if rows else {"step": 0, "seconds": 0}
     facts = {
         "recipe": record.recipe,
@@ -31,7 +31,7 @@ def model_card(
         "training time": timedelta(seconds=round(last["seconds"])),
     }
     numbers = {name: f"{value:.4g}" for name, value in last.items() if "/" in name}
-    settings = {name: _without_folders(value) for name, value in flatten(record.settings).items()}
+    settings = {name: _without_folders(value) for name, value in used.items()}
     parts = [
         f"---\nlibrary_name: ganloom\ntags: {json.dumps(['gan', record.recipe])}\n---",
         "# A ganloom model",

@@ -40,7 +40,11 @@ class Report(Callback):
         write_atomically(
             folder.report, with_evaluation(self._render(run, folder), folder).encode(errors="replace")
         )
-        card = model_card(run.record, run.method, run.recipe.data.summary, run.outline, run.warnings)
+        unused_unless = run.recipe.settings.unused_unless
+        used = {
+            name: value for name, value in flatten(run.record.settings).items() if not unused_unless(name)
+        }
+        card = model_card(run.record, run.method, used, run.recipe.data.summary, run.outline, run.warnings)
         write_card(folder.card, card_with_evaluation(card, folder))
 
     def _render(self, run: Run, folder: RunFolder) -> str:

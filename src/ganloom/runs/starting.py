@@ -10,7 +10,7 @@ from ganloom.config.settings import Settings
 from ganloom.data.base import Data
 from ganloom.data.in_memory import DataLike, as_path, is_path
 from ganloom.engine.plan import plan_stages
-from ganloom.engine.recipe import Recipe, build_recipe, read_data
+from ganloom.engine.recipe import Recipe, build_recipe, class_to_train, read_data
 from ganloom.recipes import name_of
 from ganloom.runs import given_models
 from ganloom.runs.callbacks import Run
@@ -32,6 +32,8 @@ def start_run(run: Run, recipe_cls: type[Recipe], asked: Settings, data: DataLik
     run.announce_method(recipe_cls, settings)
     folder.require_unused()
     name_for_workers(recipe_cls, settings)  # for what it refuses
+    given_models.require_present(recipe_cls, settings)
+    class_to_train(recipe_cls, settings).require_downloads(settings)
     with _opened_data(recipe_cls, settings, data) as (path, found, files):
         warn_of_data(found, files)
         run.say(f"Data: {path if is_path(data) else 'in memory'}: {found.summary}")
@@ -59,7 +61,8 @@ def start_run(run: Run, recipe_cls: type[Recipe], asked: Settings, data: DataLik
 
 
 def dry_run(recipe_cls: type[Recipe], asked: Settings, data: DataLike) -> Data:
-    """Read the data, and refuse and warn as `start_run` would up to there."""
+    """Read the data, and refuse and warn as `start_run` would up to there. It downloads nothing."""
+    given_models.require_present(recipe_cls, asked)
     with _opened_data(recipe_cls, share_batch(asked, may_grow=True), data) as (_, found, files):
         warn_of_data(found, files, with_skipped=False)
     return found
@@ -69,7 +72,6 @@ def dry_run(recipe_cls: type[Recipe], asked: Settings, data: DataLike) -> Data:
 def _opened_data(
     recipe_cls: type[Recipe], settings: Settings, data: DataLike
 ) -> Iterator[tuple[Path, Data, DataFiles]]:
-    given_models.require_present(recipe_cls, settings)
     with as_path(data, recipe_cls.learns_from, settings) as path:
         found = read_data(recipe_cls, path, settings)
         if settings.strict:

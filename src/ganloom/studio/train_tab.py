@@ -31,7 +31,7 @@ INVITATION = render("empty", "Drop a photo, a folder or a zip", "Pictures, clips
 class TrainTab:
     def __init__(self, workspace: Workspace, navigation: Navigation) -> None:
         self.workspace, self.navigation = workspace, navigation
-        self.surveyed, self.suggested = gr.State(""), gr.State(None)  # the data, and the method for it
+        self.surveyed, self.suggested = gr.State(""), gr.State(None)  # the data, and the recipe for it
         with gr.Row(elem_classes="columns"):
             with gr.Column(scale=3, elem_classes="drop-zone"):
                 self.glimpse = view(value=INVITATION)
@@ -49,7 +49,7 @@ class TrainTab:
                 self.glimpse,
                 self.data.problem,
                 self.panel,
-                self.method,
+                self.recipe,
                 self.surveyed,
                 self.suggested,
             },
@@ -57,21 +57,21 @@ class TrainTab:
         gr.on([self.data.input.submit, self.data.input.blur], **survey, **QUIETLY)
         self.data.uploaded.then(**survey, **QUIETLY)
         example.click(self._example, None, self.data.input, **QUIETLY).then(**survey, **QUIETLY)
-        self.method.change(
-            self._offer, [self.method, self.picker], [self.picker, self.consent.input], **QUIETLY
+        self.recipe.change(
+            self._offer, [self.recipe, self.picker], [self.picker, self.consent.input], **QUIETLY
         )
         gr.on(
-            [self.surveyed.change, self.method.change],
+            [self.surveyed.change, self.recipe.change],
             self._check,
-            [self.method, self.surveyed],
+            [self.recipe, self.surveyed],
             self.found,
             trigger_mode="always_last",
             **QUIETLY,
         )
 
     def _build_panel(self) -> None:
-        methods = [(f"{name}: {info.summary}", name) for name, info in installed().items()]
-        self.method = gr.Dropdown(methods, value=None, label="method", interactive=True, filterable=False)
+        recipes = [(f"{name}: {info.summary}", name) for name, info in installed().items()]
+        self.recipe = gr.Dropdown(recipes, value=None, label="recipe", interactive=True, filterable=False)
         self.found, shared = view(), settings_of(Settings)
         with gr.Row():
             minutes = Field(shared["minutes"], self.workspace, value=USUAL_MINUTES, info=None)
@@ -81,9 +81,9 @@ class TrainTab:
         with gr.Accordion("Other settings", open=False) as fold:
             self.picker = gr.Dropdown([], multiselect=True, label="settings to change", interactive=True)
 
-            @gr.render([self.method, self.picker, gr.State([])], show_progress="hidden")
-            def picked(method: str | None, names: list[str] | None, placed: list[str]) -> None:
-                entries, fields = settings_of(installed()[method].settings) if method else {}, []
+            @gr.render([self.recipe, self.picker, gr.State([])], show_progress="hidden")
+            def picked(recipe: str | None, names: list[str] | None, placed: list[str]) -> None:
+                entries, fields = settings_of(installed()[recipe].settings) if recipe else {}, []
                 # Gradio keeps what was typed by its place, so a setting that is taken away leaves a gap.
                 placed += [name for name in names or () if name not in placed]
                 for name in placed:
@@ -117,16 +117,16 @@ class TrainTab:
         media = Counter[str](found["media"])
         suited = next((name for name, info in installed().items() if info.suits and info.suits(media)), None)
         yield {
-            self.glimpse: render("glimpse", found["pictures"], media, CREDIT * is_example),
+            self.glimpse: render("glimpse", found["pictures"], media, CREDIT if is_example else ""),
             self.data.problem: "",
             self.panel: gr.update(visible=True),
-            self.method: gr.skip() if suited == suggested else suited,  # a choice holds for data of its kind
+            self.recipe: gr.skip() if suited == suggested else suited,  # a choice holds for data of its kind
             self.suggested: suited,
             self.surveyed: typed,
         }
 
-    def _offer(self, method: str | None, picked: list[str] | None) -> tuple[Any, Any]:
-        info = installed().get(method or "")
+    def _offer(self, recipe: str | None, picked: list[str] | None) -> tuple[Any, Any]:
+        info = installed().get(recipe or "")
         entries = settings_of(info.settings) if info else {}
         choices = [name for name in entries if name not in ("minutes", "size")]
         consent = info.consent if info else None
@@ -135,13 +135,13 @@ class TrainTab:
             gr.update(label=consent or "", visible=bool(consent), value=False),
         )
 
-    def _check(self, method: str | None, typed: str) -> Iterator[str]:
+    def _check(self, recipe: str | None, typed: str) -> Iterator[str]:
         if not typed:
             yield ""
             return
         yield render("bar", None)
         try:
-            words = ["check", _info(method).name, *DATA.words(typed)]
+            words = ["check", _info(recipe).name, *DATA.words(typed)]
             found = json.loads(
                 self.workspace.workers.ask(words=[*words, "--json"])["output"].splitlines()[-1]
             )
@@ -153,7 +153,7 @@ class TrainTab:
         def train(values: Updates) -> Iterator[Updates]:
             entered = form.entered(values)
             try:
-                info = _info(values[self.method])
+                info = _info(values[self.recipe])
                 Consent.require(info.consent, values[self.consent.input])
                 words = ["train", info.name, *words_of(form.entries, entered)]
                 folder = self.workspace.new_run(Path(*DATA.values(entered["data"])))
@@ -174,12 +174,12 @@ class TrainTab:
             )
             yield form.cleared() | self.navigation.to_runs(key)
 
-        inputs = {self.method, self.consent.input, *form.inputs}
+        inputs = {self.recipe, self.consent.input, *form.inputs}
         self.button.click(train, inputs, form.outputs | self.navigation.outputs, **QUIETLY)
 
 
-def _info(method: str | None) -> RecipeInfo:
+def _info(recipe: str | None) -> RecipeInfo:
     """Only a name is taken, and never file.py:Class."""
-    if method not in installed():
-        raise InputError("No method is suggested for this data. Choose one.")
-    return installed()[method]
+    if recipe not in installed():
+        raise InputError("No recipe is suggested for this data. Choose one.")
+    return installed()[recipe]

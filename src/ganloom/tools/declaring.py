@@ -1,13 +1,12 @@
 """What a recipe says of itself. The command line and Python are made from it. It imports no torch."""
 
-import inspect
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field
 
@@ -19,8 +18,6 @@ from ganloom.tools.limits import MOST_FILES
 
 if TYPE_CHECKING:
     from ganloom.engine.recipe import Recipe
-
-FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 PICTURE, CLIP = (".png",), (".mp4",)
 
@@ -61,24 +58,6 @@ class Request(Section):
 
     def require_possible(self) -> None:
         """Refuse options that do not go together. This runs before a model or any data is read."""
-
-    @classmethod
-    def documents(cls, function: FunctionT) -> FunctionT:
-        """Shows these fields in `help(function)`, in the place of its `**options`."""
-        *own, _ = (signature := inspect.signature(function)).parameters.values()
-        fields = {name: field for name, field in cls.model_fields.items() if name not in signature.parameters}
-        options = (
-            inspect.Parameter(
-                name,
-                inspect.Parameter.KEYWORD_ONLY,
-                **{} if field.is_required() else {"default": field.default},
-            )
-            for name, field in fields.items()
-        )
-        function.__signature__ = signature.replace(parameters=[*own, *options])  # type: ignore[attr-defined]
-        lines = "".join(f"\n{name}: {field.description}" for name, field in cls.model_fields.items())
-        function.__doc__ = f"{function.__doc__ or inspect.getdoc(cls)}\n{lines}".strip()
-        return function
 
     def given(self, *but: str) -> dict[str, Any]:
         """The options that were not left at their defaults."""

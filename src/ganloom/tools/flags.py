@@ -25,7 +25,7 @@ def dashed(word: str) -> str:
 
 def spelling(name: str, field: FieldInfo) -> str:
     """Of a request's field. A switch that is on by default has a flag that turns it off."""
-    return flag_of(field).name or dashed(f"--{'no-' * (field.default is True)}{name}")
+    return flag_of(field).name or dashed(f"--no-{name}" if field.default is True else f"--{name}")
 
 
 def kinds_of(annotation: Any) -> list[Any]:

@@ -32,7 +32,6 @@ def read_training_clips(path: Path, settings: Any) -> ClipSet:
         cache_bytes=options.cache_mb << 20,
     )
     if not settings.given_generator:
-        image_recipe_cls(settings).require_downloads(settings.image, "image.")
         return read(size, aspect=options.aspect)
     image = open_image_generator(settings.given_generator)
     arch = image.spec.arch

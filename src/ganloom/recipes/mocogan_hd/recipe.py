@@ -59,6 +59,11 @@ class MoCoGANRecipe(Recipe):
     model: MoCoGAN
 
     @classmethod
+    def require_downloads(cls, settings: MoCoGANSettings) -> None:
+        if not settings.given_generator:
+            image_recipe_cls(settings).require_downloads(settings.image, "image.")
+
+    @classmethod
     def read_data(cls, path: Path, settings: MoCoGANSettings) -> ClipSet:
         clips = read_training_clips(path, settings)
         clips.warnings += batch_warnings(len(clips), "window", settings.train.batch)

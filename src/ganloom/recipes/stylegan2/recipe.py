@@ -70,7 +70,6 @@ class StyleGAN2Recipe(Recipe):
         options = settings.pictures
         if not options.tile and path.is_file() and medium_by_name(path.name) == "picture":
             raise InputError(f"{path} is one picture. Give a folder or zip of many. {SHEET_HINT}")
-        cls.require_downloads(settings)
         whole = read_pictures(
             path,
             settings.size or 32,
@@ -92,7 +91,7 @@ class StyleGAN2Recipe(Recipe):
 
     @classmethod
     def require_downloads(cls, options: Any, prefix: str = "") -> None:
-        """Fetch what training needs, since reading the data may take hours. `prefix` is for the remedy."""
+        """`prefix` is that of these options' flags, where another recipe has them in a section."""
 
     @classmethod
     def _channels(cls, settings: Any) -> int | None:
