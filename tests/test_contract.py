@@ -255,7 +255,8 @@ def test_each_precision_follows_float32_and_resumes(case, tmp_path, precision):
     assert_same_state(tmp_path / "run", before)
 
 
-@pytest.mark.parametrize("suffix", [pytest.param(".onnx", marks=pytest.mark.slow), ".pt2"])
+@pytest.mark.slow
+@pytest.mark.parametrize("suffix", [".onnx", ".pt2"])
 @each_recipe
 def test_an_export_takes_any_batch(case, tmp_path, suffix):
     file, model = tmp_path / f"model{suffix}", case.load(case.finished)

@@ -6,6 +6,7 @@ from benchmarks import gpu
 from tests.support import ROOT
 
 
+@pytest.mark.slow
 def test_it_writes_tables_and_pictures_and_repeats_only_what_failed(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
     out, empty = tmp_path / "out", tmp_path / "empty"

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from graphlib import TopologicalSorter
+from pkgutil import resolve_name
 
 import pytest
 import torch
@@ -68,10 +69,22 @@ def test_no_modules_import_each_other():
     assert set(order) == MODULES.keys()
 
 
-@pytest.mark.parametrize("part", ["cli", "studio", "api", "tools", "runs", "report", "engine"])
-def test_shared_parts_name_no_method(part):
+@pytest.mark.parametrize("part", ["cli", "studio", "api", "tools", "runs", "report", "engine", "config"])
+def test_shared_parts_name_no_recipe(part):
     names = re.compile("|".join(name.split("-")[0] for name in BUILT_IN), re.IGNORECASE)
     assert [file.name for file in (SOURCE / part).glob("*.py") if names.search(file.read_text("utf-8"))] == []
+
+
+def test_the_root_holds_only_the_entry_points():
+    assert {file.name for file in SOURCE.glob("*.py")} == {"__init__.py", "__main__.py"}
+
+
+def test_each_method_has_a_file_of_its_name():
+    for info in BUILT_IN.values():
+        for method in info.settings.methods:
+            module = method.recipe.partition(":")[0]
+            assert module.endswith(f".methods.{method.name.replace('-', '_')}")
+            assert issubclass(resolve_name(method.recipe), info.recipe_type)
 
 
 def test_every_exported_name_exists_and_is_in_the_manual():
@@ -85,6 +98,7 @@ def test_the_example_recipe_is_short():
     assert len((ROOT / "examples" / "dcgan.py").read_text().splitlines()) < 100
 
 
+@pytest.mark.slow
 def test_the_walkthrough_runs(tmp_path):
     result = run_python("examples/walkthrough.py", draw_pictures(tmp_path), tmp_path / "out", "tiny")
     assert result.returncode == 0, result.stderr

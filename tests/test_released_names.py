@@ -13,14 +13,13 @@ from ganloom.config.methods import every_option
 from ganloom.recipes import BUILT_IN
 from ganloom.tools.flags import dashed
 from tests.cases import DATA
-from tests.support import ROOT, draw_photo, run_here
+from tests.support import EXAMPLE, ROOT, draw_photo, run_here
 
 RELEASED = ROOT / "tests" / "fixtures" / "released"
 FLAGS = {
     command: set(flags.split())
     for command, flags in json.loads((RELEASED / "flags.json").read_text()).items()
 }
-DCGAN = f"{RELEASED / 'dcgan.py'}:DCGAN"
 SCORED = "--backbone {backbone} --backbone-weights {weights}"
 # Each line that ends in a text must fail with it, which shows that its flags have arrived.
 LINES = [
@@ -208,7 +207,7 @@ def test_the_functions_and_the_models_methods(made, tmp_path):
 
 
 def test_a_users_own_recipe(tmp_path):
-    base = ganloom.describe(DCGAN)
+    base = ganloom.describe(EXAMPLE)
 
     class Model(ganloom.Model):
         def __init__(self, spec):
@@ -251,23 +250,23 @@ def test_a_users_own_recipe(tmp_path):
             }
 
         def phases(self, stage):
-            optimizer = torch.optim.SGD(self.parameters(), self.settings.rate)
+            optimizer = torch.optim.SGD(self.parameters(), self.settings.lr)
             return [ganloom.Phase("p", optimizer, self.loss, lambda at: True, 1, lambda at: 1, False)]
 
         def diagnostics(self, stage):
             assert super().diagnostics(stage) == ganloom.Diagnostics()
             return ganloom.Diagnostics(variety=0, response=1, memory=0)
 
-    model = ganloom.train(Old, tmp_path, tmp_path / "old", preset="tiny", rate=0.001)
+    model = ganloom.train(Old, tmp_path, tmp_path / "old", preset="tiny", lr=0.001)
     assert "Try my remedy" in (tmp_path / "old" / "log.txt").read_text()
     (file,) = ganloom.run_tool("sample", model, out=tmp_path / "a.png", count="1", truncation="0.1").files
     assert Image.open(file).getpixel((0, 0))[0] in (127, 128)  # 100 steps down by 0.001, and 0.1 up
     assert ganloom.run_tool("evaluate", model, count="1").scores == {"count": 1}
     assert issubclass(ganloom.RunFailed, RuntimeError)
-    ganloom.train(DCGAN, DATA["stylegan2"](tmp_path), tmp_path / "run", preset="tiny", steps=2, rate=0.1)
+    ganloom.train(EXAMPLE, DATA["stylegan2"](tmp_path), tmp_path / "run", preset="tiny", steps=2, lr=0.1)
     config = tmp_path / "run" / "config.toml"
-    config.write_text(config.read_text().replace("rate = 0.1", "rate = 0.2"))
+    config.write_text(config.read_text().replace("lr = 0.1", "lr = 0.2"))
     ganloom.resume(
-        run=tmp_path / "run", steps=3, from_step=2, data=None, recipe=DCGAN, device="cpu", processes=1
+        run=tmp_path / "run", steps=3, from_step=2, data=None, recipe=EXAMPLE, device="cpu", processes=1
     )
     assert json.loads((tmp_path / "run" / "metrics.jsonl").read_text().splitlines()[-1])["critic/lr"] == 0.2

@@ -21,7 +21,7 @@ def model_card(
     rows: Sequence[Mapping[str, Any]],
     warnings: Sequence[str],
 ) -> str:
-    """`used` are the settings that take effect. Paths are cut down to their names, since a card is meant to be shared."""
+    """`used` are the settings that take effect. A card is shared, so paths are cut to their names."""
     last = rows[-1] if rows else {"step": 0, "seconds": 0}
     facts = {
         "recipe": record.recipe,

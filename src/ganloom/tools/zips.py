@@ -15,7 +15,8 @@ from ganloom.base.errors import InputError, cause_of, in_lines, printable
 from ganloom.base.progress import ProgressSink
 from ganloom.base.warnings import warn
 from ganloom.data.sources import Source
-from ganloom.tools.declaring import FunctionT, Result
+from ganloom.tools.declaring import Result
+from ganloom.tools.keywords import FunctionT
 
 
 def taking_zips(field: str) -> Callable[[FunctionT], FunctionT]:

@@ -12,11 +12,14 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from ganloom.backend.randomness import generator_for, seeded
-from ganloom.base.errors import require_range
+from ganloom.base.errors import InputError, require_range
 from ganloom.base.progress import current_sink
 from ganloom.config.settings import Section
 from ganloom.media.pictures import PictureLike, as_saved, contact_sheet, to_pil
-from ganloom.recipes.mocogan_hd import evaluation, lengths, paths
+from ganloom.nets.backbones import optional_maps
+from ganloom.recipes.mocogan_hd import lengths, paths
+from ganloom.recipes.mocogan_hd.clips import ClipSet, read_clips
+from ganloom.recipes.mocogan_hd.evaluation import compare_clips
 from ganloom.recipes.mocogan_hd.motion import Motion
 from ganloom.recipes.stylegan2 import model as stylegan2
 from ganloom.recipes.stylegan2.arguments import Steps
@@ -223,4 +226,18 @@ class MoCoGAN(Model):
 
         `backbone` is a timm model, or "none" for pixels. `strict` refuses a file that cannot be used.
         """
-        return evaluation.evaluate(self, data, count, seed, backbone, backbone_weights, strict)
+        features = optional_maps(backbone, backbone_weights, 2, self.device)
+        real = self._read_real(self.data_to_score(data))
+        real.warn_of_skipped(strict)
+        ours, untrained = (
+            model.clips_to_score(count, seed) for model in (self, self.with_untrained_motion())
+        )
+        return compare_clips(real, ours, untrained, count, features) | {"backbone": backbone, "seed": seed}
+
+    def _read_real(self, data: Path) -> ClipSet:
+        spec = self.spec
+        window: dict[str, Any] = spec.model_dump(include={"frames", "stride", "rate"})
+        real = read_clips(data, spec.size, channels=min(3, spec.image.arch.channels), cache_bytes=0, **window)
+        if len(real) < 4:
+            raise InputError(f"{data} has {len(real)} windows, and scores need 4. Give more or longer clips.")
+        return real
