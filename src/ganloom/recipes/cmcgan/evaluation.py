@@ -2,7 +2,7 @@
 
 import io
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,9 +15,7 @@ from ganloom.recipes.cmcgan.data.held_out import choose_held_out
 from ganloom.recipes.cmcgan.data.pairs import Pairs, PairSet, Split, read_pairs
 from ganloom.recipes.cmcgan.networks import Generator
 from ganloom.recipes.cmcgan.splits import split_from_spec
-
-if TYPE_CHECKING:
-    from ganloom.recipes.cmcgan.model import CMCGAN
+from ganloom.recipes.cmcgan.translator import Translator
 
 MOST_FOR_CLASSIFIER = 5000  # training examples
 MOST_TESTED, MOST_NEIGHBOURS = 300, 1500  # examples, while training
@@ -26,7 +24,7 @@ BATCH = 32
 Labelled = tuple[Tensor, Tensor]  # content in −1..1, and its kinds
 
 
-def evaluate(model: "CMCGAN", path: Path, count: int, seed: int, strict: bool) -> dict[str, Any]:
+def evaluate(model: Translator, path: Path, count: int, seed: int, strict: bool) -> dict[str, Any]:
     data, scored_on = _read(model, path)
     data.warn_of_skipped(strict)
     tested, rng = data.part(held_out=bool(data.split)), generator_for(seed, "evaluate")
@@ -81,7 +79,7 @@ class QuickScores:
         self.pictures, self.sounds = _subsample(data.part(held_out=True), MOST_TESTED)
         self.known = _subsample(data.part(held_out=False), MOST_NEIGHBOURS) if data.classes else None
 
-    def of(self, model: "CMCGAN") -> dict[str, float]:
+    def of(self, model: Translator) -> dict[str, float]:
         scores, nets, rng = {}, model.generators, generator_for("scores")
         for side, (name, generator, inputs, real) in enumerate(
             (
@@ -100,7 +98,7 @@ class QuickScores:
 
 
 @torch.no_grad()
-def _translated(model: "CMCGAN", generator: Generator, inputs: Labelled, rng: torch.Generator) -> Tensor:
+def _translated(model: Translator, generator: Generator, inputs: Labelled, rng: torch.Generator) -> Tensor:
     parts, noise = zip(*(values.split(BATCH) for values in inputs), strict=True), model.spec.networks.latent
     draws = ((x, kinds, torch.randn(len(x), noise, generator=rng)) for x, kinds in parts)
     return torch.cat([as_saved(model.translate(generator, *draw)).cpu() for draw in draws])
@@ -113,7 +111,7 @@ def _rank(made: Tensor, partners: Tensor) -> float:
     return 0.5 + float(wins.sum()) / (2 * max(len(made) * (len(made) - 1), 1))
 
 
-def _read(model: "CMCGAN", path: Path) -> tuple[PairSet, str]:
+def _read(model: Translator, path: Path) -> tuple[PairSet, str]:
     spec, form = model.spec, model.spec.spectrogram
     sound: dict[str, Any] = form.model_dump(exclude={"samples"}) | {"seconds": form.samples / form.rate}
     pairing = spec.pairs.model_dump(include={"by_class", "merge_labels"})

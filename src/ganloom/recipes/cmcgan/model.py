@@ -14,12 +14,11 @@ from ganloom.backend.randomness import generator_for
 from ganloom.base.errors import InputError, class_number, require_range
 from ganloom.media.pictures import PictureLike, contact_sheet, cover, opaque, read_picture, to_bytes, to_pil
 from ganloom.media.sounds import loudest, read_sound
-from ganloom.nets.imagenet import from_imagenet
 from ganloom.recipes.cmcgan import evaluation
-from ganloom.recipes.cmcgan.networks import Generator, Generators, Shape
+from ganloom.recipes.cmcgan.networks import Generator, Shape
 from ganloom.recipes.cmcgan.settings import TranslationCount
 from ganloom.recipes.cmcgan.spec import Spec
-from ganloom.storage.model import Model
+from ganloom.recipes.cmcgan.translator import Translator
 from ganloom.tools.keywords import validated
 from ganloom.tools.limits import MOST_FILES
 
@@ -36,48 +35,19 @@ def as_picture(spectrograms: Tensor, shape: Shape) -> Tensor:
     )
 
 
-class CMCGAN(Model):
+class CMCGAN(Translator):
     """`label` is a class's name, for a model that was trained with `model.labels`."""
 
-    spec_type = Spec
-    spec: Spec
     example_pictures: Tensor
     example_sounds: Tensor
     example_kinds: Tensor
-    sound_rate: int
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
-        self.sound_rate, self.sound_shape = (
-            spec.spectrogram.rate,
-            (1, spec.spectrogram.bands, spec.spectrogram.bands),
-        )
-        self.label_count = len(spec.classes) if spec.networks.labels else 0
-        self.generators = Generators(
-            spec.picture, self.sound_shape, self.label_count + spec.networks.latent, spec.networks
-        )
         if spec.pairs.in_model:
             self.register_buffer("example_pictures", torch.zeros(EXAMPLES, *spec.picture))
             self.register_buffer("example_sounds", torch.zeros(EXAMPLES, *self.sound_shape))
             self.register_buffer("example_kinds", torch.arange(EXAMPLES))
-
-    def condition(self, kinds: Tensor, noise: Tensor) -> Tensor:
-        """[y, z], or z alone for a model without labels."""
-        if self.spec.is_reference:
-            noise = torch.erf(noise / 2**0.5)  # uniform in −1..1
-        return torch.cat([F.one_hot(kinds, self.label_count), noise], dim=1) if self.label_count else noise
-
-    def translate(self, generator: Generator, inputs: Tensor, kinds: Tensor, noise: Tensor) -> Tensor:
-        inputs, condition = (
-            inputs.to(self.device),
-            self.condition(kinds.to(self.device), noise.to(self.device)),
-        )
-        if not self.spec.is_reference:
-            return generator(inputs, condition)
-        outputs = generator.decode(inputs.new_zeros(inputs.shape[0], self.spec.networks.code), condition)
-        if generator.target == self.sound_shape:
-            return self.spec.spectrogram.from_decibels(127.5 * outputs)  # it stored 20·log(power) / 255
-        return from_imagenet(outputs)
 
     def to_image(
         self, sound: str | Path | Tensor, *, variations: int = 1, label: str | None = None, seed: int = 0
@@ -156,13 +126,6 @@ class CMCGAN(Model):
             "pictures_of_sounds": self.translate(self.generators.to_picture, spectrograms, kinds, noise),
             "spectrograms_of_pictures": self.translate(self.generators.to_sound, pictures, kinds, noise),
         }
-
-    def require_classes(self, classes: list[str], path: Path) -> None:
-        """A model with labels knows its classes by their position, which numbers give too."""
-        if classes not in (self.spec.classes, list(map(str, range(self.label_count)))):
-            raise InputError(
-                f"{path} needs the model's classes, by name or number: {', '.join(self.spec.classes[:30])}"
-            )
 
     def _kind(self, label: str | None) -> int | None:
         return None if label is None else class_number(label, self.spec.classes[: self.label_count])
