@@ -3,6 +3,7 @@
 import codecs
 import hashlib
 import io
+import math
 import os
 import shlex
 import subprocess
@@ -14,6 +15,7 @@ from typing import IO, Protocol
 
 from ganloom.base.errors import InputError
 
+ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]  # in order of preference
 PARTIAL_SUFFIX = ".partial"
 FOLDER_LEVELS = 200  # Python makes and removes folders by recursion, which ends near 1,000
 
@@ -87,16 +89,23 @@ def quoted(word: Path | str) -> str:
     return subprocess.list2cmdline([word]) if os.name == "nt" else shlex.quote(str(word))
 
 
+def decoded(content: bytes, path: object) -> str:
+    """UTF-8, or what Windows tools save: UTF-16 and Windows-1252. Every line end becomes a line feed."""
+    from charset_normalizer import from_bytes
+
+    # Ranked by their looks, as `best` does it, a short "€5" in UTF-8 would be read as Windows-1252.
+    readings = from_bytes(content, threshold=math.inf, cp_isolation=ENCODINGS, preemptive_behaviour=False)
+    text = min(readings, key=lambda reading: ENCODINGS.index(reading.encoding), default=None)
+    if text is None:
+        raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8.")
+    return str(text).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
 def read_text(path: Path) -> str:
-    """UTF-8, or UTF-16 as Windows tools save it. Every kind of line end becomes a line feed."""
     try:
-        content = path.read_bytes()
-        text = content.decode("utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
-        return text.replace("\r\n", "\n").replace("\r", "\n")
+        return decoded(path.read_bytes(), path)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not valid UTF-8 text: {error}. Save it as UTF-8.") from None
 
 
 def tolerate_any_text(stream: object) -> None:
