@@ -10,6 +10,7 @@ from ganloom.base.errors import InputError
 from ganloom.base.progress import in_notebook
 from ganloom.base.streams import surviving_closed_output
 from ganloom.base.warnings import collecting_warnings
+from ganloom.config.resolve import validate
 from ganloom.config.settings import Settings
 from ganloom.data.in_memory import DataLike
 from ganloom.engine.distributed import World, connected
@@ -57,6 +58,7 @@ def resume(
     run: str | Path,
     *,
     steps: int | None = None,
+    minutes: float | None = None,
     from_step: int | None = None,
     data: DataLike | None = None,
     allow_changed_data: bool = False,
@@ -67,10 +69,12 @@ def resume(
 ) -> Model:
     """Continue a run from its newest whole checkpoint, or from the one at `from_step`.
 
-    `steps` is a new total, reached by extending the last stage at its final learning rate.
+    `steps` is a new total, reached by extending the last stage. `minutes` is how long to train from now:
+    the run stops then, and if its plan ends sooner, the last stage is extended.
     With `allow_changed_data` it goes on although files were added, removed or changed.
     """
     started, folder = time.monotonic(), RunFolder(Path(run))
+    minutes = validate(Settings, {"steps": steps, "minutes": minutes}, {}).minutes
     if World.from_environment().rank:
         return _join_under_torchrun(recipe, data)
     with collecting_warnings() as warnings, reopened(folder) as record:
@@ -83,6 +87,7 @@ def resume(
             record,
             data,
             steps=steps,
+            minutes=minutes,
             from_step=from_step,
             allow_changed_data=allow_changed_data,
         )

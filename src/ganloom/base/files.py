@@ -1,6 +1,7 @@
 """Reading text files, and writing files so that nothing is left half-written or overwritten by accident."""
 
 import codecs
+import errno
 import hashlib
 import io
 import math
@@ -13,9 +14,11 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Protocol
 
-from ganloom.base.errors import InputError
+from ganloom.base.errors import InputError, cause_of
+from ganloom.base.warnings import warn
 
 ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]  # in order of preference
+NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)  # as NFS, Lustre and some FUSE mounts answer
 PARTIAL_SUFFIX = ".partial"
 FOLDER_LEVELS = 200  # Python makes and removes folders by recursion, which ends near 1,000
 
@@ -135,10 +138,25 @@ def exclusively(folder: Path, shown: Path | None = None) -> Iterator[None]:
         raise InputError(
             f"{shown or folder} is in use by another ganloom command. Stop it or wait."
         ) from None
+    except (OSError, NotImplementedError) as error:
+        if isinstance(error, OSError) and error.errno not in NO_LOCKS:
+            raise
+        warn(
+            f"The file system of {shown or folder} has no locks, so start no second command on it meanwhile."
+        )
     try:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def dispensable(file: Path) -> Iterator[None]:
+    """Around writing a file that only shows a run, and so is not worth ending it for."""
+    try:
+        yield
+    except OSError as error:
+        warn(f"{file.name} could not be updated at least once ({cause_of(error)}). Training goes on.")
 
 
 def existing_data(path: object) -> Path:

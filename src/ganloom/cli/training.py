@@ -45,6 +45,9 @@ def add_commands(commands: Commands, words: Sequence[str]) -> None:
         "--steps", type=int, metavar="N", help="Extend the last stage until the run has N steps."
     )
     parser.add_argument(
+        "--minutes", type=float, metavar="M", help="Train for this long, past the planned end too."
+    )
+    parser.add_argument(
         "--from", dest="from_step", type=int, metavar="STEP", help="Go back to a kept checkpoint."
     )
     parser.add_argument("--data", help="Where the data is now, if it has moved.")

@@ -39,6 +39,8 @@ class Plan(BaseModel):
     stages: list[StagePlan]
     extended_to: int = 0
     """The last stage goes on until the run has this many steps."""
+    deadline: float = 0
+    """When `resume --minutes` ends, in seconds on the run's clock; 0 if it was not given, or has ended."""
     rollbacks: list[Rollback] = []
     threads: list[tuple[int, int]] = []
     """Pairs (from this step on, other programs left room for this many). Rounding depends on them."""
@@ -48,6 +50,12 @@ class Plan(BaseModel):
     @property
     def steps(self) -> int:
         return max(self.extended_to, sum(stage.steps for stage in self.stages))
+
+    def train_for(self, seconds: float, step: int, clock: float) -> None:
+        """From that step and time on. The trainer extends the last stage further as it learns its speed."""
+        self.deadline = clock + seconds
+        if self.stages[-1].settled:
+            self.extended_to = step + 1
 
 
 def plan_stages(stages: Sequence[Stage], settings: Settings) -> list[StagePlan]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ganloom.engine.recipe import Progress
@@ -28,6 +28,15 @@ class LRSchedule:
         gone = (progress.fraction - self.start) / (1 - self.start)
         height = {"constant": 1, "step": 0, "linear": 1 - gone, "cosine": (1 + math.cos(math.pi * gone)) / 2}
         return warmup * (self.floor + (1 - self.floor) * height[self.shape])
+
+
+def scheduled_factor(schedule: Callable[[Progress], float], progress: Progress) -> float:
+    """Added steps keep the final rate or, if that is too low to learn, take a tenth of the peak."""
+    factor = schedule(progress)
+    if progress.steps is None or progress.step < progress.steps:
+        return factor
+    peak = max(schedule(replace(progress, step=n * progress.steps // 20)) for n in range(20))
+    return factor if factor >= peak / 100 else peak / 10
 
 
 def named_schedule(name: str, start: float = 0.5, floor: float = 0.1, warmup_steps: int = 0) -> LRSchedule:

@@ -18,6 +18,7 @@ from ganloom.engine.graphs import Graphs, HiddenProgress, can_capture, graph_key
 from ganloom.engine.loader import Loader
 from ganloom.engine.memory import PeakMemory, divisors
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe
+from ganloom.engine.schedules import scheduled_factor
 from ganloom.engine.updates import SharedStatistics, average_gradients, running_statistics, step_unless
 from ganloom.weights.state_dicts import strip_prefix
 
@@ -112,7 +113,7 @@ class StageRunner:
         lrs = {phase.name: [0.0] * len(phase.optimizer.param_groups) for phase in self.phases}
         ema_weights = {phase.name: 0.0 for phase in self.phases if phase.ema}
         for phase in due:
-            factor, groups = phase.schedule(progress), phase.optimizer.param_groups
+            factor, groups = scheduled_factor(phase.schedule, progress), phase.optimizer.param_groups
             lrs[phase.name] = [group["initial_lr"] * factor * lr_factor for group in groups]
             if phase.ema:
                 ema_weights[phase.name] = phase.ema.share(progress.step)

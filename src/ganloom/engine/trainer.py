@@ -16,6 +16,7 @@ from ganloom.backend.devices import fastest_kernels
 from ganloom.backend.randomness import reseed
 from ganloom.backend.threads import ThreadSchedule
 from ganloom.base.errors import InputError, RunFailed, is_out_of_memory
+from ganloom.base.progress import Speedometer
 from ganloom.base.warnings import warn
 from ganloom.engine import memory, recovery
 from ganloom.engine.distributed import World
@@ -56,6 +57,8 @@ class Trainer:
         self.recipe, self.plan, self.world, self.device = recipe.to(device), plan, world, device
         self.settings, self.at = recipe.settings, Position()
         self.is_step_open = False  # trained, but not yet closed by `close_step`
+        self.is_out_of_time = False  # of the plan's deadline
+        self._speedometer = Speedometer()
         self._runner: StageRunner | None = None
         self._unlogged: dict[str, list[Tensor | float]] = defaultdict(list)
         self._started = self._clock_origin = started
@@ -140,6 +143,8 @@ class Trainer:
         note = self._adapt_threads()
         if not self._stage.settled:
             self._fit_to_time()
+        if self.plan.deadline:
+            self._fit_to_deadline()
         self.is_step_open, self._step_ended = True, self.now()
         self._runner.commit()
         return note
@@ -207,6 +212,16 @@ class Trainer:
             self._drop_late_stages()
             if done < FEWEST_USEFUL_STEPS:
                 warn(f"{stage.name} had time for few steps. Give more --minutes.")
+
+    def _fit_to_deadline(self) -> None:
+        """Extend the last stage whenever it would end too early, and cut the extension when time is up."""
+        plan, step, seconds_left = self.plan, self.at.step, self.plan.deadline - self.now()
+        by_speed = max(1, int(seconds_left * self._speedometer.after(step))) if seconds_left > 0 else 0
+        (steps_left,) = self.world.maximum(0 if self.world.rank else by_speed)
+        if self.is_last_stage and self._stage.settled and (self.stage_is_over or not steps_left):
+            plan.extended_to = step + steps_left
+        if not steps_left:
+            plan.deadline, self.is_out_of_time = 0, True
 
     def _drop_late_stages(self) -> None:
         """End before an optional stage that would overrun, judging by the stage that has just ended."""

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ganloom.nets.backbones import download_failed, frozen_maps, load_fitting, read_weights
+from ganloom.nets.backbones import RESTORING, download_failed, frozen_maps, load_fitting, read_weights
 from ganloom.nets.imagenet import to_imagenet
 
 VGG = "timm/vgg16.tv_in1k"
@@ -48,8 +48,11 @@ class LPIPS(nn.Module):
 
     def __init__(self, heads: str | Path, weights: str | Path | None) -> None:
         super().__init__()
-        self.maps = _VGG(weights)
+        self.maps = _VGG()
         self.heads = nn.ModuleList(nn.Conv2d(width, 1, 1, bias=False) for width, _ in VGG_STAGES)
+        if RESTORING.get():
+            return
+        self.maps.load_pretrained(weights)
         theirs = read_weights(Path(heads))
         ours = {name.removeprefix("lin").replace(".model.1", ""): value for name, value in theirs.items()}
         load_fitting(self.heads, ours, Path(heads), "LPIPS's VGG heads")
@@ -69,9 +72,7 @@ def _errors(maps: nn.Module, first: Tensor, second: Tensor) -> list[Tensor]:
 class _VGG(nn.Module):
     """Only the convolutions, so that torchvision's file and timm's both fit."""
 
-    def __init__(self, weights: str | Path | None) -> None:
-        from huggingface_hub import hf_hub_download
-
+    def __init__(self) -> None:
         super().__init__()
         self.features, inputs = nn.Sequential(), 3
         for width, count in VGG_STAGES:
@@ -79,6 +80,10 @@ class _VGG(nn.Module):
                 self.features.extend([nn.Conv2d(inputs, width, 3, padding=1), nn.ReLU()])
                 inputs = width
             self.features.append(nn.MaxPool2d(2, ceil_mode=True))
+
+    def load_pretrained(self, weights: str | Path | None) -> None:
+        from huggingface_hub import hf_hub_download
+
         try:
             file = Path(weights or hf_hub_download(VGG, "model.safetensors"))
         except Exception as error:  # the hub's client has many error types
@@ -89,6 +94,7 @@ class _VGG(nn.Module):
     def forward(self, pictures: Tensor) -> list[Tensor]:
         maps, stages = to_imagenet(pictures), []
         for layer in self.features:
-            stages += [maps] * isinstance(layer, nn.MaxPool2d)
+            if isinstance(layer, nn.MaxPool2d):
+                stages.append(maps)
             maps = layer(maps)
         return stages

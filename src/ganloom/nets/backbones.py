@@ -1,7 +1,9 @@
 """Pretrained networks from timm, by name from huggingface.co or with weights from a file."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,18 @@ from ganloom.weights.pickles import read_pickle, unwrapped
 from ganloom.weights.state_dicts import load_strict
 
 INCEPTION = "timm/inception_v3.tv_in1k"  # torchvision's weights, on which SIFID is defined
+
+RESTORING = ContextVar("restoring", default=False)
+
+
+@contextmanager
+def restoring() -> Iterator[None]:
+    """Backbones to train with are built without their weights, which a checkpoint is about to supply."""
+    token = RESTORING.set(True)
+    try:
+        yield
+    finally:
+        RESTORING.reset(token)
 
 
 def untrained(name: str, **options: Any) -> Any:
@@ -109,7 +123,7 @@ class FeatureMaps(nn.Module):
 
     def __init__(self, name: str = DEFAULT_MAPS, weights: str | Path | None = None, stages: int = 1) -> None:
         super().__init__()
-        self.network = pretrained(name, weights)
+        self.network = untrained(name) if RESTORING.get() else pretrained(name, weights)
         if not hasattr(self.network, "forward_intermediates") or hasattr(self.network, "pos_embed"):
             raise InputError(f"The backbone {name} gives no maps at any size. Use one like {DEFAULT_MAPS}.")
         self.indices = list(range(1, stages + 1))  # 0 is the stem

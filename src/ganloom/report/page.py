@@ -5,7 +5,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from ganloom.base.files import write_atomically
+from ganloom.base.files import dispensable, write_atomically
 from ganloom.base.nested import flatten
 from ganloom.media.pictures import to_pil
 from ganloom.report.card import model_card, write_card
@@ -37,15 +37,16 @@ class Report(Callback):
 
     def _write(self, run: Run) -> None:
         folder = RunFolder(run.folder)
-        write_atomically(
-            folder.report, with_evaluation(self._render(run, folder), folder).encode(errors="replace")
-        )
+        with dispensable(folder.report):
+            page = with_evaluation(self._render(run, folder), folder)
+            write_atomically(folder.report, page.encode(errors="replace"))
         unused_unless = run.recipe.settings.unused_unless
         used = {
             name: value for name, value in flatten(run.record.settings).items() if not unused_unless(name)
         }
         card = model_card(run.record, run.method, used, run.recipe.data.summary, run.outline, run.warnings)
-        write_card(folder.card, card_with_evaluation(card, folder))
+        with dispensable(folder.card):
+            write_card(folder.card, card_with_evaluation(card, folder))
 
     def _render(self, run: Run, folder: RunFolder) -> str:
         series: dict[str, list[tuple[int, Path]]] = {}

@@ -4,7 +4,7 @@ import json
 import os
 import time
 
-from ganloom.base.files import write_atomically
+from ganloom.base.files import dispensable, write_atomically
 from ganloom.base.progress import Throttle
 from ganloom.base.version import FORMAT_VERSION
 from ganloom.report.tables import facts_of
@@ -31,11 +31,12 @@ class Status(Callback):
             self._write(run)
 
     def on_end(self, run: Run) -> None:
-        self._write(run)
+        self._write(run)  # a failure comes back as a warning, which writes it again
 
     def _write(self, run: Run) -> None:
         """`pid` and `updated` let a reader detect a run that was killed in the state "training"."""
         status = {name: getattr(run, name) for name in FIELDS}
         status |= facts_of(run.method)
         status |= {"pid": os.getpid(), "updated": time.time(), "format_version": FORMAT_VERSION}
-        write_atomically(RunFolder(run.folder).status, json.dumps(status, indent=1).encode())
+        with dispensable(file := RunFolder(run.folder).status):
+            write_atomically(file, json.dumps(status, indent=1).encode())

@@ -1,6 +1,7 @@
 """Messages and progress, on the terminal and in the run's log."""
 
 from ganloom.base.errors import printable
+from ganloom.base.files import dispensable
 from ganloom.base.progress import ProgressBar, Throttle, described, plain_console
 from ganloom.runs.callbacks import Callback, Run
 from ganloom.runs.folder import WARNING_PREFIX, RunFolder
@@ -47,7 +48,8 @@ class Log(Callback):
         if self.waiting is not None:
             self.waiting += lines
             return
-        with RunFolder(run.folder).log.open("a", encoding="utf-8", errors="replace") as file:
+        log = RunFolder(run.folder).log
+        with dispensable(log), log.open("a", encoding="utf-8", errors="replace") as file:
             file.writelines(line + "\n" for line in lines)
 
 

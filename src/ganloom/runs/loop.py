@@ -68,7 +68,7 @@ class Loop:
         """All processes learn of a signal or a request to stop, and rank 0 of the others' warnings."""
         unsent = list(self.warnings.drain()) if self.world.rank else []
         signal_number, wants_stop, any_unsent = self.world.maximum(
-            self.signals.number, int(self.writer.wants_stop()), len(unsent)
+            self.signals.number, int(self.writer.wants_stop() or self.trainer.is_out_of_time), len(unsent)
         )
         if any_unsent:
             everyones = self.world.gather_texts(unsent)

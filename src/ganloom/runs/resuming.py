@@ -1,12 +1,12 @@
 """Preparing a run that exists: whether it may continue, with its settings and data as they are now."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ganloom.base.errors import InputError, in_lines
-from ganloom.base.files import existing_data
+from ganloom.base.files import existing_data, quoted
 from ganloom.base.nested import flatten
 from ganloom.base.warnings import warn
 from ganloom.config.resolve import stored_settings
@@ -15,6 +15,8 @@ from ganloom.data.base import Data
 from ganloom.data.in_memory import DataLike, as_path, is_path
 from ganloom.engine.distributed import World
 from ganloom.engine.recipe import Recipe, build_recipe, read_data
+from ganloom.engine.trainer import Position
+from ganloom.nets.backbones import restoring
 from ganloom.runs import checkpoints, given_models
 from ganloom.runs.callbacks import Run
 from ganloom.runs.data_files import DataFiles, warn_of_data
@@ -80,6 +82,7 @@ def resume_run(
     data: DataLike | None = None,
     *,
     steps: int | None = None,
+    minutes: float | None = None,
     from_step: int | None = None,
     allow_changed_data: bool = False,
 ) -> Model:
@@ -98,11 +101,14 @@ def resume_run(
         changed = _changed_files(recipe_cls, record, folder, path, found, allow_changed_data)
         if changed and settings.strict:
             found.require_all_usable()
-        run.recipe = build_recipe(recipe_cls, settings, found)
+        with restoring() if checkpoint else nullcontext():
+            run.recipe = build_recipe(recipe_cls, settings, found)
         if changed and checkpoint:
             _require_same_networks(run.recipe, checkpoint, path)
         if steps is not None:
             _extend(record, steps, step, folder)
+        if minutes is not None:
+            record.train_for(60 * minutes, step, Position.of(checkpoint).seconds if checkpoint else 0)
         if checkpoint is None and settings.init_from:
             given_models.init_from(run, recipe_cls, located(settings.init_from))
 
@@ -121,7 +127,8 @@ def resume_run(
         run.deliver_warnings()
         run.say(f"Resuming {folder.path} from step {step}.")
         if record.stages[-1].settled and step >= record.steps:
-            run.say("It has reached its planned end. To train on, give a larger total as --steps.")
+            command = f"ganloom resume {quoted(folder.path)}"
+            run.say(f"It has finished. To train on, use: {command} --minutes 5, or --steps with a new total.")
         return train_as_main(run, recipe_cls, path, checkpoint)
 
 
@@ -194,8 +201,4 @@ def _extend(record: Record, steps: int, done: int, folder: RunFolder) -> None:
         )
     if not record.stages[-1].settled:
         warn(f"The run first uses up its --minutes, which may take it past {steps} steps.")
-    rows = [row for row in MetricsLog(folder).outline() if row["stage"] == record.stages[-1].name]
-    lrs = [next((v for name, v in row.items() if name.endswith("/lr")), 0) for row in rows]
-    if lrs and steps > planned and lrs[-1] < 0.01 * max(lrs):
-        warn("The learning rate has fallen to almost 0. To train further, start a new run with --init-from.")
-    record.extended_to = steps
+    record.extended_to, record.deadline = steps, 0

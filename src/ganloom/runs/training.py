@@ -22,6 +22,7 @@ from ganloom.engine.distributed import World
 from ganloom.engine.graphs import can_capture
 from ganloom.engine.recipe import Recipe, build_recipe, read_data
 from ganloom.engine.trainer import Position, Trainer
+from ganloom.nets.backbones import restoring
 from ganloom.recipes import find_recipe
 from ganloom.runs import checkpoints
 from ganloom.runs.callbacks import Run
@@ -65,7 +66,7 @@ def train_as_main(run: Run, recipe_cls: type[Recipe], data: Path, checkpoint: Ar
         if trainer.is_done:
             _finish(run, writer)
         else:
-            _stop(run, trainer, "on request")
+            _stop(run, trainer, "after its minutes" if trainer.is_out_of_time else "on request")
     if signals.number:  # it came after the last step, and the caller must still end
         raise Interrupted(signals.number)
     return _trained_model(run.recipe, recipe_cls, folder.find_data(run.record.data))
@@ -82,7 +83,8 @@ def train_as_worker(
         found = read_data(recipe_cls, existing_data(path), settings)
         if found.fingerprint != job.record.data_fingerprint:
             raise InputError(f"{path} is not the data that the first process has. Give all the same copy.")
-        recipe = build_recipe(recipe_cls, settings, found)
+        with restoring():
+            recipe = build_recipe(recipe_cls, settings, found)
         device = choose_device(settings.device, world.local_rank)
         prepare_for_training(device)
         trainer = Trainer(recipe, job.record, world, device, time.monotonic())

@@ -12,6 +12,7 @@ import torch
 
 from ganloom import media
 from ganloom.backend.compiling import eagerly
+from ganloom.base.errors import InputError
 from ganloom.base.files import write_atomically
 from ganloom.base.progress import Speedometer, Throttle
 from ganloom.base.warnings import warn
@@ -162,7 +163,11 @@ class RunWriter:
 
     def _scores(self) -> dict[str, float]:
         with evaluating(self.recipe), torch.no_grad(), eagerly():
-            scores = self.recipe.scores()
+            try:
+                scores = self.recipe.scores()
+            except InputError as error:  # such as for a judge that cannot be downloaded on resuming
+                scores = {}
+                warn(f"The run goes on without scores. {error}")
         if scores:
             listed = ", ".join(f"{name} {value:.3g}" for name, value in scores.items())
             self.run.say(f"Scores at step {self.run.step}: {listed}")
