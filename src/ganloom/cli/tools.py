@@ -10,6 +10,7 @@ from typing import Any
 
 import ganloom
 from ganloom.base.errors import RunFailed, in_lines, is_out_of_memory, printable
+from ganloom.base.skipped import summed_up
 from ganloom.cli.parsing import Commands, Parser, add_command, add_field, add_json, add_model, print_result
 from ganloom.recipes import toolboxes
 from ganloom.tools.declaring import Result, Tool
@@ -95,5 +96,5 @@ def _run_and_show(run: Callable[..., Result], as_json: bool = False, **options: 
                 )
             )
         print_result(result.scores, as_json)
-    for line in (*(f"Skipped {file}: {cause}" for file, cause in result.skipped.items()), *result.notes):
+    for line in (*(f"Skipped {files}" for files in summed_up(result.skipped)), *result.notes):
         print(printable(line), file=sys.stderr)

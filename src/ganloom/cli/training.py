@@ -5,6 +5,7 @@ from typing import Any
 
 import ganloom
 from ganloom.base.errors import printable
+from ganloom.base.skipped import MOST_LINES, summed_up
 from ganloom.cli.parsing import Commands, add_command, add_json, add_recipe_again, add_settings, print_result
 from ganloom.config.settings import Settings
 from ganloom.recipes import describe, installed
@@ -79,7 +80,9 @@ def check(as_json: bool = False, **options: Any) -> None:
         print_result(found, as_json)
         return
     print(printable(found["summary"]))
-    for file, cause in found["skipped"].items():
-        print(printable(f"Would skip {file}: {cause}"))
+    for line in summed_up(found["skipped"]):
+        print(printable(f"Would skip {line}"))
+    if len(found["skipped"]) > MOST_LINES:
+        print("--json names them all.")
     for warning in found["warnings"]:
         print(f"Warning: {printable(warning)}")

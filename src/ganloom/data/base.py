@@ -6,9 +6,8 @@ from pathlib import Path
 from torch import Tensor
 
 from ganloom.base.errors import InputError, in_lines
+from ganloom.base.skipped import summed_up
 from ganloom.base.warnings import warn
-
-MOST_NAMED = 100  # skipped files
 
 
 @dataclass(kw_only=True)
@@ -32,18 +31,13 @@ class Data:
 
     def require_all_usable(self) -> None:
         if self.skipped:
-            files = (f"  {file}: {cause}" for file, cause in self.skipped.items())
+            files = (f"  {line}" for line in summed_up(self.skipped))
             raise InputError(
                 in_lines(["--strict refuses these files. Repair or remove them, or drop --strict.", *files])
             )
 
     def lines_on_skipped(self) -> list[str]:
-        lines = [f"Skipped {file}: {cause}" for file, cause in self.skipped.items()]
-        if len(lines) > MOST_NAMED:
-            lines[MOST_NAMED:] = [
-                f"Skipped {len(lines) - MOST_NAMED:,} more. `ganloom check` names them all."
-            ]
-        return lines
+        return [f"Skipped {line}" for line in summed_up(self.skipped)]
 
     def warn_of_skipped(self, strict: bool) -> None:
         """With `strict`, refuse them instead."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from ganloom.base.errors import InputError
 from ganloom.base.files import is_done, take_back
 from ganloom.base.progress import ProgressSink
-from ganloom.base.warnings import warn
+from ganloom.base.skipped import warn_of_refused
 from ganloom.media import save
 from ganloom.media.editing import CONTAINERS, is_video
 from ganloom.media.kinds import PICTURE_OR_VIDEO
@@ -27,6 +27,7 @@ def swap(model: SimSwap, request: Swap, progress: ProgressSink) -> Result:
     suffixes = {file: list(CONTAINERS) if is_video(file) else PICTURE_SUFFIXES for file in files}
     jobs = output_paths(target, files, request.out, suffixes.__getitem__, 1, request.format)
     faces = [face for given in (request.source, request.person) for face in _as_list(given)]
+    refused = {}
     for file, (path,) in progress.track(jobs.items(), len(jobs), "swapping", "file"):
         if is_done(path, file, *faces):
             written.append(path)
@@ -41,7 +42,8 @@ def swap(model: SimSwap, request: Swap, progress: ProgressSink) -> Result:
             if request.strict or file == target:
                 take_back(written)  # a refusal leaves nothing
                 raise
-            warn(f"Skipped: {error}")
+            refused[str(file)] = str(error)
+    warn_of_refused(refused)
     if not written:
         raise InputError(f"No file in {target} has a face to swap, so nothing was written.")
     return Result(files=written)
