@@ -14,6 +14,7 @@ from ganloom.backend.devices import choose_device
 from ganloom.base.errors import InputError, suggest
 from ganloom.base.progress import ProgressSink, current_sink, reporting_to
 from ganloom.data.in_memory import is_path
+from ganloom.data.names import PACKED_SUFFIXES
 from ganloom.engine.recipe import Recipe
 from ganloom.recipes import describe, installed, request_for, toolboxes
 from ganloom.report.evaluations import keep_evaluation
@@ -114,7 +115,8 @@ def _evaluate_path(path: Path, options: dict[str, Any]) -> Result:
     """A folder that is no run holds pictures to score. A run keeps its scores."""
     folder, loading = RunFolder(path), _loading(path, options)
     holds_model = folder.config.exists() or folder.model.exists() or folder.checkpoints.exists()
-    if (path.is_dir() and not holds_model) or (path.suffix.lower() == ".zip" and path.is_file()):
+    is_packed = path.name.lower().endswith(PACKED_SUFFIXES)
+    if (path.is_dir() and not holds_model) or (is_packed and path.is_file()):
         request = ScorePictures.of(
             options | {k: v for k, v in loading.items() if k != "device"}, "a folder of pictures"
         )

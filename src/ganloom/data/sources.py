@@ -1,4 +1,4 @@
-"""The files of a folder tree or a zip archive, behind one interface."""
+"""The files of a folder tree, a zip archive or a set of shards, behind one interface."""
 
 import lzma
 import os
@@ -13,6 +13,8 @@ from typing import IO
 
 from ganloom.base.errors import InputError, cause_of
 from ganloom.base.files import FOLDER_LEVELS
+from ganloom.data.names import is_clutter
+from ganloom.data.shards import Unpacked, is_shard, unpack
 from ganloom.media import limits
 from ganloom.media.containers import UnreadableMedia
 from ganloom.media.kinds import Medium, medium_by_name, medium_of
@@ -30,20 +32,26 @@ _ZIP_ERRORS = (
     OverflowError,
 )
 _UTF8_FLAG = 0x800
-_CLUTTER = ("__macosx", "thumbs.db", "desktop.ini")  # and every name that starts with a dot
 
 
 class Source:
     """Names are relative, with forward slashes, in sorted order. `read` is safe in several threads."""
 
-    def __init__(self, path: Path, may_be_one_file: bool = False) -> None:
+    def __init__(self, path: Path, may_be_one_file: bool = False, only: Iterable[str] | None = None) -> None:
+        """With `only`, it has those files of the folder, which is then not searched."""
         self.path, self.archive = path, None
         self._members: dict[str, zipfile.ZipInfo] = {}
-        if path.is_dir():
-            if not os.access(path, os.R_OK | os.X_OK):
-                raise InputError(f"{path} may not be read. Change its permissions.")
-            real = Path(os.path.realpath(path))
-            names = _walk(path, "", set(map(str, (real, *real.parents))))
+        self._unpacked = Unpacked()
+        names: Iterable[str]
+        if only is not None:
+            names = set(only)
+        elif path.is_dir():
+            names = files_in(path)
+            if shards := shards_among(names):
+                self._unpacked = unpack(path, shards)
+                names = {*names} - {*shards} | self._unpacked.keys()
+        elif is_shard(path.name) and path.is_file():
+            names = self._unpacked = unpack(path.parent, [path.name])
         elif zipfile.is_zipfile(path):
             try:
                 self.archive = zipfile.ZipFile(path)
@@ -57,11 +65,11 @@ class Source:
                 )
             names = (name for name in self._members if not name.endswith("/"))
         elif may_be_one_file and path.is_file():
-            self.path, names = path.parent, iter([path.name])
+            self.path, names = path.parent, [path.name]
         else:
-            cause = "is neither a folder nor a whole zip file" if path.exists() else "does not exist"
+            cause = "is not a folder, a shard or a whole zip file" if path.exists() else "does not exist"
             raise InputError(f"{path} {cause}. Give the folder that holds the data.")
-        self.names = sorted(name for name in names if not any(map(_is_clutter, PurePosixPath(name).parts)))
+        self.names = sorted(name for name in names if not any(map(is_clutter, PurePosixPath(name).parts)))
         self._known, self._media = set(self.names), dict[str, Medium | None]()
 
     @contextmanager
@@ -69,7 +77,9 @@ class Source:
         """Raises OSError, with the cause, for a file that cannot be had."""
         if _is_too_deep(name):
             raise OSError(f"it lies more than {FOLDER_LEVELS} levels deep")
-        if self.archive is None:
+        if self.archive is None and name not in self._unpacked:
+            if is_shard(name):
+                raise OSError("it is a shard among loose files, and shards need a folder of their own")
             if not (path := self.path / name).is_file():
                 path.stat()  # says why, if it is missing
                 raise OSError(
@@ -80,6 +90,12 @@ class Source:
             return
         if re.match("/|[A-Za-z]:/", name) or ".." in name.split("/"):  # results are named after their inputs
             raise OSError("its name leads out of the archive")
+        if self.archive is None:
+            if isinstance(content := self._unpacked[name], str):
+                raise OSError(content)
+            with content.open() as file:
+                yield file
+            return
         if _expands_too_far(self._members[name]):
             raise OSError(f"it expands more than {limits.EXPANSION} times")
         try:
@@ -89,6 +105,8 @@ class Source:
             raise OSError(str(error) or "it is cut short") from None
 
     def size(self, name: str) -> int:
+        if (content := self._unpacked.get(name)) is not None:
+            return 0 if isinstance(content, str) else content.size
         return self._members[name].file_size if self.archive else (self.path / name).stat().st_size
 
     def read(self, name: str) -> bytes:
@@ -119,6 +137,19 @@ class Source:
         return [name for name in self.names if self.medium(name) == medium]
 
 
+def files_in(folder: Path) -> list[str]:
+    """The names of a tree's own files, with shards left as they are."""
+    if not os.access(folder, os.R_OK | os.X_OK):
+        raise InputError(f"{folder} may not be read. Change its permissions.")
+    real = Path(os.path.realpath(folder))
+    return sorted(_walk(folder, "", set(map(str, (real, *real.parents)))))
+
+
+def shards_among(names: list[str]) -> list[str]:
+    """None beside loose media, where a tar is mostly what those were unpacked from."""
+    return [] if any(map(medium_by_name, names)) else list(filter(is_shard, names))
+
+
 def without_suffixes(names: Iterable[Path]) -> list[Path]:
     """For naming results. a.wav and a.mp3 keep theirs, so that their results still differ."""
     names = list(names)
@@ -143,14 +174,10 @@ def _is_too_deep(name: str) -> bool:
     return name.count("/") >= FOLDER_LEVELS
 
 
-def _is_clutter(part: str) -> bool:
-    return (part.startswith(".") and part != "..") or part.lower() in _CLUTTER
-
-
 def _walk(folder: Path, prefix: str, visited: set[str]) -> Iterator[str]:
     """Follows links, but into no folder twice, nor into one that holds the whole tree."""
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if _is_clutter(entry.name):
+        if is_clutter(entry.name):
             continue
         is_folder = os.path.isdir(entry)  # noqa: PTH112 (unlike entry.is_dir, it survives a link to itself)
         if not is_folder or _is_too_deep(prefix) or not os.access(entry, os.R_OK | os.X_OK):

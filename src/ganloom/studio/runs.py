@@ -10,6 +10,7 @@ import psutil
 from ganloom.base.errors import InputError
 from ganloom.base.nested import flatten
 from ganloom.config.files import read_config, without_record
+from ganloom.data.names import PACKED_SUFFIXES
 from ganloom.recipes import installed, stored_method
 from ganloom.report.tables import facts_of, latest_scores
 from ganloom.runs.folder import RunFolder
@@ -97,7 +98,7 @@ class RunView:
     def single_input(self) -> Path | None:
         """What it learned from, if that is one file."""
         data = self.files.find_data(str(self._record.get("data", "")))
-        return data if data.is_file() and data.suffix.lower() != ".zip" else None
+        return data if data.is_file() and not data.name.lower().endswith(PACKED_SUFFIXES) else None
 
     def summary(self) -> dict[str, Any]:
         """For `table_of`."""

@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 from ganloom.base.errors import InputError
 from ganloom.base.files import require_new, write_atomically
 from ganloom.base.progress import current_sink
+from ganloom.base.skipped import warn_of_refused
 from ganloom.base.warnings import warn
-from ganloom.data.sources import Source, without_suffixes
+from ganloom.data.sources import files_in, without_suffixes
 from ganloom.media import SUFFIXES, require_suffix, save
 from ganloom.media.clips import CLIP_SUFFIXES
 from ganloom.media.kinds import PICTURE_FORMATS
@@ -47,16 +48,18 @@ def usable_files(
     inputs: Path, read: Callable[[Path], Any], strict: bool, formats: str = PICTURE_FORMATS
 ) -> dict[Path, Path]:
     """Each file that `read` accepts, with its name within `inputs`. The others are named and skipped."""
-    names = Source(inputs).names if inputs.is_dir() else None
+    names = files_in(inputs) if inputs.is_dir() else None
     files = {inputs: Path(inputs.name)} if names is None else {inputs / name: Path(name) for name in names}
+    refused = {}
     for file in current_sink().track(list(files), len(files), "checking", "file") if names else list(files):
         try:
             read(file)
         except InputError as error:
             if strict or file == inputs:
                 raise
-            warn(f"Skipped: {error}")
+            refused[str(file)] = str(error)
             del files[file]
+    warn_of_refused(refused)
     if not files:
         raise InputError(f"{inputs} holds no file that can be used. Give {formats} files.")
     return files

@@ -1,4 +1,4 @@
-"""Letting a tool that takes a folder of inputs take a zip of them too."""
+"""Letting a tool that takes a folder of inputs take a zip or shards of them too."""
 
 import errno
 import shutil
@@ -13,14 +13,15 @@ from typing import Any, cast
 
 from ganloom.base.errors import InputError, cause_of, in_lines, printable
 from ganloom.base.progress import ProgressSink
-from ganloom.base.warnings import warn
-from ganloom.data.sources import Source
+from ganloom.base.skipped import warn_of_refused
+from ganloom.data.shards import is_shard
+from ganloom.data.sources import Source, files_in, shards_among
 from ganloom.tools.declaring import Result
 from ganloom.tools.keywords import FunctionT
 
 
 def taking_zips(field: str) -> Callable[[FunctionT], FunctionT]:
-    """If the request's `field` is a zip, the function gets a temporary folder with its content instead.
+    """If the request's `field` is a zip or shards, the function gets a temporary folder of their files.
 
     Its errors, warnings and notes still name the zip. The request must have `strict`.
     """
@@ -28,7 +29,7 @@ def taking_zips(field: str) -> Callable[[FunctionT], FunctionT]:
     def decorate(function: FunctionT) -> FunctionT:
         @wraps(function)
         def tool(model: Any, request: Any, progress: ProgressSink) -> Result:
-            if not _is_zip(archive := getattr(request, field)):
+            if not _is_packed(archive := getattr(request, field)):
                 return function(model, request, progress)
             with TemporaryDirectory(prefix="ganloom-") as folder, _renaming(folder, str(archive)):
                 _unpack(Source(archive), Path(folder), request.strict, progress)
@@ -40,6 +41,12 @@ def taking_zips(field: str) -> Callable[[FunctionT], FunctionT]:
     return decorate
 
 
+def _is_packed(path: Path) -> bool:
+    if path.is_dir():
+        return bool(shards_among(files_in(path)))
+    return is_shard(path.name) or _is_zip(path)
+
+
 def _is_zip(path: Path) -> bool:
     """By its start, so that a cut-off zip counts, and a picture with a zip behind it does not."""
     if path.is_file():
@@ -49,6 +56,7 @@ def _is_zip(path: Path) -> bool:
 
 
 def _unpack(source: Source, folder: Path, is_strict: bool, progress: ProgressSink) -> None:
+    refused = {}
     for name in progress.track(source.names, len(source.names), "unpacking", "file"):
         try:
             _copy(source, name, folder)
@@ -60,7 +68,8 @@ def _unpack(source: Source, folder: Path, is_strict: bool, progress: ProgressSin
             message = f"Cannot read {name} in {source.path}: {cause_of(error)}. Pack it again."
             if is_strict:
                 raise InputError(message) from None
-            warn(f"Skipped: {message}")
+            refused[name] = message
+    warn_of_refused(refused)
 
 
 def _copy(source: Source, name: str, folder: Path) -> None:

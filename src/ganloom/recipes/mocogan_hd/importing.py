@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ganloom.base.errors import InputError, require_range
-from ganloom.data.sources import Source
+from ganloom.data.sources import files_in
 from ganloom.media.resize import scaled_to
 from ganloom.recipes.mocogan_hd.model import MoCoGAN, Spec
 from ganloom.recipes.stylegan2.importing import import_stylegan2
@@ -88,7 +88,7 @@ def _newest_motion(folder: Path) -> Path:
 
 def _files(folder: Path, pattern: str) -> list[Path]:
     """Not by `rglob`, which fails in a very deep folder."""
-    return [folder / name for name in Source(folder).names if Path(name).match(pattern)]
+    return [folder / name for name in files_in(folder) if Path(name).match(pattern)]
 
 
 def _only(candidates: Iterable[Path], folder: Path, what: str, option: str) -> Path:
