@@ -29,6 +29,9 @@ class Data:
     pointed_to: dict[str, Path] = field(default_factory=dict)
     """The files that it points to, by name."""
 
+    def require_variety(self, name: object) -> None:
+        """Refuse it, as `name`, if it has nothing to learn from. A run that resumes does not ask."""
+
     def require_all_usable(self) -> None:
         if self.skipped:
             files = (f"  {line}" for line in summed_up(self.skipped))

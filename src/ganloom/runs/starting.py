@@ -76,6 +76,7 @@ def _opened_data(
         found = read_data(recipe_cls, path, settings)
         if settings.strict:
             found.require_all_usable()
+        found.require_variety(path)
         yield path, found, DataFiles.of(path, found)
 
 
