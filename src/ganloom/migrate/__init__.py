@@ -4,11 +4,11 @@ Two releases wrote format 1. The earlier had fewer options, and other names for 
 """
 
 import re
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ganloom.base.errors import converting
+from ganloom.base.errors import InputError, converting
 from ganloom.base.nested import flatten, nest
 from ganloom.base.version import FORMAT_VERSION
 from ganloom.migrate import arcface, cmcgan, mocogan_hd, simswap, singan, stylegan2, vec2face
@@ -55,6 +55,14 @@ def written_options(options: Mapping[str, Any], known: Container[str]) -> Table:
     return renamed(options, {old: new for old, new in names.items() if new in known})
 
 
+def checksummed(version: int, facts: Sequence[str]) -> Sequence[str]:
+    """Which of a tensor's name, type and sides a file's checksum covers.
+
+    Format 1 has only the name, so its types and shapes are vouched for by the network that they must fit.
+    """
+    return facts[:1] if version == 1 else facts
+
+
 def archive(
     version: int, header: Table, tensors: dict[str, T], source: Path | str
 ) -> tuple[Table, dict[str, T]]:
@@ -70,6 +78,9 @@ def archive(
         if training := header.get("training"):
             unlogged = _metrics(training["unlogged"], migration)
             header["training"] = {"is_step_open": False, **training, "unlogged": unlogged}
+        for name, tensor in tensors.items():
+            if name.startswith("optimizer.") and str(getattr(tensor, "dtype", "")).endswith("int32"):
+                raise InputError(f"its tensor {name} should hold floats")  # no network checks these
     for pattern, replacement in migration.tensors.items():
         tensors = {re.sub(pattern, replacement, name): tensor for name, tensor in tensors.items()}
     return header, tensors

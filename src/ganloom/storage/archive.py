@@ -9,13 +9,16 @@ from typing import Any
 
 import safetensors.torch
 import torch
+from pydantic import BaseModel, NonNegativeInt, ValidationError
 from torch import Tensor
 
 from ganloom import migrate
-from ganloom.base.errors import InputError
+from ganloom.base.errors import InputError, is_out_of_memory
 from ganloom.base.files import write_atomically
 from ganloom.base.version import FORMAT_VERSION
+from ganloom.config.settings import Settings
 from ganloom.storage.model import Model
+from ganloom.storage.sharing import public_recipe_name, public_settings
 from ganloom.weights.state_dicts import strip_prefix
 
 
@@ -43,9 +46,8 @@ class Archive:
 
     @classmethod
     def of_model(cls, model: Model, recipe: str, **notes: Any) -> "Archive":
-        return cls(
-            {"recipe": recipe, "spec": model.spec.model_dump(mode="json"), **notes}, model.state_dict()
-        )
+        config = {"recipe": public_recipe_name(recipe), "spec": model.spec.model_dump(mode="json"), **notes}
+        return cls(config, model.state_dict())
 
     @property
     def recipe_state(self) -> dict[str, Tensor] | None:
@@ -64,6 +66,14 @@ class Archive:
         return Archive(
             {key: value for key, value in self.config.items() if key != "training"}, self.model_state
         )
+
+    def for_sharing(self, settings: Settings) -> "Archive":
+        """The model of a run that has these settings, with nothing that names the user's files."""
+        public = {
+            "recipe": public_recipe_name(self.config["recipe"]),
+            "settings": public_settings(self.config["settings"], settings),
+        }
+        return Archive(self.without_training().config | public, self.model_state)
 
     def to_bytes(self) -> bytes:
         # Copied, because safetensors refuses tensors that share memory.
@@ -89,16 +99,42 @@ class Archive:
             tensors = safetensors.torch.load(content)
             header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"]
             version = int(header["format_version"])
-        except (safetensors.SafetensorError, KeyError, ValueError, TypeError):
-            raise DamagedFile(f"{source} is damaged, or is not a ganloom model or checkpoint.") from None
+        except (safetensors.SafetensorError, KeyError, ValueError, TypeError, RuntimeError) as error:
+            if is_out_of_memory(error):
+                raise
+            raise _not_ours(source) from None
         require_known_format(version, source)
-        if _checksum(header.get("config", ""), tensors) != header.get("crc32"):
+        text = header.get("config", "")
+        if version < 1 or _checksum(text, tensors, version) != header.get("crc32"):
             raise DamagedFile(f"{source} is damaged: its checksum does not match.")
-        return cls(*migrate.archive(version, json.loads(header["config"]), tensors, source))
+        try:
+            config = json.loads(text)
+        except (ValueError, RecursionError):
+            raise _not_ours(source) from None
+        return cls(*migrate.archive(version, config, tensors, source))
 
     @classmethod
     def read(cls, path: Path) -> "Archive":
-        return cls.from_bytes(path.read_bytes(), path)
+        archive = cls.from_bytes(path.read_bytes(), path)
+        try:
+            _Config.model_validate(archive.config)
+        except ValidationError:
+            raise _not_ours(path) from None
+        return archive
+
+
+class _Config(BaseModel, strict=True):
+    """What every file has. The recipe's model checks the spec."""
+
+    recipe: str
+    spec: dict[str, Any]
+    settings: dict[str, Any] = {}
+    step: NonNegativeInt = 0
+    training: dict[str, Any] = {}
+
+
+def _not_ours(source: Path | str) -> DamagedFile:
+    return DamagedFile(f"{source} is damaged, or is not a ganloom model or checkpoint.")
 
 
 def is_archive(path: Path) -> bool:
@@ -118,9 +154,11 @@ def _with_sorted_metadata(content: bytes) -> bytes:
     return b"".join((len(text).to_bytes(8, "little"), text, memoryview(content)[end:]))
 
 
-def _checksum(config: str, tensors: Mapping[str, Tensor]) -> str:
+def _checksum(config: str, tensors: Mapping[str, Tensor], version: int = FORMAT_VERSION) -> str:
+    """Of the config, and then of each tensor's name, type, shape and bytes."""
     crc = zlib.crc32(config.encode())
-    for name in sorted(tensors):
-        crc = zlib.crc32(name.encode(), crc)
-        crc = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, crc)
+    for name, tensor in sorted(tensors.items()):
+        facts = (name, str(tensor.dtype).removeprefix("torch."), *map(str, tensor.shape))
+        crc = zlib.crc32(" ".join(migrate.checksummed(version, facts)).encode(), crc)
+        crc = zlib.crc32(tensor.reshape(-1).view(torch.uint8).numpy().data, crc)
     return f"{crc:08x}"

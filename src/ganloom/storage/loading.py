@@ -1,17 +1,19 @@
 """From a path that a user gives as MODEL to its archive, and from that to the model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ganloom.backend.randomness import preserved_random_state
-from ganloom.base.errors import InputError
+from pydantic import ValidationError
+
+from ganloom.base.errors import InputError, is_out_of_memory
 from ganloom.base.warnings import warn
 from ganloom.storage.archive import Archive, DamagedFile
+from ganloom.storage.building import build_for
 from ganloom.storage.layout import RunLayout
 from ganloom.storage.model import Model
 from ganloom.weights.hub import located
-from ganloom.weights.state_dicts import load_strict
 
 ModelT = TypeVar("ModelT", bound=Model)
 
@@ -72,12 +74,30 @@ def build_model(
     model_cls: type[ModelT], archive: Archive, path: Path, make: Callable[[Any], ModelT] | None = None
 ) -> ModelT:
     """`make` builds it from its spec, where the class alone does not."""
-    try:
-        with preserved_random_state():
-            model = (make or model_cls)(model_cls.spec_type(**archive.config["spec"]))
-        load_strict(model, archive.model_state)
-    except ValueError as error:
-        raise InputError(
-            f"{path} does not fit {archive.config['recipe']}: {error}. Use the code that made it."
-        ) from None
+    with fitting(archive, path):
+        spec, tensors = model_cls.spec_type(**archive.config["spec"]), archive.model_state
+        model = build_for(tensors, lambda: (make or model_cls)(spec))
+        model.load_state_dict(tensors)
     return model.eval().requires_grad_(False)
+
+
+@contextmanager
+def fitting(archive: Archive, path: Path) -> Iterator[None]:
+    """While a network is built from a header, whose values can be wrong in any way."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, ImportError) or (isinstance(error, RuntimeError) and is_out_of_memory(error)):
+            raise  # which is this machine's fault
+        raise InputError(
+            f"{path} does not fit {archive.config['recipe']}: {_cause(error)}. "
+            "Use another copy, or the code that made it."
+        ) from None
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return f"its header's {'.'.join(map(str, ('spec', *first['loc'])))} is wrong ({first['msg']})"
+    text = next(iter(str(error).splitlines()), "")[:300]
+    return text if isinstance(error, InputError) else f"it cannot be built ({type(error).__name__}: {text})"

@@ -14,8 +14,9 @@ from ganloom.faces.encoding.encoder import EncoderSpec, IdentityEncoder
 from ganloom.nets.backbones import read_saved
 from ganloom.nets.faces import dlib
 from ganloom.storage.archive import is_archive
+from ganloom.storage.building import build_for
 from ganloom.storage.layout import RunLayout
-from ganloom.storage.loading import read_model
+from ganloom.storage.loading import fitting, read_model
 from ganloom.weights.hub import located
 from ganloom.weights.pickles import Inert, module_weights, unwrapped
 from ganloom.weights.state_dicts import load_strict, strip_prefix
@@ -82,11 +83,13 @@ def _of_model(path: Path) -> tuple[EncoderSpec, dict[str, Tensor]]:
         raise _OtherKind(f"it is a folder, so name the encoder's own file in it: {', '.join(files)}")
     archive = read_model(path)
     spec = archive.config["spec"]
-    if "encoder" in spec:
-        return EncoderSpec(**spec["encoder"]), strip_prefix("encoder.", archive.model_state)
-    if "centre" not in archive.model_state:
+    weights = strip_prefix("encoder." if "encoder" in spec else "", archive.model_state)
+    if "centre" not in weights:
         raise InputError(f"{path} is a {archive.config['recipe']} model, which recognises nobody. {_REMEDY}")
-    return EncoderSpec(**spec), dict(archive.model_state)
+    with fitting(archive, path):
+        return build_for(
+            weights, lambda: IdentityEncoder(EncoderSpec(**spec.get("encoder", spec)))
+        ).spec, weights
 
 
 def _of_other_program(path: Path) -> tuple[EncoderSpec, dict[str, Tensor]]:
