@@ -24,6 +24,7 @@ from ganloom.storage.model import Model
 
 TOLERANCE = 0.008  # one step of an 8-bit picture
 TRACED_BATCH, CHECKED_BATCHES = 2, (1, 3)
+ONNX_IR_VERSION, ONNX_OPSET = 9, 18  # which ONNX Runtime opens from 1.17 on
 Runtime = Callable[[dict[str, Tensor]], Sequence[Tensor]]
 
 
@@ -89,14 +90,20 @@ def _as_onnx(
 ) -> tuple[bytes, Runtime]:
     import onnxruntime
 
-    converted = torch.onnx.export(program, input_names=inputs, output_names=outputs, verbose=False)
+    converted = torch.onnx.export(
+        program, input_names=inputs, output_names=outputs, opset_version=ONNX_OPSET, verbose=False
+    )
     assert converted is not None
+    converted.model.ir_version = ONNX_IR_VERSION
     converted.model.metadata_props.update({name: str(value) for name, value in notes.items()})
     for value in (*converted.model.graph.inputs, *converted.model.graph.outputs):
         if value.shape is not None:
             value.shape = type(value.shape)(["batch", *value.shape[1:]])
-    for node in converted.model.graph.all_nodes():
-        node.metadata_props.clear()  # stack traces, with this machine's paths
+    # The exporter's notes hold stack traces, with this machine's paths, and IR version 9 has no room for any.
+    for graph in (*converted.model.graphs(), *converted.model.functions.values()):
+        values = (value for node in graph.all_nodes() for value in (*node.inputs, *node.outputs) if value)
+        for part in (graph, *graph.inputs, *graph.all_nodes(), *values):
+            part.metadata_props.clear()
     content = converted.model_proto.SerializeToString()
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
 
@@ -107,8 +114,10 @@ def _as_onnx(
 
 
 def _as_pt2(program: Any, notes: dict[str, Any]) -> tuple[bytes, Runtime]:
-    for node in program.graph.nodes:
-        node.meta.pop("stack_trace", None)
+    for module in program.graph_module.modules():  # a block such as autocast's is a graph of its own
+        for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
+            # The other notes say where the node came from, with this machine's paths and modules.
+            node.meta = {key: node.meta[key] for key in ("val", "unbacked_bindings") if key in node.meta}
     file = io.BytesIO()
     torch.export.save(program, file, extra_files={"ganloom.json": json.dumps(notes)})
     loaded = torch.export.load(io.BytesIO(file.getvalue())).module()
