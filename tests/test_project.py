@@ -14,6 +14,7 @@ import torch
 
 import ganloom
 from ganloom.recipes import BUILT_IN
+from ganloom.report.card import listing
 from ganloom.storage.archive import Archive
 from tests.support import ROOT, draw_photo, draw_pictures, run_python
 
@@ -152,7 +153,8 @@ def test_the_model_card_has_data_settings_and_metrics_as_text(tmp_path):
     ganloom.train("singan", draw_photo(tmp_path / "a ``` <b>.png"), tmp_path / "run", preset="tiny", steps=4)
     card = (tmp_path / "run" / "README.md").read_text()
     assert card.startswith("---\nlibrary_name: ganloom")
-    assert "````text\nrecipe: singan\ndata: a ``` <b>.png: 1 colour picture" in card
+    assert "```text\nrecipe: singan\ndata: 1 colour picture" in card and "<b>" not in card
+    assert listing({"class": "a ``` <b>"}) == "````text\nclass: a ``` <b>\n````"
     assert "score/diversity" in card and "preset: tiny" in card
     assert str(tmp_path) not in card
     ganloom.resume(tmp_path / "run", steps=5)

@@ -3,55 +3,71 @@
 import json
 import re
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import timedelta
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 from ganloom.base.files import write_atomically
-from ganloom.config.settings import Method
-from ganloom.runs.record import Record
+from ganloom.base.nested import flatten
+from ganloom.recipes import BUILT_IN
+from ganloom.runs.callbacks import Run
+from ganloom.storage.sharing import public_recipe_name, public_settings
+
+# The scores that are ganloom's own words. Other text, and other groups, may name the user's files.
+WORDED_SCORES = {
+    "backbone",
+    "encoder",
+    "judge",
+    "real_checksum",
+    "resize",
+    "scored_on",
+    "utility_tested_on",
+    "window",
+}
 
 
-def model_card(
-    record: Record,
-    method: Method | None,
-    used: Mapping[str, Any],
-    summary: str,
-    rows: Sequence[Mapping[str, Any]],
-    warnings: Sequence[str],
-) -> str:
-    """`used` are the settings that take effect. A card is shared, so paths are cut to their names."""
-    last = rows[-1] if rows else {"step": 0, "seconds": 0}
+def model_card(run: Run) -> str:
+    """A card is shared, so it has only what cannot name the user's files."""
+    record, settings, method = run.record, run.recipe.settings, run.method
+    last = run.outline[-1] if run.outline else {"step": 0, "seconds": 0}
     facts = {
-        "recipe": record.recipe,
-        "data": f"{PurePath(record.data).name}: {summary}",
+        "recipe": (recipe := public_recipe_name(record.recipe)),
+        # A user's recipe words its own summary.
+        **({"data": run.recipe.data.summary} if recipe in BUILT_IN else {}),
         "data fingerprint": record.data_fingerprint,
         "steps": last["step"],
         "training time": timedelta(seconds=round(last["seconds"])),
     }
     numbers = {name: f"{value:.4g}" for name, value in last.items() if "/" in name}
-    settings = {name: _without_folders(value) for name, value in used.items()}
+    public = flatten(public_settings(record.settings, settings))
     parts = [
-        f"---\nlibrary_name: ganloom\ntags: {json.dumps(['gan', record.recipe])}\n---",
+        f"---\nlibrary_name: ganloom\ntags: {json.dumps(['gan', recipe])}\n---",
         "# A ganloom model",
         "Open it with `ganloom.load`, or give it to a command as MODEL. What it makes is generated "
         "media. Before you share it, add the data's licence and credits, and the consent of anyone in it.",
-        *([f"**Method: {method.name}.** {method.description()}"] if method else []),
+        run.recipe.model.held_data(),
+        method and f"**Method: {method.name}.** {method.description()}",
         listing(facts | record.versions),
         "## Metrics at the last step",
         listing(numbers),
-        *([f"The run gave {len(warnings)} warnings, which its report lists."] if warnings else []),
+        f"The run gave {len(run.warnings)} warnings, which its report lists." if run.warnings else None,
         "## Settings",
-        listing(settings),
+        listing({name: value for name, value in public.items() if not settings.unused_unless(name)}),
     ]
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _without_folders(value: Any) -> Any:
-    if isinstance(value, list):
-        return list(map(_without_folders, value))
-    return PurePath(value).name if isinstance(value, str) and PurePath(value).is_absolute() else value
+def public_scores(scores: Mapping[str, Any]) -> dict[str, Any]:
+    """Of `evaluate`'s: the numbers, also of each class that the model has learned, and how they were made."""
+    public = {
+        name: value
+        for name, value in scores.items()
+        if isinstance(value, int | float | None) or (name in WORDED_SCORES and isinstance(value, str))
+    }
+    if isinstance(classes := scores.get("classes"), Mapping):
+        public["classes"] = {n: public_scores(own) for n, own in classes.items() if isinstance(own, Mapping)}
+    return public
 
 
 def write_card(path: Path, card: str) -> None:

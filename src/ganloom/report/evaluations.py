@@ -8,7 +8,7 @@ from typing import Any
 
 from ganloom.base.files import write_atomically
 from ganloom.base.version import FORMAT_VERSION
-from ganloom.report.card import listing, without_checksum, write_card
+from ganloom.report.card import listing, public_scores, without_checksum, write_card
 from ganloom.report.rendering import embedded_file, template
 from ganloom.report.scores import shown_scores
 from ganloom.runs.folder import RunFolder
@@ -45,5 +45,5 @@ def with_evaluation(page: str, folder: RunFolder) -> str:
 def card_with_evaluation(card: str, folder: RunFolder) -> str:
     if not (entries := folder.read_evaluations()):
         return card
-    facts = {"step": entries[-1]["step"]} | shown_scores(entries[-1]["scores"], False)
+    facts = {"step": entries[-1]["step"]} | shown_scores(public_scores(entries[-1]["scores"]))
     return CARD_SECTION.sub(lambda _: f"## Evaluation\n\n{listing(facts)}\n\n", card, count=1)

@@ -40,13 +40,8 @@ class Report(Callback):
         with dispensable(folder.report):
             page = with_evaluation(self._render(run, folder), folder)
             write_atomically(folder.report, page.encode(errors="replace"))
-        unused_unless = run.recipe.settings.unused_unless
-        used = {
-            name: value for name, value in flatten(run.record.settings).items() if not unused_unless(name)
-        }
-        card = model_card(run.record, run.method, used, run.recipe.data.summary, run.outline, run.warnings)
         with dispensable(folder.card):
-            write_card(folder.card, card_with_evaluation(card, folder))
+            write_card(folder.card, card_with_evaluation(model_card(run), folder))
 
     def _render(self, run: Run, folder: RunFolder) -> str:
         series: dict[str, list[tuple[int, Path]]] = {}

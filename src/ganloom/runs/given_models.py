@@ -16,6 +16,7 @@ from ganloom.runs.folder import RunFolder
 from ganloom.storage.archive import Archive, is_archive
 from ganloom.storage.loading import build_model, read_model
 from ganloom.storage.model import Model
+from ganloom.storage.sharing import public_recipe_name
 from ganloom.weights.hub import located
 
 
@@ -30,10 +31,11 @@ def model_of(archive: Archive, recipe: "RecipeLike | None", path: Path) -> Model
 def open_source(recipe_cls: type[Recipe], path: Path) -> tuple[Model, Archive]:
     """What --init-from names. A subclass may start from a model of the recipe that it extends."""
     archive = read_model(path, prefer_checkpoint=True)
+    stored = public_recipe_name(archive.config["recipe"])
     bases = (
         base
         for base in recipe_cls.__mro__
-        if issubclass(base, Recipe) and name_of(base) == archive.config["recipe"]
+        if issubclass(base, Recipe) and public_recipe_name(name_of(base)) == stored
     )
     return model_of(archive, next(bases, recipe_cls), path), archive
 

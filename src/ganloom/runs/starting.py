@@ -42,6 +42,8 @@ def start_run(run: Run, recipe_cls: type[Recipe], asked: Settings, data: DataLik
         run.recipe = build_recipe(recipe_cls, settings, found)
         if settings.init_from:
             given_models.init_from(run, recipe_cls, located(settings.init_from))
+        if held := run.recipe.model.held_data():
+            run.say(held)
         run.record = Record(
             settings=_to_store(settings),
             recipe=name_of(recipe_cls),

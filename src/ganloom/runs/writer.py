@@ -116,7 +116,7 @@ class RunWriter:
             model, training = self._model(), self.trainer.checkpoint()
             Archive(model.config | training.config, training.tensors).write(self.folder.checkpoint(step))
             self.run.saved_step = step
-            model.write(self.folder.model)
+            model.for_sharing(self.settings).write(self.folder.model)
             keep = [] if self.best_step is None else [self.best_step]
             if self.settings.init_from:  # the seed cannot rebuild a fine-tuning's start
                 keep.append(0)
@@ -124,7 +124,7 @@ class RunWriter:
         self.run.notify("on_checkpoint", self.folder.checkpoint(step))
 
     def save_model(self) -> None:
-        self._model().write(self.folder.model)
+        self._model().for_sharing(self.settings).write(self.folder.model)
 
     def rewind(self, first_failure: int, avoid: Sequence[int]) -> bytes:
         """Take the folder back to a checkpoint from before the failure, and return that checkpoint."""
@@ -134,7 +134,7 @@ class RunWriter:
         self.run.read_rows()
         self.best_step, file = self._best_step(), self.folder.checkpoint(step)
         content = file.read_bytes()
-        Archive.from_bytes(content, file).without_training().write(self.folder.model)
+        Archive.from_bytes(content, file).for_sharing(self.settings).write(self.folder.model)
         return content
 
     def _save_record(self) -> None:

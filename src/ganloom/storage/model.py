@@ -78,6 +78,10 @@ class Model(nn.Module):
         """What someone who loads this model should be warned of."""
         return []
 
+    def held_data(self) -> str | None:
+        """A sentence for training and the card, if the model holds some of its data by its nature."""
+        return None
+
     def preview(self) -> dict[str, Tensor]:
         """Fixed-noise pictures (channels, height, width), clips, or sounds (samples,)."""
         return {"samples": contact_sheet(self.generate(9))}

@@ -193,6 +193,10 @@ class CMCGAN(Translator):
         pause = (0, round(PAUSE_SECONDS * self.sound_rate))
         return torch.cat([F.pad(self.spec.spectrogram.to_wave(sound), pause) for sound in spectrograms])
 
+    def held_data(self) -> str | None:
+        held = f"This model holds {EXAMPLES} real pairs, so whoever has it has those pictures and sounds."
+        return held if self.spec.pairs.in_model else None
+
     def caveats(self) -> list[str]:
         warning = (
             "The reference trainer's encoders are blind, so this model ignores its input. "

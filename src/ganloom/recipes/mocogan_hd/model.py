@@ -180,6 +180,9 @@ class MoCoGAN(Model):
         side = max(self.spec.image.arch.height, self.spec.image.arch.width)
         return {"samples": contact_sheet(self.generate(min(4, max(2, 512 // side)) ** 2))}
 
+    def held_data(self) -> str | None:
+        return self.image.held_data()
+
     def caveats(self) -> list[str]:
         is_still = not self.motion.deviations.any()
         return ["It was saved before its motion was trained, so its clips are still."] if is_still else []

@@ -133,6 +133,9 @@ class SimSwap(FaceModel):
             self, Evaluate.of({"data": data, "count": count, "seed": seed, "strict": strict, **judges})
         )
 
+    def held_data(self) -> str | None:
+        return f"This model holds {AVERAGE_FACES} averages of its training faces, which may resemble someone."
+
     def forward_for_export(self, sources: Tensor, targets: Tensor) -> dict[str, Tensor]:
         return {"faces": self.generator(targets, self.encoder(sources), sources).clamp(-1, 1)}
 

@@ -117,6 +117,9 @@ class SinGAN(Model):
             .cpu()
         )
 
+    def held_data(self) -> str | None:
+        return "This model holds its photo, so whoever has it has the photo." if self.spec.has_photo else None
+
     def caveats(self) -> list[str]:
         begun, levels = int(self.stack.levels_begun), len(self.stack.sizes)
         if begun == levels:

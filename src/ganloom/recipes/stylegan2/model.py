@@ -146,6 +146,10 @@ class StyleGAN2(Model):
     def checksum(self) -> str:
         return f"{checksum_of(self):08x}"
 
+    def held_data(self) -> str | None:
+        held = "This model holds a code for each picture that it fits, so whoever has it can redraw them."
+        return held if self.spec.arch.codes else None
+
     def preview(self) -> dict[str, Tensor]:
         side = max(self.spec.arch.height, self.spec.arch.width)
         return {"samples": contact_sheet(self.generate(min(8, max(2, 1024 // side)) ** 2))}
