@@ -7,14 +7,15 @@ from typing import ClassVar
 import pytest
 
 import ganloom
-from ganloom import InputError
+from ganloom import InputError, migrate
 from ganloom.base.nested import flatten
 from ganloom.config.defaults import shown, shown_defaults
+from ganloom.config.files import read_toml
 from ganloom.config.methods import every_option, owners_of, presets_of, settings_of
 from ganloom.config.resolve import resolve
 from ganloom.recipes import BUILT_IN
 from tests.cases import DATA
-from tests.support import EXAMPLE, assert_same_state, draw_pictures, metrics, run_here
+from tests.support import EXAMPLE, ROOT, assert_same_state, draw_pictures, metrics, run_here
 
 METHODS = [(info.settings, method) for info in BUILT_IN.values() for method in info.settings.methods]
 every_method = pytest.mark.parametrize(
@@ -77,6 +78,8 @@ def test_every_option_of_another_method_is_refused_with_its_owner(recipe, method
         ("stylegan2", "--loss.kind logistic", "adversarial"),
         ("stylegan2", "--fit.share 0", "adversarial"),
         ("singan", "--model.design official", "published"),
+        ("singan", "--model.design official --loss.kind official", "published"),
+        ("stylegan2", "--fit.share 0 --fit.weight 2", "adversarial"),
         ("mocogan-hd", "--trace.steps 0", "blend"),
     ],
 )
@@ -143,8 +146,21 @@ def test_a_subclass_has_its_own_options_beside_each_methods(method, tmp_path):
     ganloom.resume(run, steps=2, recipe=Mine)
     assert (method_of(run), metrics(run)[-1]["generator/mine"]) == (method, 6)
     assert "Mine overrides" in (run / "log.txt").read_text().splitlines()[0]
+    assert "Departures: " in ganloom.run_tool("compare", runs=[run]).summary
     with pytest.raises(InputError, match=r"blend would bypass the code of Mine.*--method adversarial"):
         ganloom.check(Mine, data, method="blend")
+
+
+def test_a_subclasss_option_called_method_is_kept_under_another_name(tmp_path):
+    stored = read_toml(ROOT / "tests" / "fixtures" / "format-1" / "stylegan2" / "config.toml")
+    current = migrate.config(stored | {"method": "l2"}, tmp_path)
+    assert (current["method"], current["own_method"]) == ("adversarial", "l2")
+
+    class Options(ganloom.StyleGAN2Recipe.settings_type):
+        method: str = "l1"
+
+    with pytest.raises(InputError, match="Call it own_method"):
+        resolve(Options, {}, None, "cpu")
 
 
 def test_a_recipe_without_methods_has_no_such_option(tmp_path):

@@ -56,7 +56,8 @@ def choose_method(
         )
 
     def corrected(other: Method) -> dict[str, Any]:
-        return {name: value for name, value in given.items() if not other.replaces(name, value)}
+        kept = {name: value for name, value in given.items() if not other.replaces(name, value)}
+        return {name: value for name, value in kept.items() if _takes(recipe_settings, other, name, value)}
 
     # Several methods may replace one switch. Offer one that fits the rest, the chosen one if it does.
     offers = sorted(usable, key=lambda other: (not serves(other), other is not method))
@@ -67,7 +68,9 @@ def choose_method(
         if other := next((other for other in offers if other.replaces(name, value)), None):
             if name in from_file:
                 raise InputError(f'{option} describes a method. Write method = "{other.name}" instead.')
-            raise OtherMethod(f"{option} describes the method {other.name}.", other, corrected(other))
+            lacked = " or ".join(sorted(given.keys() - corrected(other).keys() - switches))
+            remark = f", which does not take your {lacked}" if lacked else ""
+            raise OtherMethod(f"{option} describes the method {other.name}{remark}.", other, corrected(other))
         if not _takes(recipe_settings, method, name, value):
             owners = [other for other in usable if _takes(recipe_settings, other, name, value)]
             if not owners and name == "preset":
@@ -77,6 +80,8 @@ def choose_method(
             cause = (
                 f"{option} belongs to the method {' or '.join(o.name for o in owners)}, not to {method.name}."
             )
+            if options.get("method"):
+                cause += f" Leave it out to train {method.name}."
             for other in filter(serves, owners):
                 raise OtherMethod(cause, other, corrected(other))
             raise InputError(f"{cause} No method takes all of these options, so leave some out.")
@@ -98,6 +103,10 @@ def settings_of(recipe_settings: type[Settings], method: Method | None) -> type[
         return method.settings
     users = [cls for cls in recipe_settings.__mro__ if cls not in method.settings.__mro__]
     declared = {name for cls in users for name in vars(cls).get("__annotations__", ())}
+    if "method" in declared:
+        raise InputError(
+            f"{recipe_settings.__name__} has an option method, which ganloom uses. Call it own_method."
+        )
     # Otherwise pydantic would take the first base's inherited fields over those that the method changes.
     fields: dict[str, Any] = {
         name: (field.annotation, field)

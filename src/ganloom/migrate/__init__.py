@@ -107,7 +107,7 @@ def _settings(settings: Table, recipe: str | None) -> Table:
         return settings | {name: options[name] for name in settings.keys() & {"precision"}}
     is_subclass = recipe is not None and MIGRATIONS.get(recipe) is not migration
     convert = (is_subclass and migration.subclass_settings) or migration.settings
-    return nest(convert(renamed(options, EARLIER_OPTIONS)))
+    return nest(convert(renamed(options, EARLIER_OPTIONS | {"method": "own_method"})))  # a subclass's
 
 
 def _metrics(row: Table, migration: Migration) -> Table:

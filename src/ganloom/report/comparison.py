@@ -30,7 +30,7 @@ def summary_of(path: Path, method_of: Callable[[str, object], Method | None]) ->
     return {
         "run": str(path),
         "recipe": record.recipe,
-        **facts_of(method_of(record.recipe, record.settings.get("method"))),
+        **facts_of(method_of(record.recipe, record.settings.get("method")), folder.read_status()),
         "steps": step,
         "seconds": rows[-1]["seconds"] if rows else 0,
         "scores": latest_scores(rows, folder.read_evaluations(), step),
@@ -39,6 +39,13 @@ def summary_of(path: Path, method_of: Callable[[str, object], Method | None]) ->
 
 
 def as_text(rows: list[list[str]]) -> str:
+    """The papers and departures are too long for cells, and follow the table."""
+    long = {row[0]: row[1:] for row in rows if row[0] in ("paper", "departures")}
+    described = zip(rows[0][1:], long.get("paper", []), long.get("departures", []), strict=False)
+    notes = [
+        printable(f"{run}: {paper}. Departures: {changes}.") for run, paper, changes in described if paper
+    ]
+    rows = [row for row in rows if row[0] not in long]
     table, console = Table(box=box.SIMPLE_HEAD, show_edge=False), plain_console()
     for heading in rows[0]:
         table.add_column(Text(printable(heading)), overflow="fold")
@@ -48,7 +55,7 @@ def as_text(rows: list[list[str]]) -> str:
         console.width = 10_000
     with console.capture() as captured:
         console.print(table, soft_wrap=False)
-    return captured.get().rstrip()
+    return "\n\n".join([captured.get().rstrip(), *notes])
 
 
 def comparison_page(paths: Sequence[Path], rows: list[list[str]]) -> str:

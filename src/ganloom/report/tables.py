@@ -18,9 +18,11 @@ def latest_scores(
     return next(filter(None, reversed(scored)), {})
 
 
-def facts_of(method: Method | None) -> dict[str, Any]:
+def facts_of(method: Method | None, status: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """For a method that is not known here, such as a subclass's, those that the run's `status` has."""
     if method is None:
-        return {"method": None, "paper": None, "departures": []}
+        unknown: dict[str, Any] = {"method": None, "paper": None, "departures": []}
+        return {name: (status or {}).get(name, default) for name, default in unknown.items()}
     return {"method": method.name, "paper": method.paper, "departures": list(method.departures)}
 
 

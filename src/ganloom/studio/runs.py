@@ -103,5 +103,5 @@ class RunView:
     def summary(self) -> dict[str, Any]:
         """For `table_of`."""
         facts = {"run": self.name, "recipe": self.recipe, "steps": self.step, "seconds": self.seconds}
-        facts |= facts_of(stored_method(self.recipe, self.settings.get("method")))
+        facts |= facts_of(stored_method(self.recipe, self.settings.get("method")), self.status)
         return facts | {"scores": self.scores, "settings": self.settings}

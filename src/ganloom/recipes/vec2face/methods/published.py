@@ -51,7 +51,7 @@ class Published(Vec2FaceRecipe):
         """−D(y), once the discriminator has joined."""
         if not self.has_critic(batch.progress):
             return {}
-        loss, fooling = self.settings.loss, LEAST_SQUARES.generator(self.critic(y))
+        loss, fooling = self.settings.loss, -self.critic(y).mean()
         balance = self.adaptive_weight(others, fooling) if loss.adaptive else 1.0
         return {"adversarial": loss.adversarial * balance * fooling}
 
