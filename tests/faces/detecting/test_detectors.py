@@ -1,3 +1,5 @@
+import cmath
+import math
 import shutil
 
 import onnx
@@ -8,6 +10,7 @@ from PIL import Image
 import ganloom
 from ganloom import InputError
 from ganloom.faces.detecting.detector import Detector, Face, has_detector
+from ganloom.faces.detecting.second_look import levelled, tilt_of
 from ganloom.faces.detecting.tracking import Tracker
 from ganloom.media.pictures import read_picture
 from ganloom.recipes.vec2face.attributes import yaw_goal
@@ -134,6 +137,33 @@ def test_turned_portraits_are_aligned_upright(tmp_path, number, angle):
     written = ganloom.align_faces(tmp_path / "in", tmp_path / "out", **options)["written"]
     upright, righted = map(read_picture, written)
     assert (righted - upright).abs().mean() < 0.15
+
+
+@pytest.mark.parametrize("tilt", [-25, 0, 12])
+def test_a_tilt_that_the_detector_understates_is_recovered(files, monkeypatch, tilt):
+    def understated(points):
+        centred = (points := torch.view_as_complex(points)) - points.mean(-1, keepdim=True)
+        angles = (points[..., 1:2] - points[..., :1]).angle()
+        return torch.view_as_real(points + centred * ((-0.65j * angles).exp() - 1))
+
+    finder = Detector(files["scrfd"]).finder
+    look = finder.look
+    monkeypatch.setattr(finder, "look", lambda crops: ((seen := look(crops))[0], understated(seen[1])))
+    picture, (points,) = draw_markers(200, 200, (70 + 90j, cmath.rect(50, math.radians(tilt))))
+    found = Face(torch.tensor([30.0, 30, 160, 160]), understated(points), 1)
+    assert tilt_of(levelled(finder, picture, [found])[0]) == pytest.approx(tilt, abs=1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [2, 3])
+def test_the_real_yunet_follows_a_portrait_as_it_turns(number):
+    detector = Detector(shared("data/detectors/face_detection_yunet_2023mar.onnx"))
+    photo = Image.open(shared(f"data/portraits/portrait{number}.jpg"))
+    own_tilts = [
+        tilt_of(detector.find(read_picture(photo.rotate(turn, Image.BICUBIC, expand=True)))[0]) + turn
+        for turn in (-20, 0, 25, 30)
+    ]
+    assert max(own_tilts) - min(own_tilts) < 3
 
 
 def test_an_upright_face_is_searched_for_once(monkeypatch):

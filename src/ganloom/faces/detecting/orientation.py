@@ -6,17 +6,23 @@ the detector finds them again in the crop that they give. Any other face is look
 
 import cmath
 import math
-from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from ganloom.faces.data.templates import template_points
-from ganloom.faces.detecting.alignment import Placement
 from ganloom.faces.detecting.finder import Face, Finder, non_max_suppression
+from ganloom.faces.detecting.second_look import (
+    are_plausible,
+    as_complex,
+    levelled,
+    look,
+    surroundings,
+    tilt_of,
+)
 
-UPRIGHT = 25  # degrees of tilt within which a detector's landmarks are good
+UPRIGHT = 25  # degrees of tilt within which a detector knows a face's way up
 TURNS, FINALISTS = 8, 3
 STEADY = 0.04  # of the crop's side: how far landmarks may move when their own crop is looked at
 LIKELY = 0.95  # of a detector's `sure` score
@@ -31,44 +37,34 @@ def upright_faces(finder: Finder, photo: Tensor, smallest: float, smallest_turne
     found, faces, has_upright = _detected(finder, photo, smallest), [], False
     clear = _clear(finder, photo, found)
     for index, face in enumerate(found):
-        settled, is_known = (clear[index], True) if index in clear else _looked_again(finder, photo, face)
+        settled, is_known = (face, True) if index in clear else _looked_again(finder, photo, face)
         if settled:
             faces.append(settled)
-            is_as_found = abs(_tilt(face)) <= 40 and _angle_between(face, settled) <= 10
+            is_as_found = abs(tilt_of(face)) <= 40 and _angle_between(face, settled) <= 10
             has_upright |= is_known and is_as_found and face.score >= LIKELY * finder.sure
     if has_upright:
-        return _distinct(faces)
+        return levelled(finder, photo, _distinct(faces))
     # Once one turned face is known, the others are worth a search at full detail.
-    is_turned = any(abs(_tilt(face)) > 2 * UPRIGHT for face in faces)
+    is_turned = any(abs(tilt_of(face)) > 2 * UPRIGHT for face in faces)
     more = _in_turned(finder, photo, smallest if is_turned else smallest_turned)
     if more and not is_turned and smallest < smallest_turned:
         more += _in_turned(finder, photo, smallest)
-    return _distinct(faces + more)
+    return levelled(finder, photo, _distinct(faces + more))
 
 
 def _detected(finder: Finder, photo: Tensor, smallest: float) -> list[Face]:
-    return [face for face in finder.detect(photo, smallest) if _are_plausible(face.landmarks / face.size)]
+    return [face for face in finder.detect(photo, smallest) if are_plausible(face.landmarks / face.size)]
 
 
-def _clear(finder: Finder, photo: Tensor, faces: list[Face]) -> dict[int, Face]:
+def _clear(finder: Finder, photo: Tensor, faces: list[Face]) -> set[int]:
     """Those that are sure, upright and steady, by index. Most are, so this takes one look at all of them."""
-    sure = [n for n, face in enumerate(faces) if face.score >= finder.sure and abs(_tilt(face)) <= UPRIGHT]
+    sure = [n for n, face in enumerate(faces) if face.score >= finder.sure and abs(tilt_of(face)) <= UPRIGHT]
     if not sure:
-        return {}
-    parts = {n: _surroundings(photo, faces[n], finder.crop_side) for n in sure}
-    guesses = [(_complex(faces[n].landmarks) - corner) * zoom for n, (_, corner, zoom) in parts.items()]
-    _, points, moves = _look(finder, [part for part, *_ in parts.values()], torch.stack(guesses))
-    return {
-        n: _eased(faces[n], torch.view_as_real(own / zoom + corner))
-        for (n, (_, corner, zoom)), own, move in zip(parts.items(), points, moves, strict=True)
-        if move <= STEADY
-    }
-
-
-def _eased(face: Face, second_look: Tensor) -> Face:
-    """A tilted face takes the second look's landmarks gradually, so that they do not jump in a video."""
-    share = min(1, max(0, 1 + (abs(_tilt(face)) - UPRIGHT) / 10))
-    return replace(face, landmarks=face.landmarks.lerp(second_look, share))
+        return set()
+    parts = {n: surroundings(photo, faces[n], finder.crop_side) for n in sure}
+    guesses = [(as_complex(faces[n].landmarks) - corner) * zoom for n, (_, corner, zoom) in parts.items()]
+    *_, moves = look(finder, [part for part, *_ in parts.values()], torch.stack(guesses))
+    return {n for n, move in zip(sure, moves, strict=True) if move <= STEADY}
 
 
 def _in_turned(finder: Finder, photo: Tensor, smallest: float) -> list[Face]:
@@ -80,7 +76,7 @@ def _in_turned(finder: Finder, photo: Tensor, smallest: float) -> list[Face]:
     faces, back = [], torch.tensor([width / size[1], height / size[0]])
     for turns, origin in ((1, size[1]), (2, complex(size[1], size[0])), (3, 1j * size[0])):
         for face in _detected(finder, small.rot90(turns, (1, 2)), smallest * scale):
-            points = _complex(torch.cat([face.box.view(2, 2), face.landmarks])) * 1j**turns + origin
+            points = as_complex(torch.cat([face.box.view(2, 2), face.landmarks])) * 1j**turns + origin
             points = torch.view_as_real(points) * back
             faces.append(Face(points[:2].sort(0).values.flatten(), points[2:], face.score))
     likely = [face for face in _distinct(faces) if face.score >= LIKELY * finder.sure]
@@ -90,18 +86,18 @@ def _in_turned(finder: Finder, photo: Tensor, smallest: float) -> list[Face]:
 
 def _looked_again(finder: Finder, photo: Tensor, face: Face) -> tuple[Face | None, bool]:
     """The face itself, a better one or none; and whether the looks agree on its way up."""
-    near, corner, zoom = _surroundings(photo, face, finder.crop_side)
-    template, middle = template_points("arcface")[0], _complex(face.box.view(2, 2)).mean()
-    first = (_complex(face.landmarks) - corner) * zoom
-    side = cmath.rect(1.15 * face.size * zoom, math.radians(_tilt(face)))
+    near, corner, zoom = surroundings(photo, face, finder.crop_side)
+    template, middle = template_points("arcface")[0], as_complex(face.box.view(2, 2)).mean()
+    first = (as_complex(face.landmarks) - corner) * zoom
+    side = cmath.rect(1.15 * face.size * zoom, math.radians(tilt_of(face)))
     guesses = [first] + [
         (template - (0.5 + 0.5j)) * side * cmath.rect(1, math.tau * turn / TURNS) + (middle - corner) * zoom
         for turn in range(1, TURNS)
     ]
-    scores, points, _ = _look(finder, [near] * TURNS, torch.stack(guesses))
+    scores, points, _ = look(finder, [near] * TURNS, torch.stack(guesses))
     points = points[[0, *(1 + scores[1:].topk(FINALISTS).indices).tolist()]]
     for _ in range(2):
-        scores, points, moves = _look(finder, [near] * len(points), points)
+        scores, points, moves = look(finder, [near] * len(points), points)
     options = [
         Face(face.box, torch.view_as_real(own / zoom + corner), score)
         for own, score in zip(points, scores.tolist(), strict=True)
@@ -112,44 +108,14 @@ def _looked_again(finder: Finder, photo: Tensor, face: Face) -> tuple[Face | Non
     is_known = bool(
         best.score >= LIKELY * finder.sure and moves[index] <= STEADY and votes >= MAJORITY * weights.sum()
     )
-    tilt, difference = abs(_tilt(face)), _angle_between(face, best)
+    tilt, difference = abs(tilt_of(face)), _angle_between(face, best)
     if is_known:  # a detector understates a tilt, but does not take a tilted face for a level one
         is_confirmed = tilt <= UPRIGHT and difference <= (35 if tilt <= 10 else 10)
-        return _eased(face, best.landmarks) if is_confirmed else best, True
+        return face if is_confirmed else best, True
     # A blurred or half-hidden face is doubtful from every side. It stands unless another side is preferred.
     is_unopposed = best.score < LIKELY * finder.sure and face.score >= LIKELY * finder.sure
     stands = tilt <= UPRIGHT and (is_unopposed or difference <= (45 if tilt <= 10 else UPRIGHT))
     return face if stands else None, False
-
-
-def _look(finder: Finder, pictures: list[Tensor], guesses: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """For the crop that each set of landmarks gives: the score, better landmarks, and how far they moved."""
-    places = [Placement(torch.view_as_real(points), "arcface") for points in guesses]
-    crops = [place.crop(picture, finder.crop_side) for place, picture in zip(places, pictures, strict=True)]
-    scores, shares = finder.look(torch.stack(crops))
-    factors, origins = torch.tensor([(place.factor, place.origin) for place in places]).T[..., None]
-    is_usable = _are_plausible(shares)
-    points = (_complex(shares) * factors + origins).where(is_usable[:, None], guesses)
-    moves = ((points - guesses) / factors).abs().mean(1)
-    return scores.where(is_usable, 0), points, moves.where(is_usable, 1)
-
-
-def _are_plausible(shares: Tensor) -> Tensor:
-    """Where there is no face, landmarks can be anything. These give a crop of about the size looked at."""
-    template, points = template_points("arcface"), _complex(shares)
-    wanted, found = template - template.mean(), points - points.mean(-1, keepdim=True)
-    scale = found.abs().square().sum(-1) / (wanted * found.conj()).sum(-1).abs()
-    return (scale > 0.25) & (scale < 3)
-
-
-def _surroundings(photo: Tensor, face: Face, side: int) -> tuple[Tensor, complex, float]:
-    """The part around a face, no finer than crops of `side` need; with its corner and its scale."""
-    step = max(1, int(face.size / (1.5 * side)))
-    middle = face.box.view(2, 2).mean(0).tolist()
-    left, top = (max(0, int(value - 1.2 * face.size)) for value in middle)
-    right, bottom = (max(0, int(value + 1.2 * face.size)) for value in middle)
-    part = photo[:, top:bottom, left:right]
-    return F.avg_pool2d(part, step, ceil_mode=True) if part.numel() else part, complex(left, top), 1 / step
 
 
 def _distinct(faces: list[Face]) -> list[Face]:
@@ -159,13 +125,5 @@ def _distinct(faces: list[Face]) -> list[Face]:
     return [faces[index] for index in non_max_suppression(boxes, scores, 0.7, of_smaller=True)]
 
 
-def _tilt(face: Face) -> float:
-    return math.degrees(cmath.phase(Placement(face.landmarks, "arcface").factor))
-
-
 def _angle_between(one: Face, other: Face) -> float:
-    return abs((_tilt(one) - _tilt(other) + 180) % 360 - 180)
-
-
-def _complex(points: Tensor) -> Tensor:
-    return torch.view_as_complex(points.float().contiguous())
+    return abs((tilt_of(one) - tilt_of(other) + 180) % 360 - 180)
