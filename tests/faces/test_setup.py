@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -15,9 +16,10 @@ from ganloom.faces.installed import installed
 from ganloom.faces.setting_up import PUBLISHED
 from ganloom.nets.faces.mtcnn import networks
 from tests.faces.encoding.encoder_graphs import blind_yunet, encoder_graph, written
-from tests.support import run_here
+from tests.support import run_here, shared
 
 SFACE = PUBLISHED["encoder"].file
+PINNED = dict(PUBLISHED)
 
 
 class Hub(BaseHTTPRequestHandler):
@@ -27,7 +29,7 @@ class Hub(BaseHTTPRequestHandler):
         content = files.get(name, b"") if is_known else b""
         self.send_response(200 if content else 404)
         self.send_header("X-Repo-Commit", "1" * 40)
-        self.send_header("X-Linked-Etag", f'"{self.server.stated or hashlib.sha256(content).hexdigest()}"')
+        self.send_header("X-Linked-Etag", f'"{hashlib.sha256(content).hexdigest()}"')
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()
         return content
@@ -39,10 +41,15 @@ class Hub(BaseHTTPRequestHandler):
         pass
 
 
+def pin(monkeypatch, role, content):
+    monkeypatch.setitem(PUBLISHED, role, replace(PINNED[role], sha256=hashlib.sha256(content).hexdigest()))
+
+
 @pytest.fixture(autouse=True)
 def hub(monkeypatch, empty_cache):
     with HTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.files, server.stated = {SFACE: encoder_graph("sface").SerializeToString()}, None
+        server.files = {SFACE: encoder_graph("sface").SerializeToString()}
+        pin(monkeypatch, "encoder", server.files[SFACE])
         address = f"http://127.0.0.1:{server.server_port}"
         template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
         for module in (constants, file_download):  # older releases copy it into the second
@@ -55,8 +62,9 @@ def hub(monkeypatch, empty_cache):
         server.shutdown()
 
 
-def test_it_downloads_once_shows_licences_and_mends_a_changed_copy(hub, capsys):
+def test_it_downloads_once_shows_licences_and_mends_a_changed_copy(hub, capsys, monkeypatch):
     hub.files[PUBLISHED["detector"].file] = blind_yunet().SerializeToString()
+    pin(monkeypatch, "detector", hub.files[PUBLISHED["detector"].file])
     assert run_here("faces", "setup") == 0
     shown = capsys.readouterr().out
     assert "Licence: MIT" in shown and "Licence: Apache-2.0" in shown
@@ -70,12 +78,16 @@ def test_it_downloads_once_shows_licences_and_mends_a_changed_copy(hub, capsys):
     assert capsys.readouterr().out == shown * 2
 
 
-@pytest.mark.parametrize(("stated", "words"), [("0" * 64, "the hub states 000"), ("0" * 40, "no SHA-256")])
-def test_a_download_without_the_stated_hash_is_not_kept(hub, capsys, stated, words):
-    hub.stated = stated
+def test_another_file_than_the_published_one_is_not_kept_whatever_the_hub_states(capsys, monkeypatch):
+    monkeypatch.setitem(PUBLISHED, "encoder", PINNED["encoder"])
     assert run_here("faces", "setup", "--detector", "none") == 2
-    assert words in capsys.readouterr().err
+    assert "its makers publish 0ba9fbfa01b5270c" in capsys.readouterr().err
     assert installed("encoder") is None
+
+
+def test_the_pinned_hash_is_that_of_the_real_detector():
+    content = shared(f"data/detectors/{PINNED['detector'].file}").read_bytes()
+    assert hashlib.sha256(content).hexdigest() == PINNED["detector"].sha256
 
 
 def test_one_failure_leaves_the_other_set_up_and_says_what_to_run(capsys):

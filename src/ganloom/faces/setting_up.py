@@ -21,6 +21,7 @@ class Published:
     name: str
     repository: str
     file: str
+    sha256: str  # as OpenCV's model zoo publishes it
     licence: str
 
     @property
@@ -29,9 +30,19 @@ class Published:
 
 
 PUBLISHED: dict[Role, Published] = {
-    "detector": Published("YuNet", "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx", "MIT"),
+    "detector": Published(
+        "YuNet",
+        "opencv/face_detection_yunet",
+        "face_detection_yunet_2023mar.onnx",
+        "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4",
+        "MIT",
+    ),
     "encoder": Published(
-        "SFace", "opencv/face_recognition_sface", "face_recognition_sface_2021dec.onnx", "Apache-2.0"
+        "SFace",
+        "opencv/face_recognition_sface",
+        "face_recognition_sface_2021dec.onnx",
+        "0ba9fbfa01b5270c96627c4ef784da859931e02f04419c829e83484087c34e79",
+        "Apache-2.0",
     ),
 }
 _MTCNN_FILES = [
@@ -73,7 +84,7 @@ def _set_up(role: Role, choice: str | Path | None, scratch: Path) -> Path | None
         if record and record.source != published.page:  # the user's own is not replaced unasked
             raise
     try:
-        file = download_checked(published.repository, published.file, scratch)
+        file = download_checked(published.repository, published.file, published.sha256, scratch)
     except InputError as error:
         raise InputError(
             f"{error} Try again, or get it from {published.page} on another machine and run "

@@ -112,21 +112,18 @@ def _explained(error: Exception, place: _Place) -> str:
     return f"{constants.ENDPOINT} cannot be reached ({_cause(error)}). Check the connection, or try later."
 
 
-def download_checked(repository: str, file: str, folder: Path) -> Path:
-    """A public file, put somewhere in `folder`, that has the SHA-256 which the hub states for it."""
-    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
+def download_checked(repository: str, file: str, sha256: str, folder: Path) -> Path:
+    """A public file with this SHA-256, put somewhere in `folder`."""
+    from huggingface_hub import hf_hub_download
 
     name = f"hf://{repository}/{file}"
     try:
-        stated = get_hf_file_metadata(hf_hub_url(repository, file), token=False)
-        if not re.fullmatch("[0-9a-f]{64}", stated.etag or ""):
-            raise ValueError("the hub states no SHA-256 to check it against")
-        path = hf_hub_download(repository, file, revision=stated.commit_hash, cache_dir=folder, token=False)
+        path = Path(hf_hub_download(repository, file, cache_dir=folder, token=False))
     except Exception as error:
         raise InputError(f"Cannot fetch {name} ({_cause(error)}).") from None
-    if (found := sha256_of(Path(path))) != stated.etag:
-        raise InputError(f"{name} arrived with the SHA-256 {found}, and the hub states {stated.etag}.")
-    return Path(path)
+    if (found := sha256_of(path)) != sha256:
+        raise InputError(f"{name} arrived with the SHA-256 {found}, and its makers publish {sha256}.")
+    return path
 
 
 def _cause(error: Exception) -> str:
