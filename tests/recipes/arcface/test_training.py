@@ -59,5 +59,5 @@ def test_a_list_of_pairs_is_read_in_each_style(face_encoder, faces, tmp_path):
         "pairs": 30,
     }
     (tmp_path / "pairs.txt").write_text("person0 1 9")
-    with pytest.raises(InputError, match=r"Line 1 .*person0_0009"):
+    with pytest.raises(InputError, match=r"row 1: .*person0_0009"):
         model.evaluate(faces, pairs=tmp_path / "pairs.txt")
