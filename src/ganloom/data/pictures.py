@@ -23,7 +23,8 @@ from ganloom.data.changes import (
     facts_of,
     names_in_16_bit,
 )
-from ganloom.data.labels import read_labels, tables_in
+from ganloom.data.label_tables import standard_tables
+from ganloom.data.labels import Labelling, arrange
 from ganloom.data.sources import Source
 from ganloom.data.sprites import cells_of
 from ganloom.media.kinds import PICTURE_FORMATS
@@ -45,6 +46,8 @@ class PictureSet(Data):
     classes: list[str] = field(default_factory=list)
     labels: list[int] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
+    held_out: frozenset[int] = frozenset()
+    """The indices that the set itself keeps from training, as in a `val` folder. `split` takes them out."""
 
     def __len__(self) -> int:
         return len(self.names)
@@ -67,14 +70,26 @@ class PictureSet(Data):
         )
 
     def split(self, share: float) -> tuple["PictureSet", "PictureSet"]:
-        """All but `share` of each class, and that share, rounded down. Their content decides which."""
-        members: dict[int, list[int]] = defaultdict(list)
-        for index in torch.randperm(len(self), generator=generator_for(self.fingerprint)).tolist():
-            members[self.labels[index]].append(index)
-        held_out = {index for own in members.values() for index in own[: int(share * len(own) + 1e-9)]}
+        """The part to train on, and the held-out part.
+
+        That is the set's own if it has one, and otherwise `share` of each class, rounded down and chosen by
+        the content.
+        """
+        held_out, name = self.held_out, f"{share}"
+        if held_out:
+            name = hashlib.sha256(repr(sorted(held_out)).encode()).hexdigest()[:8]
+        else:
+            members: dict[int, list[int]] = defaultdict(list)
+            for index in torch.randperm(len(self), generator=generator_for(self.fingerprint)).tolist():
+                members[self.labels[index]].append(index)
+            held_out = frozenset(n for own in members.values() for n in own[: int(share * len(own) + 1e-9)])
         kept = [index for index in range(len(self)) if index not in held_out]
-        training = self.part(kept, f"without-{share}") if held_out else self
-        return training, self.part(sorted(held_out), f"only-{share}")
+        training = self.part(kept, f"without-{name}") if held_out else self
+        return training, self.part(sorted(held_out), f"only-{name}")
+
+    def class_counts(self) -> dict[str, int]:
+        counts = Counter(self.labels)
+        return {name: counts[label] for label, name in enumerate(self.classes)}
 
     def spread(self, most: int) -> range:
         """The indices of up to `most` pictures, from all over the set."""
@@ -103,6 +118,7 @@ class _Part(PictureSet):
 class PictureFiles(PictureSet):
     source: Source
     cache: dict[int, Tensor] | None  # filled as pictures are first used
+    tables: list[str] = field(default_factory=list)  # those that list the pictures
     deep: set[str] = field(default_factory=set)  # the names of those that keep more than 8 bits
 
     def __getitem__(self, index: int) -> tuple[Tensor, int]:
@@ -129,8 +145,7 @@ def read_pictures(
     aspect: float | None = None,
     channels: int | None = None,
     labelled: bool | None = False,
-    label_tables: bool = True,
-    merge_labels: bool = True,
+    labelling: Labelling | None = None,
     keep_depth: bool = False,
     cache_bytes: int = 1 << 30,
     tile: tuple[int, int] | None = None,
@@ -138,33 +153,33 @@ def read_pictures(
     """Decode every file once, so that all bad ones are known before training starts.
 
     `size` is the longer side, or both. By default the aspect (width over height) and channels follow the set.
-    With `labelled` None, classes are used if there are any. Without `label_tables`, only folders give them.
-    `merge_labels` makes one class of a name's spellings. With `keep_depth`, 16-bit grey is not cut to bytes.
+    With `labelled` None, classes are used if there are any.
+    With `keep_depth`, 16-bit grey is not cut to bytes.
     `tile` (height, width) slices each picture.
+    The result includes `val` and `test` folders: train on the first part of its `split`.
     """
     source = Source(path := Path(path), may_be_one_file=tile is not None)
     skipped: dict[str, str] = {}
-    tables, warnings = set(tables_in(source)), list[str]()
+    tables, how = set(standard_tables(source)), labelling or Labelling()
     files = dict(inspect_pictures(source, [name for name in source.names if name not in tables], skipped))
     if not files:
         example = "".join(f" ({name}: {cause})" for name, cause in list(skipped.items())[:1])
         raise InputError(
             f"{path} holds no readable picture{example}. Give a folder or zip of {PICTURE_FORMATS} files."
         )
-    used_tables = tables_in(source) if label_tables else []
-    try:
-        named = {}
-        if labelled is not False:
-            named = read_labels(source, list(files), used_tables, merge_labels, warnings)
-            _keep_labelled(source, files, named, skipped)
-    except InputError as error:
-        if labelled:
-            raise
-        named = {}
-        warnings.append(f"No classes are used. {error}")
+    arranged = arrange(source, list(files), labelled, how)
+    skipped = {name: cause for name, cause in skipped.items() if name not in arranged.tables}
+    skipped |= arranged.skipped
+    files, named, warnings = (
+        {name: files[name] for name in arranged.names},
+        arranged.labels,
+        arranged.warnings,
+    )
     classes = sorted(set(named.values()))
-    if used_tables and all(map(str.isdecimal, classes)):  # so that 10 follows 9
-        classes.sort(key=int)
+    if all(map(str.isdecimal, classes)) and (
+        not how.literal_layout or (tables and how.labels_from == "auto")
+    ):
+        classes.sort(key=int)  # so that 10 follows 9
     digest = hashlib.sha256(b"".join(facts.checksum.to_bytes(4) for facts in files.values()))
     sizes = Counter((facts.height, facts.width) for facts in files.values())
     modes, origins = Counter(facts.channels for facts in files.values()), {name: name for name in files}
@@ -213,6 +228,8 @@ def read_pictures(
         shape=shape,
         cache={} if is_cached else None,
         deep=deep,
+        tables=arranged.tables,
+        held_out=frozenset(n for n, file in enumerate(origins.values()) if file in arranged.held_out),
     )
     if tile:
         found.cache = {
@@ -270,17 +287,3 @@ def _cells(source: Source, sheets: Iterable[str], tile: tuple[int, int]) -> Iter
         with source.reading_again(name):
             sheet, _ = decode_picture(source.read(name))
         yield from ((name, *cell) for cell in cells_of(sheet, tile))
-
-
-def _keep_labelled(
-    source: Source, files: dict[str, PictureFacts], named: dict[str, str], skipped: dict[str, str]
-) -> None:
-    """Files that a table leaves without a class move from `files` to `skipped`."""
-    if not named:
-        raise InputError(
-            f"{source.path} has no classes. For labels, put every picture in one of at least two "
-            "sub-folders, or list their classes in a metadata.csv or dataset.json."
-        )
-    for name in [name for name in files if name not in named]:
-        skipped[name] = "the table of labels gives it no class"
-        del files[name]

@@ -43,6 +43,7 @@ class Table:
     """As it was typed. Empty if there is none."""
     rows: list[Row]
     """Without titles, empty rows and repeated headers."""
+    header_row: int = 0
 
     @property
     def width(self) -> int:
@@ -179,7 +180,7 @@ def _with_header(path: Path, rows: list[Row], expected: set[str], names_file: Ca
     if first and not known(header) and len(header.cells) == 1 < len(rows[first].cells):  # only a title
         return Table(path, [], rows[first:])
     body = [row for row in rows if row.number > header.number and row.cells != header.cells]
-    return Table(path, header.cells, body)
+    return Table(path, header.cells, body, header.number)
 
 
 def _json_lines(text: str, path: Path) -> Table:
@@ -205,7 +206,17 @@ def _json_lines(text: str, path: Path) -> Table:
 
 def cell_of(value: Any) -> str:
     """A JSON value as text. Null is an empty cell."""
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return "" if value is None else str(value)
+
+
+def as_cell(text: str) -> str:
+    """So that a spreadsheet shows it, and does not take it for a formula."""
+    return f"'{text}" if text.startswith(tuple("=+-@\t\r'")) else text
+
+
+def from_cell(cell: str) -> str:
+    cell = cell.strip()
+    return cell[1:] if as_cell(cell[1:]) == cell else cell
 
 
 def text_of(content: bytes) -> str:
@@ -217,18 +228,20 @@ def plain(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
-def file_finder(source: Source, table: str) -> Callable[[str], str]:
+def file_finder(source: Source, table: str, among: Collection[str] | None = None) -> Callable[[str], str]:
     """From a path as a table has it to the file's name in `source`; unchanged if there is no such file.
 
     Paths from another machine are matched by their longest tail, and bare names anywhere if unique.
+    `among` are the names to choose from, if not all.
     """
 
     def key(path: str) -> str:
         return plain(posixpath.normpath(path.replace("\\", "/"))).lower()
 
-    exact, known = set(source.names), {key(name): name for name in source.names}
+    names = source.names if among is None else among
+    exact, known = set(names), {key(name): name for name in names}
     by_base: dict[str, list[str]] = {}
-    for name in source.names:
+    for name in names:
         by_base.setdefault(posixpath.basename(key(name)), []).append(name)
 
     def find(path: str) -> str:

@@ -42,12 +42,14 @@ def for_method(options: Table, method: str, prefix: str = "") -> Table:
 
 
 def spec(table: Table) -> Table:
-    return {"label_tables": False, "merge_labels": False} | renamed(table, {"shape": "arch"})
+    labelling = {"labels_from": "auto" if table.get("label_tables") else "folders", "literal_layout": True}
+    return {"merge_labels": False} | labelling | without(renamed(table, {"shape": "arch"}), "label_tables")
 
 
 def _settings(options: Table, method: str | None = None) -> Table:
     method = method or method_of(options)
     current = {"pictures.hold_out": 0.0} | for_method(options, method) | {"method": method}
+    current["pictures.literal_layout"] = True  # val/ was trained on, and could be a class
     if method != "published" and options.get("preset") == "paper":
         current["preset"] = "gpu"
     if method == "blend" and options.get("critic.kind") == "projected":  # unused, but it asked for colour

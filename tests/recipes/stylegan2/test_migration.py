@@ -1,5 +1,6 @@
 """Settings of format 1 that no stored run has."""
 
+import shutil
 import tomllib
 
 import pytest
@@ -44,7 +45,11 @@ def test_settings_go_to_a_method_that_has_all_that_took_effect(run, changes, met
     settings = resumed(run, changes)
     assert (settings.method, settings.preset) == (method, preset)
     before, now = flatten(stored(run, changes)), flatten(settings.model_dump(exclude_none=True))
-    assert {name for name in now if now[name] != before.get(name)} <= {"method", "preset"}
+    assert {name for name in now if now[name] != before.get(name)} <= {
+        "method",
+        "preset",
+        "pictures.literal_layout",
+    }
 
 
 def test_an_unused_projected_critic_still_asks_for_colour():
@@ -55,7 +60,12 @@ def test_an_unused_projected_critic_still_asks_for_colour():
 @pytest.mark.parametrize("merges", [False, True])
 def test_a_run_resumes_with_the_classes_that_it_began_with(tables, merges):
     settings = resumed("stylegan2-fitted", {"pictures.label_tables": tables, "pictures.merge_labels": merges})
-    assert settings.pictures.labelling() == {"label_tables": tables, "merge_labels": merges}
+    assert settings.pictures.labelling() == {
+        "labels_from": "auto" if tables else "folders",
+        "label_column": None,
+        "merge_labels": merges,
+        "literal_layout": True,
+    }
 
 
 def test_the_earliest_runs_go_by_folders_but_a_new_run_of_their_config_does_not(tmp_path):
@@ -74,12 +84,26 @@ def test_the_earliest_runs_go_by_folders_but_a_new_run_of_their_config_does_not(
 def test_only_the_earliest_models_read_their_data_by_folders():
     arch = {"height": 8, "width": 8, "channels": 3, "widths": [4, 4]}
     old, new = Spec(**stylegan2.spec({"shape": arch})), Spec(arch=arch)
-    assert (old.label_tables, old.merge_labels, new.label_tables, new.merge_labels) == (
-        False,
-        False,
-        True,
-        True,
-    )
+    assert (old.labels_from, old.merge_labels, old.literal_layout) == ("folders", False, True)
+    assert (new.labels_from, new.merge_labels, new.literal_layout) == ("auto", True, False)
+
+
+@pytest.mark.parametrize(
+    ("table", "classes"),
+    [
+        ("file_name,diagnosis\ntrain/even/0.png,a", ["train", "val"]),
+        ("sep=;\nfile_name;label\ntrain/even/0.png;a", ["train", "val"]),
+        ('file_name,label,text\ntrain/even/0.png,a,\nval/even/0.png,b,"big\nval/odd/1.png,c,', ["a", "b"]),
+    ],
+)
+def test_a_run_whose_data_was_misread_goes_on_as_it_began(tmp_path, table, classes):
+    data = tmp_path / "set"
+    for split in ("train", "val"):
+        shutil.copytree(draw_pictures(tmp_path / split), data / split)
+    (data / "metadata.csv").write_text(table)
+    changes = {"pictures.labels": True, "pictures.label_tables": True}
+    found = ganloom.StyleGAN2Recipe.read_data(data, resumed("stylegan2", changes))
+    assert found.classes == classes and "val/even/0.png" in found.names
 
 
 def test_the_reconstruction_loss_keeps_its_curve():

@@ -19,6 +19,7 @@ from ganloom.base.progress import current_sink
 from ganloom.base.version import FORMAT_VERSION
 from ganloom.config.settings import Section, Settings, Share
 from ganloom.data.in_memory import DataLike, as_path
+from ganloom.data.labels import Labelling
 from ganloom.data.pictures import PictureSet, read_pictures
 from ganloom.data.sprites import tile_of, without_haze
 from ganloom.media.pictures import (
@@ -48,6 +49,7 @@ from ganloom.recipes.stylegan2.arguments import (
     Steps,
     require_frame_for_each_stop,
 )
+from ganloom.recipes.stylegan2.settings import LabelOrigin
 from ganloom.storage.model import Model, evaluating, require_holdable
 from ganloom.tools.fields import FileName, FrameRate, Label, Truncation
 from ganloom.tools.keywords import validated
@@ -69,8 +71,10 @@ class Spec(Section):
     # How its data was read, and the fingerprint of the part that it trained on.
     tile: str | None = None
     hold_out: float = 0
-    label_tables: bool = True
+    labels_from: LabelOrigin = "auto"
+    label_column: str | None = None
     merge_labels: bool = True
+    literal_layout: bool = False
     fingerprint: str = ""
 
 
@@ -368,8 +372,12 @@ class StyleGAN2(Model):
         )
         whole = read(
             labelled=None if arch.classes else False,
-            label_tables=spec.label_tables,
-            merge_labels=spec.merge_labels,
+            labelling=Labelling(
+                labels_from=spec.labels_from,
+                label_column=spec.label_column,
+                merge_labels=spec.merge_labels,
+                literal_layout=spec.literal_layout,
+            ),
             keep_depth=True,
         )
         whole.warn_of_skipped(strict)
@@ -377,7 +385,7 @@ class StyleGAN2(Model):
         return (
             (whole, training, held_out)
             if training.fingerprint == spec.fingerprint
-            else (whole, *whole.split(0))
+            else (whole, whole, whole.part([], "none"))
         )
 
     @torch.no_grad()

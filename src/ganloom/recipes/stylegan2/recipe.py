@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from ganloom.base.errors import InputError
 from ganloom.data.changes import batch_warnings
+from ganloom.data.labels import Labelling
 from ganloom.data.pictures import PictureSet, read_pictures
 from ganloom.data.sprites import alpha_margin, tile_of
 from ganloom.engine.recipe import Batch, Progress, Recipe, Stage, method_hook
@@ -38,6 +39,7 @@ from ganloom.storage.model import Model
 from ganloom.weights.state_dicts import load_strict, strip_prefix
 
 FEW_PICTURES = 5
+HOLD_OUT = 0.1  # of each class, by default
 LARGEST_TILE = 64  # pixels; larger ones train at this size unless --size says otherwise
 SHEET_HINT = "For sprite sheets, give the size of a cell, such as --pictures.tile 32x32."
 
@@ -60,7 +62,7 @@ class StyleGAN2Recipe(Recipe):
     @classmethod
     def defaults_here(cls, settings: StyleGAN2Settings) -> dict[str, Any]:
         options = settings.pictures
-        here = {"pictures.hold_out": 0.1 if options.labels and settings.preset != "paper" else 0}
+        here = {"pictures.hold_out": HOLD_OUT if options.labels and settings.preset != "paper" else 0}
         if tile := tile_of(options.tile):
             here["size"] = max(settings.smallest_size, min(LARGEST_TILE, max(tile)))
         return here
@@ -79,13 +81,18 @@ class StyleGAN2Recipe(Recipe):
             keep_depth=True,
             cache_bytes=options.cache_mb << 20,
             tile=tile_of(options.tile),
-            **options.labelling(),
+            labelling=Labelling(**options.labelling()),
         )
         if len(whole) < FEW_PICTURES and not options.tile:
             whole.warnings.append(f"There are very few pictures. {SHEET_HINT}")
         training, held_out = whole.split(0 if options.labels and not whole.classes else options.hold_out or 0)
         if len(held_out):
             training.summary += f"; {len(held_out):,} are held out"
+            training.summary += ", as the data's own split says" if whole.held_out else ""
+        if whole.held_out and options.hold_out not in (None, 0, HOLD_OUT):
+            training.warnings.append("--pictures.hold-out is not used, since the data has a held-out part.")
+        if whole.tables and not options.labels:
+            training.summary += "; its table is read for classes only with --pictures.labels"
         training.warnings += batch_warnings(len(training), "picture", settings.train.batch)
         return training
 

@@ -26,17 +26,25 @@ def _tile(given: Any) -> str | None:
     return f"{sides[1]}x{sides[2] or sides[1]}"
 
 
+LabelOrigin = Literal["auto", "table", "folders", "names"]
+
+
 class Pictures(Section):
     aspect: Aspect = None
     channels: Annotated[Literal[1, 3, 4], BeforeValidator(int)] | None = None
     """1 is grey, 3 colour, 4 colour with transparency. Default: what the set has."""
     labels: bool = False
-    """Learn the classes that a metadata.csv or dataset.json lists, or else one for each sub-folder."""
+    """Learn the pictures' classes."""
+    labels_from: LabelOrigin = "auto"
+    """A table such as metadata.csv, the sub-folders, or the start of file names, as in cat_001.png. auto
+    takes the first of these that gives classes."""
+    label_column: Annotated[str, BeforeValidator(str)] | None = None
+    """The table's column with the classes, if it is not named label, class or category."""
     merge_labels: bool = True
-    """Make one class of names that differ only in how accents are encoded or, in a table, in case."""
+    """Make one class of names that differ only in how accents are encoded or, except for folders, in case."""
     hold_out: Annotated[float, Field(ge=0, le=0.5)] | None = None
-    """The share of each class to keep back for `evaluate --utility`. Default: 0.1 with labels, except in
-    the paper preset; otherwise 0."""
+    """The share of each class to keep back for `evaluate --utility`, if the data has no val or test part.
+    Default: 0.1 with labels, except in the paper preset; otherwise 0."""
     tile: Annotated[str | None, BeforeValidator(_tile)] = None
     """WIDTHxHEIGHT: slice sprite sheets into cells of this size, and drop the empty ones. --size then
     defaults to the cell's, from 8 to 64."""
@@ -44,11 +52,14 @@ class Pictures(Section):
     cache_mb: CacheSize = 1024
     ignores_tables: Pinned = None
     keeps_spellings: Pinned = None
+    literal_layout: Pinned = None
 
     def labelling(self) -> dict[str, Any]:
-        """How classes are read, as `read_pictures` and the model's spec name it."""
+        """How classes are read, as the model's spec names it."""
         return {
-            "label_tables": not self.ignores_tables,
+            "labels_from": "folders" if self.ignores_tables else self.labels_from,
+            "label_column": self.label_column,
+            "literal_layout": bool(self.literal_layout),
             "merge_labels": self.merge_labels and not self.keeps_spellings,
         }
 
@@ -75,7 +86,10 @@ class StyleGAN2Settings(GeneratorOptions, Settings):
     def idle_options(self) -> dict[str, str]:
         idle = self.idle_variants() | self.idle_length("optim.examples")
         if not self.pictures.labels:
-            idle |= dict.fromkeys(("critic.label_layers", "pictures.merge_labels"), "with --pictures.labels")
+            of_labels = ("pictures.labels_from", "pictures.label_column", "pictures.merge_labels")
+            idle |= dict.fromkeys(("critic.label_layers", *of_labels), "with --pictures.labels")
+        elif self.pictures.labels_from in ("folders", "names"):
+            idle["pictures.label_column"] = "with --pictures.labels-from table"
         if self.pictures.tile and self.init_from:
             idle["pictures.aspect"] = "without --pictures.tile, when there is --init-from"
         return idle if self.log.score_every else idle | {"metrics": "with --log.score-every"}
