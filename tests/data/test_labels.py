@@ -6,6 +6,7 @@ from PIL import Image
 
 import ganloom
 from ganloom import InputError
+from ganloom.base.classes import line_on_classes
 from ganloom.cli import main
 from ganloom.data.labels import Labelling, folder_names, label_in_name
 from ganloom.data.pictures import read_pictures
@@ -55,7 +56,7 @@ def test_metadata_as_json_lines(stored):
     ("content", "cause"),
     [
         ('{"labels": null}', "no classes"),
-        ('{"labels": [["a.png", [0.5]]]}', "vectors"),
+        ('{"labels": [["00000/img0.png", [0.5]]]}', "vectors"),
         ("{", "dataset.json"),
     ],
 )
@@ -241,3 +242,8 @@ def test_check_gives_the_training_classes_with_their_counts(tmp_path, capsys):
     assert ganloom.check("stylegan2", tmp_path, **{"pictures.labels": True})["classes"] == {"a": 2, "b": 1}
     main(["check", "stylegan2", str(tmp_path), "--pictures.labels"])
     assert "Classes in training: a (2), b (1)\n" in capsys.readouterr().out
+
+
+def test_a_long_list_of_classes_is_summed_up():
+    line = line_on_classes({f"c{n}": n + 1 for n in range(1000)})
+    assert "c19 (20), and 980 more (21 to 1,000 each)" in line

@@ -96,11 +96,19 @@ def resume(
 def check(
     recipe: RecipeLike, data: DataLike, *, config: str | Path | None = None, **options: Any
 ) -> dict[str, Any]:
-    """What training with these options would find in `data`: "summary", "skipped" and "warnings"."""
+    """What training with these options would find in `data`.
+
+    The keys are "summary", "classes" (each with its count of training examples), "skipped" and "warnings".
+    """
     with collecting_warnings() as warnings:
         recipe_cls = find_recipe(recipe)
         found = dry_run(recipe_cls, settings_from(recipe_cls, options, config, ["check", recipe, data]), data)
-        return {"summary": found.summary, "skipped": found.skipped, "warnings": list(warnings.drain())}
+        return {
+            "summary": found.summary,
+            "classes": found.class_counts(),
+            "skipped": found.skipped,
+            "warnings": list(warnings.drain()),
+        }
 
 
 def _all_callbacks(settings: Settings, given: Iterable[Callback]) -> list[Callback]:

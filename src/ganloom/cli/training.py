@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import ganloom
+from ganloom.base.classes import line_on_classes
 from ganloom.base.errors import printable
 from ganloom.base.skipped import MOST_LINES, summed_up
 from ganloom.cli.parsing import Commands, add_command, add_json, add_recipe_again, add_settings, print_result
@@ -80,6 +81,8 @@ def check(as_json: bool = False, **options: Any) -> None:
         print_result(found, as_json)
         return
     print(printable(found["summary"]))
+    if found["classes"]:
+        print(printable(line_on_classes(found["classes"])))
     for line in summed_up(found["skipped"]):
         print(printable(f"Would skip {line}"))
     if len(found["skipped"]) > MOST_LINES:

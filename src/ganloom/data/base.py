@@ -32,6 +32,10 @@ class Data:
     def require_variety(self, name: object) -> None:
         """Refuse it, as `name`, if it has nothing to learn from. A run that resumes does not ask."""
 
+    def class_counts(self) -> dict[str, int]:
+        """How many training examples each class has. Empty without classes."""
+        return {}
+
     def require_all_usable(self) -> None:
         if self.skipped:
             files = (f"  {line}" for line in summed_up(self.skipped))

@@ -59,14 +59,13 @@ def _splits(children: dict[str, set[str]]) -> dict[str, Split]:
     """Among folders of one depth. Alone, `train` may be a vehicle and `valid` a verdict."""
     named = {folder: split for folder in children if (split := split_named(folder))}
     kinds = set(named.values())
+    is_all_splits = len(children) > 1 and all(names_held_out(folder) is not None for folder in children)
 
     def is_split(folder: str, split: Split) -> bool:
         if Split(not split.is_held_out, split.rest) in kinds:
             return True
         if split.rest or not split.is_held_out:
             return False
-        return (
-            folder.lower() in _NEVER_A_CLASS or len(named) == len(children) > 1 or "" not in children[folder]
-        )
+        return folder.lower() in _NEVER_A_CLASS or is_all_splits or "" not in children[folder]
 
     return {folder: split for folder, split in named.items() if is_split(folder, split)}

@@ -49,7 +49,8 @@ def spec(table: Table) -> Table:
 def _settings(options: Table, method: str | None = None) -> Table:
     method = method or method_of(options)
     current = {"pictures.hold_out": 0.0} | for_method(options, method) | {"method": method}
-    current["pictures.literal_layout"] = True  # val/ was trained on, and could be a class
+    # A val folder was trained on, and could be a class.
+    current |= {"pictures.literal_layout": True, "pictures.labels_from": "auto"}
     if method != "published" and options.get("preset") == "paper":
         current["preset"] = "gpu"
     if method == "blend" and options.get("critic.kind") == "projected":  # unused, but it asked for colour

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ganloom.base.classes import line_on_classes
 from ganloom.config.settings import Settings
 from ganloom.data.base import Data
 from ganloom.data.in_memory import DataLike, as_path, is_path
@@ -37,6 +38,8 @@ def start_run(run: Run, recipe_cls: type[Recipe], asked: Settings, data: DataLik
     with _opened_data(recipe_cls, settings, data) as (path, found, files):
         warn_of_data(found, files)
         run.say(f"Data: {path if is_path(data) else 'in memory'}: {found.summary}")
+        if counts := found.class_counts():
+            run.say(line_on_classes(counts))
         for note in settings.notes():
             run.say(note)
         run.recipe = build_recipe(recipe_cls, settings, found)
