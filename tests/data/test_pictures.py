@@ -70,7 +70,7 @@ def test_shape_and_channels_follow_the_set(tmp_path, mode, colour, channels):
 def test_sets_that_cannot_be_used_are_refused(tmp_path, photo):
     for path, message in (
         (tmp_path, "no readable picture"),
-        (photo, "neither a folder"),
+        (photo, "not a folder"),
         (tmp_path / "x", "does not exist"),
     ):
         with pytest.raises(InputError, match=message):
