@@ -155,7 +155,8 @@ def _keep_labelled(source: Source, found: Arrangement, labels: dict[str, str], h
         elif name in found.held_out:
             found.skipped[name] = "it is held out, and has no class"
         else:
-            found.skipped[name] = f"{'the table of labels' if found.tables else 'its name'} gives it no class"
+            origin = "its name" if how.labels_from == "names" else "the table of labels"
+            found.skipped[name] = f"{origin} gives it no class"
     found.names = [name for name in found.names if name in found.labels]
 
 

@@ -11,7 +11,7 @@ from ganloom import migrate
 from ganloom.base.nested import flatten, nest
 from ganloom.config.resolve import resolve, stored_settings
 from ganloom.migrate import stylegan2
-from ganloom.recipes.stylegan2.model import Spec
+from ganloom.recipes.stylegan2.model import Spec, StyleGAN2
 from ganloom.recipes.stylegan2.settings import StyleGAN2Settings
 from tests.support import ROOT, draw_pictures
 
@@ -93,6 +93,7 @@ def test_only_the_earliest_models_read_their_data_by_folders():
         ('file_name,label,text\ntrain/even/0.png,a,\nval/even/0.png,b,"big\nval/odd/1.png,c,', ["a", "b"]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Skipped")
 def test_a_run_whose_data_was_misread_goes_on_as_it_began(tmp_path, table, classes):
     data = tmp_path / "set"
     for split in ("train", "val"):
@@ -101,6 +102,10 @@ def test_a_run_whose_data_was_misread_goes_on_as_it_began(tmp_path, table, class
     changes = {"pictures.labels": True, "pictures.label_tables": True}
     found = ganloom.StyleGAN2Recipe.read_data(data, resumed("stylegan2", changes))
     assert found.classes == classes and "val/even/0.png" in found.names
+    arch = {"height": 8, "width": 8, "channels": 3, "widths": [4, 4], "classes": 2}
+    spec = stylegan2.spec({"shape": arch, "label_tables": True, "fingerprint": found.fingerprint})
+    _, training, held_out = StyleGAN2(Spec(**spec)).read_data(data)
+    assert (training.classes, training.fingerprint, len(held_out)) == (classes, found.fingerprint, 0)
 
 
 def test_the_reconstruction_loss_keeps_its_curve():
