@@ -178,7 +178,7 @@ def three(tmp_path):
     ("name", "text"),
     [
         ("metadata.csv", "sep=;\nMy pictures\nFile Name;Label\n0.png;a\n1.png;b\n2.png;a"),
-        ("metadata.csv", "0.png,a\n1.png,b\n2.png,a\n2.png,a"),
+        ("metadata.csv", "0.png,a\0\n1.png,b\n2.png,a\n2.png,a"),
         ("pets.tsv", "\tpath\tlabel\tclass name\n0\tx/0.png\t7\ta\n1\tx/1.png\t3\tb\n2\ty/2.png\t7\ta"),
         ("labels.json", '{"0.png": "a", "1.png": ["b"], "2.png": "a"}'),
     ],
@@ -199,6 +199,8 @@ def test_a_table_is_used_in_any_usual_form(three, name, text):
         ("metadata.csv", "who,label\nTom,a", "no column that names the pictures"),
         ("metadata.csv", 'file,label\n0.png,"a\n1.png,b\n2.png,a', "row 2: a quote"),
         ("metadata.jsonl", '{"file_name": "0.png", "labels": ["a", "b"]}', "row 1: .* one class"),
+        ("metadata.csv", "file,label\n", "no rows"),
+        ("metadata.csv", "file,label\n0.png,", "nothing in its column label"),
         ("labels.xlsx", "PK", "Save it as CSV"),
     ],
 )

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import PurePosixPath
+from typing import Any
 
 from ganloom.base.errors import InputError, converting
 from ganloom.base.files import decoded
@@ -101,7 +102,7 @@ def read_listing(source: Source, pictures: list[str], labelled: bool, column: st
 
 def literal_labels(source: Source) -> dict[str, str]:
     """Of the standard tables whose first line has `file_name` and a label column. Nothing is checked."""
-    labels = {}
+    labels: dict[str, str] = {}
     for name in standard_tables(source):
         table, find = _read(source, name, is_file_name, strict=False), file_finder(source, name)
         header = [cell.lower() for cell in table.header] if table.header_row <= 1 else []
@@ -158,7 +159,8 @@ def _read(source: Source, name: str, names_file: Callable[[str], bool], strict: 
             raise ValueError(error) from None
         if isinstance(content, dict):
             content = content.get("labels", content) or []
-        header, rows = ["file_name", "label"], list(content.items() if isinstance(content, dict) else content)
+        header = ["file_name", "label"]
+        rows: list[Any] = list(content.items() if isinstance(content, dict) else content)
         if rows and isinstance(rows[0], dict):
             header = list(rows[0])
             rows = [[row.get(key) for key in header] for row in rows]
@@ -187,6 +189,8 @@ def _rows_by_file(
                 f"{table.path} has no column that names the pictures. {_columns_of(table)} "
                 f"Add a column file_name. {WITHOUT_TABLES}"
             )
+        if labelled and not table.rows and not name.lower().endswith(".json"):  # NVIDIA's may have no labels
+            raise InputError(f"{table.path} has no rows. Export it again, or remove it.")
         if table.rows:
             listing.skipped[name] = "it lists none of the pictures"
         return table, []
@@ -222,8 +226,14 @@ def _label_column(
     """None for a table of only files, splits and captions."""
     if asked and table.columns(asked):
         return table.columns(asked)[0]
+    if names_held_out(table.path.stem) and all(len(row.cells) == 1 for _, row in rows):
+        return None  # a competition's test.csv
     filled = {n for _, row in rows for n, cell in enumerate(row.cells) if cell}
     filled -= {_file_column(table, find), _split_column(table, rows), *table.columns(*CAPTION_COLUMNS)}
+    if not asked and (empty := table.columns(*LABEL_COLUMNS)) and not filled.intersection(empty):
+        raise InputError(
+            f"{table.path} has nothing in its column {table.header[empty[0]]}. Fill it in. {WITHOUT_TABLES}"
+        )
     if not filled and not (asked and table.width > 1):
         return None
     if asked and not table.header and asked.isdecimal() and int(asked) - 1 in filled:

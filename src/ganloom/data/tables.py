@@ -93,8 +93,6 @@ def read_table(
     Without `strict`, a stray quote takes in the rows after it, and a row may be wider than the header.
     """
     text = decoded(content, path).rstrip("\0\x1a")  # padding, and the end mark of DOS
-    if "\0" in text:
-        raise InputError(f"{path} is not a table in plain text. Save it as CSV in UTF-8.")
     if path.suffix.lower() in JSON_LINES:
         return _json_lines(text, path)
     if declared := re.match(r'(?i)"?sep=([^\w\n"])"?[,;\t]*\n', text):  # Excel's
@@ -142,7 +140,10 @@ def _rows(text: str, delimiter: str, path: Path, strict: bool) -> Iterator[Row]:
             if strict and reader.line_num > number and _holds_rows(cells, delimiter):
                 cause = f"a quote that opens here takes in the rows down to {reader.line_num}."
                 raise _refusal(path, number, f"{cause} {QUOTE_HINT}")
-            if (row := _row(number, cells)).cells:
+            row = _row(number, cells)
+            if any("\0" in cell for cell in row.cells):
+                raise _refusal(path, number, "it is not plain text. Save the table as CSV in UTF-8.")
+            if row.cells:
                 yield row
             number = reader.line_num + 1
     except csv.Error as error:
@@ -150,7 +151,7 @@ def _rows(text: str, delimiter: str, path: Path, strict: bool) -> Iterator[Row]:
 
 
 def _row(number: int, cells: list[str]) -> Row:
-    cells = [cell.strip() for cell in cells]
+    cells = [cell.strip().strip("\0") for cell in cells]  # fixed-width exports pad with zeros
     while cells and not cells[-1]:
         cells.pop()
     return Row(number, cells)
