@@ -111,8 +111,10 @@ def _of_other_program(path: Path) -> tuple[EncoderSpec, dict[str, Tensor]]:
 
 def _of_onnx(content: bytes) -> tuple[EncoderSpec, dict[str, Tensor]]:
     from ganloom.faces.encoding.onnx_network import SIDE, Runtime  # only now, since ONNX is slow to import
+    from ganloom.faces.onnx_files import with_blank_notes
 
     try:
+        content = with_blank_notes(content)  # since a model that is shared holds it
         length = Runtime(content).trial_vectors.shape[1]
     except InputError as error:
         raise _OtherKind(error) from None
