@@ -1,15 +1,20 @@
 """Pictures in memory train exactly as the same pictures in a folder do."""
 
 import shutil
+import zipfile
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from PIL import Image
 from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset, TensorDataset
 
 import ganloom
+from ganloom.config.settings import Settings
+from ganloom.data.in_memory import as_path
+from ganloom.data.pictures import read_pictures
 from ganloom.media.pictures import read_picture
 from tests.support import EXAMPLE, assert_same_state, draw_photo
 
@@ -123,6 +128,60 @@ def test_labels_become_classes(files, from_folder, tmp_path, form):
     assert torch.equal(model.generate(label=last), ganloom.load(from_folder / "True").generate(label="dog"))
 
 
+NAMES, INDEX = ["cat"] * 3 + ["dog"] * 3, [50, 3, 1, 1, 0, 7]
+NUMBERS = list(map(str, LABELS))
+FORMS = {
+    "strings in an array": (lambda files: (np.array(list(map(str, files))), np.array(NAMES)), NAMES),
+    "booleans": (lambda files: (files, np.array(LABELS) > 0), NUMBERS),
+    "one-hot tensor": (lambda files: (tensor(files), torch.eye(2)[LABELS]), NUMBERS),
+    "one-hot lists": (lambda files: (files, np.eye(2, dtype=int)[LABELS].tolist()), NUMBERS),
+    "one-hot items": (lambda files: TensorDataset(tensor(files), torch.eye(2)[LABELS]), NUMBERS),
+    "one-hot columns": (lambda files: (files, pd.get_dummies(NAMES)), NAMES),
+    "Series": (lambda files: (pd.Series(files, INDEX), pd.Series(NAMES, INDEX)), NAMES),
+    "nullable Series": (lambda files: (files, pd.Series(LABELS, INDEX, dtype="Int64")), NUMBERS),
+    "Categorical": (lambda files: (files, pd.Categorical(NAMES, ["dog", "cat"])), NAMES),
+    "DataFrame": (lambda files: pd.DataFrame({"id": INDEX, "where": files, "Class": NAMES}, INDEX), NAMES),
+    "DataFrame of parquet": (
+        lambda files: pd.DataFrame({"image": [{"bytes": f.read_bytes()} for f in files], "label": LABELS}),
+        NUMBERS,
+    ),
+    "dicts": (lambda files: [{"path": file, "class": file.parent.name} for file in files], NAMES),
+    "columns": (lambda files: {"images": tensor(files), "labels": torch.tensor(LABELS)}, NUMBERS),
+    "by class": (lambda files: {"cat": files[:3], "dog": array(files[3:])}, NAMES),
+    "by path": (lambda files: dict(zip(files, NAMES, strict=True)), NAMES),
+    "names that folders cannot tell apart": (
+        lambda files: (files, ["a/b"] * 3 + ["a:b"] * 3),
+        ["a_b"] * 3 + ["a_b_"] * 3,
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_picture_gets_its_own_label(files, form):
+    make, expected = FORMS[form]
+    with as_path(make(files), "pictures", Settings()) as path:
+        found = read_pictures(path, 70, labelled=True)
+        assert [found.classes[label] for label in found.labels] == expected
+        assert torch.equal(torch.stack([found[n][0] for n in range(6)]), tensor(files))
+
+
+def test_labels_that_are_put_with_the_pictures_are_learned_unless_declined(files):
+    def summary(data, **options):
+        return ganloom.check("stylegan2", data, **TINY, **options)["summary"]
+
+    assert "2 classes" in summary((files, NAMES))
+    plain = summary(pd.Series(files, INDEX))
+    assert summary((files, [0.5] * 6), pictures={"labels": False}) == plain
+    assert plain.startswith("6 pictures, ")
+
+
+@pytest.mark.parametrize("form", [lambda values: values, lambda values: list(map(Image.fromarray, values))])
+def test_deep_pictures_keep_their_values(form):
+    values = np.arange(2 * 16 * 16, dtype=np.uint16).reshape(2, 16, 16)[[0, 1] * 3] * 7
+    with as_path(form(values), "pictures", Settings()) as path, zipfile.ZipFile(path) as kept:
+        assert np.array_equal([Image.open(kept.open(name)) for name in kept.namelist()], values)
+
+
 def test_a_run_resumes_alone_or_with_the_same_data_and_refuses_other_data(files, tmp_path):
     class Noisy(Items):
         def __getitem__(self, index):
@@ -203,8 +262,16 @@ def test_an_unreadable_file_is_named_and_skipped(files, tmp_path):
         ("stylegan2", torch.linspace(-2.1, 2.6, 1536).view(2, 3, 16, 16), "without Normalize"),
         ("stylegan2", torch.full((2, 3, 16, 16), torch.nan), "nan"),
         ("stylegan2", {"train": [], "test": []}, "train, test"),
-        ("stylegan2", [{"photo": 1}], "photo"),
+        ("stylegan2", [{"size": 1}], "size"),
         ("stylegan2", (torch.zeros(2, 3, 16, 16), [0]), "1 labels"),
+        ("stylegan2", (torch.zeros(2, 3, 16, 16), [0, None]), "Picture 1 has no label"),
+        ("stylegan2", (torch.zeros(2, 3, 16, 16), pd.Series(["a", None])), "Picture 1 has no label"),
+        ("stylegan2", (torch.zeros(2, 3, 16, 16), [0, 0.5]), "picture 1 is 0.5"),
+        ("stylegan2", (torch.zeros(2, 3, 16, 16), torch.ones(2, 3)), "not one-hot"),
+        ("stylegan2", (pd.Series(["a.png", "b.png"]), pd.Series([0, 1], [1, 0])), "another order"),
+        ("stylegan2", pd.DataFrame({"width": [1], "height": [2]}), "which of width, height"),
+        ("stylegan2", pd.DataFrame({"image": ["a.png"]}), r"None of the given .*a\.png"),
+        ("stylegan2", pd.DataFrame({"image": []}), "DataFrame holds no pictures"),
         ("singan", ["missing.png"], "no such file"),
         ("singan", torch.zeros(2, 3, 32, 32), "one picture"),
         ("mocogan-hd", torch.zeros(2, 3, 32, 32), "learns from files"),

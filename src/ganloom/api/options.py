@@ -11,6 +11,7 @@ from ganloom.config.files import read_config
 from ganloom.config.methods import OtherMethod, preset_names
 from ganloom.config.resolve import resolve, shared_settings
 from ganloom.config.settings import Settings
+from ganloom.data.in_memory import options_implied_by
 from ganloom.engine.recipe import Recipe, class_to_train
 from ganloom.recipes import BUILT_IN, name_of
 from ganloom.runs.given_models import open_source
@@ -21,7 +22,7 @@ from ganloom.weights.hub import located
 def settings_from(
     recipe_cls: type[Recipe], options: dict[str, Any], config: str | Path | None, command: list[Any]
 ) -> Settings:
-    """`command` has the first words of the user's command, for the message that corrects it."""
+    """`command` has the first words of the user's command: its name, the recipe and the data."""
     file = Path(config) if config else None
     shared = shared_settings(options, file, ("device", "init_from"))
     has_gpu = choose_device(shared.device).type != "cpu" and "gpu" in preset_names(recipe_cls.settings_type)
@@ -37,6 +38,7 @@ def settings_from(
     if shared.init_from:
         model, archive = open_source(recipe_cls, located(shared.init_from))
         implied = flatten(recipe_cls.settings_to_match(model, archive.recipe_state))
+    implied = options_implied_by(command[2]) | implied
     try:
         draft = resolved(implied=implied, is_draft=True)
     except OtherMethod as error:

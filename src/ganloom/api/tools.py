@@ -13,7 +13,7 @@ from ganloom.api.models import load
 from ganloom.backend.devices import choose_device
 from ganloom.base.errors import InputError, suggest
 from ganloom.base.progress import ProgressSink, current_sink, reporting_to
-from ganloom.data.in_memory import is_path
+from ganloom.data.items import is_path
 from ganloom.data.names import PACKED_SUFFIXES
 from ganloom.engine.recipe import Recipe
 from ganloom.recipes import describe, installed, request_for, toolboxes

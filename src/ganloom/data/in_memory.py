@@ -4,47 +4,47 @@ So a run resumes alone, other processes can read its data, and a dataset's rando
 """
 
 import io
-import math
 import os
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
-from torch.utils.data import DataLoader, IterableDataset, Subset
 
 from ganloom.backend.randomness import seeded
 from ganloom.base.errors import InputError, cause_of, in_lines, printable
+from ganloom.base.nested import flatten
 from ganloom.base.progress import current_sink
+from ganloom.base.skipped import warn_of_skipped
 from ganloom.base.warnings import warn
 from ganloom.config.settings import Settings
-from ganloom.data.labels import as_folder_name
-from ganloom.media.picture_files import DEEP_GREY, UnreadablePicture, open_picture, stored_form
+from ganloom.data.items import Items, NoClass, is_given_with_labels, is_path, is_picture_shape, items_of
+from ganloom.data.names import as_folder_name
+from ganloom.media.picture_files import UnreadablePicture, open_picture
 from ganloom.media.pictures import decode_picture, from_pil, read_picture, to_pil
 
 DataLike: TypeAlias = str | os.PathLike[str] | Image.Image | Tensor | np.ndarray | Iterable[Any] | Sized
 
-PICTURE_KEYS = ("image", "img", "pixel_values", "picture")
-LABEL_KEYS = ("label", "labels", "fine_label", "class", "target")
+LABELS_OPTION = "pictures.labels"
 RANGES = ((0, 1), (-1, 1), (0, 255))  # of floats. A set has the first that holds its values.
 OVERSHOOT = 0.05  # of a range, which resizing may leave
 MOST_PROBED = 256
 
 
-def is_path(data: object) -> bool:
-    return isinstance(data, str | os.PathLike)
+def options_implied_by(data: Any) -> dict[str, Any]:
+    """Labels that the caller has put with the pictures are meant to be learned."""
+    return {LABELS_OPTION: True} if is_given_with_labels(data) else {}
 
 
 @contextmanager
 def as_path(data: Any, learns_from: str, settings: Settings) -> Iterator[Path]:
     """A path as it is, and anything else as a temporary file."""
-    data = data.dataset if isinstance(data, DataLoader) else data
     if is_path(data):
         yield Path(data)
         return
@@ -64,120 +64,108 @@ def as_path(data: Any, learns_from: str, settings: Settings) -> Iterator[Path]:
 
 
 def _write(data: Any, path: Path, settings: Settings) -> None:
-    items = _items(data)
-    span = _range_of(_split(items[n])[0] for n in range(0, len(items), -(-len(items) // MOST_PROBED)))
-    deep = 0
+    items = items_of(data)
+    span = _range_of(items[n][0] for n in range(0, len(items), -(-len(items) // MOST_PROBED)))
     if path.suffix == ".png":
         if len(items) > 1:
             raise InputError(f"This recipe learns from one picture, and there are {len(items):,}. Give one.")
-        content = _split(items[0])[0]
-        to_pil(read_picture(content) if is_path(content) else _picture(content, span, None)).save(path)
-        _warn_of_depth(_is_deep(content))
+        content = items[0][0]
+        if is_path(content):
+            read_picture(content)  # for what it refuses
+        try:
+            path.write_bytes(_as_file(content, span, None))
+        except UnreadablePicture as error:
+            raise InputError(f"Cannot read the given picture: {error}. Give another.") from None
         return
+    learns_labels = flatten(settings.model_dump()).get(LABELS_OPTION)
+    folders = _ClassFolders(items, is_given_with_labels(data) if learns_labels is None else learns_labels)
+    skipped = {}
     with zipfile.ZipFile(path, "w") as archive:
         for index in current_sink().track(range(len(items)), len(items), "reading", "picture"):
-            content, label = _split(items[index])
+            content, label = items[index]
             try:
-                picture = to_pil(_picture(content, span, settings.needed_side))
+                file = _as_file(content, span, settings.needed_side)
             except (OSError, UnreadablePicture) as error:
-                cause = f"{content if is_path(content) else f'picture {index}'}: {cause_of(error)}"
+                name, cause = str(content) if is_path(content) else f"picture {index}", cause_of(error)
                 if settings.strict:
-                    raise InputError(f"--strict refuses {cause}. Remove it, or drop --strict.") from None
-                warn(f"Skipped {cause}")
-                continue
-            picture.save(file := io.BytesIO(), "PNG", compress_level=1)
-            archive.writestr(f"{_folder(data, label)}{index:09d}.png", file.getvalue())
-            deep += _is_deep(content)
-    _warn_of_depth(deep)
+                    raise InputError(
+                        f"--strict refuses {name}: {cause}. Remove it, or drop --strict."
+                    ) from None
+                skipped[name] = cause
+            else:
+                archive.writestr(f"{folders.of(label, index)}{index:09d}.png", file)
+    if len(skipped) == len(items):
+        name, cause = next(iter(skipped.items()))
+        raise InputError(f"None of the given pictures can be read ({name}: {cause}). Check the paths.")
+    warn_of_skipped(skipped)
 
 
-def _is_deep(content: Any) -> bool:
-    if is_path(content):
-        with Path(content).open("rb") as file, open_picture(file) as image:
-            return _is_deep(image)
-    return isinstance(content, Image.Image) and stored_form(content) == DEEP_GREY
+class _ClassFolders:
+    """Where labels are `needed`, one that is missing or names no class is refused."""
+
+    def __init__(self, items: Items, needed: bool) -> None:
+        self.items, self.needed = items, needed
+        self.folders: dict[str, str] = {}
+        self.taken: set[str] = set()
+
+    def of(self, label: Any, index: int) -> str:
+        """With its slash, or empty."""
+        try:
+            name = self.items.class_of(label)
+        except NoClass as error:
+            if self.needed:
+                raise InputError(
+                    f"The label of picture {index} is {error}. Give a name, a whole number or a one-hot row."
+                ) from None
+            warn("Some labels name no single class, so they are left out.")
+            return ""
+        if name is None:
+            if self.needed:
+                raise InputError(
+                    f"Picture {index} has no label. Give each one, as (picture, label) or under the key "
+                    '"label", or leave that picture out.'
+                )
+            return ""
+        if name not in self.folders:
+            folder = as_folder_name(name)
+            while folder in self.taken:
+                folder += "_"
+            self.folders[name] = folder
+            self.taken.add(folder)
+        return f"{self.folders[name]}/"
 
 
-def _warn_of_depth(count: int) -> None:
-    if count:
-        warn(
-            f"16 bits are cut to 8 in {count:,} of the pictures, as in all that are given in memory. "
-            "To keep their depth, give the path of their folder or file as the data."
+def _as_file(content: Any, span: tuple[int, int], enough: int | None) -> bytes:
+    """A picture that is much larger than `enough` is shrunk, as one in a folder would be.
+
+    One of more than 8 bits stays as it is, so that the whole set can be put on one scale.
+    """
+    file = io.BytesIO()
+    if is_path(content) or isinstance(content, bytes):
+        with Path(content).open("rb") if is_path(content) else io.BytesIO(content) as given:
+            with open_picture(given) as image:
+                is_deep = _is_deep(image)
+            given.seek(0)
+            if is_deep:
+                return given.read()
+            picture = decode_picture(given, enough)[0]
+    elif isinstance(content, Image.Image) and _is_deep(content):
+        content.save(file, "TIFF")
+        return file.getvalue()
+    elif str(getattr(content, "dtype", "")).endswith("int16") and content.squeeze().ndim == 2:
+        return _as_file(Image.fromarray(np.asarray(content).squeeze()), span, enough)
+    else:
+        picture = (
+            from_pil(content, enough)
+            if isinstance(content, Image.Image)
+            else _of_array(content, span, enough)
         )
+    to_pil(picture).save(file, "PNG", compress_level=1)
+    return file.getvalue()
 
 
-def _items(data: Any) -> Any:
-    """Something with a length and items."""
-    if isinstance(data, Mapping):
-        raise InputError(f"The data has several parts ({', '.join(map(str, data))}). Give one of them.")
-    if isinstance(data, tuple | list) and len(data) == 2 and _are_labels(data[1]) and not _is_item(data[0]):
-        if len(data[0]) != len(data[1]):
-            raise InputError(f"There are {len(data[0]):,} pictures but {len(data[1]):,} labels.")
-        data = zip(*data, strict=True)
-    if isinstance(data, Image.Image) or (isinstance(data, Tensor | np.ndarray) and _is_picture(data.shape)):
-        data = [data]
-    elif isinstance(data, Iterable) and (
-        isinstance(data, IterableDataset) or not (isinstance(data, Sized) and hasattr(data, "__getitem__"))
-    ):
-        data = list(data)
-    if not (isinstance(data, Sized) and getattr(data, "ndim", 1) != 0 and len(data)):
-        raise InputError(
-            f"The {type(data).__name__} holds no pictures. Give a path, a tensor, an array, a list of "
-            "pictures or paths, or a Dataset."
-        )
-    return data
-
-
-def _is_item(part: Any) -> bool:
-    """Whether it is one picture, perhaps with its label, and not a sequence of pictures."""
-    if isinstance(part, tuple | list) and len(part) == 2:
-        return _are_labels(part[1:]) and not (is_path(part[1]) and Path(part[1]).is_file())
-    return is_path(part) or isinstance(part, Image.Image | Mapping)
-
-
-def _are_labels(values: Any) -> bool:
-    if (
-        is_path(values)
-        or isinstance(values, Mapping)
-        or not isinstance(values, Sized)
-        or getattr(values, "ndim", 1) == 0
-        or not len(values)
-    ):
-        return False
-    first = next(iter(cast(Any, values)))
-    return isinstance(first, int | float | str) or (
-        isinstance(first, Tensor | np.ndarray | np.generic) and math.prod(first.shape) == 1
-    )
-
-
-def _is_picture(shape: Sequence[int]) -> bool:
-    return len(shape) == 2 or (len(shape) == 3 and min(shape[0], shape[2]) <= 4)
-
-
-def _split(item: Any) -> tuple[Any, ...]:
-    """The picture, and its label or None."""
-    if isinstance(item, Mapping):
-        picture, label = (
-            next((item[k] for k in keys if k in item), None) for keys in (PICTURE_KEYS, LABEL_KEYS)
-        )
-        if picture is None:
-            raise InputError(f'An item has only {", ".join(map(str, item))}. Name its picture "image".')
-        return picture, label
-    return (*item, None)[:2] if isinstance(item, tuple | list) and item else (item, None)
-
-
-def _folder(data: Any, label: Any) -> str:
-    """Classes are named as torchvision's and Hugging Face's datasets name them, or else by their numbers."""
-    while isinstance(data, Subset):
-        data = data.dataset
-    if hasattr(label, "shape") and math.prod(label.shape) == 1:
-        label = label.item()
-    if isinstance(label, int | float) and float(label).is_integer():
-        features = getattr(data, "features", None)
-        named: list[Any] = [features.get(key) for key in LABEL_KEYS] if isinstance(features, Mapping) else []
-        names = next((f.names for f in named if hasattr(f, "names")), getattr(data, "classes", ()))
-        label = str(names[int(label)] if 0 <= label < len(names) else int(label))
-    return as_folder_name(label) + "/" if isinstance(label, str) and label else ""
+def _is_deep(image: Image.Image) -> bool:
+    return image.mode.startswith(("I", "F"))
 
 
 def _range_of(contents: Iterable[Any]) -> tuple[int, int]:
@@ -202,14 +190,10 @@ def _as_tensor(array: Tensor | np.ndarray) -> Tensor:
     )
 
 
-def _picture(content: Any, span: tuple[int, int], enough: int | None) -> Tensor:
-    """A picture that is much larger than `enough` is shrunk, as one in a folder would be."""
-    if is_path(content):
-        with Path(content).open("rb") as file:
-            return decode_picture(file, enough)[0]
-    if isinstance(content, Image.Image):
-        return from_pil(content, enough)
-    if not (isinstance(content, Tensor | np.ndarray) and _is_picture(content.shape) and min(content.shape)):
+def _of_array(content: Any, span: tuple[int, int], enough: int | None) -> Tensor:
+    if not (
+        isinstance(content, Tensor | np.ndarray) and is_picture_shape(content.shape) and min(content.shape)
+    ):
         raise InputError(
             f"A {type(content).__name__} {tuple(getattr(content, 'shape', ())) or ''} is not a picture. "
             "Give PIL images, paths, or arrays (channels, height, width) or (height, width, channels)."

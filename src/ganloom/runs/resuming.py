@@ -12,7 +12,8 @@ from ganloom.base.warnings import warn
 from ganloom.config.resolve import stored_settings
 from ganloom.config.settings import Settings
 from ganloom.data.base import Data
-from ganloom.data.in_memory import DataLike, as_path, is_path
+from ganloom.data.in_memory import DataLike, as_path
+from ganloom.data.items import is_path
 from ganloom.engine.distributed import World
 from ganloom.engine.recipe import Recipe, build_recipe, read_data
 from ganloom.engine.trainer import Position

@@ -9,7 +9,8 @@ from typing import Any
 from ganloom.base.classes import line_on_classes
 from ganloom.config.settings import Settings
 from ganloom.data.base import Data
-from ganloom.data.in_memory import DataLike, as_path, is_path
+from ganloom.data.in_memory import DataLike, as_path
+from ganloom.data.items import is_path
 from ganloom.engine.plan import plan_stages
 from ganloom.engine.recipe import Recipe, build_recipe, class_to_train, read_data
 from ganloom.recipes import name_of

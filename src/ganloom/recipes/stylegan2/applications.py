@@ -7,7 +7,7 @@ import numpy as np
 
 from ganloom.base.files import is_done
 from ganloom.base.progress import ProgressSink
-from ganloom.data.in_memory import is_path
+from ganloom.data.items import is_path
 from ganloom.media import save
 from ganloom.recipes.stylegan2.model import StyleGAN2
 from ganloom.recipes.stylegan2.tools import Interpolate, Mix, Project, Vary
