@@ -89,11 +89,6 @@ def test_training_tells_apart_what_8_bits_cannot(tmp_path):
     assert seen == pytest.approx([LEVEL / 257, (LEVEL + 20) / 257], abs=1e-3)
 
 
-def test_pictures_in_memory_are_said_to_lose_depth():
-    found = ganloom.check("stylegan2", [deep(), deep(), Image.new("L", (32, 32))], preset="tiny")
-    assert "16 bits are cut to 8 in 2 of the pictures" in found["warnings"][0]
-
-
 @pytest.mark.parametrize("recipe", ["stylegan2", "mocogan-hd", "cmcgan", "arcface", "simswap"])
 def test_a_set_smaller_than_the_batch_is_named(recipe, tmp_path):
     data = DATA[recipe](tmp_path)

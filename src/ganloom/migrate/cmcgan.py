@@ -2,8 +2,8 @@
 
 from ganloom.migrate.migration import Migration, Table, without
 
-# What the earlier release did, for the options that it lacked.
-EARLIER_PAIRS = {"merge_labels": False, "hold_out_ends": False}
+# What the releases did, for the options that they lacked.
+EARLIER_PAIRS = {"merge_labels": False, "hold_out_ends": False, "literal_layout": True}
 NO_AUGMENTATION = {"sound.pitch": 0.0, "sound.speed": 0.0, "sound.tone_db": 0.0, "sound.noise": 0.0}
 # The options that only `matching` has, at the values with which it trains as `published` does.
 AS_PUBLISHED = NO_AUGMENTATION | {
@@ -20,7 +20,8 @@ AS_PUBLISHED = NO_AUGMENTATION | {
 def _settings(options: Table) -> Table:
     earlier = {f"pairs.{name}": value for name, value in EARLIER_PAIRS.items()}
     options = earlier | NO_AUGMENTATION | {"model.sound_encoder": "strided"} | options
-    if "pairs.in_model" not in options:  # its model holds real pairs, which nobody asked for
+    # Resuming a run of the earlier release wrote `true` here, so that is no sign that anybody asked for it.
+    if options.get("pairs.in_model", True):
         options |= {"pairs.in_model": False, "keeps_real_pairs": True}
     if AS_PUBLISHED.items() <= options.items():
         return without(options, *AS_PUBLISHED) | {"method": "published"}

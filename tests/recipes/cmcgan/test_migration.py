@@ -25,6 +25,10 @@ def private_parts(run):
 def test_a_run_that_held_real_pairs_unasked_keeps_them_and_passes_that_to_no_new_run(pairs, tmp_path):
     old = shutil.copytree(STORED / "cmcgan", tmp_path / "old")
     untouched = shutil.copy(old / "config.toml", tmp_path / "untouched.toml")
+    # As the later release rewrote it when it resumed the run.
+    (resumed := tmp_path / "resumed.toml").write_text(
+        untouched.read_text().replace("[pairs]\n", "[pairs]\nin_model = true\nhold_out_pattern = '*take3*'\n")
+    )
     for steps in (9, 10):  # the second reads what the first has rewritten
         ganloom.resume(old, steps=steps)
         assert private_parts(old) == {True}
@@ -32,6 +36,7 @@ def test_a_run_that_held_real_pairs_unasked_keeps_them_and_passes_that_to_no_new
 
     for name, options in {
         "untouched": {"config": untouched},
+        "resumed": {"config": resumed},
         "rewritten": {"config": old / "config.toml"},
         "fine-tuned": {"init_from": old, "preset": "tiny"},
     }.items():
@@ -49,7 +54,6 @@ def migrated(name, section, **changes):
     ("section", "changes", "method", "preset"),
     [
         ("loss", {"cycle": 0.5}, "published", "paper"),
-        ("pairs", {"in_model": True}, "published", "paper"),
         ("loss", {"match": 1}, "matching", "gpu"),
         ("optim", {"ema": 0.9}, "matching", "gpu"),
         ("model", {"sound_encoder": "pooled"}, "matching", "gpu"),

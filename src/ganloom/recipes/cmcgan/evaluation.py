@@ -27,6 +27,7 @@ Labelled = tuple[Tensor, Tensor]  # content in −1..1, and its kinds
 def evaluate(model: Translator, path: Path, count: int, seed: int, strict: bool) -> dict[str, Any]:
     data, scored_on = _read(model, path)
     data.warn_of_skipped(strict)
+    data.require_variety(path)
     tested, rng = data.part(held_out=bool(data.split)), generator_for(seed, "evaluate")
     pictures, sounds = _subsample(tested, count)
     nets = model.generators
@@ -114,7 +115,7 @@ def _rank(made: Tensor, partners: Tensor) -> float:
 def _read(model: Translator, path: Path) -> tuple[PairSet, str]:
     spec, form = model.spec, model.spec.spectrogram
     sound: dict[str, Any] = form.model_dump(exclude={"samples"}) | {"seconds": form.samples / form.rate}
-    pairing = spec.pairs.model_dump(include={"by_class", "merge_labels"})
+    pairing = spec.pairs.model_dump(include={"by_class", "merge_labels", "literal_layout"})
     data = read_pairs(path, spec.picture[1:], channels=spec.picture[0], cache_bytes=0, **pairing, **sound)
     if model.label_count:
         model.require_classes(data.classes, path)

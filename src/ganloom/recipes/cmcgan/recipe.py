@@ -56,6 +56,7 @@ class CMCGANRecipe(Recipe):
             channels=pairs.channels,
             by_class=pairs.by_class,
             merge_labels=pairs.merge_labels,
+            literal_layout=pairs.literal_layout,
             cache_bytes=pairs.cache_mb << 20,
         )
         if settings.model.labels and not data.classes:
@@ -63,6 +64,11 @@ class CMCGANRecipe(Recipe):
                 f"{path} has no classes. Leave --model.labels out, or sort the pairs into folders."
             )
         data.split = Split(choose_held_out(data, pairs.hold_out, pairs.hold_out_pattern))
+        if data.layout.held_out and pairs.hold_out and not (data.split or pairs.literal_layout):
+            raise InputError(
+                f"{path} holds out fewer than two pairs, or leaves a class too little to train on. "
+                "Divide it otherwise, or give --pairs.hold-out 0 to train on all of it."
+            )
         if pairs.hold_out_ends and not data.split:
             data.split = ends_of_videos(data, pairs.hold_out)
         split = list(map(data.split.holds, (*data.layout.pictures, *data.layout.sounds)))

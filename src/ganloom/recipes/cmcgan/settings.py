@@ -47,6 +47,8 @@ class PairOptions(Section):
     """Where videos are too few to hold out whole ones, keep that share at the end of each from training."""
     in_model: bool = False
     """Put ten real pairs, and the names of classes and held-out files, into the model file."""
+    literal_layout: Pinned = None
+    """Pass over tables that are not understood, and take splits only from lists and plain folders."""
     aspect: Aspect = None
     channels: Annotated[Literal[1, 3], BeforeValidator(int)] | None = None
     """1 is grey, 3 colour. Default: what the set has."""

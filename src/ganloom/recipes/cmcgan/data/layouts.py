@@ -5,17 +5,18 @@ import posixpath
 import re
 import unicodedata
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ganloom.base.errors import InputError
 from ganloom.data.sources import Source
-from ganloom.data.tables import text_of
-from ganloom.media.kinds import PICTURE_FORMATS, SOUND_FORMATS, VIDEO_FORMATS
-from ganloom.recipes.cmcgan.data.tables import Row, read_csv, read_lists
+from ganloom.data.splits import names_held_out, places_of
+from ganloom.data.tables import is_file_name, table_in
+from ganloom.media.kinds import PICTURE_FORMATS, SOUND_FORMATS, VIDEO_FORMATS, medium_by_name
+from ganloom.recipes.cmcgan.data.listed_files import locate
+from ganloom.recipes.cmcgan.data.tables import HEADERS, NoPairs, Pair, pairs_in, read_csv, read_lists
 
-TABLES = (".csv", ".tsv")
+TABLES = (".csv", ".tsv", ".jsonl")
 MEDIUM_FOLDERS = {
     word + plural
     for word in ("image", "img", "picture", "photo", "frame", "audio", "sound", "wav", "chunk", "recording")
@@ -49,15 +50,19 @@ class Layout:
     """The recordings that the data itself sets aside."""
 
 
-def find_layout(path: Path, by_class: bool = False) -> Layout:
-    """`by_class` ignores names that happen to match."""
+def find_layout(path: Path, by_class: bool = False, literal: bool = False) -> Layout:
+    """`by_class` ignores names that happen to match.
+
+    With `literal`, a table that is not understood is passed over, and only folders' exact names are splits.
+    """
     if path.is_file() and path.suffix.lower() in TABLES:
-        return _table(*_around_table(path))
+        return _given_table(path, literal)
     source = Source(path, may_be_one_file=True)
+    if not literal and (listed := _by_tables(source, literal)):
+        return listed
     pictures, sounds, videos = source.names_of("picture"), source.names_of("sound"), source.names_of("video")
-    tables = [name for name in source.names if name.lower().endswith(TABLES)]
     if len(videos) > min(len(pictures), len(sounds)):
-        items, skipped = _items(videos), dict.fromkeys(sounds, "it has no video track")
+        items, skipped = _items(videos, literal), dict.fromkeys(sounds, "it has no video track")
         layout = Layout(source, "cut from videos", items, items, skipped, are_videos=True)
     elif not (pictures and sounds):
         raise InputError(
@@ -65,52 +70,82 @@ def find_layout(path: Path, by_class: bool = False) -> Layout:
             f"Give a folder with images/ ({PICTURE_FORMATS}) and audio/ ({SOUND_FORMATS}) in it, "
             f"or of videos with sound ({VIDEO_FORMATS}), or a CSV of image,audio."
         )
-    elif rows := read_lists(source):
-        return _listed(source, "listed as in Sub-URMP", rows, {}, in_chunks=True)
-    elif listed := _one_table(source, tables):
+    elif literal and (listed := _by_tables(source, literal)):
         return listed
     else:
-        layout = _named_alike(
-            source, _items(_in_their_folders(pictures)), _items(_in_their_folders(sounds)), by_class
-        )
+        sides = (_items(_in_their_folders(names), literal) for names in (pictures, sounds))
+        layout = _named_alike(source, next(sides), next(sides), by_class)
     used = [*layout.pictures, *layout.sounds]
     for name in set(source.names) - {item.name for item in used}:
         layout.skipped.setdefault(name, "it has no part in a pair")
-    if any(_folders(item.name) & TRAINING_FOLDERS for item in used):
+    if not literal:
+        layout.held_out = _in_held_out_folders(layout.pictures) | _in_held_out_folders(layout.sounds)
+    elif any(_folders(item.name) & TRAINING_FOLDERS for item in used):
         layout.held_out = {item.recording for item in used if _folders(item.name) & HELD_OUT_FOLDERS}
     return layout
 
 
-def _around_table(path: Path) -> tuple[Source, str]:
-    """The folder that holds a table and all that it reaches by "../", and the table's name in it."""
-    path = Path(os.path.abspath(path))  # noqa: PTH100 (resolve would follow a link away from the files)
-    climbs = re.findall(r"(?:\.\.[/\\])+", text_of(path.read_bytes()))
-    root = path.parents[min(max(map(len, climbs), default=0) // 3, len(path.parents) - 1)]
-    return Source(root), path.relative_to(root).as_posix()
+def _given_table(path: Path, literal: bool) -> Layout:
+    """Its source holds only the files that it lists."""
+    folder = Path(os.path.abspath(path.parent))  # noqa: PTH100 (resolve would follow a link away from the files)
+    table = table_in(
+        Source(path.parent, only=[path.name]),
+        path.name,
+        headers=HEADERS,
+        names_file=lambda cell: is_file_name(cell) or os.path.isfile(folder / cell),  # noqa: PTH113
+        strict=not literal,
+    )
+    files = locate((cell for row in table.rows for cell in row.cells), folder, literal)
+    root = Path(os.path.commonpath([folder, *files.values()]))
+    names = {cell: file.relative_to(root).as_posix() for cell, file in files.items()}
+    source, skipped = Source(root, only=names.values()), dict[str, str]()
+    pairs = pairs_in(table, source, lambda cell: names.get(cell, cell), skipped, literal)
+    return _listed(source, "listed in a table", pairs, skipped, literal)
 
 
-def _table(source: Source, name: str) -> Layout:
-    skipped: dict[str, str] = {}
-    return _listed(source, f"listed in {name}", read_csv(source, name, skipped), skipped)
-
-
-def _one_table(source: Source, names: list[str]) -> Layout | None:
-    found = {}
+def _by_tables(source: Source, literal: bool) -> Layout | None:
+    """Lists, or one table, or one for each split. None if the folder has no such thing."""
+    names = [name for name in source.names if name.lower().endswith(TABLES[:2] if literal else TABLES)]
+    if pairs := read_lists(source, literal):
+        unused = dict.fromkeys(names, "the lists give the pairs")
+        return _listed(source, "listed as in Sub-URMP", pairs, unused, literal, in_chunks=True)
+    found, skipped, refusals = {}, dict[str, str](), []
     for name in names:
-        with suppress(InputError):  # a table of something else
-            found[name] = _table(source, name)
-    if len(found) > 1:
+        try:
+            found[name] = read_csv(source, name, skipped, literal)
+        except InputError as error:
+            if not (literal or isinstance(error, NoPairs)):
+                raise
+            refusals.append(error)
+            skipped[name] = "it names no picture with a sound"
+    if not found:
+        if refusals and not literal:
+            raise refusals[0]
+        return None
+    splits = {name: names_held_out(Path(name).stem) for name in found}
+    if len(found) > 1 and None in splits.values():
         raise InputError(f"{source.path} has several tables of pairs ({', '.join(found)}). Give one as DATA.")
-    return next(iter(found.values()), None)
+    is_divided = len(set(splits.values())) > 1
+    pairs = [
+        pair._replace(is_held_out=True) if is_divided and splits[name] else pair
+        for name, own in found.items()
+        for pair in own
+    ]
+    return _listed(source, "listed in a table", pairs, skipped, literal)
 
 
 def _listed(
-    source: Source, kind: str, rows: list[Row], skipped: dict[str, str], in_chunks: bool = False
+    source: Source,
+    kind: str,
+    rows: list[Pair],
+    skipped: dict[str, str],
+    literal: bool,
+    in_chunks: bool = False,
 ) -> Layout:
     layout, known, usable = Layout(source, kind, [], [], skipped), set(source.names), []
     for row in rows:
         missing = [name for name in (row.picture, row.sound) if name not in known]
-        skipped |= dict.fromkeys(missing, f"it is listed, but is not in {source.path}")
+        skipped |= dict.fromkeys(missing, "it is listed, but there is no such file")
         usable += [] if missing else [row]
     recordings = _recordings(usable, in_chunks)
     for row, recording in zip(usable, recordings, strict=True):
@@ -118,15 +153,21 @@ def _listed(
         layout.sounds.append(Item(row.sound, row.label, recording))
         if row.is_held_out:
             layout.held_out.add(recording)
-    for name in known - {name for row in rows for name in (row.picture, row.sound)}:
-        if source.medium(name) in ("picture", "sound"):
-            skipped[name] = "it is not listed"
+    if not (layout.held_out or literal):
+        layout.held_out = _in_held_out_folders(layout.sounds)
+    listed = {name for row in rows for name in (row.picture, row.sound)}
+    skipped |= {name: "it is not listed" for name in known - listed if medium_by_name(name)}
     return layout
 
 
-def _recordings(rows: list[Row], in_chunks: bool) -> list[str]:
+def _in_held_out_folders(items: list[Item]) -> set[str]:
+    places = places_of(item.recording for item in items)
+    return {recording for recording, place in places.items() if place.is_held_out}
+
+
+def _recordings(rows: list[Pair], in_chunks: bool) -> list[str]:
     """One for all rows that a shared picture or sound connects, or that are numbered chunks of one take."""
-    own = [item.recording for item in _items([row.sound for row in rows])]
+    own = _recordings_of([row.sound for row in rows])
     own = [re.sub(r"_[0-9]+\.\w+$", "", name) for name in own] if in_chunks else own
     joined: dict[str, str] = {}
     first_of_picture: dict[str, str] = {}
@@ -189,9 +230,24 @@ def _in_their_folders(names: list[str]) -> list[str]:
     return inside if 2 * len(inside) > len(names) else names
 
 
-def _items(names: list[str]) -> list[Item]:
-    """A recording is the path without the folders that only name the medium or hold nearly everything,
-    so it is the same wherever the data lies. The label is its first folder that is no split."""
+def _items(names: list[str], literal: bool) -> list[Item]:
+    """The label is the recording's first folder that is no split."""
+    recordings = _recordings_of(names)
+    places, no_classes = (
+        places_of(recordings),
+        TRAINING_FOLDERS | HELD_OUT_FOLDERS if literal else MEDIUM_FOLDERS,
+    )
+
+    def label(recording: str) -> str | None:
+        *folders, _ = (recording if literal else places[recording].name).split("/")
+        return next((folder for folder in folders if folder not in no_classes), None)
+
+    return list(map(Item, names, map(label, recordings), recordings))
+
+
+def _recordings_of(names: list[str]) -> list[str]:
+    """Each path without the folders that only name the medium or hold nearly everything, so that it is the
+    same wherever the data lies."""
     paths = []
     for name in names:
         *folders, file = unicodedata.normalize("NFC", name).lower().split("/")
@@ -202,7 +258,4 @@ def _items(names: list[str]) -> list[Item]:
             break
         for path in outer:
             del path[0]
-    labels = (
-        next((f for f in path[:-1] if f not in TRAINING_FOLDERS | HELD_OUT_FOLDERS), None) for path in paths
-    )
-    return list(map(Item, names, labels, map("/".join, paths)))
+    return list(map("/".join, paths))

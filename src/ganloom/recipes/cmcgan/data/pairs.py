@@ -17,6 +17,7 @@ from ganloom.data.base import Data
 from ganloom.data.changes import conversion_summary, conversion_warnings, crop_summary, names_in_16_bit
 from ganloom.data.labels import usual_spellings
 from ganloom.data.pictures import inspect_pictures, usual_size
+from ganloom.data.variety import require_different
 from ganloom.media.containers import UnreadableMedia
 from ganloom.media.pictures import cover, decode_picture, opaque, to_bytes, to_levels
 from ganloom.media.sounds import SILENCE, decode_sound, inspect_sound, loudest_part
@@ -61,6 +62,17 @@ class PairSet(Data):
     cache: dict[int, Tensor] | None
     split: Split = field(default_factory=Split)
     is_deep: bool = False
+    is_silent: bool = False
+
+    def class_counts(self) -> dict[str, int]:
+        counts = Counter(self.layout.sounds[n].label for n in self.part(held_out=False).sounds)
+        return {name: counts[name] for name in self.classes}
+
+    def require_variety(self, name: object) -> None:
+        if self.is_silent:
+            raise InputError(f"All sounds of {name} are silent. Give recordings in which something is heard.")
+        require_different(name, map(self.picture, range(len(self.layout.pictures))))
+        require_different(name, self.sounds, "sound")
 
     def picture(self, index: int) -> Tensor:
         if self.cache is not None and index in self.cache:
@@ -156,10 +168,11 @@ def read_pairs(
     channels: int | None = None,
     by_class: bool = False,
     merge_labels: bool = True,
+    literal_layout: bool | None = None,
     cache_bytes: int = 1 << 30,
 ) -> PairSet:
     """`size` is the longer side, or both. What is None follows the data."""
-    layout, digest = find_layout(path, by_class), hashlib.sha256()
+    layout, digest = find_layout(path, by_class, bool(literal_layout)), hashlib.sha256()
     source, skipped = layout.source, layout.skipped
     sounds, videos, warnings = {}, {}, list[str]()
     if merge_labels:
@@ -188,11 +201,11 @@ def read_pairs(
     rate = rate or min(median_low(own for own, _ in sounds.values()), 44_100, max(16_000, 375 * bands))
     samples = max(bands, round((seconds or usual_seconds) * rate))
     spectrogram = Spectrogram(rate=rate, samples=samples, bands=bands, range_db=range_db)
-    spectrograms, silent = [], set()
+    spectrograms, silent = [], []
     for item, wave in _waves(layout, spectrogram, videos):
         spectrograms.append((item, to_bytes(spectrogram.of(wave))))
         if wave.abs().max() < SILENCE:
-            silent.add(item.name)
+            silent.append(item.name)
     if layout.are_videos:
         layout.pictures = layout.sounds = [item for item, _ in spectrograms]
     if len(layout.sounds) < 2:
@@ -209,7 +222,7 @@ def read_pairs(
     digest.update(repr([item.label for item in layout.sounds]).encode())
     counts = f"{len(layout.pictures):,} pictures and {len(layout.sounds):,} sounds"
     if silent:
-        warnings.append(f"{len(silent):,} recordings are wholly or partly silent, such as {min(silent)}.")
+        warnings.append(f"{len({*silent}):,} recordings are wholly or partly silent, such as {min(silent)}.")
     members = Counter(item.label for item in layout.sounds)
     if lone := [name for name in classes if members[name] == 1]:
         warnings.append(f"These classes have a single pair, and may be slips: {', '.join(lone[:10])}.")
@@ -242,6 +255,7 @@ def read_pairs(
         videos=videos,
         cache={} if len(layout.pictures) * math.prod(shape) * (4 if is_deep else 1) <= cache_bytes else None,
         is_deep=is_deep,
+        is_silent=len(silent) == len(spectrograms),
     )
 
 
