@@ -8,7 +8,8 @@ import ganloom
 from ganloom import InputError
 from ganloom.base.classes import line_on_classes
 from ganloom.cli import main
-from ganloom.data.labels import Labelling, folder_names, label_in_name
+from ganloom.data.labels import Labelling, label_in_name
+from ganloom.data.names import folder_names
 from ganloom.data.pictures import read_pictures
 from ganloom.data.tables import as_cell, from_cell
 from tests.support import draw_photo

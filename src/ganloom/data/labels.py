@@ -181,19 +181,3 @@ def usual_spellings(labels: Iterable[str], flag: str, warnings: list[str]) -> di
             f"To keep them apart, give {flag} false."
         )
     return {label: usual[key] for label, key in keys.items()}
-
-
-def as_folder_name(label: str) -> str:
-    return re.sub(r'^\.|[. ]$|[/\\:*?"<>|\x00-\x1f]', "_", label)
-
-
-def folder_names(labels: Iterable[str]) -> dict[str, str]:
-    """One for each label, which every file system tells from the others."""
-    names, taken = {}, set()
-    for label in labels:
-        name = as_folder_name(label)
-        while name.casefold() in taken:
-            name += "_"
-        names[label] = name
-        taken.add(name.casefold())
-    return names

@@ -220,10 +220,6 @@ def from_cell(cell: str) -> str:
     return cell[1:] if as_cell(cell[1:]) == cell else cell
 
 
-def text_of(content: bytes) -> str:
-    return decoded(content, "The table")
-
-
 def plain(text: str) -> str:
     """So that spellings which look the same are the same."""
     return unicodedata.normalize("NFC", text).replace("\xa0", " ")

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ganloom.backend.randomness import generator_for
+from ganloom.base.warnings import warn
 from ganloom.media.pictures import as_saved
 from ganloom.media.sounds import encode_sound, loudest_part
 from ganloom.metrics.classifier import NAME, accuracy, train_classifier
@@ -20,6 +21,7 @@ from ganloom.recipes.cmcgan.translator import Translator
 MOST_FOR_CLASSIFIER = 5000  # training examples
 MOST_TESTED, MOST_NEIGHBOURS = 300, 1500  # examples, while training
 BATCH = 32
+LEAST_SPREAD = 1e-4  # in −1..1: one level in every 80th pixel
 
 Labelled = tuple[Tensor, Tensor]  # content in −1..1, and its kinds
 
@@ -58,6 +60,9 @@ def evaluate(model: Translator, path: Path, count: int, seed: int, strict: bool)
             )
             result[f"{source}_to_{target}_rank"] = _rank(made, real[0])
         spread = _mean_pairwise_l1(*real, by_kind=bool(data.classes))
+        if spread < LEAST_SPREAD:
+            warn(f"The real {target}s that are scored do not vary within a class, so there is no diversity.")
+            continue
         result[f"{target}_diversity"] = _mean_pairwise_l1(first, inputs[1], bool(data.classes)) / spread
         result[f"{target}_noise_diversity"] = float((first - second).abs().mean()) / spread
     result |= {
@@ -147,4 +152,4 @@ def _mean_pairwise_l1(content: Tensor, kinds: Tensor, by_kind: bool) -> float:
     groups = [content[kinds == kind] for kind in kinds.unique()] if by_kind else []
     distances = torch.cat([torch.pdist(group.flatten(1), p=1) for group in groups] or [torch.zeros(0)])
     distances = distances if len(distances) else torch.pdist(content.flatten(1), p=1)
-    return max(float(distances.mean().nan_to_num()) / content[0].numel(), 1e-6)
+    return float(distances.mean().nan_to_num()) / content[0].numel()

@@ -19,7 +19,7 @@ from ganloom.base.files import is_done, numbered, replacing, require_empty, requ
 from ganloom.base.progress import ProgressSink
 from ganloom.base.version import FORMAT_VERSION
 from ganloom.base.warnings import warn
-from ganloom.data.labels import folder_names
+from ganloom.data.names import folder_names
 from ganloom.data.tables import as_cell
 from ganloom.media import save
 from ganloom.media.marking import source_type
