@@ -153,9 +153,8 @@ def _of_mapping(data: Mapping[Any, Any]) -> Any:
 
 
 def _of_columns(columns: Mapping[Any, Any]) -> Any:
-    columns = {
-        name: c.tolist() if _is_pandas(c) else c for name, c in columns.items() if isinstance(c, Sized)
-    }
+    sized: dict[Any, Any] = {name: column for name, column in columns.items() if isinstance(column, Sized)}
+    columns = {name: column.tolist() if _is_pandas(column) else column for name, column in sized.items()}
     if not all(map(len, columns.values())):
         return []
     picture, label = _keys_of({name: column[0] for name, column in columns.items()})

@@ -71,8 +71,9 @@ class PairSet(Data):
     def require_variety(self, name: object) -> None:
         if self.is_silent:
             raise InputError(f"All sounds of {name} are silent. Give recordings in which something is heard.")
-        require_different(name, map(self.picture, range(len(self.layout.pictures))))
-        require_different(name, self.sounds, "sound")
+        training = self.part(held_out=False)
+        require_different(name, map(self.picture, training.pictures))
+        require_different(name, (self.sounds[n] for n in training.sounds), "sound")
 
     def picture(self, index: int) -> Tensor:
         if self.cache is not None and index in self.cache:
