@@ -26,7 +26,7 @@ from ganloom.base.warnings import warn
 from ganloom.config.settings import Settings
 from ganloom.data.items import Items, NoClass, is_given_with_labels, is_path, is_picture_shape, items_of
 from ganloom.data.names import as_folder_name
-from ganloom.media.picture_files import UnreadablePicture, open_picture
+from ganloom.media.picture_files import DEEP_COLOUR, DEEP_GREY, UnreadablePicture, open_picture, stored_form
 from ganloom.media.pictures import decode_picture, from_pil, read_picture, to_pil
 
 DataLike: TypeAlias = str | os.PathLike[str] | Image.Image | Tensor | np.ndarray | Iterable[Any] | Sized
@@ -144,12 +144,12 @@ def _as_file(content: Any, span: tuple[int, int], enough: int | None) -> bytes:
     if is_path(content) or isinstance(content, bytes):
         with Path(content).open("rb") if is_path(content) else io.BytesIO(content) as given:
             with open_picture(given) as image:
-                is_deep = _is_deep(image)
+                is_deep = stored_form(image) in (DEEP_GREY, DEEP_COLOUR)
             given.seek(0)
             if is_deep:
                 return given.read()
             picture = decode_picture(given, enough)[0]
-    elif isinstance(content, Image.Image) and _is_deep(content):
+    elif isinstance(content, Image.Image) and stored_form(content) == DEEP_GREY:
         content.save(file, "TIFF")
         return file.getvalue()
     elif str(getattr(content, "dtype", "")).endswith("int16") and content.squeeze().ndim == 2:
@@ -162,10 +162,6 @@ def _as_file(content: Any, span: tuple[int, int], enough: int | None) -> bytes:
         )
     to_pil(picture).save(file, "PNG", compress_level=1)
     return file.getvalue()
-
-
-def _is_deep(image: Image.Image) -> bool:
-    return image.mode.startswith(("I", "F"))
 
 
 def _range_of(contents: Iterable[Any]) -> tuple[int, int]:

@@ -91,6 +91,7 @@ def test_training_never_reads_a_held_out_pair(train, monkeypatch):
         PairSet, "picture", lambda data, n: seen.append(data.layout.pictures[n]) or picture(data, n)
     )
     monkeypatch.setattr(CMCGANRecipe, "scores", lambda recipe: {})
+    monkeypatch.setattr(PairSet, "require_variety", lambda data, name: None)
     held_out = train(steps=16, pairs={"in_model": True}).spec.held_out
     read = {item.recording for item in seen[20:]}  # the first are the report's and the model's examples
     assert (len(held_out), len(read), read & set(held_out)) == (3, 27, set())
