@@ -25,6 +25,7 @@ def model_of(archive: Archive, recipe: "RecipeLike | None", path: Path) -> Model
     recipe_cls = recipe_for_stored(archive.config["recipe"], recipe, path)
     model = build_model(recipe_cls.model_type, archive, path, recipe_cls.model_from_spec)
     model.recipe_type = recipe_cls
+    model.recall(archive.private_state, path)
     return model
 
 

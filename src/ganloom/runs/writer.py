@@ -113,6 +113,7 @@ class RunWriter:
         step = self.run.step
         with self.saves.timing():
             self._save_record()  # a checkpoint must never be ahead of the plan
+            self.recipe.model.keep_private(self.folder.path)
             model, training = self._model(), self.trainer.checkpoint()
             Archive(model.config | training.config, training.tensors).write(self.folder.checkpoint(step))
             self.run.saved_step = step
@@ -124,6 +125,7 @@ class RunWriter:
         self.run.notify("on_checkpoint", self.folder.checkpoint(step))
 
     def save_model(self) -> None:
+        self.recipe.model.keep_private(self.folder.path)
         self._model().for_sharing(self.settings).write(self.folder.model)
 
     def rewind(self, first_failure: int, avoid: Sequence[int]) -> bytes:
@@ -134,7 +136,9 @@ class RunWriter:
         self.run.read_rows()
         self.best_step, file = self._best_step(), self.folder.checkpoint(step)
         content = file.read_bytes()
-        Archive.from_bytes(content, file).for_sharing(self.settings).write(self.folder.model)
+        model = Archive.from_bytes(content, file).for_sharing(self.settings)
+        spec = self.recipe.model.spec_type(**model.config["spec"])  # which writes only its public fields
+        Archive(model.config | {"spec": spec.model_dump(mode="json")}, model.tensors).write(self.folder.model)
         return content
 
     def _save_record(self) -> None:

@@ -55,7 +55,14 @@ class Archive:
 
     @property
     def model_state(self) -> Mapping[str, Tensor]:
-        return strip_prefix("recipe.model.", self.tensors) if "training" in self.config else self.tensors
+        if "training" in self.config:
+            return strip_prefix("recipe.model.", self.tensors)
+        return {name: value for name, value in self.tensors.items() if not name.startswith("private.")}
+
+    @property
+    def private_state(self) -> dict[str, Tensor]:
+        """What goes to the model's `recall`, and never into a file that is shared."""
+        return strip_prefix("private.", self.recipe_state or self.tensors)
 
     def with_recipe_state(self, others: Mapping[str, Tensor]) -> "Archive":
         """A model together with tensors of its recipe, such as an imported critic's."""

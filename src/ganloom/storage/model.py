@@ -1,6 +1,6 @@
 """The part of a recipe that inference needs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
@@ -81,6 +81,12 @@ class Model(nn.Module):
     def held_data(self) -> str | None:
         """A sentence for training and the card, if the model holds some of its data by its nature."""
         return None
+
+    def keep_private(self, run: Path) -> None:
+        """Write into the run folder what using the model needs, and its shared file must not hold."""
+
+    def recall(self, private: Mapping[str, Tensor], path: Path) -> None:
+        """Read that again, on being loaded from `path`. A checkpoint also gives its recipe's `private`."""
 
     def preview(self) -> dict[str, Tensor]:
         """Fixed-noise pictures (channels, height, width), clips, or sounds (samples,)."""
