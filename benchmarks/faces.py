@@ -90,7 +90,7 @@ def video(model, data, detector):
 def sharpness(model, data):
     """The mean absolute Laplacian inside held-out faces at 512 px, as a share of the target's."""
     swapper = ganloom.load(model)
-    photos = [photo for person in swapper.spec.split.held_out for photo in sorted((data / person).iterdir())]
+    photos = [data / name for name in swapper.people_to_score(data)[1].file_names()]
     inside, side = face_mask(512, swapper.spec.template)[0, 1:-1, 1:-1] > 0.5, swapper.spec.side
 
     def laplacian(image):

@@ -109,10 +109,10 @@ def _case_named(name, root):
     return Case(recipe, options, DATA[recipe](root / f"case-{name}"))
 
 
-def outputs(model, count=1, seed=0):
+def outputs(model, count=1, seed=0, **options):
     """A recogniser draws nothing, so it is shown noise."""
     if not isinstance(model, IdentityEncoder):
-        return model.generate(count, seed)
+        return model.generate(count, seed, **options)
     return model.embed(torch.rand(3, 16, 16, generator=generator_for(seed, n)) for n in range(count))
 
 

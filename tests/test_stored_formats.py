@@ -18,9 +18,11 @@ from safetensors.torch import load_file, save_file
 import ganloom
 from ganloom.base.version import FORMAT_VERSION
 from ganloom.recipes import BUILT_IN
+from ganloom.recipes.vec2face.model import Vec2Face
 from ganloom.runs.folder import RunFolder
 from ganloom.runs.record import Record
-from tests.cases import DATA, outputs
+from tests import cases
+from tests.cases import DATA
 from tests.support import final_state, metrics
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -31,6 +33,11 @@ STEPS = 8  # of a finished run
 # On samples in −1..1. Other instruction sets moved resumed ones by up to 4e-4, and singan-official's by 1e-2.
 TOLERANCE = 2e-3
 RESUMED_TOLERANCES = {"singan-official": 5e-2}
+
+
+def outputs(model):
+    """Of the networks alone, without Vec2Face's redrawing of faces that are too like a real one."""
+    return cases.outputs(model, **{"unchecked": True} if isinstance(model, Vec2Face) else {})
 
 
 def each_of(runs):

@@ -40,7 +40,9 @@ def test_any_settings_get_a_method_that_keeps_their_values(fixture, changes, met
     settings = stored_settings(recipe_settings, without_record(migrate.config(nest(before), file)), {})
     assert settings.method == method
     assert settings.preset in presets_of(recipe_settings, settings.method_named(method))
-    after = flatten(settings.model_dump(mode="json", exclude_none=True, exclude={"method", "preset"}))
+    after = flatten(
+        settings.model_dump(mode="json", exclude_none=True, exclude={"method", "preset", "averages_photos"})
+    )
     assert after == {name: before[name] for name in after}
 
 

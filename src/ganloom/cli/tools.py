@@ -78,7 +78,7 @@ def with_remedies(options: Mapping[str, Any]) -> Iterator[None]:
         raise RunFailed(f"Out of memory. {remedy}, or close other programs.") from None
 
 
-def _run_and_show(run: Callable[..., Result], as_json: bool = False, **options: Any) -> None:
+def _run_and_show(run: Callable[..., Result], /, as_json: bool = False, **options: Any) -> None:
     with with_remedies(options):
         result = run(**options)
     files = result.files

@@ -8,11 +8,13 @@ from torch import Tensor
 
 from ganloom.base.errors import InputError
 from ganloom.config.settings import Section
-from ganloom.faces.data.people import People, Split, read_for_scoring
+from ganloom.faces.data.people import People
+from ganloom.faces.data.split import Split
 from ganloom.faces.encoding.encoder import EncoderSpec, IdentityEncoder
 from ganloom.faces.encoding.encoder_files import read_encoder
 from ganloom.faces.encoding.scores import cosines
 from ganloom.faces.encoding.space import IdentitySpace
+from ganloom.faces.memory import ModelOfPeople
 from ganloom.faces.settings import Template
 from ganloom.storage.model import Model
 from ganloom.weights.state_dicts import checksum_of
@@ -27,7 +29,7 @@ class FaceSpec(Section):
     split: Split = Split()
 
 
-class FaceModel(Model):
+class FaceModel(ModelOfPeople):
     """It carries its encoder, centre and alignment, so that its use cannot differ from its training."""
 
     generator: Any
@@ -44,12 +46,6 @@ class FaceModel(Model):
             vectors = torch.cat([encoder.uncentred(faces.to(self.device)) for faces in people.batches()])
         encoder.centre.copy_(vectors.mean(0))
         return encoder
-
-    def training_people(self) -> People | None:
-        """If their photos are still where they were."""
-        if not (self.training_data and self.training_data.exists()):
-            return None
-        return read_for_scoring(self.training_data, self.spec.side, self.spec.split)[0]
 
     def response(self, faces: Tensor, asked: Tensor) -> float:
         """How much nearer `faces` are to the vectors they were asked for than to the others', in cosine."""

@@ -27,6 +27,9 @@ SecondEncoder = Annotated[
         description="An encoder that training never saw, or none. Default: train one, which takes minutes."
     ),
 ]
+Unseen = Annotated[
+    FileName, Flag("DATA"), Field(description="Strangers' photos, to score instead of the held-out people's.")
+]
 PairList = Annotated[
     FileName, Flag("FILE"), Field(description="An LFW-style list of pairs among the pictures of --data.")
 ]

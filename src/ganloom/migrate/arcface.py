@@ -21,6 +21,21 @@ def without_paper(options: Table) -> Table:
     return options | {"preset": "gpu"} if options.get("preset") in ("paper", "paper-512") else options
 
 
+def with_splits(spec: Table) -> Table:
+    """A split listed the held-out people's names, in a generator's spec and in each of its encoders'."""
+    spec = dict(spec)
+    if "split" in spec:
+        spec["split"] = {"is_trained": True, "listed": spec["split"]} if spec["split"]["fingerprint"] else {}
+    if "encoder" in spec:
+        spec["encoder"] = with_splits(spec["encoder"])
+    if "parts" in spec:
+        spec["parts"] = list(map(with_splits, spec["parts"]))
+    return spec
+
+
 MIGRATION = Migration(
-    options={"faces.template", "recogniser.margin"}, spec_keys={"kind", "side", "length"}, settings=_settings
+    options={"faces.template", "recogniser.margin"},
+    spec_keys={"kind", "side", "length"},
+    settings=_settings,
+    spec=with_splits,
 )

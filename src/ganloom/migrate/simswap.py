@@ -1,6 +1,6 @@
 """SimSwap's files of format 1."""
 
-from ganloom.migrate.arcface import has_values, without_paper
+from ganloom.migrate.arcface import has_values, with_splits, without_paper
 from ganloom.migrate.migration import Migration, Table, without
 
 _LACKING_AT_FIRST = {"own_encoder": False, "model.source_picture": False, "loss.leakage": 0}
@@ -34,12 +34,12 @@ def _settings(options: Table) -> Table:
     else:
         method, unused = "vector", ["optim.reposing_examples"]
     options = options if method == "published" else without_paper(options)
-    return without(options, "model.source_picture", *unused) | {"method": method}
+    return without(options, "model.source_picture", *unused) | {"method": method, "averages_photos": True}
 
 
 MIGRATION = Migration(
     options={"faces.template", "model.face_only"},
     spec_keys={"template", "networks.face_only"},
     settings=_settings,
-    spec=lambda spec: spec | {"networks": {"source_picture": False} | spec["networks"]},
+    spec=lambda spec: with_splits(spec) | {"networks": {"source_picture": False} | spec["networks"]},
 )

@@ -1,6 +1,6 @@
 """Vec2Face's files of format 1."""
 
-from ganloom.migrate.arcface import has_values, without_paper
+from ganloom.migrate.arcface import has_values, with_splits, without_paper
 from ganloom.migrate.migration import Migration, Table, renamed, without
 
 _LACKING_AT_FIRST = {"own_encoder": False, "model.expression": False}
@@ -26,7 +26,8 @@ def _settings(options: Table) -> Table:
 
 
 def _spec(spec: Table) -> Table:
-    return spec | {"networks": {"expression": False} | renamed(spec["networks"], {"turns": "pose"})}
+    networks = {"expression": False} | renamed(spec["networks"], {"turns": "pose"})
+    return with_splits(spec) | {"networks": networks}
 
 
 MIGRATION = Migration(
@@ -34,5 +35,5 @@ MIGRATION = Migration(
     spec_keys={"template", "networks.render_masking"},
     settings=_settings,
     spec=_spec,
-    tensors={r"\bturns\.": "pose."},
+    tensors={r"\bturns\.": "pose.", r"^(?:(recipe\.)model\.)?people$": r"\1private.people"},
 )

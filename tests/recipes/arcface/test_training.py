@@ -38,8 +38,8 @@ def test_published_trains_batch_norms_by_sgd_and_refuses_our_additions(faces, tm
 def test_arcface_verifies_people_it_has_not_seen(face_encoder, tmp_path):
     model = ganloom.load(face_encoder)
     assert model.evaluate()["people"] == 2
-    strangers = model.evaluate(draw_faces(tmp_path, people=20))
-    assert (strangers["people"], strangers["scored_on"]) == (20, "everyone in the data")
+    strangers = model.evaluate(draw_faces(tmp_path, people=20))  # 8 of whom it was trained on
+    assert (strangers["people"], strangers["scored_on"]) == (12, "held-out people")
     assert strangers["verification"] > 0.8
     with pytest.raises(InputError, match="draws none"):
         model.sample()

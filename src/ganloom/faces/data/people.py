@@ -5,6 +5,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -12,11 +13,12 @@ from torch import Tensor
 
 from ganloom.base.errors import InputError, composed
 from ganloom.base.warnings import warn
-from ganloom.config.settings import Section
 from ganloom.data.base import Data
 from ganloom.data.changes import batch_warnings
 from ganloom.data.pictures import PictureFiles, read_pictures
+from ganloom.data.variety import require_different
 from ganloom.faces.data.crops import check_crops
+from ganloom.faces.data.split import Photos, held_out_first
 from ganloom.faces.settings import FaceOptions, Template
 
 MOST_HELD_OUT = 500
@@ -62,12 +64,28 @@ class People:
     def file_names(self) -> list[str]:
         return [self.files.names[index] for index in self.indices]
 
+    def require_variety(self, name: object) -> None:
+        require_different(name, (self[index][0] for index in range(len(self))))
 
-class Split(Section):
-    """What a model remembers of its data."""
+    def without(self, names: Collection[str]) -> "People":
+        return People.of(self.files, {name: own for name, own in self._by_name.items() if name not in names})
 
-    fingerprint: str = ""
-    held_out: tuple[str, ...] = ()
+    @cached_property
+    def photos(self) -> Photos:
+        source, names = self.files.source, self.files.names
+        return {name: [zlib.crc32(source.read(names[n])) for n in own] for name, own in self._by_name.items()}
+
+    @property
+    def fingerprint(self) -> str:
+        """It depends on the names, so it belongs in no file that is shared."""
+        return f"{self.files.fingerprint}-{zlib.crc32(repr(self._by_name).encode(errors='replace')):08x}"
+
+    @property
+    def _by_name(self) -> dict[str, list[int]]:
+        indices: dict[str, list[int]] = {name: [] for name in self.names}
+        for index, person in zip(self.indices, self.labels.tolist(), strict=True):
+            indices[self.names[person]].append(index)
+        return indices
 
 
 @dataclass(kw_only=True)
@@ -80,8 +98,11 @@ class FaceSet(Data):
         return self.training.files.shape[1]
 
     @property
-    def split(self) -> Split:
-        return Split(fingerprint=self.fingerprint, held_out=tuple(self.held_out.names))
+    def photos(self) -> Photos:
+        return {**self.training.photos, **self.held_out.photos}
+
+    def require_variety(self, name: object) -> None:
+        self.training.require_variety(name)
 
     @property
     def shown(self) -> People:
@@ -109,11 +130,12 @@ def read_faces(path: Path, side: int | None, options: FaceOptions, batch: int = 
             f"Two folders are named {twin}, with the accents encoded differently, and count as two people. "
             "Move the pictures into one."
         )
-    shuffled = sorted(photos, key=lambda name: (zlib.crc32(name.encode(errors="replace")), name))
-    training, held_out = _divided(files, photos, shuffled[:count] if count > 1 else ())
+    everyone = People.of(files, photos)
+    training = everyone.without(set(held_out_first(photos)[:count] if count > 1 else ()))
+    held_out = everyone.without(set(training.names))
     return FaceSet(
         summary=f"{len(photos):,} people, {len(held_out.names)} of them held out; {files.summary}",
-        fingerprint=_fingerprint(files, photos),
+        fingerprint=everyone.fingerprint,
         preview=files.preview,
         skipped=files.skipped,
         warnings=warnings + batch_warnings(len(training), "picture", batch),
@@ -122,21 +144,13 @@ def read_faces(path: Path, side: int | None, options: FaceOptions, batch: int = 
     )
 
 
-def read_for_scoring(
-    path: Path, side: int, split: Split, strict: bool = False, template: Template | None = None
-) -> tuple[People | None, People, str]:
-    """The people that a model trained on, if they are at `path`; those to score it on; and who those are."""
+def read_everyone(path: Path, side: int, strict: bool = False, template: Template | None = None) -> People:
+    """For scoring."""
     files = _read_files(path, side, FaceOptions().cache_mb)
     files.warn_of_skipped(strict)
     for warning in check_crops(files, template):
         warn(warning)
-    photos = _by_person(files.names)
-    training, held_out = _divided(files, photos, split.held_out)
-    if _fingerprint(files, photos) != split.fingerprint:
-        return None, People.of(files, photos), "everyone in the data"
-    if not split.held_out:
-        return training, training, "the training people, since none were held out"
-    return training, held_out, "held-out people"
+    return People.of(files, _by_person(files.names))
 
 
 def _read_files(path: Path, side: int, cache_mb: int) -> PictureFiles:
@@ -156,17 +170,3 @@ def _by_person(names: list[str]) -> dict[str, list[int]]:
         name = name.removeprefix(root).lstrip("/")
         photos[posixpath.dirname(name) or name].append(index)
     return dict(photos)
-
-
-def _divided(
-    files: PictureFiles, photos: dict[str, list[int]], held_out: Collection[str]
-) -> tuple[People, People]:
-    held_out = set(held_out)
-    return (
-        People.of(files, {name: own for name, own in photos.items() if name not in held_out}),
-        People.of(files, {name: own for name, own in photos.items() if name in held_out}),
-    )
-
-
-def _fingerprint(files: PictureFiles, photos: dict[str, list[int]]) -> str:
-    return f"{files.fingerprint}-{zlib.crc32(repr(photos).encode(errors='replace')):08x}"

@@ -14,16 +14,17 @@ from ganloom.config.settings import Section
 from ganloom.data.cache import cached
 from ganloom.engine.distributed import World
 from ganloom.faces.data.crops import aligned_face
-from ganloom.faces.data.people import BATCH, People, Split, read_for_scoring
+from ganloom.faces.data.people import BATCH, People
+from ganloom.faces.data.split import Split
 from ganloom.faces.encoding import scores
 from ganloom.faces.encoding.joined import Joined
 from ganloom.faces.encoding.pair_lists import score_pair_list
+from ganloom.faces.memory import ModelOfPeople
 from ganloom.faces.settings import Depths
 from ganloom.media.pictures import PictureLike
 from ganloom.nets.faces.dlib import DlibResNet
 from ganloom.nets.faces.resnets import IResNet, SqueezedResNet
 from ganloom.nets.imagenet import to_imagenet
-from ganloom.storage.model import Model
 
 DLIB_CROP = (24 / 128, 12 / 128, 104 / 128)  # top, left and side of dlib's chip within an ArcFace crop
 
@@ -44,7 +45,7 @@ class EncoderSpec(Section):
         return " + ".join(part.name for part in self.parts) or self.kind
 
 
-class IdentityEncoder(Model):
+class IdentityEncoder(ModelOfPeople):
     """Faces of any size in −1..1 to vectors whose cosine tells whether they show the same person."""
 
     spec_type = EncoderSpec
@@ -178,13 +179,17 @@ class IdentityEncoder(Model):
         )
 
     def evaluate(
-        self, data: str | Path | None = None, *, pairs: str | Path | None = None, strict: bool = False
+        self,
+        data: str | Path | None = None,
+        *,
+        unseen: str | Path | None = None,
+        pairs: str | Path | None = None,
+        strict: bool = False,
     ) -> dict[str, Any]:
         """Recognition of the held-out people or, with `pairs`, of an LFW-style list of files in `data`."""
-        folder, side = self.data_to_score(data), self.spec.side
         if pairs:
-            return score_pair_list(Path(pairs), folder, side, self.vectors)
-        _, people, who = read_for_scoring(folder, side, self.spec.split, strict)
+            return score_pair_list(Path(pairs), self.data_to_score(data), self.spec.side, self.vectors)
+        _, people, who = self.people_to_score(data, unseen, strict)
         vectors = self.vectors(people.batches())
         vectors -= 0 if self.centre.any() else vectors.mean(0)  # an import has seen no data to centre on
         return {

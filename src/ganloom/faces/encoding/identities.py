@@ -34,7 +34,7 @@ class Identities:
             parts.append(cast(IdentityEncoder, recogniser.model))
         self.encoder = IdentityEncoder.joining(parts) if len(parts) > 1 else parts[0]
         template = settings.faces.template
-        self.spec: dict[str, Any] = {"side": data.side, "template": template, "split": data.split}
+        self.spec: dict[str, Any] = {"side": data.side, "template": template}
         self.spec["encoder"] = self.encoder.spec
 
     def fit(self, space: IdentitySpace, whitening: float = 0) -> tuple[Tensor, Tensor]:

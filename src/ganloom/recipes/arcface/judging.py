@@ -43,8 +43,7 @@ def judge_of(
                 f"The model was trained with {given} or a part of it, which therefore flatters it. "
                 "Give another --second-encoder, or leave that out to have one trained."
             )
-        return judge, str(given)
-    training = training or model.training_people()
+        return judge, f"a given {judge.spec.name}"
     # From the run's own seed, it would be the twin of the run's own encoder.
     judge = quick_recogniser(
         training or people, model.device, derive_seed(seed, "judge") % 2**31, JUDGES_EPOCHS

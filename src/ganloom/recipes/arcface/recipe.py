@@ -43,9 +43,8 @@ class ArcFaceRecipe(Recipe):
         self.people = nn.Embedding(len(data.training.names), settings.recogniser.length)  # the class weights
         nn.init.normal_(self.people.weight, std=0.1)
         shape = {name: getattr(settings.recogniser, name) for name in SHAPE}
-        self.model = IdentityEncoder(
-            EncoderSpec(kind="iresnet", side=min(data.side, LARGEST_SIDE), split=data.split, **shape)
-        )
+        self.model = IdentityEncoder(EncoderSpec(kind="iresnet", side=min(data.side, LARGEST_SIDE), **shape))
+        self.model.begin_training(data)
 
     @method_hook
     def recogniser_loss(self, batch: Batch) -> Mapping[str, Tensor]:
@@ -88,10 +87,12 @@ class ArcFaceRecipe(Recipe):
         return {"size": model.spec.side, "recogniser": shape} if model.spec.kind == "iresnet" else {}
 
     def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:
+        assert isinstance(model, IdentityEncoder)
         if model.spec.kind != "iresnet":
             raise InputError(f"it is a {model.spec.kind} network, and only IResNets can be trained")
         load_strict(self.model, model.state_dict())
-        if state and model.spec.split == self.data.split:  # the classes are the same people
+        self.model.inherit_people(model)
+        if state and model.spec.split.is_of(self.data.training.photos, self.data.fingerprint):  # the classes
             self.people.weight.data.copy_(state["people.weight"])
 
     @classmethod

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ganloom.backend.randomness import generator_for
 from ganloom.base.progress import current_sink
-from ganloom.faces.data.people import BATCH, People, read_for_scoring
+from ganloom.faces.data.people import BATCH, People
 from ganloom.faces.data.templates import face_mask
 from ganloom.faces.detecting.alignment import yaw_of
 from ganloom.faces.detecting.detector import Detector, has_detector
@@ -31,9 +31,8 @@ def evaluate(model: FaceModel, request: Evaluate) -> dict[str, Any]:
     count, seed = request.count, request.seed
     detector = Detector(request.detector) if has_detector(request.detector) else None
     require_judge(request.second_encoder)
-    data = model.data_to_score(request.data)
-    training, people, who = read_for_scoring(
-        data, model.spec.side, model.spec.split, request.strict, model.spec.template
+    training, people, who = model.people_to_score(
+        request.data, request.unseen, request.strict, model.spec.template
     )
     judge, judged_by = judge_of(model, request.second_encoder, training, people, seed)
     encoders = ({"second_encoder_": judge} if judge else {}) | {"": model.encoder}

@@ -18,6 +18,7 @@ from ganloom.recipes.simswap.settings import Networks
 from ganloom.recipes.simswap.swapping import Swapper
 
 AVERAGE_FACES = 4
+LEAST_BLENDED = 8  # people in an average face
 
 Pictures = PictureLike | Sequence[PictureLike]
 
@@ -98,16 +99,20 @@ class SimSwap(FaceModel):
             cells += [target[None], self(target.expand_as(faces), identities, faces)]
         return contact_sheet(torch.cat(cells), len(faces) + 1)
 
-    def learn_average_faces(self, faces: Tensor) -> None:
-        """Each blends a quarter of `faces` that are alike, so it has a pose but is nobody's photo."""
+    def learn_average_faces(self, faces: Tensor, labels: Tensor, least: int = LEAST_BLENDED) -> None:
+        """Each blends one photo each of many people. The photos are alike, so it has a pose but is nobody."""
         anchors = faces[torch.linspace(0, len(faces) - 1, AVERAGE_FACES).long()]
+        count = max(least, len(labels.unique()) // AVERAGE_FACES)
         distances = torch.cdist(anchors.flatten(1), faces.flatten(1))
-        nearest = distances.topk(max(2, len(faces) // AVERAGE_FACES), largest=False).indices
-        self.average_faces.copy_(torch.stack([faces[alike].mean(0) for alike in nearest]))
+        for average, nearest_first in zip(self.average_faces, distances.argsort(stable=True), strict=True):
+            chosen: dict[int, int] = {}  # a photo for each person
+            for photo in nearest_first.tolist():
+                chosen.setdefault(int(labels[photo]), photo)
+            average.copy_(faces[list(chosen.values())[:count]].mean(0))
 
     def draw(self, rng: torch.Generator) -> Tensor:
         """An invented identity on an average face."""
-        if not self.spec.split.fingerprint:
+        if not self.spec.split.is_trained:
             raise InputError("An imported SimSwap has no face to draw on. Use `ganloom simswap swap`.")
         target = self.average_faces[int(torch.randint(AVERAGE_FACES, (), generator=rng))]
         return self(
@@ -118,6 +123,7 @@ class SimSwap(FaceModel):
         self,
         data: str | Path | None = None,
         *,
+        unseen: str | Path | None = None,
         count: int = 1000,
         seed: int = 0,
         second_encoder: str | Path | None = None,
@@ -129,12 +135,11 @@ class SimSwap(FaceModel):
         That is a file, or "none". By default one is trained, which takes minutes.
         """
         judges = {"second_encoder": second_encoder, "detector": detector}
-        return evaluate(
-            self, Evaluate.of({"data": data, "count": count, "seed": seed, "strict": strict, **judges})
-        )
+        sets = {"data": data, "unseen": unseen, "count": count, "strict": strict}
+        return evaluate(self, Evaluate.of({"seed": seed, **sets, **judges}))
 
     def held_data(self) -> str | None:
-        return f"This model holds {AVERAGE_FACES} averages of its training faces, which may resemble someone."
+        return f"This model holds {AVERAGE_FACES} averages of its people's faces, which may resemble them."
 
     def forward_for_export(self, sources: Tensor, targets: Tensor) -> dict[str, Tensor]:
         return {"faces": self.generator(targets, self.encoder(sources), sources).clamp(-1, 1)}

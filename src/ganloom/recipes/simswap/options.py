@@ -4,13 +4,14 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from ganloom.faces.tools import DetectorFolder, Finding, SecondEncoder
+from ganloom.faces.tools import DetectorFolder, Finding, SecondEncoder, Unseen
 from ganloom.tools import declaring
 from ganloom.tools.declaring import Flag
 from ganloom.tools.fields import Count, Seed, Strict
 
 
 class Evaluate(declaring.Evaluate):
+    unseen: Unseen = None
     count: Annotated[Count, Field(ge=1, le=100_000)] = 1000
     seed: Seed = 0
     second_encoder: SecondEncoder = None

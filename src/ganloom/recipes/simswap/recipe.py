@@ -48,6 +48,7 @@ class SimSwapRecipe(FaceGeneratorRecipe):
         self.people = self.identities.people
         self.model = SimSwap(Spec(networks=settings.networks, **self.identities.spec))
         self.model.encoder = self.identities.encoder
+        self.model.begin_training(data)
         self.generator, critic = copy.deepcopy(self.model.generator), settings.critic
         self.examples = self.pairs()
         self.critic = ProjectedDiscriminator(
@@ -92,7 +93,11 @@ class SimSwapRecipe(FaceGeneratorRecipe):
         # Whitening keeps colouring, which the source's picture brings anyway, from deciding every cosine.
         self.identities.fit(self.model.space, whitening=0.5)
         people = self.data.training
-        self.model.learn_average_faces(people.pictures(range(0, len(people), -(-len(people) // 512))))
+        chosen = range(0, len(people), -(-len(people) // 512))
+        if self.settings.averages_photos:
+            self.model.learn_average_faces(people.pictures(chosen), torch.tensor(chosen), least=2)
+        else:
+            self.model.learn_average_faces(people.pictures(chosen), people.labels[:: chosen.step])
 
     def after_generator_step(self, progress: Progress, results: Mapping[str, Tensor]) -> None:
         iterate_spectral_norms(self.critic)
@@ -129,10 +134,11 @@ class SimSwapRecipe(FaceGeneratorRecipe):
         self.model.require_encoder_of(model)
         if model.spec.networks != self.model.spec.networks:
             cause = "its generator is of another kind or size"
-            if not model.spec.split.fingerprint:
+            if not model.spec.split.is_trained:
                 cause += ", and an imported one needs --method published or vector"
             raise InputError(cause)
         load_strict(self.model, model.state_dict())
+        self.model.inherit_people(model)
         load_strict(self.generator, model.generator.state_dict())
         if state:
             load_strict(self.critic, strip_prefix("critic.", state))

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from ganloom.config.options import Averaging, ExampleCount, LearningRate, MuonRate, Schedule
-from ganloom.config.settings import PUBLISHED, Method, Section, Share
+from ganloom.config.settings import PUBLISHED, Method, Pinned, Section, Share
 from ganloom.faces.settings import (
     LARGE_RECOGNISER,
     TINY_RECOGNISER,
@@ -123,6 +123,7 @@ class SimSwapSettings(FaceGeneratorSettings):
     critic: CriticBase = CriticBase()
     loss: Weights = Weights()
     optim: PlainOptimisation = PlainOptimisation()
+    averages_photos: Pinned = None  # whoever they show, and not one each of many people
 
     @property
     def networks(self) -> Networks:

@@ -11,6 +11,7 @@ RECIPE = RecipeInfo(
     recipe=f"{__name__}.recipe:Vec2FaceRecipe",
     settings=Vec2FaceSettings,
     tools=[tools.RENDER, tools.DATASET],
+    sample=options.Sample,
     evaluate=options.Evaluate,
     imports=ImportWithEncoder,
     consent=CONSENT,

@@ -33,8 +33,12 @@ def render(model: Vec2Face, request: Render, progress: ProgressSink) -> Result:
 
 def dataset(model: Vec2Face, request: Dataset, progress: ProgressSink) -> Result:
     manifest = model.dataset(**request.given())
+    checked = (
+        "They were not checked against the training people."
+        if request.unchecked
+        else f"{manifest['rejected']:,} more were rejected as too like a training person."
+    )
     summary = (
-        f"{request.out} holds {manifest['pictures']:,} pictures of {manifest['people']:,} people. "
-        f"{manifest['rejected']:,} more were rejected as too like a training person."
+        f"{request.out} holds {manifest['pictures']:,} pictures of {manifest['people']:,} people. {checked}"
     )
     return Result(scores=manifest, summary=summary)

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import safetensors.torch
@@ -32,6 +33,7 @@ from ganloom.storage.archive import Archive, require_known_format
 from ganloom.weights.state_dicts import checksum_of
 
 WORKER_MODULE = "ganloom.recipes.vec2face.worker"
+DEFAULTS = {name: field.default for name, field in DatasetOptions.model_fields.items()}
 
 
 class DatasetFolder:
@@ -61,7 +63,7 @@ class DatasetFolder:
             )
         except (KeyError, TypeError, json.JSONDecodeError, UnicodeDecodeError):
             raise InputError(f"{stored} is not ganloom's. Choose a new or empty folder for --out.") from None
-        for name in (name for name in now if name != "detector" and was.get(name) != now[name]):
+        for name in (name for name in now if was.get(name, DEFAULTS.get(name)) != now[name]):
             raise InputError(
                 f"{self.path} holds a data set made with {name} {was.get(name)}, not {now[name]}. "
                 "Repeat that command to finish it, or choose another --out."
@@ -73,34 +75,37 @@ def write_dataset(
     model: Renderer,
     out: Path,
     request: DatasetOptions,
+    real: Tensor,
     attributes: Sequence[FaceAttribute] = (),
     processes: int = 1,
 ) -> dict[str, Any]:
+    """`real` are the vectors of the people to keep away from."""
     unset = (name for name in ("separation", "match") if getattr(request, name) is None)
     request = request.model_copy(update={name: round(float(getattr(model.space, name)), 4) for name in unset})
     if attributes and processes > 1:
         raise InputError("Attributes of your own cannot pass to other processes. Use processes=1.")
     devices = [choose_device(str(model.device), rank) for rank in range(processes)]
-    folder, sampler = DatasetFolder(out), IdentitySampler(model, request, attributes)
+    folder, sampler = DatasetFolder(out), IdentitySampler(model, request, real, attributes)
     order = {
         "format_version": FORMAT_VERSION,
         "digital_source_type": source_type(),
         "model": f"{checksum_of(model):08x}",
-        "request": request.model_dump(mode="json"),
+        "request": request.model_dump(mode="json", exclude={"detector", "run"}),  # which are paths
+        "real_people_checked": len(real),
         "attributes": [[goal.name, goal.target, goal.tolerance] for goal in attributes],
     }
     folder.require_same(order)
-    if not len(model.people):
-        warn("The model does not know its training people, so no face is checked against them.")
     is_new = not folder.manifest.exists() and not folder.identities.exists()
-    identities = _identities(model, request) if is_new else None  # before any file, since they may not fit
+    identities = (
+        _identities(model, request, real) if is_new else None
+    )  # before any file, since they may not fit
     with exclusively(out):
         folder.require_same(order)
         if not folder.manifest.exists():
             write_atomically(folder.order, json.dumps(order).encode())
             if identities is not None:
                 write_atomically(folder.identities, safetensors.torch.save({"identities": identities}))
-            with _workers(model, folder, devices):
+            with _workers(sampler, real, folder, devices):
                 write_share(folder, sampler, 0, processes)
             _write_manifest(folder, order, request)
         shutil.rmtree(folder.work, ignore_errors=True)
@@ -109,15 +114,13 @@ def write_dataset(
     return manifest
 
 
-def _identities(model: Renderer, request: DatasetOptions) -> Tensor:
+def _identities(model: Renderer, request: DatasetOptions, real: Tensor) -> Tensor:
     assert request.separation is not None
-    identities = separated_identities(
-        model.space, model.people, request.identities, request.separation, request.seed
-    )
-    if request.match is None or not len(model.people):
+    identities = separated_identities(model.space, real, request.identities, request.separation, request.seed)
+    if request.match is None or not len(real):
         return identities
     with num_threads(1):  # rounding depends on their number
-        return spread(model, identities, request.match, request.separation, request.seed)
+        return spread(model, identities, real, request.match, request.separation, request.seed)
 
 
 def write_share(folder: DatasetFolder, sampler: IdentitySampler, rank: int, processes: int) -> None:
@@ -146,17 +149,22 @@ def write_share(folder: DatasetFolder, sampler: IdentitySampler, rank: int, proc
 
 
 @contextmanager
-def _workers(model: Renderer, folder: DatasetFolder, devices: list[torch.device]) -> Iterator[None]:
+def _workers(
+    sampler: IdentitySampler, real: Tensor, folder: DatasetFolder, devices: list[torch.device]
+) -> Iterator[None]:
+    """Their job is private, so it stays out of the data set's folder, where a kill would leave it."""
     if len(devices) == 1:
         yield
         return
-    file = folder.work / "model.safetensors"
-    Archive.of_model(model, "vec2face").write(file)
-    arguments = [(folder.path, file, device, rank, len(devices)) for rank, device in enumerate(devices)]
-    with child_processes(WORKER_MODULE, arguments[1:], {}) as workers:
-        yield
-        if any(worker.wait() for worker in workers):
-            raise RunFailed("A worker process failed; its message is above. Repeat the command to continue.")
+    with TemporaryDirectory() as temporary:
+        file, model = Path(temporary) / "job.safetensors", Archive.of_model(sampler.model, "vec2face")
+        Archive(model.config, {**model.tensors, "private.people": real}).write(file)
+        job = (folder.path, file, sampler.request.model_dump_json())
+        arguments = [(*job, device, rank, len(devices)) for rank, device in enumerate(devices)]
+        with child_processes(WORKER_MODULE, arguments[1:], {}) as workers:
+            yield
+            if any(worker.wait() for worker in workers):
+                raise RunFailed("A worker failed; its message is above. Repeat the command to continue.")
 
 
 def _write_manifest(folder: DatasetFolder, order: dict[str, Any], request: DatasetOptions) -> None:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ganloom.backend.randomness import generator_for
 from ganloom.base.warnings import warn
-from ganloom.faces.data.people import BATCH, People, Split, read_for_scoring
+from ganloom.faces.data.people import BATCH, People, read_everyone
 from ganloom.faces.encoding import scores
 from ganloom.faces.encoding.encoder import IdentityEncoder
 from ganloom.faces.encoding.pair_lists import accuracy_on, read_pair_list
@@ -30,13 +30,12 @@ MOST_RECONSTRUCTED = 2000
 
 def evaluate(model: Renderer, request: Evaluate) -> dict[str, Any]:
     require_judge(request.second_encoder)
-    data, count, seed, strict = model.data_to_score(request.data), request.count, request.seed, request.strict
-    dataset, pairs, recogniser = request.dataset, request.pairs, request.recogniser
-    side, split = model.spec.side, model.spec.split
-    training, people, who = read_for_scoring(data, side, split, strict, model.spec.template)
-    listed = read_pair_list(Path(pairs), data, side) if pairs else None
-    given = read_for_scoring(Path(dataset), side, Split(), strict)[1] if dataset else None
-    training = training or model.training_people()
+    data, count, seed, strict = request.data, request.count, request.seed, request.strict
+    dataset, pairs, recogniser, side = request.dataset, request.pairs, request.recogniser, model.spec.side
+    training, people, who = model.people_to_score(data, request.unseen, strict, model.spec.template)
+    listed = read_pair_list(Path(pairs), people.files.path, side) if pairs else None
+    given = read_everyone(Path(dataset), side, strict) if dataset else None
+    real = _real_people(model, training)
     judge, judged_by = judge_of(model, request.second_encoder, training, people, seed)
     encoders = ({"second_encoder_": judge} if judge else {}) | {"": model.encoder}
 
@@ -45,10 +44,10 @@ def evaluate(model: Renderer, request: Evaluate) -> dict[str, Any]:
     facts["second_encoder"] = judged_by
     with TemporaryDirectory() as temporary:
         pictures = PER_IDENTITY_FOR_RECOGNISER if recogniser else PER_IDENTITY
-        if dataset is None and not _invent(model, temporary, count, pictures, seed):
+        if dataset is None and not _invent(model, real, temporary, count, pictures, seed):
             return result | {"invented_people": 0} | facts
-        invented = given or read_for_scoring(Path(temporary), side, Split(), strict)[1]
-        result |= _invented(model, invented) | _rejected_share(Path(dataset or temporary))
+        invented = given or read_everyone(Path(temporary), side, strict)
+        result |= _invented(model, invented, real) | _rejected_share(Path(dataset or temporary))
         if judge and training is not None:
             result |= _by_judge(judge, training, invented, people)
         for name, training_set in {"synthetic": invented, "real": training}.items() if recogniser else ():
@@ -66,16 +65,23 @@ def evaluate(model: Renderer, request: Evaluate) -> dict[str, Any]:
     return result | {"invented_people": len(invented.names)} | facts
 
 
-def _invent(model: Renderer, out: str, count: int | None, pictures: int, seed: int) -> bool:
+def _real_people(model: Renderer, training: People | None) -> Tensor:
+    """A model file on its own has no vectors of them, but their photos give those again."""
+    if model.people is None and training:
+        return scores.person_means(model.encoder.vectors(training.batches()), training.labels)
+    return model.real_people(unchecked=model.people is None)
+
+
+def _invent(model: Renderer, real: Tensor, out: str, count: int | None, pictures: int, seed: int) -> bool:
     """Whether there is a set to score. Few training people leave room for few invented ones."""
     try:
         options = {"identities": count or IDENTITIES, "per_identity": pictures, "seed": seed}
-        write_dataset(model, Path(out), DatasetOptions.of(options))
+        write_dataset(model, Path(out), DatasetOptions.of(options | {"unchecked": not len(real)}), real)
     except Crowded as crowded:
         if count:
             raise
         warn(f"Only {crowded.fitting} invented people fit. Train on more people.")
-        return crowded.fitting > 1 and _invent(model, out, crowded.fitting, pictures, seed)
+        return crowded.fitting > 1 and _invent(model, real, out, crowded.fitting, pictures, seed)
     return True
 
 
@@ -98,10 +104,10 @@ def _reconstruction(
     }
 
 
-def _invented(model: Renderer, invented: People) -> dict[str, float | None]:
+def _invented(model: Renderer, invented: People, real: Tensor) -> dict[str, float | None]:
     vectors, match = model.encoder.vectors(invented.batches()), float(model.space.match)
     means = scores.person_means(vectors, invented.labels)
-    to_real = _nearest(vectors, model.people.cpu()) if len(model.people) else None
+    to_real = _nearest(vectors, real) if len(real) else None
     return {
         "separability": _separability(means, match),
         "consistency": torch.cosine_similarity(vectors, means[invented.labels]).mean().item(),
@@ -115,7 +121,8 @@ def _rejected_share(dataset: Path) -> dict[str, float]:
     """What leaked before `dataset` filtered it."""
     with suppress(OSError, ValueError, LookupError, TypeError, ZeroDivisionError):  # a set from elsewhere
         totals = json.loads(DatasetFolder(dataset).manifest.read_bytes())
-        return {"rejected_as_leaks": totals["rejected"] / (totals["rejected"] + totals["pictures"])}
+        if not totals["request"].get("unchecked"):
+            return {"rejected_as_leaks": totals["rejected"] / (totals["rejected"] + totals["pictures"])}
     return {}
 
 

@@ -12,16 +12,36 @@ from torch import Tensor
 from ganloom.backend.randomness import generator_for
 from ganloom.base.errors import InputError, cause_of, require_range
 from ganloom.faces.data.crops import aligned_face
-from ganloom.media.pictures import PictureLike, to_pil
+from ganloom.faces.encoding.scores import cosines
+from ganloom.media.pictures import PictureLike, as_saved, to_pil
 from ganloom.recipes.vec2face.attributes import FaceAttribute
 from ganloom.recipes.vec2face.dataset import write_dataset
 from ganloom.recipes.vec2face.evaluation import evaluate
-from ganloom.recipes.vec2face.options import MOST_PROCESSES, DatasetOptions, Evaluate
+from ganloom.recipes.vec2face.options import MOST_PROCESSES, Checking, DatasetOptions, Evaluate
 from ganloom.recipes.vec2face.rendering import Renderer
 from ganloom.tools.limits import MOST_FILES
 
+MOST_DRAWS = 200  # for one sample
+
 
 class Vec2Face(Renderer):
+    def draw(self, rng: torch.Generator, *, run: str | Path | None = None, unchecked: bool = False) -> Tensor:
+        """A face that is no training person's. A model file on its own needs its `run`, or `unchecked`."""
+        Checking.of({"run": run, "unchecked": unchecked})
+        real = self.real_people(run, unchecked)
+        for _ in range(MOST_DRAWS):
+            person, photo = torch.randn(2, 1, self.spec.encoder.length, generator=rng)
+            vector = self.space.varied(self.space.invented(person), photo)
+            face = self.faces(vector, rng, expressions=self.any_expressions(1, rng))
+            if not len(real):
+                return face[0]
+            if cosines(self.encoder.vectors([as_saved(face)]), real).max() < float(self.space.match):
+                return face[0]
+        raise InputError(
+            f"{MOST_DRAWS} faces in a row were too like a training person. Train for longer or on more "
+            "people. --unchecked draws them anyway."
+        )
+
     def render(
         self,
         source: PictureLike | np.ndarray,
@@ -97,6 +117,8 @@ class Vec2Face(Renderer):
         detector: str | Path | None = None,
         tries: int = 30,
         format: Literal["png", "jpg"] = "png",
+        run: str | Path | None = None,
+        unchecked: bool = False,
         processes: int = 1,
         attributes: Sequence[FaceAttribute] = (),
     ) -> dict[str, Any]:
@@ -117,15 +139,19 @@ class Vec2Face(Renderer):
             "detector": detector,
             "tries": tries,
             "format": format,
+            "run": run,
+            "unchecked": unchecked,
         }
         request = DatasetOptions.of({name: value for name, value in options.items() if value is not None})
         require_range("processes", processes, 1, MOST_PROCESSES)
-        return write_dataset(self, Path(out), request, attributes or (), processes)
+        real = self.real_people(run, unchecked)
+        return write_dataset(self, Path(out), request, real, attributes or (), processes)
 
     def evaluate(
         self,
         data: str | Path | None = None,
         *,
+        unseen: str | Path | None = None,
         count: int | None = None,
         seed: int = 0,
         second_encoder: str | Path | None = None,
@@ -139,9 +165,9 @@ class Vec2Face(Renderer):
         `second_encoder` is a file, or "none"; by default one is trained. With `recogniser`, one ArcFace is
         trained on synthetic and one on real people. Each verifies held-out people, or a list of `pairs`.
         """
-        sets = {"data": data, "count": count, "dataset": dataset, "pairs": pairs, "strict": strict}
+        sets = {"data": data, "unseen": unseen, "count": count, "dataset": dataset, "pairs": pairs}
         judges = {"second_encoder": second_encoder, "recogniser": recogniser}
-        return evaluate(self, Evaluate.of({"seed": seed, **sets, **judges}))
+        return evaluate(self, Evaluate.of({"seed": seed, "strict": strict, **sets, **judges}))
 
     def inputs_for_export(self, count: int) -> dict[str, Tensor]:
         people = self.space.invented(torch.randn(count, self.spec.encoder.length))

@@ -1,4 +1,4 @@
-"""What decides a data set and a score. These check the model's keywords and the commands' flags."""
+"""What decides samples, a data set and a score. These check the model's keywords and the commands' flags."""
 
 from typing import Annotated, Literal
 
@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeInt
 
 from ganloom.base.errors import InputError
 from ganloom.config.settings import Share
-from ganloom.faces.tools import DetectorFolder, PairList, SecondEncoder
+from ganloom.faces.tools import DetectorFolder, PairList, SecondEncoder, Unseen
 from ganloom.tools import declaring
 from ganloom.tools.declaring import Flag, Request
 from ganloom.tools.fields import FileName, Seed, Strict
@@ -18,7 +18,23 @@ MOST_PROCESSES = 512
 Cosine = Annotated[float | None, Field(ge=-1, le=1)]
 
 
+class Checking(Request):
+    run: Annotated[FileName, Flag("RUN")] = None
+    """For a model file on its own: its run, which has the training people's vectors."""
+    unchecked: bool = False
+    """Do not check the faces against the training people, so that some may be theirs."""
+
+    def require_possible(self) -> None:
+        if self.run and self.unchecked:
+            raise InputError("--run has an effect only without --unchecked. Leave one of them out.")
+
+
+class Sample(Checking, declaring.Sample):
+    """Write the faces of invented people."""
+
+
 class Evaluate(declaring.Evaluate):
+    unseen: Unseen = None
     count: Annotated[int | None, Field(ge=2, le=100_000)] = None
     """How many people to invent. Default: 200, or as many as fit."""
     seed: Seed = 0
@@ -37,7 +53,7 @@ class Evaluate(declaring.Evaluate):
             raise InputError("--pairs has an effect only with --recogniser. Add that, or leave it out.")
 
 
-class DatasetOptions(Request):
+class DatasetOptions(Checking):
     """What decides a data set's files. It is stored with the set, so that only the same resumes it."""
 
     identities: Annotated[int, Field(ge=1, le=10_000_000)]
@@ -65,6 +81,9 @@ class DatasetOptions(Request):
     """The pictures' file type."""
 
     def require_possible(self) -> None:
+        super().require_possible()
+        if self.unchecked and self.match is not None:
+            raise InputError("--match has an effect only without --unchecked. Leave it out.")
         pictures, asked = self.identities * self.per_identity, "--identities and --per-identity"
         require_at_most(pictures, MOST_PICTURES, "pictures", asked, "Lower one of them.")
         for name in ("yaw_share", "detector") if self.yaw is None else ():

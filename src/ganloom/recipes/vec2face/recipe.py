@@ -42,6 +42,16 @@ class Numbered:
         return self.people[index][0], index
 
 
+class RealPeople(nn.Module):
+    """The training people's mean vectors. They are the recipe's, so only checkpoints hold them."""
+
+    people: Tensor
+
+    def __init__(self, count: int, length: int) -> None:
+        super().__init__()
+        self.register_buffer("people", torch.zeros(count, length))
+
+
 class Vec2FaceRecipe(FaceGeneratorRecipe):
     settings_type = Vec2FaceSettings
     model_type = Vec2Face
@@ -72,6 +82,10 @@ class Vec2FaceRecipe(FaceGeneratorRecipe):
         known = len(data.training.names) + _earlier_people(settings)
         self.model = Vec2Face(Spec(networks=settings.networks, people=known, **self.identities.spec))
         self.model.encoder = self.identities.encoder
+        self.model.begin_training(data)
+        self.private = RealPeople(known, self.model.spec.encoder.length)
+        self.register_load_state_dict_post_hook(Vec2FaceRecipe._tell_model_of_people)
+        self._tell_model_of_people()
         self.generator, loss = copy.deepcopy(self.model.generator), settings.loss
         self.critic = PatchCritic(settings.critic) if loss.adversarial else nn.Module()
         if loss.perceptual:
@@ -104,8 +118,12 @@ class Vec2FaceRecipe(FaceGeneratorRecipe):
 
     def fit_statistics(self) -> None:
         vectors, means = self.identities.fit(self.model.space)
-        self.model.people[: len(means)] = means
+        self.private.people[: len(means)] = means
+        self._tell_model_of_people()
         self.fit_conditions(vectors)
+
+    def _tell_model_of_people(self, *_: object) -> None:
+        self.model.know_people(self.private.people)
 
     def fit_conditions(self, vectors: Tensor) -> None:
         """For a method whose generator takes more than the photos' `vectors`."""
@@ -130,9 +148,10 @@ class Vec2FaceRecipe(FaceGeneratorRecipe):
         """Photos, each beside the face that its vector gives; and invented people."""
         photos = self.data.shown.pictures(self.data.shown.spread(16))
         faces = self.model.likenesses(photos, self.model.encoder.vectors([photos]))
+        invented = self.model.generate(16, unchecked=True)  # a preview is private, and must not fail
         return {
             "samples": contact_sheet(torch.stack([photos, faces], 1).flatten(0, 1), min(8, 2 * len(photos))),
-            "invented": contact_sheet(self.model.generate(16), 8),
+            "invented": contact_sheet(invented, 8),
         }
 
     def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:
@@ -141,9 +160,14 @@ class Vec2FaceRecipe(FaceGeneratorRecipe):
         # It changes no weight's name, and at some widths no shape, so loading would not notice.
         if model.spec.networks.published_shortcut != self.model.spec.networks.published_shortcut:
             raise InputError("its generator has another kind of shortcut")
-        # The generator has learned the source's people too, so they stay among those to keep away from.
-        people = torch.cat([self.model.people[: len(self.data.training.names)], model.people])
-        load_strict(self.model, model.state_dict() | {"people": people})
+        load_strict(self.model, model.state_dict())
+        self.model.inherit_people(model)
+        if model.people is not None:  # the generator has learned them too, so they stay among those to avoid
+            start = len(self.data.training.names)
+            if start + len(model.people) > len(self.private.people):
+                raise InputError("it brings its own encoder, so leave --identity-encoder out")
+            self.private.people[start : start + len(model.people)] = model.people
+            self._tell_model_of_people()
         load_strict(self.generator, model.generator.state_dict())
         if state:
             load_strict(self.critic, strip_prefix("critic.", state))

@@ -1,32 +1,102 @@
 """From identity vectors to faces: the part of a Vec2Face on which its data sets and scores build."""
 
+from collections.abc import Mapping
+from pathlib import Path
+
 import torch
 from torch import Tensor
 
 from ganloom.backend.randomness import generator_for
+from ganloom.base.errors import InputError
+from ganloom.faces.memory import PRIVATE_FILE, read_private
 from ganloom.faces.model import FaceModel, FaceSpec
 from ganloom.recipes.vec2face.expression import Expressions
 from ganloom.recipes.vec2face.networks import Generator
 from ganloom.recipes.vec2face.pose import STRENGTH, HeadPose
 from ganloom.recipes.vec2face.settings import Networks
+from ganloom.storage.loading import read_model
 
 
 class Spec(FaceSpec):
     networks: Networks
-    people: int = 0
+    people: int = 0  # how many it was trained on
 
 
 class Renderer(FaceModel):
     spec_type = Spec
     spec: Spec
-    people: Tensor  # each training person's mean vector, to keep invented people away from
+    # The training people's mean vectors, on the CPU. They draw those people, so no model file has them.
+    people: Tensor | None = None
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         self.generator = Generator(spec.networks, spec.encoder.length, spec.side)
         self.pose = HeadPose(spec.encoder.length) if spec.networks.pose else None
         self.expressions = Expressions(spec.encoder.length) if spec.networks.expression else None
-        self.register_buffer("people", torch.zeros(spec.people, spec.encoder.length))
+        self._given: dict[Path, Tensor] = {}  # the people in each run that was named
+
+    def know_people(self, vectors: Tensor) -> None:
+        """A row of zeros stands for someone whose vector is not known."""
+        if vectors.ndim != 2 or vectors.shape[1] != self.spec.encoder.length:
+            raise InputError("The training people's vectors do not fit this model. Use another copy.")
+        self.people = vectors[vectors.any(1)].float().cpu()
+
+    def private_tensors(self) -> dict[str, Tensor]:
+        assert self.people is not None
+        return super().private_tensors() | {"people": self.people, "variances": self._variances}
+
+    def recall(self, private: Mapping[str, Tensor], path: Path) -> None:
+        super().recall(private, path)
+        if len(private.get("people", ())):
+            self.know_people(private["people"])
+
+    def take_private(self, kept: Mapping[str, Tensor]) -> None:
+        super().take_private(kept)
+        if self._fits(kept):
+            self.know_people(kept["people"])
+
+    def real_people(self, run: str | Path | None = None, unchecked: bool = False) -> Tensor:
+        """The vectors (count, length) that invented people must keep away from."""
+        if unchecked:
+            return torch.zeros(0, self.spec.encoder.length)
+        if run:
+            if Path(run) not in self._given:
+                self._given[Path(run)] = self._people_in(Path(run))
+            return self._given[Path(run)]
+        if self.people is None:
+            remedy = "Give its run folder as --run" if self.spec.split.is_trained else "An import has no run"
+            raise InputError(
+                "Invented faces can be real people's, and this model lacks its training people's vectors "
+                f"to check them against, which a run keeps in {PRIVATE_FILE}. {remedy}; --unchecked does "
+                "without the check."
+            )
+        return self.people
+
+    def caveats(self) -> list[str]:
+        if self.people is None or not 0 < len(self.people) < self.spec.people:
+            return []
+        return [
+            f"faces are not checked against {self.spec.people - len(self.people):,} people of the model file "
+            "that it was fine-tuned from. To include them, give that model's run as --init-from."
+        ]
+
+    def _people_in(self, run: Path) -> Tensor:
+        """A checkpoint has them too."""
+        if not self._fits(kept := read_private(run)):
+            archive = read_model(run, prefer_checkpoint=True)
+            between = archive.model_state.get("space.between", torch.zeros(0, 0))
+            kept = {**archive.private_state, "variances": between.diagonal()}
+        if not self._fits(kept):
+            raise InputError(f"{run} does not hold this model's training people. Give the run that made it.")
+        return kept["people"][kept["people"].any(1)]
+
+    def _fits(self, kept: Mapping[str, Tensor]) -> bool:
+        return kept.keys() >= {"people", "variances"} and torch.equal(kept["variances"], self._variances)
+
+    @property
+    def _variances(self) -> Tensor:
+        """They were fitted to the people's vectors, and so tell which model those belong to."""
+        return self.space.between.diagonal().cpu().contiguous()
 
     def mask(self, count: int, rng: torch.Generator) -> tuple[Tensor, Tensor]:
         chances = torch.rand(count, 1 + self.generator.tokens, generator=rng).to(self.device)
@@ -65,9 +135,3 @@ class Renderer(FaceModel):
 
     def likenesses(self, photos: Tensor, vectors: Tensor) -> Tensor:
         return self.faces(vectors, generator_for("preview"))
-
-    def draw(self, rng: torch.Generator) -> Tensor:
-        """A person who does not exist. Unlike a data set, this does not check for likeness to real ones."""
-        person, photo = torch.randn(2, 1, self.spec.encoder.length, generator=rng)
-        vector = self.space.varied(self.space.invented(person), photo)
-        return self.faces(vector, rng, expressions=self.any_expressions(1, rng))[0]

@@ -29,7 +29,7 @@ class Picture:
 
 class IdentitySampler:
     def __init__(
-        self, model: Renderer, request: DatasetOptions, attributes: Sequence[FaceAttribute] = ()
+        self, model: Renderer, request: DatasetOptions, real: Tensor, attributes: Sequence[FaceAttribute] = ()
     ) -> None:
         self.model, self.request = model, request
         self.person_goals = [quality_goal(model, request.quality)] if request.quality else []
@@ -39,7 +39,7 @@ class IdentitySampler:
             if request.yaw is None
             else [yaw_goal(Detector(request.detector).to(model.device), request.yaw)]
         )
-        self.real = F.normalize(model.people, dim=1).cpu()
+        self.real = F.normalize(real, dim=1)
 
     @torch.no_grad()
     def pictures(self, number: int, identity: Tensor) -> tuple[list[Picture], int]:

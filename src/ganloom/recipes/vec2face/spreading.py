@@ -20,7 +20,9 @@ ENOUGH = 0.9  # of the people pass for nobody else, so nothing needs to move
 
 
 @torch.no_grad()
-def spread(model: Renderer, identities: Tensor, match: float, separation: float, seed: int) -> Tensor:
+def spread(
+    model: Renderer, identities: Tensor, real: Tensor, match: float, separation: float, seed: int
+) -> Tensor:
     """`identities` (count, length) on the CPU, each moved away from whoever it is mistaken for.
 
     No vector comes nearer than `separation` to another, or to a real person's.
@@ -34,7 +36,7 @@ def spread(model: Renderer, identities: Tensor, match: float, separation: float,
         (_embed_rendering(model, some, rng) + _embed_rendering(model, some, rng)) / 2
         for some in identities.split(AT_ONCE)
     ]
-    seen, velocity = torch.cat([*means, model.people.cpu()]), torch.zeros_like(identities)
+    seen, velocity = torch.cat([*means, real]), torch.zeros_like(identities)
     usual = model.space.between.cpu()  # steps follow the ways in which real people differ
 
     def likenesses(vectors: Tensor, people: Tensor) -> Tensor:
@@ -52,7 +54,7 @@ def spread(model: Renderer, identities: Tensor, match: float, separation: float,
             seen[people], velocity[people] = now, velocity[people] / 2 + F.normalize(gradient @ usual)
             moved = F.normalize(identities[people]) - STEP * (1 - done / ROUNDS) * velocity[people]
             for person, vector in zip(people, F.normalize(moved) * lengths[people], strict=True):
-                others = cosines(vector[None], torch.cat([identities, model.people.cpu()]))[0]
+                others = cosines(vector[None], torch.cat([identities, real]))[0]
                 if others.index_fill(0, person, -1).max() < separation:
                     identities[person] = vector
     return identities

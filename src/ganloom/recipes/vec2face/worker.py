@@ -1,6 +1,5 @@
-"""Another process that writes its share of a data set: FOLDER MODEL DEVICE RANK PROCESSES."""
+"""Another process that writes its share of a data set: FOLDER MODEL REQUEST DEVICE RANK PROCESSES."""
 
-import json
 import sys
 from pathlib import Path
 
@@ -13,8 +12,8 @@ from ganloom.storage.loading import build_model, read_model
 
 if __name__ == "__main__":
     exit_with_parent()
-    out, file, device, rank, processes = sys.argv[1:]
-    folder = DatasetFolder(Path(out))
-    model = build_model(Vec2Face, read_model(Path(file)), Path(file)).to(device)
-    request = DatasetOptions(**json.loads(folder.order.read_bytes())["request"])
-    write_share(folder, IdentitySampler(model, request), int(rank), int(processes))
+    out, file, options, device, rank, processes = sys.argv[1:]
+    archive, request = read_model(Path(file)), DatasetOptions.model_validate_json(options)
+    model = build_model(Vec2Face, archive, Path(file)).to(device)
+    sampler = IdentitySampler(model, request, archive.private_state["people"])
+    write_share(DatasetFolder(Path(out)), sampler, int(rank), int(processes))
