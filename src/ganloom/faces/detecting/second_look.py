@@ -15,7 +15,7 @@ from ganloom.faces.detecting.finder import Face, Finder
 FAN = torch.linspace(-15, 15, 6).deg2rad()  # the turns of a crop at which a face is looked at
 MOST_ROUNDS, SETTLED = 4, math.radians(2)
 LEAST_SHARE = 0.25  # of a face's tilt that a detector reports. YuNet reports about a third.
-SEEN = 0.8  # of a detector's `sure` score. Below it, a look says nothing.
+SEEN = 0.7  # of a detector's `sure` score. Below it, a fan says nothing.
 
 
 def levelled(finder: Finder, photo: Tensor, faces: list[Face]) -> list[Face]:
@@ -35,7 +35,7 @@ def levelled(finder: Finder, photo: Tensor, faces: list[Face]) -> list[Face]:
             break
         fans = torch.stack([_turned(points[n], FAN[:, None]) for n in moving])  # (faces, fan, 5)
         scores, found, _ = look(finder, [parts[n][0] for n in moving for _ in FAN], fans.flatten(0, 1))
-        is_seen = scores.view(len(fans), -1).amin(1) >= SEEN * finder.sure
+        is_seen = scores.view(len(fans), -1).mean(1) >= SEEN * finder.sure
         looks, moving = zip(moving, fans, found.view_as(fans), is_seen, strict=True), []
         for n, given, own, _ in filter(lambda one: one[3], looks):
             reported = (_factors(own) / _factors(given)).angle()
