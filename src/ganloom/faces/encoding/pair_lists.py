@@ -75,10 +75,15 @@ def _table(file: Path) -> Table:
     return read_table(
         content,
         file,
-        names_file=lambda cell: is_file_name(cell) or bool(NUMBER.fullmatch(cell)),
+        names_file=_is_of_a_pair,
         spaces=True,
         strict=False,
     )
+
+
+def _is_of_a_pair(cell: str) -> bool:
+    """And of no header. A row that has another delimiter than the rest is one cell."""
+    return bool(is_file_name(cell) or NUMBER.fullmatch(cell) or _pair(cell.split()))
 
 
 def _pair(cells: list[str]) -> tuple[list[str], bool] | None:
