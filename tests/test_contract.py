@@ -37,6 +37,7 @@ from tests.cases import (
     outputs,
 )
 from tests.cases import case as case
+from tests.leaks import leaks
 from tests.support import (
     TOY,
     assert_same_state,
@@ -268,12 +269,14 @@ def test_an_export_takes_any_batch(case, tmp_path, suffix):
     inputs = model.inputs_for_export(5)
     if suffix == ".onnx":
         session = pytest.importorskip("onnxruntime").InferenceSession(file)
+        proto = pytest.importorskip("onnx").load(file)  # in the versions that ONNX Runtime 1.17 opens
+        assert (proto.ir_version, [(o.domain, o.version) for o in proto.opset_import]) == (9, [("", 18)])
         found = list(map(torch.from_numpy, session.run(None, {n: v.numpy() for n, v in inputs.items()})))
     else:
         found = list(torch.export.load(file).module()(**inputs))
         with zipfile.ZipFile(file) as archive:  # a pickle would lie in a zip of torch.save's
             assert not any(archive.read(name).startswith(b"PK") for name in archive.namelist())
-    assert result["inputs"].keys() == inputs.keys()
+    assert result["inputs"].keys() == inputs.keys() and leaks(file) == set()
     torch.testing.assert_close(found, list(model.forward_for_export(**inputs).values()), atol=2e-3, rtol=0)
 
 
