@@ -47,7 +47,7 @@ def model_card(run: Run) -> str:
         "Open it with `ganloom.load`, or give it to a command as MODEL. What it makes is generated "
         "media. Before you share it, add the data's licence and credits, and the consent of anyone in it.",
         run.recipe.model.held_data(),
-        method and f"**Method: {method.name}.** {method.description()}",
+        f"**Method: {method.name}.** {method.description()}" if method else None,
         listing(facts | record.versions),
         "## Metrics at the last step",
         listing(numbers),
@@ -60,7 +60,7 @@ def model_card(run: Run) -> str:
 
 def public_scores(scores: Mapping[str, Any]) -> dict[str, Any]:
     """Of `evaluate`'s: the numbers, also of each class that the model has learned, and how they were made."""
-    public = {
+    public: dict[str, Any] = {
         name: value
         for name, value in scores.items()
         if isinstance(value, int | float | None) or (name in WORDED_SCORES and isinstance(value, str))

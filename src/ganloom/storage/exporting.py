@@ -100,7 +100,8 @@ def _as_onnx(
         if value.shape is not None:
             value.shape = type(value.shape)(["batch", *value.shape[1:]])
     # The exporter's notes hold stack traces, with this machine's paths, and IR version 9 has no room for any.
-    for graph in (*converted.model.graphs(), *converted.model.functions.values()):
+    graphs: list[Any] = [*converted.model.graphs(), *converted.model.functions.values()]
+    for graph in graphs:
         values = (value for node in graph.all_nodes() for value in (*node.inputs, *node.outputs) if value)
         for part in (graph, *graph.inputs, *graph.all_nodes(), *values):
             part.metadata_props.clear()
