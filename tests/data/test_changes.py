@@ -1,6 +1,5 @@
 """What is done to the data is said, and 16-bit grey keeps its depth."""
 
-import av
 import numpy as np
 import pytest
 import torch
@@ -9,13 +8,12 @@ from PIL import Image
 import ganloom
 from ganloom.data.pictures import read_pictures
 from ganloom.media import save
-from ganloom.recipes import find_recipe
 from ganloom.recipes.cmcgan.data.pairs import read_pairs
 from ganloom.recipes.mocogan_hd.clips import read_clips
 from tests.cases import DATA
 from tests.support import draw_photo, run_here, tone
 
-LEVEL = 1000  # of 65,535, which lies between two 8-bit levels
+LEVEL = 1000  # of 1,023, which lies between two 8-bit levels
 
 
 def deep(level=LEVEL):
@@ -31,10 +29,10 @@ def test_conversions_and_losses_are_counted(tmp_path):
         tmp_path / "moves.gif", save_all=True, append_images=[Image.new("RGB", (32, 32), "red")]
     )
     for name in ("a.png", "b.png"):
-        Image.new("RGBA", (32, 32), (200, 0, 0, 99)).save(tmp_path / name)
+        Image.new("RGBA", (16, 32), (200, 0, 0, 99)).crop((0, 0, 32, 32)).save(tmp_path / name)
     found = ganloom.check("stylegan2", tmp_path, preset="tiny")
     assert found["summary"].endswith(
-        "; converted to RGB: 1 CMYK, 1 grey, 1 palette; 1 in 16-bit grey, used at full depth"
+        "; converted to RGB: 1 CMYK, 1 grey, 1 palette; 1 with more than 8 bits, on one scale from 0 to 1,023"
         "; 1 cropped at the centre to fit"
     )
     assert found["warnings"] == [
@@ -48,24 +46,16 @@ def test_conversions_and_losses_are_counted(tmp_path):
     assert "Transparency" in ganloom.check("singan", tmp_path / "a.png", preset="tiny")["warnings"][0]
 
 
-def test_16_bit_colour_is_said_to_be_cut(tmp_path):
-    encoder = av.CodecContext.create("png", "w")
-    encoder.width, encoder.height, encoder.pix_fmt = 16, 16, "rgb48be"
-    frame = av.VideoFrame.from_ndarray(np.full((16, 16, 3), (9, 99, 200), np.uint8)).reformat(
-        format="rgb48be"
-    )
-    (tmp_path / "scan.png").write_bytes(b"".join(map(bytes, encoder.encode(frame) + encoder.encode())))
-    assert read_pictures(tmp_path, 8, keep_depth=True).warnings == [
-        "16 bits are cut to 8 in 1 picture, scan.png."
-    ]
-
-
 @pytest.mark.parametrize("cache_bytes", [0, 1 << 20])
 def test_16_bit_grey_keeps_its_depth_in_every_kind_of_set(tmp_path, cache_bytes):
     for n in range(2):
         deep().save(tmp_path / f"{n}.png")
         save(tone(300).float(), tmp_path / f"{n}.wav", rate=8000)
     draw_photo(tmp_path / "other.png")
+    deep(0).save(tmp_path / "2.png")
+    deep(1023).save(tmp_path / "3.png")
+    for n in (2, 3):
+        save(tone(300).float(), tmp_path / f"{n}.wav", rate=8000)
     pictures = read_pictures(tmp_path, 16, keep_depth=True, cache_bytes=cache_bytes)
     for example in (
         pictures[0][0],
@@ -73,20 +63,10 @@ def test_16_bit_grey_keeps_its_depth_in_every_kind_of_set(tmp_path, cache_bytes)
         read_clips(tmp_path, 16, frames=2, stride=1, cache_bytes=cache_bytes)[0],
         read_pairs(tmp_path, 16, bands=16, range_db=70, cache_bytes=cache_bytes).picture(0),
     ):
-        torch.testing.assert_close(example, torch.full_like(example, LEVEL / 257), atol=1e-3, rtol=0)
-    assert pictures[2][0].dtype == torch.float32  # so that all stack
+        torch.testing.assert_close(example, torch.full_like(example, 255 * LEVEL / 1023), atol=1e-3, rtol=0)
+    assert pictures[4][0].dtype == torch.float32  # so that all stack
     as_bytes = read_pictures(tmp_path, 16)
     assert (as_bytes[0][0].dtype, as_bytes.fingerprint) == (torch.uint8, pictures.fingerprint)
-
-
-def test_training_tells_apart_what_8_bits_cannot(tmp_path):
-    seen = []
-    for level in (LEVEL, LEVEL + 20):
-        (data := tmp_path / str(level)).mkdir()
-        deep(level).save(data / "0.png")
-        kind = find_recipe("stylegan2")
-        seen.append(float(kind.read_data(data, kind.settings_type())[0][0].mean()))
-    assert seen == pytest.approx([LEVEL / 257, (LEVEL + 20) / 257], abs=1e-3)
 
 
 @pytest.mark.parametrize("recipe", ["stylegan2", "mocogan-hd", "cmcgan", "arcface", "simswap"])

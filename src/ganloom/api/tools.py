@@ -62,7 +62,7 @@ def run_tool(
                     opened, box.recipe_type.model_type, "That" if opened is model else model
                 )
             result = tool.run(opened, request)
-            return write_result(result, path) if path else result
+            return write_result(result, path, is_named=path == Path(str(out))) if path else result
 
 
 def _check_early(tool: Tool, model: object, options: dict[str, Any]) -> None:

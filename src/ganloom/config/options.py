@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ganloom.config.settings import Decay
 
@@ -18,6 +18,14 @@ ExampleCount = Annotated[PositiveInt, Field(description="Examples to show, when 
 Aspect = Annotated[
     Annotated[float, Field(ge=1 / 64, le=64)] | None,
     Field(description="Width over height, to crop to. Default: the set's own if it has one, otherwise 1."),
+]
+ValueRange = Annotated[
+    tuple[float, float] | None,
+    BeforeValidator(lambda ends: ends.split(",") if isinstance(ends, str) else ends),
+    Field(
+        description="LOW,HIGH: pictures of more than 8 bits get a scale that spans at least this. "
+        "Default: their own range, and that of --init-from."
+    ),
 ]
 Mirror = Annotated[bool, Field(description="Also train on left-right mirror images.")]
 CacheSize = Annotated[

@@ -161,6 +161,7 @@ class Settings(Section):
     """Start from the weights of this model, checkpoint or run."""
     strict: bool = False
     """Refuse data with an unreadable file, instead of skipping the file."""
+    scales_by_type: Pinned = None  # each picture of more than 8 bits spans what its type can hold
     train: Training = Training()
     log: Logging = Logging()
 

@@ -20,17 +20,21 @@ from ganloom.data.changes import (
     conversion_summary,
     conversion_warnings,
     crop_summary,
+    deep_names,
     facts_of,
-    names_in_16_bit,
 )
+from ganloom.data.grids import Grid, Pair, find_grid
 from ganloom.data.label_tables import standard_tables
 from ganloom.data.labels import Labelling, arrange
+from ganloom.data.scales import Span, scale_of, scale_summary, scale_warnings
 from ganloom.data.sources import Source
-from ganloom.data.sprites import cells_of
+from ganloom.data.sprites import cells_of, grid_summary
+from ganloom.data.variety import require_content, require_different
 from ganloom.media.kinds import PICTURE_FORMATS
 from ganloom.media.picture_files import UnreadablePicture, open_picture
 from ganloom.media.pictures import contact_sheet, cover, decode_picture, opaque, to_levels, with_channels
 from ganloom.media.resize import scaled_to
+from ganloom.media.scales import Scale
 
 SCAN_CHUNK = 256  # files in flight
 _MODES = {1: "grey", 3: "colour", 4: "colour with transparency"}
@@ -39,7 +43,7 @@ _MODES = {1: "grey", 3: "colour", 4: "colour with transparency"}
 @dataclass(kw_only=True)
 class PictureSet(Data):
     """Item i is (picture, label). The picture is bytes (channels, height, width); a fourth channel is
-    alpha, and the colours under it lie on white. A set that keeps 16 bits has floats in 0..255 instead."""
+    alpha, and the colours under it lie on white. A set that keeps its depth has floats in 0..255 instead."""
 
     path: Path
     shape: tuple[int, int, int]
@@ -48,6 +52,8 @@ class PictureSet(Data):
     names: list[str] = field(default_factory=list)
     held_out: frozenset[int] = frozenset()
     """The indices that the set itself keeps from training, as in a `val` folder. `split` takes them out."""
+    value_scale: Scale | None = None
+    """What 0 and 255 stand for, if any of its files has more than 8 bits."""
 
     def __len__(self) -> int:
         return len(self.names)
@@ -55,10 +61,24 @@ class PictureSet(Data):
     def __getitem__(self, index: int) -> tuple[Tensor, int]:
         raise NotImplementedError
 
+    def require_variety(self, name: object) -> None:
+        if len(self) == 1:
+            require_content(f"The only picture of {name}", self[0][0])
+        require_different(name, (self[index][0] for index in range(len(self))))
+
     def part(self, indices: Sequence[int], name: str) -> "PictureSet":
         shared = {
             key: getattr(self, key)
-            for key in ("summary", "preview", "skipped", "warnings", "path", "shape", "classes")
+            for key in (
+                "summary",
+                "preview",
+                "skipped",
+                "warnings",
+                "path",
+                "shape",
+                "classes",
+                "value_scale",
+            )
         }
         return _Part(
             whole=self,
@@ -131,7 +151,8 @@ class PictureFiles(PictureSet):
 
     def _read(self, name: str) -> Tensor:
         with self.source.reading_again(name):
-            return self.fitted(decode_picture(self.source.read(name), enough=max(self.shape[1:]))[0], name)
+            picture, _ = decode_picture(self.source.read(name), max(self.shape[1:]), self.value_scale)
+        return self.fitted(picture, name)
 
     def fitted(self, picture: Tensor, name: str) -> Tensor:
         channels, height, width = self.shape
@@ -148,14 +169,19 @@ def read_pictures(
     labelling: Labelling | None = None,
     keep_depth: bool = False,
     cache_bytes: int = 1 << 30,
-    tile: tuple[int, int] | None = None,
+    tile: Pair | None = None,
+    margin: Pair | None = None,
+    gap: Pair | None = None,
+    value_scale: Scale | None = None,
+    value_range: Span | None = None,
 ) -> PictureFiles:
     """Decode every file once, so that all bad ones are known before training starts.
 
     `size` is the longer side, or both. By default the aspect (width over height) and channels follow the set.
     With `labelled` None, classes are used if there are any.
-    With `keep_depth`, 16-bit grey is not cut to bytes.
-    `tile` (height, width) slices each picture.
+    Pictures of more than 8 bits get a model's `value_scale`, or else one that spans all their values and
+    `value_range`. With `keep_depth`, they are not then cut to bytes.
+    `tile` (height, width) slices each picture, with the `margin` and `gap` that are given, or that it shows.
     The result includes `val` and `test` folders: train on the first part of its `split`.
     """
     source = Source(path := Path(path), may_be_one_file=tile is not None)
@@ -183,28 +209,28 @@ def read_pictures(
     digest = hashlib.sha256(b"".join(facts.checksum.to_bytes(4) for facts in files.values()))
     sizes = Counter((facts.height, facts.width) for facts in files.values())
     modes, origins = Counter(facts.channels for facts in files.values()), {name: name for name in files}
+    scale, grids = value_scale or scale_of(path, files, value_range), dict[str, Grid]()
+    if scale_summary(files, scale):  # which decides what the same files become
+        digest.update(str(scale).encode())
     if tile:
-        if uneven := [
-            name for name, facts in files.items() if facts.height % tile[0] or facts.width % tile[1]
-        ]:
-            warnings.append(
-                f"{len(uneven):,} sheets, such as {uneven[0]}, are not a whole number of tiles. "
-                "Check --pictures.tile."
-            )
-        origins = {f"{name}, {place}": name for name, place, _ in _cells(source, files, tile)}
+        origins = {}
+        for name, sheet in _sheets(source, files, scale):
+            grids[name] = find_grid(str(source.path / name), sheet, tile, margin, gap)
+            origins |= {f"{name}, {place}": name for place, _ in cells_of(sheet, grids[name])}
         if not origins:
             raise InputError(
                 f"{path} holds no tile of {tile[1]}×{tile[0]} that shows anything. Check --pictures.tile."
             )
         sizes = Counter({tile: len(origins)})
         digest.update(repr(tile).encode())
+        digest.update("".join(grid.spacing() for grid in grids.values() if not grid.is_plain).encode())
     numbers = {name: number for number, name in enumerate(classes)}
     names, labels = list(origins), [numbers[named[file]] if classes else 0 for file in origins.values()]
     digest.update(repr(labels).encode())
     if isinstance(size, int):
         size = usual_size(sizes, size, aspect)
     shape = (channels or _common_channels(modes), *size)
-    deep_files = names_in_16_bit(files) if keep_depth else set()
+    deep_files = deep_names(files, scale) if keep_depth else set()
     deep = {name for name, file in origins.items() if file in deep_files}
     is_cached = bool(tile) or (len(names) + 3 * len(deep)) * shape[0] * size[0] * size[1] <= cache_bytes
     small = sum(count for (height, width), count in sizes.items() if height < size[0] or width < size[1])
@@ -215,11 +241,13 @@ def read_pictures(
         + (f" in {len(classes)} classes" if classes else "")
         + f", used at {size[1]}×{size[0]} in {_MODES[shape[0]]}, "
         + ("kept in memory" if is_cached else "streamed from disk")
-        + conversion_summary(files, shape[0], keep_depth)
+        + grid_summary(grids.values())
+        + conversion_summary(files, shape[0])
+        + scale_summary(files, scale)
         + crop_summary(sizes, size),
         fingerprint=digest.hexdigest(),
         skipped=skipped,
-        warnings=warnings + conversion_warnings(files, shape[0], keep_depth),
+        warnings=warnings + conversion_warnings(files, shape[0], keep_depth) + scale_warnings(files, scale),
         path=path,
         source=source,
         names=names,
@@ -228,14 +256,15 @@ def read_pictures(
         shape=shape,
         cache={} if is_cached else None,
         deep=deep,
+        value_scale=scale,
         tables=arranged.tables,
         held_out=frozenset(n for n, file in enumerate(origins.values()) if file in arranged.held_out),
     )
     if tile:
-        found.cache = {
-            index: found.fitted(cell, names[index])
-            for index, (*_, cell) in enumerate(_cells(source, files, tile))
-        }
+        cells = (
+            cell for name, sheet in _sheets(source, files, scale) for _, cell in cells_of(sheet, grids[name])
+        )
+        found.cache = dict(enumerate(map(found.fitted, cells, names)))
     found.preview = opaque(contact_sheet(found.pictures(range(0, len(names), -(-len(names) // 16))))[:3])
     return found
 
@@ -282,8 +311,8 @@ def _common_channels(modes: Counter[int]) -> int:
     return 3 if modes[3] + modes[4] else 1
 
 
-def _cells(source: Source, sheets: Iterable[str], tile: tuple[int, int]) -> Iterator[tuple[str, str, Tensor]]:
-    for name in sheets:
+def _sheets(source: Source, names: Iterable[str], scale: Scale | None) -> Iterator[tuple[str, Tensor]]:
+    for name in names:
         with source.reading_again(name):
-            sheet, _ = decode_picture(source.read(name))
-        yield from ((name, *cell) for cell in cells_of(sheet, tile))
+            sheet, _ = decode_picture(source.read(name), scale=scale)
+        yield name, sheet

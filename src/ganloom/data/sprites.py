@@ -1,26 +1,36 @@
 """Sprite sheets, sliced into cells of one size, and the clean alpha that sprites need."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 
 import torch
 from torch import Tensor
 
+from ganloom.data.grids import Grid
 from ganloom.media.pictures import with_channels
 
 HAZE, MOST_HAZY = 0.2, 0.1  # an opacity; the share of pixels, which smooth edges stay under
 
 
-def cells_of(sheet: Tensor, tile: tuple[int, int]) -> Iterator[tuple[str, Tensor]]:
-    """Each cell of (height, width) that shows something, with a note of its place."""
-    for row in range(sheet.shape[1] // tile[0]):
-        for column in range(sheet.shape[2] // tile[1]):
-            cell = sheet.narrow(1, row * tile[0], tile[0]).narrow(2, column * tile[1], tile[1])
+def cells_of(sheet: Tensor, grid: Grid) -> Iterator[tuple[str, Tensor]]:
+    """Each cell that shows something, with a note of its place."""
+    for row, top in enumerate(grid.starts(0, sheet.shape[1])):
+        for column, left in enumerate(grid.starts(1, sheet.shape[2])):
+            cell = sheet.narrow(1, top, grid.tile[0]).narrow(2, left, grid.tile[1])
             shown = with_channels(cell, 4)  # colours that lie under no opacity do not count
             if (shown != shown[:, :1, :1]).any():
                 yield f"row {row + 1}, column {column + 1}", cell
 
 
-def tile_of(text: str | None) -> tuple[int, int] | None:
+def grid_summary(grids: Collection[Grid]) -> str:
+    """For the end of a summary."""
+    if all(grid.is_plain for grid in grids):
+        return ""
+    usual, count = Counter(grid.spacing() for grid in grids).most_common(1)[0]
+    return f"; cut with {usual}" + (f" in {count:,} of {len(grids):,} sheets" if count < len(grids) else "")
+
+
+def pair_of(text: str | None) -> tuple[int, int] | None:
     """(height, width), from WIDTHxHEIGHT."""
     if text is None:
         return None

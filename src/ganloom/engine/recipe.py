@@ -14,6 +14,7 @@ from ganloom.backend.randomness import seeded
 from ganloom.base.errors import InputError
 from ganloom.config.settings import Settings
 from ganloom.data.base import Data
+from ganloom.data.scales import scaling_by_type
 from ganloom.engine.health import Advice, Diagnostics, variety
 from ganloom.optim.ema import EMA
 from ganloom.storage.model import Model
@@ -288,7 +289,8 @@ def _combined(recipe_cls: type[Recipe], method_cls: type[Recipe]) -> type[Recipe
 
 
 def read_data(recipe_cls: type[Recipe], path: Path, settings: Settings) -> Data:
-    return class_to_train(recipe_cls, settings).read_data(path, settings)
+    with scaling_by_type(bool(settings.scales_by_type)):
+        return class_to_train(recipe_cls, settings).read_data(path, settings)
 
 
 def build_recipe(recipe_cls: type[Recipe], settings: Settings, data: Data) -> Recipe:

@@ -9,7 +9,11 @@ from torch import Tensor
 
 from ganloom.base.errors import InputError
 from ganloom.base.files import replacing, require_new, write_atomically
+from ganloom.base.warnings import warn
 from ganloom.media.clips import CLIP_SUFFIXES, write_clip
+from ganloom.media.deep_files import encode_values, suffixes_that_hold
+from ganloom.media.deep_images import stored_values
+from ganloom.media.marking import xmp_packet
 from ganloom.media.pictures import PICTURE_SUFFIXES, encode_picture, from_pil
 from ganloom.media.sounds import encode_sound
 
@@ -18,8 +22,6 @@ SUFFIXES: tuple[str, ...] = (
     *PICTURE_SUFFIXES,
     *CLIP_SUFFIXES,
     ".bmp",
-    ".tif",
-    ".tiff",
     ".mov",
     ".mkv",
     ".avi",
@@ -30,6 +32,11 @@ SUFFIXES += (".wav", ".mp3", ".flac", ".ogg", ".m4a")
 
 def suffix_for(content: Tensor) -> str:
     return {1: ".wav", 4: ".mp4"}.get(content.ndim, ".png")
+
+
+def usual_suffix(image: Image.Image) -> str:
+    """That of the format which keeps its values."""
+    return ".png" if (values := stored_values(image)) is None else suffixes_that_hold(values)[0]
 
 
 def require_suffix(path: Path, is_clip: bool) -> None:
@@ -63,8 +70,10 @@ def save(
 
     A clip may be an iterator of frames, which are written as they come.
     `edited` marks real content that a model changed. `rate` is a sound's samples per second.
+    An image of more than 8 bits keeps its values where the format can hold them.
     """
     record = getattr(content, "ganloom_record", None)
+    values = stored_values(content) if isinstance(content, Image.Image) else None
     content, path = from_pil(content) if isinstance(content, Image.Image) else content, Path(path)
     dimensions, suffix = content.ndim if isinstance(content, Tensor) else 4, path.suffix.lower()
     if dimensions > 1:
@@ -72,6 +81,11 @@ def save(
     elif suffix != ".wav":
         raise InputError(f"Cannot write {path}: end its name with .wav.")
     require_new([path])
+    if values is not None:
+        if suffix in (suffixes := suffixes_that_hold(values)):
+            write_atomically(path, encode_values(values, suffix, xmp_packet(edited, record)))
+            return
+        warn(f"A {suffix} file shows the picture in 8 bits. A {suffixes[0]} keeps its values.")
     if not isinstance(content, Tensor) or dimensions == 4:
         with replacing(path) as file:
             write_clip(file, content, suffix, fps, edited)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
-from PIL import Image
+from PIL import ExifTags, Image
 
 from ganloom.base.errors import cause_of
 from ganloom.media import limits
@@ -88,6 +88,14 @@ def stored_form(image: Image.Image) -> str:
     if re.search(r";16[BLN]", str(getattr(image, "tile", ""))):  # the raw mode that Pillow unpacks to 8 bits
         return DEEP_COLOUR
     return {"1": "1-bit", "P": "palette", "PA": "palette", "CMYK": "CMYK", "LAB": "Lab"}.get(image.mode, "")
+
+
+def orientation_of(image: Image.Image) -> int:
+    """Its EXIF orientation; 0 if it is upright. Once loaded, TIFF and HEIC have turned themselves."""
+    with suppress(Exception):  # viewers, too, show a picture whose EXIF is broken
+        if (orientation := image.getexif().get(ExifTags.Base.Orientation, 0)) in range(2, 9):
+            return int(orientation)
+    return 0
 
 
 def has_more_frames(image: Image.Image) -> bool:

@@ -2,8 +2,8 @@
 
 import io
 import math
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -11,16 +11,21 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 import torch
 import torch.nn.functional as F
-from PIL import ExifTags, Image, ImageCms, PngImagePlugin
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageCms
 from torch import Tensor
 
 from ganloom.base.errors import InputError, cause_of
+from ganloom.base.warnings import warn
+from ganloom.media.deep_files import TIFF_SUFFIXES, encode_marked
+from ganloom.media.deep_values import TWELVE_BITS, colours_of, deep_values
 from ganloom.media.marking import record_in, xmp_packet
-from ganloom.media.picture_files import UnreadablePicture, open_picture
+from ganloom.media.picture_files import UnreadablePicture, open_picture, orientation_of
+from ganloom.media.scales import Extent, Scale, span_text
 
 PictureLike: TypeAlias = str | Path | Image.Image | Tensor
 
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", *TIFF_SUFFIXES)
 LUMA = (0.299, 0.587, 0.114)
 _UPRIGHTING = {  # by EXIF orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -33,10 +38,11 @@ _UPRIGHTING = {  # by EXIF orientation
 }
 
 
-def read_picture(source: PictureLike) -> Tensor:
+def read_picture(source: PictureLike, scale: Scale | None = None) -> Tensor:
     """A picture as a viewer shows it: upright and in sRGB.
 
-    It has 1 channel if grey or else 3, plus an alpha channel if any of it is transparent.
+    It has 1 channel if grey or else 3, plus an alpha channel if any of it is transparent. A picture of
+    more than 8 bits is put on `scale`, which is a model's, or else on one of its own.
     """
     if isinstance(source, Tensor):
         if source.ndim != 3 or len(source) > 4 or not source.is_floating_point():
@@ -45,33 +51,72 @@ def read_picture(source: PictureLike) -> Tensor:
                 f"not {source.dtype} {tuple(source.shape)}."
             )
         return source.detach().float().cpu()
+    with opened(source) as image:
+        if scale and not scale.by_type and (values := deep_values(image)) is not None:
+            if not scale.holds(extent := Extent.of(values, image.mode != "F")):
+                warn(
+                    f"{'The picture' if image is source else source} has values from "
+                    f"{span_text(extent.low, extent.high)}, and the model knows only those from {scale}."
+                )
+            return _on_scale(image, values, scale, None)
+        return from_pil(image, scale=scale)
+
+
+@contextmanager
+def opened(source: str | Path | Image.Image) -> Iterator[Image.Image]:
+    """Whatever fails in the block becomes an `InputError` that names the file."""
     if isinstance(source, Image.Image):
-        return from_pil(source)
+        yield source
+        return
     path = Path(source)
     if not path.is_file():
         cause = "it is a folder" if path.is_dir() else "there is no such file"
         raise InputError(f"Cannot read the picture {path}: {cause}. Give the path of one picture file.")
     try:
-        with path.open("rb") as file:
-            return decode_picture(file)[0]
+        with path.open("rb") as file, open_picture(file) as image:
+            yield image
     except (OSError, UnreadablePicture) as error:
         raise InputError(
             f"Cannot read the picture {path}: {cause_of(error)}. Save it again as PNG or JPEG."
         ) from None
 
 
-def decode_picture(content: bytes | IO[bytes], enough: int | None = None) -> tuple[Tensor, tuple[int, int]]:
+def decode_picture(
+    content: bytes | IO[bytes], enough: int | None = None, scale: Scale | None = None
+) -> tuple[Tensor, tuple[int, int]]:
     """The picture and its full upright size. With `enough`, a much larger one comes back smaller, which is
     far quicker, but with at least twice that many pixels each way."""
     with open_picture(io.BytesIO(content) if isinstance(content, bytes) else content) as image:
+        if not (scale and scale.by_type) and (values := deep_values(image)) is not None:
+            return _on_scale(image, values, scale, enough), (values.shape[0], values.shape[1])
         stored = image.size
         is_drafted = enough and image.draft(None, (2 * enough, 2 * enough))
         is_sideways = _orientation(image) >= 5
         width, height = stored if is_drafted else image.size
-        return from_pil(image, enough), (width, height) if is_sideways else (height, width)
+        return _as_pillow_reads(image, enough), (width, height) if is_sideways else (height, width)
 
 
-def from_pil(image: Image.Image, enough: int | None = None) -> Tensor:
+def from_pil(image: Image.Image, enough: int | None = None, scale: Scale | None = None) -> Tensor:
+    scale = scale or getattr(image, "ganloom_scale", None)  # which a model's own results carry
+    if not (scale and scale.by_type) and (values := deep_values(image)) is not None:
+        return _on_scale(image, values, scale, enough)
+    return _as_pillow_reads(image, enough)
+
+
+def _on_scale(image: Image.Image, values: NDArray, scale: Scale | None, enough: int | None) -> Tensor:
+    extent, colours = Extent.of(values, image.mode != "F"), colours_of(values)
+    profile = image.info.get("icc_profile") if colours.shape[2] == 1 else None
+    is_photo = profile and TWELVE_BITS < extent.high <= 65535
+    scale = scale or (Scale(high=65535) if is_photo else Scale.for_one(extent))
+    shares = scale.shares(colours)
+    if profile and scale.results == "8-bit":  # deeper results keep the file's own values
+        shares = _toned(shares, profile)
+    layers = [*shares.transpose(2, 0, 1), *values.transpose(2, 0, 1)[shares.shape[2] :] / 65535]
+    factor = _reduction(values.shape[:2], enough)
+    return torch.from_numpy(np.stack([_reduced(layer, factor) for layer in layers])) * 2 - 1
+
+
+def _as_pillow_reads(image: Image.Image, enough: int | None) -> Tensor:
     tags = getattr(image, "tag_v2", {})
     is_signed_16 = (tags.get(ExifTags.Base.SampleFormat), tags.get(ExifTags.Base.BitsPerSample)) == (
         (2,),
@@ -79,10 +124,9 @@ def from_pil(image: Image.Image, enough: int | None = None) -> Tensor:
     )
     if turn := _orientation(image):
         image = image.transpose(_UPRIGHTING[turn])
-    factor = max(1, min(image.size) // (2 * enough)) if enough else 1
-    profile = image.info.get("icc_profile")
+    factor, profile = _reduction(image.size, enough), image.info.get("icc_profile")
     if image.mode.startswith(("I", "F")):  # Pillow would clip these to 8 bits
-        return _deep_grey(image, factor, profile, black=-(2**15) if is_signed_16 else 0)
+        return _grey_by_type(image, factor, profile, black=-(2**15) if is_signed_16 else 0)
     # Before reducing, so that the mode it was saved in makes no difference.
     mode = (
         "RGBA" if image.has_transparency_data else {"1": "L", "L": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
@@ -100,25 +144,34 @@ def from_pil(image: Image.Image, enough: int | None = None) -> Tensor:
 def _orientation(image: Image.Image) -> int:
     """What is left to do after decoding, in which TIFF and HEIC turn themselves; 0 for nothing."""
     image.load()
-    with suppress(Exception):  # viewers, too, show a picture whose EXIF is broken
-        if (orientation := image.getexif().get(ExifTags.Base.Orientation)) in _UPRIGHTING:
-            return int(orientation)
-    return 0
+    return orientation_of(image)
 
 
-def _deep_grey(image: Image.Image, factor: int, profile: bytes | None, black: int) -> Tensor:
+def _reduction(size: tuple[int, ...], enough: int | None) -> int:
+    return max(1, min(size) // (2 * enough)) if enough else 1
+
+
+def _reduced(layer: NDArray, factor: int) -> NDArray:
+    return np.asarray(Image.fromarray(layer.astype(np.float32)).reduce(factor))
+
+
+def _grey_by_type(image: Image.Image, factor: int, profile: bytes | None, black: int) -> Tensor:
     values = np.nan_to_num(np.asarray(image, dtype=np.float32), posinf=0, neginf=0) - black
     whites = (1, 255, 65535) if image.mode == "F" else (65535, 2**31)
     white = next((top for top in whites if values.max() <= top), whites[-1])
     layers = [values / white]
     if (clear := values == image.info.get("transparency", np.nan)).any():
         layers.append(~clear)
-    layers = [np.asarray(Image.fromarray(layer.astype(np.float32)).reduce(factor)) for layer in layers]
-    if profile:  # Pillow converts only 8 bits, so the curve is sampled there
-        ramp = Image.frombytes("L", (256, 1), bytes(range(256)))
-        curve = np.asarray(_in_srgb(ramp, profile))[0, :, 1] / 255
-        layers[0] = np.interp(layers[0], np.linspace(0, 1, 256), curve)
+    layers = [_reduced(layer, factor) for layer in layers]
+    if profile:
+        layers[0] = _toned(layers[0], profile)
     return torch.from_numpy(np.stack(layers)).float().clamp(0, 1) * 2 - 1
+
+
+def _toned(grey: NDArray, profile: bytes) -> NDArray:
+    """In 0..1. Pillow converts only 8 bits, so the profile's curve is sampled there."""
+    ramp = Image.frombytes("L", (256, 1), bytes(range(256)))
+    return np.interp(grey, np.linspace(0, 1, 256), np.asarray(_in_srgb(ramp, profile))[0, :, 1] / 255)
 
 
 def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
@@ -220,13 +273,11 @@ def encode_picture(
     picture: Tensor, suffix: str, edited: bool = False, record: Mapping[str, Any] | None = None
 ) -> bytes:
     file, xmp = io.BytesIO(), xmp_packet(edited, record)
-    if suffix != ".png" and max(picture.shape) > (limit := 16_383 if suffix == ".webp" else 65_500):
+    if suffix in (".png", *TIFF_SUFFIXES):
+        return encode_marked(to_pil(picture), suffix, xmp)
+    if max(picture.shape) > (limit := 16_383 if suffix == ".webp" else 65_500):
         raise InputError(f"A {suffix} file holds at most {limit:,} pixels a side. Write a PNG instead.")
-    if suffix == ".png":
-        chunks = PngImagePlugin.PngInfo()
-        chunks.add_itxt("XML:com.adobe.xmp", xmp)  # Pillow ignores xmp= for PNG
-        to_pil(picture).save(file, "PNG", pnginfo=chunks)
-    elif suffix == ".webp":
+    if suffix == ".webp":
         to_pil(picture).save(file, "WEBP", quality=95, xmp=xmp.encode())
     else:
         to_pil(opaque(picture)).save(file, "JPEG", quality=95, subsampling=0, xmp=xmp.encode())

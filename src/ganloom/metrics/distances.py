@@ -39,6 +39,13 @@ def neighbour_distances(queries: Tensor, others: Tensor, rank: int = 1) -> tuple
     return torch.cat([part.values for part in found]), torch.cat([part.indices for part in found])
 
 
+def spacings(points: Tensor, same: float) -> Tensor:
+    """From each point to the nearest beyond `same`, so no repeat of it; 0 if there is none."""
+    distances = (torch.cdist(part.double(), points.double()) for part in points.split(CHUNK))
+    nearest = [part.masked_fill(part <= same, torch.inf).amin(1) for part in distances]
+    return torch.cat(nearest).nan_to_num(posinf=0)
+
+
 def precision_and_recall(real: Tensor, fake: Tensor, neighbours: int = 3) -> tuple[float, float]:
     """The share of each set inside the other's balls, which reach to a point's third neighbour
     (Kynkäänniemi et al., 2019). Precision falls with bad samples, recall with missing kinds."""

@@ -19,12 +19,14 @@ from ganloom.metrics.distances import (
     kernel_distance,
     neighbour_distances,
     precision_and_recall,
+    spacings,
 )
 from ganloom.nets.embedders import INCEPTION, Embedder
 
 BATCH = 32
 MOST_REAL = 50_000  # pictures that scores compare with
 HALVINGS = 8
+SAME_FEATURES = 1e-3  # a distance that only rounding makes
 
 
 class PictureEvaluator:
@@ -45,10 +47,13 @@ class PictureEvaluator:
     def scores(self, fake: Tensor) -> dict[str, float]:
         """Of generated pictures' features."""
         to_real, nearest = neighbour_distances(fake, self.real)
-        among_real, _ = neighbour_distances(self.real, self.real, rank=2)  # the first is the picture itself
+        among_real = spacings(self.real, SAME_FEATURES)
+        usual = float(among_real.median())
         return set_scores(self.real, fake) | {
-            "nearest_real_ratio": float(to_real.median() / among_real.median().clamp(min=1e-6)),
-            "near_copies": float((to_real <= COPY_RATIO * among_real[nearest] + 1e-3).double().mean()),
+            **({"nearest_real_ratio": float(to_real.median()) / usual} if usual else {}),
+            "near_copies": float(
+                (to_real <= COPY_RATIO * among_real[nearest] + SAME_FEATURES).double().mean()
+            ),
         }
 
     def report(self, fake: Tensor) -> dict[str, Any]:

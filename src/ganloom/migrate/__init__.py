@@ -99,7 +99,7 @@ def _migration_of(options: Mapping[str, Any]) -> Migration:
 
 
 def _settings(settings: Table, recipe: str | None) -> Table:
-    options = flatten(settings)
+    options = flatten(settings := settings | {"scales_by_type": True})
     is_on_gpu = options.get("device", "auto") != "cpu" and options.get("preset") in ("gpu", "paper")
     if options.get("precision") == "auto" and not (is_on_gpu or "cuda" in options.get("device", "")):
         options["precision"] = "float32"  # which is what it meant on any CPU

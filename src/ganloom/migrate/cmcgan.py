@@ -1,6 +1,6 @@
 """CMCGAN's files of format 1."""
 
-from ganloom.migrate.migration import Migration, Table, without
+from ganloom.migrate.migration import SCALED_BY_TYPE, Migration, Table, without
 
 # What the releases did, for the options that they lacked.
 EARLIER_PAIRS = {"merge_labels": False, "hold_out_ends": False, "literal_layout": True}
@@ -30,6 +30,7 @@ def _settings(options: Table) -> Table:
 
 def _spec(spec: Table) -> Table:
     return spec | {
+        **SCALED_BY_TYPE,
         "pairs": EARLIER_PAIRS | {"in_model": True} | spec.get("pairs", {}),
         "networks": {"sound_encoder": "strided"} | spec["networks"],
     }

@@ -6,6 +6,8 @@ from typing import Any
 
 Table = dict[str, Any]
 
+SCALED_BY_TYPE = {"value_scale": {"by_type": True}}  # for a spec: no set had a scale of its own
+
 
 @dataclass(frozen=True, kw_only=True)
 class Migration:

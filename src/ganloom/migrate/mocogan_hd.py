@@ -1,7 +1,7 @@
 """MoCoGAN-HD's files of format 1."""
 
 from ganloom.migrate import stylegan2
-from ganloom.migrate.migration import Migration, Table, without
+from ganloom.migrate.migration import SCALED_BY_TYPE, Migration, Table, without
 
 # What the earlier release did, for the options that it lacked.
 EARLIER = {
@@ -53,7 +53,7 @@ MIGRATION = Migration(
     options={"clips.frames", "image.model.channel_base"},
     spec_keys={"directions", "is_generator_given"},
     settings=_settings,
-    spec=lambda spec: spec | {"image": stylegan2.spec(spec["image"])},
+    spec=lambda spec: spec | SCALED_BY_TYPE | {"image": stylegan2.spec(spec["image"])},
     tensors={
         r"\bcritic_video\.": "critics.video_critic.",
         r"\bcritic_pairs\.": "critics.pair_critic.",

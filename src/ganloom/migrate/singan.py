@@ -1,6 +1,6 @@
 """SinGAN's files of format 1, in which `model.design` chose the networks and every option went with any."""
 
-from ganloom.migrate.migration import Migration, Table, without
+from ganloom.migrate.migration import SCALED_BY_TYPE, Migration, Table, without
 
 RENAMED_DESIGNS = {"official": "published"}
 EARLIER_DEFAULTS = {"optim.growth": 1.0, "optim.muon_lr": 0.0}  # which the earlier release lacked
@@ -33,7 +33,7 @@ def _settings(options: Table) -> Table:
 def _spec(spec: Table) -> Table:
     design = spec["levels"]["design"]
     architecture = {"architecture": RENAMED_DESIGNS.get(design, design)}
-    return architecture | without(spec["levels"], "design") | without(spec, "levels")
+    return architecture | without(spec["levels"], "design") | without(spec, "levels") | SCALED_BY_TYPE
 
 
 MIGRATION = Migration(

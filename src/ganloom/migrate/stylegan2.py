@@ -1,6 +1,6 @@
 """StyleGAN2's files of format 1. MoCoGAN-HD's hold the same options under `image`, and the same spec."""
 
-from ganloom.migrate.migration import Migration, Table, renamed, without
+from ganloom.migrate.migration import SCALED_BY_TYPE, Migration, Table, renamed, without
 
 METRICS = {f"{phase}/redrawing": f"{phase}/reconstruction" for phase in ("fitting", "generator")}
 # The options that `published` lacks, each with the value at which it had no effect.
@@ -43,7 +43,8 @@ def for_method(options: Table, method: str, prefix: str = "") -> Table:
 
 def spec(table: Table) -> Table:
     labelling = {"labels_from": "auto" if table.get("label_tables") else "folders", "literal_layout": True}
-    return {"merge_labels": False} | labelling | without(renamed(table, {"shape": "arch"}), "label_tables")
+    reading = labelling | SCALED_BY_TYPE | ({"margin": "0x0", "gap": "0x0"} if table.get("tile") else {})
+    return {"merge_labels": False} | reading | without(renamed(table, {"shape": "arch"}), "label_tables")
 
 
 def _settings(options: Table, method: str | None = None) -> Table:
@@ -51,6 +52,8 @@ def _settings(options: Table, method: str | None = None) -> Table:
     current = {"pictures.hold_out": 0.0} | for_method(options, method) | {"method": method}
     # A val folder was trained on, and could be a class.
     current |= {"pictures.literal_layout": True, "pictures.labels_from": "auto"}
+    if options.get("pictures.tile"):
+        current["pictures.ignores_gaps"] = True
     if method != "published" and options.get("preset") == "paper":
         current["preset"] = "gpu"
     if method == "blend" and options.get("critic.kind") == "projected":  # unused, but it asked for colour

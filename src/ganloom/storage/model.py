@@ -6,13 +6,16 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
 from ganloom.backend.randomness import generator_for
 from ganloom.base.errors import InputError, require_range
 from ganloom.base.files import existing_data
 from ganloom.config.settings import Section
+from ganloom.media.deep_images import to_image
 from ganloom.media.pictures import contact_sheet, to_pil
+from ganloom.media.scales import Scale
 
 MOST_HELD = 10_000_000  # samples that are returned together. `stream` holds none, and has no limit.
 
@@ -35,6 +38,15 @@ class Model(nn.Module):
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+    @property
+    def value_scale(self) -> Scale | None:
+        """That of data with more than 8 bits, if the spec keeps it under this name."""
+        return getattr(self.spec, "value_scale", None)
+
+    def as_image(self, picture: Tensor) -> Image.Image:
+        """One of its pictures in −1..1, in the range and depth of its data."""
+        return to_image(picture, self.value_scale)
 
     def draw(self, rng: torch.Generator) -> Tensor:
         """One picture (channels, height, width) in −1..1, decided by the CPU generator `rng`.
@@ -72,7 +84,7 @@ class Model(nn.Module):
         """Samples as PIL images."""
         require_holdable(count)
         samples = self.stream(count, seed, **options)
-        return [list(map(to_pil, sample)) if self.fps else to_pil(sample) for sample in samples]
+        return [list(map(to_pil, sample)) if self.fps else self.as_image(sample) for sample in samples]
 
     def caveats(self) -> list[str]:
         """What someone who loads this model should be warned of."""

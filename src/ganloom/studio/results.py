@@ -14,7 +14,7 @@ from ganloom.base.files import write_atomically
 from ganloom.base.version import FORMAT_VERSION
 from ganloom.studio.forms import command_line
 from ganloom.studio.workers import Answer
-from ganloom.studio.workspace import Work, Workspace, numbered_folder
+from ganloom.studio.workspace import Work, Workspace, medium_shown, numbered_folder
 
 MOST_RESULTS, MOST_FILES = 8, 64  # that the page shows
 
@@ -33,6 +33,14 @@ class Made:
     def before(self) -> Path | None:
         """A small copy of the picture that it started from."""
         return file if (file := _beside(self.folder, "before.webp")).exists() else None
+
+    def view_of(self, file: Path) -> Path:
+        """What to show for it. A browser shows no TIFF, and 12 bits in a PNG as black."""
+        view = _beside(self.folder, "views") / f"{file.relative_to(self.folder)}.webp"
+        return view if view.exists() else file
+
+    def shown(self) -> list[Path]:
+        return [file for file in self.files() if medium_shown(self.view_of(file))]
 
     def files(self) -> list[Path]:
         return list(islice(_files_in(self.folder), MOST_FILES))
@@ -84,6 +92,8 @@ def make(
         record = {"tool": tool, "seed": seed, "command": command_line(words), "remarks": remarks}
         record |= {"output": answer.get("output", "")}
         content = json.dumps({"format_version": FORMAT_VERSION, **record}, indent=1)
+        if folder.exists():
+            _write_views(workspace, folder)
         write_atomically(_beside(folder, "json"), content.encode())
         if before and folder.exists() and (workspace.home / before).is_file():
             with suppress(InputError):
@@ -98,6 +108,21 @@ def make(
     work = workspace.under_way[folder] = Work(folder, tool, command_line(words), job)
     job.answer.add_done_callback(lambda _: workspace.under_way.pop(folder))
     return work
+
+
+def _write_views(workspace: Workspace, folder: Path) -> None:
+    for file in islice(_files_in(folder), MOST_FILES):
+        with suppress(InputError, OSError):
+            if _is_deep(file):
+                for picture in workspace.workers.ask(survey=str(file))["pictures"]:
+                    view = _beside(folder, "views") / f"{file.relative_to(folder)}.webp"
+                    write_atomically(view, bytes_of(picture))
+
+
+def _is_deep(file: Path) -> bool:
+    with file.open("rb") as opened:
+        head = opened.read(25)  # a PNG's ends with its bits per sample
+    return file.suffix == ".tif" or (file.suffix == ".png" and head.endswith(b"\x10"))
 
 
 def bytes_of(data_url: str) -> bytes:

@@ -56,5 +56,4 @@ def _macros() -> Any:
         "numbers": _numbers,
         "duration": lambda seconds: timedelta(seconds=round(seconds)),
     }
-    environment.tests["shown"] = medium_shown
     return environment.get_template("studio/views.html.jinja").module

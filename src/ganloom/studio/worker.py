@@ -16,6 +16,8 @@ import ganloom.api.tools  # noqa: F401 (loaded before the first job waits for it
 from ganloom import cli
 from ganloom.base.errors import InputError, split_error
 from ganloom.base.progress import ProgressSink, reporting_to
+from ganloom.data.changes import facts_of
+from ganloom.data.scales import scale_of
 from ganloom.data.sources import Source
 from ganloom.media.picture_files import UnreadablePicture
 from ganloom.media.pictures import decode_picture, to_pil
@@ -48,7 +50,8 @@ def survey(path: Path) -> dict[str, Any]:
     side = PICTURE_SIDE if len(names) == 1 else THUMBNAIL_SIDE
     for name in pictures[:: len(pictures) // MOST_THUMBNAILS or 1][:MOST_THUMBNAILS]:
         with suppress(OSError, UnreadablePicture):  # `check` names it
-            pixels, (height, width) = decode_picture(source.read(name), enough=side // 2)
+            scale = scale_of(path, {name: facts_of(content := source.read(name))})
+            pixels, (height, width) = decode_picture(content, side // 2, scale)
             (image := to_pil(pixels)).thumbnail((side, side))
             image.save(file := io.BytesIO(), "WEBP", quality=90, method=0)
             found["pictures"].append("data:image/webp;base64," + base64.b64encode(file.getvalue()).decode())

@@ -156,8 +156,8 @@ class Sample(Request):
     """The same seed gives the same result."""
     grid: bool = False
     """Write one contact sheet instead."""
-    format: Literal["png", "jpg", "webp", "mp4", "gif"] | None = None
-    """Default: png, or mp4 for clips."""
+    format: Literal["png", "jpg", "webp", "tif", "mp4", "gif"] | None = None
+    """Default: png, or tif for floating-point data, or mp4 for clips."""
 
     def usual_count(self) -> int:
         return 16

@@ -15,7 +15,10 @@ Count = Annotated[int, Field(description="How many samples to score.")]
 Strict = Annotated[bool, Field(description="Refuse a file that cannot be used, instead of skipping it.")]
 Out = Annotated[Path, Flag("PATH"), Field(description="A folder, or a single result's new name.")]
 Variations = Annotated[int, Field(ge=1, le=MOST_FILES, description="Results per input.")]
-PictureFormat = Annotated[Literal["png", "jpg", "webp"] | None, Field(description="Default: png.")]
+PictureFormat = Annotated[
+    Literal["png", "jpg", "webp", "tif"] | None,
+    Field(description="Default: png, or tif for floating-point data."),
+]
 FrameRate = Annotated[float, Field(ge=0.1, le=240, description="Frames per second.")]
 Truncation = Annotated[float, Field(ge=-2, le=2, description="Below 1 trades variety for quality.")]
 Label = Annotated[

@@ -5,15 +5,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from PIL import Image
+
 from ganloom.base.errors import InputError
 from ganloom.base.files import require_new, write_atomically
 from ganloom.base.progress import current_sink
 from ganloom.base.skipped import warn_of_refused
 from ganloom.base.warnings import warn
 from ganloom.data.sources import files_in, without_suffixes
-from ganloom.media import SUFFIXES, require_suffix, save
+from ganloom.media import SUFFIXES, require_suffix, save, usual_suffix
 from ganloom.media.clips import CLIP_SUFFIXES
 from ganloom.media.kinds import PICTURE_FORMATS
+from ganloom.media.scales import Scale
 from ganloom.tools.declaring import Result, Tool
 from ganloom.tools.limits import MOST_FILES, require_at_most
 from ganloom.tools.paths import new_numbered
@@ -30,17 +33,25 @@ def output_path(out: Path, tool: Tool) -> Path:
     return path
 
 
-def write_result(result: Result, path: Path) -> Result:
+def write_result(result: Result, path: Path, is_named: bool = True) -> Result:
+    """Unless the user named the file, a picture gets the format that holds its values."""
+    if not is_named and isinstance(result.content, Image.Image):
+        path = path.with_suffix(usual_suffix(result.content))
     save(result.content, path, fps=result.fps or 10, edited=result.edited)
     for suffix, content in result.sidecars.items():
         write_atomically(path.with_suffix(suffix), content)
-    if result.is_exact and path.suffix.lower() != ".png":
+    if result.is_exact and path.suffix.lower() not in (".png", ".tif", ".tiff"):
         warn("That format changes every pixel a little. A .png keeps them exact.")
     return replace(result, content=None, files=[path, *map(path.with_suffix, result.sidecars)])
 
 
+def picture_suffix(file_format: str | None, scale: Scale | None) -> str:
+    """By default that of the format which holds a model's values."""
+    return f".{file_format}" if file_format else scale.suffix if scale else ".png"
+
+
 def require_format(file: Path, file_format: str | None) -> None:
-    if file_format and file.suffix.lower().replace("jpeg", "jpg") != f".{file_format}":
+    if file_format and file.suffix.lower().replace("jpeg", "jpg").replace("tiff", "tif") != f".{file_format}":
         raise InputError(f"{file} does not end in .{file_format}. Rename it, or leave --format out.")
 
 

@@ -20,7 +20,8 @@ from ganloom.data.pictures import PictureSet, inspect_pictures, read_pictures
 from ganloom.data.sources import Source
 from ganloom.media import require_suffix, save
 from ganloom.media.pictures import contact_sheet
-from ganloom.metrics.copies import SAME, Nearest, Neighbours
+from ganloom.media.scales import Scale
+from ganloom.metrics.copies import Nearest, Neighbours
 from ganloom.metrics.picture_sets import BATCH, evaluator_for
 from ganloom.nets.naming import require_named_networks
 from ganloom.tools.declaring import Result
@@ -43,6 +44,7 @@ class Scoring:
     def __init__(
         self, real: PictureSet, seen: PictureSet, request: ScorePictures, device: torch.device
     ) -> None:
+        real.require_variety(real.path)
         self.evaluator = evaluator_for(real, request.backbone, request.backbone_weights, device)
         self.neighbours, self.sheet = Neighbours(seen), request.sheet
 
@@ -61,8 +63,10 @@ class Scoring:
         spacing = self.neighbours.spacing(torch.arange(0, len(seen), -(-len(seen) // MOST_SPACED))).quantile(
             0.5
         )
-        scores = self.evaluator.report(torch.cat(features)) | {
-            "nearest_pixel_ratio": median(one.distance for one in found) / max(float(spacing), SAME),
+        scores = self.evaluator.report(torch.cat(features))
+        if spacing:
+            scores["nearest_pixel_ratio"] = median(one.distance for one in found) / float(spacing)
+        scores |= {
             "near_copies_in_pixels": fmean(one.is_copy for one in found),
             "real_checksum": _checksum(self.evaluator.data),
         }
@@ -99,7 +103,7 @@ def score_folder(folder: Path, request: ScorePictures, device: torch.device) -> 
     )
     size = sizes.most_common(1)[0][0] if sizes else 64
     real = _read(existing_data(request.data), size, None)
-    fake = _read(folder, size, real.shape[0])
+    fake = _read(folder, size, real.shape[0], real.value_scale)
     for pictures in (fake, real):
         pictures.warn_of_skipped(request.strict)
     if len(fake) < 4:
@@ -120,5 +124,7 @@ def _checksum(data: PictureSet) -> str:
     return f"{zlib.crc32(data.pictures(data.spread(64)).numpy().tobytes()):08x}"
 
 
-def _read(path: Path, size: int | tuple[int, int], channels: int | None) -> PictureSet:
-    return read_pictures(path, size, channels=channels, labelled=None, cache_bytes=0)
+def _read(
+    path: Path, size: int | tuple[int, int], channels: int | None, scale: Scale | None = None
+) -> PictureSet:
+    return read_pictures(path, size, channels=channels, labelled=None, cache_bytes=0, value_scale=scale)

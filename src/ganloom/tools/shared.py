@@ -10,10 +10,11 @@ from ganloom.base.files import is_done, numbered, require_new
 from ganloom.base.progress import ProgressSink
 from ganloom.media import SUFFIXES, require_suffix, save
 from ganloom.media.pictures import contact_sheet
+from ganloom.media.scales import Scale
 from ganloom.storage.model import Model
 from ganloom.tools.declaring import Evaluate, Result, Sample
 from ganloom.tools.limits import CLIPS_IN_A_GRID, GRID_FRAME_PIXELS, require_at_most
-from ganloom.tools.outputs import require_format
+from ganloom.tools.outputs import picture_suffix, require_format
 from ganloom.tools.paths import joined, new_numbered
 from ganloom.tools.sheets import within_sheet_limit
 
@@ -21,7 +22,8 @@ from ganloom.tools.sheets import within_sheet_limit
 def sample(model: Model, request: Sample, progress: ProgressSink) -> Result:
     count, seed = request.count or request.usual_count(), request.seed
     options = request.given(*Sample.model_fields)
-    paths = sample_paths(request, count, is_clip=bool(model.fps))
+    paths = sample_paths(request, count, is_clip=bool(model.fps), scale=model.value_scale)
+    samples: Iterable[Any]
     if model.fps:
         samples = _clips(model, count, seed, request.grid, options, progress)
     elif request.grid:
@@ -29,6 +31,8 @@ def sample(model: Model, request: Sample, progress: ProgressSink) -> Result:
         samples = [contact_sheet(within_sheet_limit(pictures, count), count=count)]
     else:
         samples = model.stream(count, seed, **options)
+        if model.value_scale:
+            samples = map(model.as_image, samples)
     for path, content in progress.track(zip(paths, samples, strict=True), len(paths), "sampling", "sample"):
         if not is_done(path, *options.values()):
             save(content, path, fps=model.fps or 10)
@@ -51,9 +55,15 @@ def _clips(
     return (progress.track(clip, length, "drawing", "frame") for clip in clips) if length else clips
 
 
-def sample_paths(request: Sample, count: int, is_clip: bool, sheet: str = "grid") -> Sequence[Path]:
+def sample_paths(
+    request: Sample, count: int, is_clip: bool, sheet: str = "grid", scale: Scale | None = None
+) -> Sequence[Path]:
     seed, out, is_sheet = request.seed, request.out, request.grid or sheet != "grid"
-    suffix = f".{request.format or ('mp4' if is_clip else 'png')}"
+    suffix = (
+        ".mp4"
+        if is_clip and not request.format
+        else picture_suffix(request.format, None if request.grid else scale)
+    )
     first = out / ((f"{sheet}-{seed}" if is_sheet else numbered(f"sample-{seed}", 0)) + suffix)
     is_one = is_sheet or count == 1
     if is_one and out.suffix.lower() in SUFFIXES and not out.is_dir():

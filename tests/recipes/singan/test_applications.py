@@ -8,7 +8,7 @@ import ganloom
 from ganloom import InputError
 from ganloom.media.pictures import read_picture
 from ganloom.media.resize import resize
-from ganloom.recipes.singan.editing import blend_weight, in_palette_of, read_mask
+from ganloom.recipes.singan.editing import blend_weight, in_palette_of
 
 BOX = (24, 18, 31, 25)
 
@@ -31,7 +31,7 @@ MASK = boxed(Image.new("L", (40, 32)), 255)
 def test_blending_changes_the_masked_area_and_nothing_beyond_its_reach(model, photo, application, radius):
     composite = boxed(Image.open(photo), "magenta")
     result = read_picture(getattr(model, application)(composite, MASK))
-    weight = blend_weight(read_mask(MASK, (32, 40)), radius)[0]
+    weight = blend_weight(read_picture(MASK) > 0, radius)[0]
     assert 0.5 < (weight == 0).float().mean() < 1
     assert torch.equal(result[:, weight == 0], read_picture(photo)[:, weight == 0])
     for before in (photo, composite):
@@ -41,13 +41,13 @@ def test_blending_changes_the_masked_area_and_nothing_beyond_its_reach(model, ph
 def test_masks_of_any_size_and_style_mean_the_same(model, photo):
     composite = boxed(Image.open(photo), "magenta")
     styles = [
-        MASK.resize((160, 64), Image.Resampling.NEAREST),
+        MASK.resize((160, 128), Image.Resampling.NEAREST),
         boxed(Image.new("RGBA", (40, 32)), "black"),
         boxed(Image.new("RGB", (40, 32)), "blue"),
         boxed(Image.new("L", (40, 32)), 1),
     ]
     assert all(model.harmonize(composite, mask) == model.harmonize(composite, MASK) for mask in styles)
-    assert model.harmonize(composite.resize((200, 100)), MASK).size == (40, 32)
+    assert model.harmonize(composite.resize((200, 160)), MASK).size == (40, 32)
 
 
 def test_without_a_mask_the_change_is_found(model, photo):

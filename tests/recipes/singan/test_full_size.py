@@ -128,7 +128,7 @@ def test_a_released_model_does_it_all():
     assert model.sample(full_size=True, photo=larger, tileable=True)[0].size == (120, 96)
     assert edge_ratio(model.generate(8, tileable="x"), 3) < 1.2
     assert model.extend(left=30, photo=larger).size == (150, 96)
-    assert model.inpaint(larger, MASK).size == (120, 96)
+    assert model.inpaint(larger, MASK.resize((120, 96))).size == (120, 96)
 
 
 def test_the_photo_comes_from_the_run_or_is_asked_for(run, large, photo, model, tmp_path):
@@ -226,7 +226,7 @@ def test_the_commands(run, large, tmp_path, capsys, monkeypatch):
     assert "Add --full-size" in capsys.readouterr().err
     assert run_here("singan", "animate", run, "--full-size", "--frames", 3, "--out", "clip.gif") == 0
     assert (Image.open("clip.gif").size, Image.open("clip.gif").n_frames) == ((193, 129), 3)
-    Image.new("L", (9, 9), 255).save("all.png")
+    Image.new("L", (9, 6), 255).save("all.png")
     for words, cause in (
         (("extend", run), "nothing to add"),
         (("extend", run, "--left", -1), "left cannot be"),
@@ -242,7 +242,7 @@ def test_it_all_runs_on_a_gpu_and_repeats_by_seed(run, large):
     model, photo = ganloom.load(run, device="cuda"), Image.open(large)
     for work in (
         lambda: model.sample(full_size=True, tileable=True)[0],
-        lambda: model.inpaint(photo, MASK),
+        lambda: model.inpaint(photo, MASK.resize((40, 32))),
         lambda: model.extend(left=50),
         lambda: model.harmonize(boxed(photo, "red"), full_size=True),
         lambda: model.edit(boxed(photo, "red"), full_size=True),

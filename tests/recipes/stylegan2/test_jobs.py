@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageChops
 from torchvision.datasets import ImageFolder
 
 import ganloom
@@ -235,6 +235,7 @@ def test_a_thin_model_is_fine_tuned_on_its_own_data(tmp_path):
 def test_alpha_has_no_haze_unless_the_data_has(tmp_path, around, is_cleaned):
     sprite = Image.new("RGBA", (16, 16), (200, 0, 0, around))
     sprite.paste((200, 0, 0, 255), (4, 4, 12, 12))
-    model = ganloom.train("stylegan2", [sprite] * 6, tmp_path, method="published", preset="tiny", steps=1)
+    sprites = [ImageChops.offset(sprite, shift, 0) for shift in range(-3, 3)]
+    model = ganloom.train("stylegan2", sprites, tmp_path, method="published", preset="tiny", steps=1)
     alpha = np.stack([pixels(sample)[..., 3] for sample in model.sample(8)])
     assert ((alpha > 0) & (alpha < 50)).any() != is_cleaned

@@ -46,7 +46,13 @@ def test_settings_go_to_a_method_that_has_all_that_took_effect(run, changes, met
     assert (settings.method, settings.preset) == (method, preset)
     before, now = flatten(stored(run, changes)), flatten(settings.model_dump(exclude_none=True))
     changed = {name for name in now if now[name] != before.get(name)}
-    assert changed <= {"method", "preset", "pictures.literal_layout", "pictures.labels_from"}
+    assert changed <= {
+        "method",
+        "preset",
+        "pictures.literal_layout",
+        "scales_by_type",
+        "pictures.labels_from",
+    }
 
 
 def test_an_unused_projected_critic_still_asks_for_colour():

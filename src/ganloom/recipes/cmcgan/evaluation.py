@@ -121,7 +121,15 @@ def _read(model: Translator, path: Path) -> tuple[PairSet, str]:
     spec, form = model.spec, model.spec.spectrogram
     sound: dict[str, Any] = form.model_dump(exclude={"samples"}) | {"seconds": form.samples / form.rate}
     pairing = spec.pairs.model_dump(include={"by_class", "merge_labels", "literal_layout"})
-    data = read_pairs(path, spec.picture[1:], channels=spec.picture[0], cache_bytes=0, **pairing, **sound)
+    data = read_pairs(
+        path,
+        spec.picture[1:],
+        channels=spec.picture[0],
+        cache_bytes=0,
+        value_scale=spec.value_scale,
+        **pairing,
+        **sound,
+    )
     if model.label_count:
         model.require_classes(data.classes, path)
     data.split = split_from_spec(spec, data) or Split()

@@ -85,7 +85,7 @@ class CMCGAN(Translator):
         self, picture: PictureLike, variations: int, label: str | None, seed: int
     ) -> Iterator[Tensor]:
         channels, height, width = self.spec.picture
-        fitted = cover(opaque(read_picture(picture), channels), (height, width))
+        fitted = cover(opaque(read_picture(picture, self.value_scale), channels), (height, width))
         return self._variations(self.generators.to_sound, fitted, variations, label, seed)
 
     def _variations(

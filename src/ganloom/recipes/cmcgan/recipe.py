@@ -92,6 +92,7 @@ class CMCGANRecipe(Recipe):
         self.model = CMCGAN(
             Spec(
                 picture=data.shape,
+                value_scale=data.value_scale,
                 spectrogram=data.spectrogram,
                 networks=networks,
                 classes=data.classes if is_in_model or networks.labels else [],  # for --label

@@ -3,6 +3,7 @@
 from pydantic import PositiveInt
 
 from ganloom.config.settings import Section
+from ganloom.media.scales import Scale
 from ganloom.recipes.cmcgan.settings import Networks, PairOptions
 from ganloom.recipes.cmcgan.spectrograms import Spectrogram
 
@@ -17,5 +18,6 @@ class Spec(Section):
     held_out_ends: dict[str, float] = {}  # noqa: RUF012
     """Likewise the videos of which it never saw the end, with the second at which that begins."""
     pairs: PairOptions = PairOptions()
+    value_scale: Scale | None = None
     is_reference: bool = False
     """From the reference trainer, whose encoders are blind and whose noise and outputs have other scales."""

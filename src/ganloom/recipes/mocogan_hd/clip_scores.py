@@ -13,6 +13,8 @@ from ganloom.metrics.distances import frechet_distance
 from ganloom.nets.backbones import FeatureMaps
 from ganloom.recipes.mocogan_hd.flow_scores import flow_features, flow_scores
 
+ROUNDING = 1e-5  # a share of a feature's size, below which a difference is none
+
 
 def motion_statistics(clips: Iterable[Tensor]) -> dict[str, float]:
     """The mean change of a pixel, in 0..255, from frame to frame; and how much more it changes over three.
@@ -46,7 +48,10 @@ class ClipEvaluator:
     def __init__(self, real: Iterable[Tensor], backbone: FeatureMaps | None) -> None:
         self.backbone = backbone
         self.real = self._measure(real)
-        self.scales = self.real.features["as_is"].var(0).sum(1, keepdim=True).sqrt().clamp(min=1e-6)
+        features = self.real.features["as_is"]
+        deviations, size = features.var(0).sum(1, keepdim=True).sqrt(), features.mean(0).norm().clamp(min=1)
+        # In what the real clips all agree, their variation is no measure, and the features' own size serves.
+        self.scales = deviations.where(deviations > ROUNDING * size, size)
 
     def distance(self, clips: Iterable[Tensor]) -> float:
         return self._between(
@@ -91,7 +96,9 @@ class ClipEvaluator:
             contents.append(maps.mean((2, 3)))
         content = torch.stack(contents)  # (clips, frames, channels)
         within, between = (content[:, 1:] - content[:, :1]).norm(dim=2).mean(), F.pdist(content[:, 0]).mean()
-        statistics = _summary(changes) | {"content_drift": float(within / between.clamp(min=1e-6))}
+        statistics = _summary(changes)
+        if between > ROUNDING * content.norm(dim=2).mean():  # or else all begin alike
+            statistics["content_drift"] = float(within / between)
         return _Measured({kind: torch.stack(features) for kind, features in rows.items()}, statistics, flow)
 
     def _maps(self, clip: Tensor) -> Tensor:

@@ -22,18 +22,22 @@ from ganloom.data.changes import (
     conversion_summary,
     conversion_warnings,
     crop_summary,
-    names_in_16_bit,
+    deep_names,
 )
 from ganloom.data.pictures import PictureSet, inspect_pictures, usual_size
+from ganloom.data.scales import Span, scale_of, scale_summary, scale_warnings
 from ganloom.data.sources import Source
+from ganloom.data.variety import require_motion
 from ganloom.media.animations import AnimationFacts, animation_frames_at, inspect_animation, is_animation
 from ganloom.media.containers import UnreadableMedia
 from ganloom.media.kinds import PICTURE_FORMATS, VIDEO_FORMATS
 from ganloom.media.picture_files import UnreadablePicture
 from ganloom.media.pictures import contact_sheet, cover, decode_picture, opaque, to_levels
+from ganloom.media.scales import Scale
 from ganloom.media.video import VideoFacts, frames_at, inspect_video
 
 FOLDER_RATE = 25.0  # frames per second of numbered frames, if there is no video to go by
+FRAMES_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,9 @@ class Video:
     def length(self, rate: float) -> int:
         return round(self.facts.seconds * rate)
 
-    def read(self, source: Source, frames: range, rate: float, enough: int) -> Iterator[Tensor]:
+    def read(
+        self, source: Source, frames: range, rate: float, enough: int, scale: Scale | None
+    ) -> Iterator[Tensor]:
         # A quarter into each frame's time, which rounded time stamps do not disturb.
         times = [(frame + 0.25) / rate for frame in frames]
         with source.open(self.name) as file:
@@ -73,15 +79,17 @@ class FrameFolder:
     def length(self, rate: float) -> int:
         return len(self.files)
 
-    def read(self, source: Source, frames: range, rate: float, enough: int) -> Iterator[Tensor]:
-        return (decode_picture(source.read(self.files[frame]), enough)[0] for frame in frames)
+    def read(
+        self, source: Source, frames: range, rate: float, enough: int, scale: Scale | None
+    ) -> Iterator[Tensor]:
+        return (decode_picture(source.read(self.files[frame]), enough, scale)[0] for frame in frames)
 
 
 @dataclass(kw_only=True)
 class ClipSet(Data):
     """Item i is the i-th of all windows: bytes (frames, channels, height, width).
 
-    If any frames are 16-bit grey, all items are floats in 0..255 instead.
+    If any frames have more than 8 bits, all items are floats in 0..255 instead.
     """
 
     source: Source
@@ -93,6 +101,7 @@ class ClipSet(Data):
     shape: tuple[int, int, int]
     cache: list[Tensor] = field(default_factory=list)  # every clip whole, or none
     is_deep: bool = False
+    value_scale: Scale | None = None
 
     def __post_init__(self) -> None:
         self.lengths = [clip.length(self.rate) for clip in self.clips]
@@ -111,9 +120,18 @@ class ClipSet(Data):
             return self.cache[clip][frames.start : frames.stop : frames.step]
         channels, height, width = self.shape
         with self.source.reading_again(self.clips[clip].name):
-            pictures = self.clips[clip].read(self.source, frames, self.rate, max(height, width))
+            pictures = self.clips[clip].read(
+                self.source, frames, self.rate, max(height, width), self.value_scale
+            )
             fitted = (cover(opaque(picture, channels), (height, width)) for picture in pictures)
             return torch.stack([to_levels(picture, self.is_deep) for picture in fitted])
+
+    def require_variety(self, name: object) -> None:
+        def frames_of(clip: int) -> Iterator[Tensor]:
+            for start in range(0, self.lengths[clip], FRAMES_AT_ONCE):
+                yield from self.read(clip, range(start, min(self.lengths[clip], start + FRAMES_AT_ONCE)))
+
+        require_motion(name, map(frames_of, range(len(self.clips))))
 
     def spread(self, count: int) -> Iterator[Tensor]:
         """Up to `count` windows in −1..1, evenly spaced through the set."""
@@ -135,6 +153,7 @@ class Frames(PictureSet):
             fingerprint=clips.fingerprint,
             path=clips.source.path,
             shape=clips.shape,
+            value_scale=clips.value_scale,
             labels=[0] * len(self),
         )
 
@@ -181,8 +200,13 @@ def read_clips(
     channels: int = 3,
     cache_bytes: int = 1 << 30,
     animations: bool = True,
+    value_scale: Scale | None = None,
+    value_range: Span | None = None,
 ) -> ClipSet:
-    """`size` is the longer side, or both. By default the aspect and the frame rate follow the set."""
+    """`size` is the longer side, or both. By default the aspect and the frame rate follow the set.
+
+    Frames of more than 8 bits are scaled as `read_pictures` does.
+    """
     source = Source(path, may_be_one_file=True)
     skipped: dict[str, str] = {}
     videos = _videos(source, skipped, animations)
@@ -213,7 +237,9 @@ def read_clips(
         if isinstance(clip, FrameFolder)
         for name, facts in zip(clip.files, clip.facts, strict=True)
     }
-    is_deep = bool(names_in_16_bit(stills))
+    filmed = [clip.name for clip in clips if isinstance(clip, Video)]
+    scale = value_scale or scale_of(path, stills, value_range, filmed)
+    is_deep = bool(deep_names(stills, scale))
     retimed = sum(isinstance(clip, Video) and abs(clip.facts.rate / rate - 1) > 0.01 for clip in clips)
     total = sum(clip.length(rate) for clip in clips)
     is_cached = total * channels * size[0] * size[1] * (4 if is_deep else 1) <= cache_bytes
@@ -224,7 +250,8 @@ def read_clips(
         + ("kept in memory" if is_cached else "streamed from disk")
         + (f"; {retimed:,} resampled to that rate" if retimed else "")
         + crop_summary(sizes, size)
-        + conversion_summary(stills, channels),
+        + conversion_summary(stills, channels)
+        + scale_summary(stills, scale),
         fingerprint=hashlib.sha256(repr([clip.checksum for clip in clips]).encode()).hexdigest(),
         skipped=dict(sorted(skipped.items())),
         source=source,
@@ -234,6 +261,7 @@ def read_clips(
         stride=stride,
         shape=(channels, *size),
         is_deep=is_deep,
+        value_scale=scale,
     )
     if is_cached:
         with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
@@ -244,7 +272,7 @@ def read_clips(
         found.warnings.append(
             f"{len(slow)} videos, such as {slow[0]}, repeat frames at this rate. Lower --clips.fps."
         )
-    found.warnings += conversion_warnings(stills, channels)
+    found.warnings += conversion_warnings(stills, channels) + scale_warnings(stills, scale)
     rows = [window[:: -(-frames // 4)] for window in found.spread(4)]
     found.preview = contact_sheet(torch.cat(rows), columns=len(rows[0]))
     return found

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from ganloom.base.errors import InputError
+from ganloom.data.scales import span_of
 from ganloom.engine.recipe import class_to_train
 from ganloom.media.resize import scaled_to
 from ganloom.recipes.mocogan_hd.clips import ClipSet, read_clips
@@ -32,11 +33,15 @@ def read_training_clips(path: Path, settings: Any) -> ClipSet:
         cache_bytes=options.cache_mb << 20,
     )
     if not settings.given_generator:
-        return read(size, aspect=options.aspect)
+        return read(size, aspect=options.aspect, value_range=settings.value_range)
     image = open_image_generator(settings.given_generator)
     arch = image.spec.arch
     size = min(size, max(arch.height, arch.width))
-    clips = read(scaled_to((arch.height, arch.width), size), channels=min(3, arch.channels))
+    clips = read(
+        scaled_to((arch.height, arch.width), size),
+        channels=min(3, arch.channels),
+        value_range=span_of(image.value_scale),
+    )
     if settings.domain == "in" and not has_similar_mean_picture(image, clips):
         clips.warnings.append(
             "The image generator's pictures look unlike these clips. If their subject differs, "

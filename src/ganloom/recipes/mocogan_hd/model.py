@@ -16,6 +16,7 @@ from ganloom.base.errors import InputError, require_range
 from ganloom.base.progress import current_sink
 from ganloom.config.settings import Section
 from ganloom.media.pictures import PictureLike, as_saved, contact_sheet, to_pil
+from ganloom.media.scales import Scale
 from ganloom.nets.backbones import optional_maps
 from ganloom.recipes.mocogan_hd import lengths, paths
 from ganloom.recipes.mocogan_hd.clips import ClipSet, read_clips
@@ -45,6 +46,7 @@ class Spec(Section):
     size: tuple[PositiveInt, PositiveInt]
     is_generator_given: bool = False
     feedback: bool = False
+    value_scale: Scale | None = None
 
 
 class MoCoGAN(Model):
@@ -240,7 +242,15 @@ class MoCoGAN(Model):
     def _read_real(self, data: Path) -> ClipSet:
         spec = self.spec
         window: dict[str, Any] = spec.model_dump(include={"frames", "stride", "rate"})
-        real = read_clips(data, spec.size, channels=min(3, spec.image.arch.channels), cache_bytes=0, **window)
+        real = read_clips(
+            data,
+            spec.size,
+            channels=min(3, spec.image.arch.channels),
+            cache_bytes=0,
+            value_scale=spec.value_scale,
+            **window,
+        )
         if len(real) < 4:
             raise InputError(f"{data} has {len(real)} windows, and scores need 4. Give more or longer clips.")
+        real.require_variety(data)
         return real

@@ -85,6 +85,7 @@ class MoCoGANRecipe(Recipe):
                 stride=data.stride,
                 rate=data.rate,
                 size=data.shape[1:],
+                value_scale=data.value_scale,
                 is_generator_given=self.image_training is None,
                 **settings.model.model_dump(include={"state", "step_size", "feedback"}),
             )
@@ -231,7 +232,7 @@ class MoCoGANRecipe(Recipe):
             "clips": {"aspect": image["pictures"]["aspect"], "frames": spec.frames, "stride": spec.stride},
             "image": {section: image[section] for section in image.keys() & {"model", "critic"}},
             "model": spec.model_dump(include={"directions", "state", "step_size", "feedback"}),
-        }
+        } | {name: image[name] for name in image.keys() & {"value_range"}}
 
     def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:
         assert isinstance(model, MoCoGAN)

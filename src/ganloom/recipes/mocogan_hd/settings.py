@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 from pydantic import model_validator
 
 from ganloom.base.nested import flatten
+from ganloom.config.options import ValueRange
 from ganloom.config.settings import PUBLISHED, Method, Settings
 from ganloom.recipes.mocogan_hd.options import (
     Clips,
@@ -58,6 +59,7 @@ class MoCoGANSettings(Settings):
         },
     }
 
+    value_range: ValueRange = None
     clips: Clips = Clips()
     image: images.GeneratorOptions = images.GeneratorOptions()
     model: MotionNetwork = MotionNetwork()
@@ -73,7 +75,7 @@ class MoCoGANSettings(Settings):
     def idle_options(self) -> dict[str, str]:
         idle = self.idle_length("optim.steps", is_shared=True)
         if self.given_generator:
-            return idle | dict.fromkeys(("image", "clips.aspect"), "without --image-generator")
+            return idle | dict.fromkeys(("image", "clips.aspect", "value_range"), "without --image-generator")
         return idle | self.image.idle_variants("image.")
 
     def for_images(self) -> StyleGAN2Settings:

@@ -1,7 +1,6 @@
 """The parts of harmonizing, editing and painting. Pictures are (channels, height, width)."""
 
 import math
-from pathlib import Path
 
 import torch
 import torch.nn.functional as F
@@ -11,7 +10,8 @@ from ganloom.backend.kernels import padded_avg_pool
 from ganloom.backend.randomness import generator_for
 from ganloom.base.errors import InputError, require_range
 from ganloom.base.warnings import warn
-from ganloom.media.pictures import PictureLike, read_picture, split_alpha
+from ganloom.media.masks import read_mask
+from ganloom.media.pictures import PictureLike
 from ganloom.media.resize import resize, size_of
 from ganloom.recipes.singan.pyramid import Size
 from ganloom.recipes.singan.search.detail import Detail, max_pooled_mask
@@ -73,20 +73,13 @@ def blended(stack: Stack, redrawn: Tensor, area: Tensor, radius: float, detail: 
     return torch.lerp(photo, redrawn, weight)
 
 
-def edited_area(stack: Stack, picture: Tensor, mask: PictureLike | None) -> Tensor:
+def edited_area(stack: Stack, picture: Tensor, given_size: Size, mask: PictureLike | None) -> Tensor:
+    """For `picture` at the training size. An object that is cut out of it is no part of the photo, so such a
+    mask marks its opaque part."""
+    photo = stack.small_photo("blending")
     if mask is None:
-        return changed_area(picture, stack.small_photo("blending"))
-    return read_mask(mask, size_of(picture))
-
-
-def read_mask(mask: PictureLike, size: Size) -> Tensor:
-    """Booleans (1, *size): the light part of a picture, or the opaque part of one with transparency."""
-    colour, opacity = split_alpha(read_picture(mask))
-    values = opacity if opacity.min() < 0.5 else (colour.amax(0, keepdim=True) + 1) / 2
-    if values.max() == 0 or 0.5 > values.max() == values.min():
-        name = f" {mask}" if isinstance(mask, str | Path) else ""
-        raise InputError(f"The mask{name} is empty. Paint the changed area white on black.")
-    return max_pooled_mask(values > values.max() / 2, size)
+        return changed_area(picture, photo)
+    return max_pooled_mask(read_mask(mask, given_size, photo), size_of(picture))
 
 
 def changed_area(picture: Tensor, photo: Tensor) -> Tensor:

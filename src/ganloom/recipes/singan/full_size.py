@@ -16,14 +16,18 @@ from ganloom.recipes.singan.stacks.base import Stack
 OTHER_PHOTO = 0.08  # a mean difference in −1..1, far above what resizing and saving do
 
 
-def read_original(stack: Stack, photo: PictureLike | None, runs_own: Path | None) -> Tensor:
+def original_of(photo: PictureLike | None, runs_own: Path | None) -> PictureLike:
+    if photo is not None:
+        return photo
+    if not (runs_own and runs_own.is_file()):
+        where = f"is no longer at {runs_own}" if runs_own else "is not in a model file"
+        raise InputError(f"The full-size photo {where}. Give it with --photo.")
+    return runs_own
+
+
+def read_original(stack: Stack, photo: PictureLike) -> Tensor:
     """The training photo at its own size, or another copy of it."""
-    if photo is None:
-        if not (runs_own and runs_own.is_file()):
-            where = f"is no longer at {runs_own}" if runs_own else "is not in a model file"
-            raise InputError(f"The full-size photo {where}. Give it with --photo.")
-        photo = runs_own
-    original = read_picture(photo)
+    original = read_picture(photo, stack.spec.value_scale)
     require_drawable(size_of(original))
     if stack.spec.has_photo and not _is_trained_on(stack, original):
         name = photo if isinstance(photo, str | Path) else "That picture"

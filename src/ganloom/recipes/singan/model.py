@@ -15,16 +15,27 @@ from ganloom.base.errors import InputError, require_range
 from ganloom.base.progress import current_sink
 from ganloom.base.warnings import warn
 from ganloom.config.settings import Share
-from ganloom.media.pictures import PictureLike, as_saved, contact_sheet, opaque, read_picture, to_pil
+from ganloom.data.variety import require_content
+from ganloom.media.deep_images import with_original
+from ganloom.media.masks import read_mask
+from ganloom.media.pictures import (
+    PictureLike,
+    as_saved,
+    contact_sheet,
+    opaque,
+    read_picture,
+    to_bytes,
+    to_pil,
+)
 from ganloom.media.resize import NO_WRAP, Wrap, resize, scaled_to, size_of
 from ganloom.nets.backbones import InceptionStem, optional_inception, optional_maps
 from ganloom.recipes.singan import arguments, editing, filling, upscaling
 from ganloom.recipes.singan.animation import moved_like, random_walk
 from ganloom.recipes.singan.arguments import Amount, InjectionLevel, Margin, Tiling
-from ganloom.recipes.singan.full_size import read_original, require_drawable
+from ganloom.recipes.singan.full_size import original_of, read_original, require_drawable
 from ganloom.recipes.singan.pyramid import Size
 from ganloom.recipes.singan.scores import rmse, score_enlargement, score_large_samples, score_samples
-from ganloom.recipes.singan.search.detail import Detail
+from ganloom.recipes.singan.search.detail import Detail, max_pooled_mask
 from ganloom.recipes.singan.stacks import STACKS
 from ganloom.recipes.singan.stacks.base import Spec
 from ganloom.storage.model import Model
@@ -148,16 +159,16 @@ class SinGAN(Model):
 
         `recolour` is how far the object's colour moves to the photo's nearest.
         """
-        stack, detail, picture = self.stack, self._detail_if(full_size, photo), read_picture(picture)
+        stack, detail, picture = self.stack, self._detail_if(full_size, photo), self._read(picture)
         small = self._fit(picture)
-        area = editing.edited_area(stack, small, mask)
+        area = editing.edited_area(stack, small, size_of(picture), mask)
         tinted = editing.recoloured(small, area, stack.small_photo("harmonizing"), recolour)
         level = editing.injection_level(stack, strength, level, arguments.HARMONIZE_STRENGTH)
         redrawn = self._injected(tinted, level, seed)
         if detail:  # the photo has no patches of a foreign object, so that keeps much of its own detail
             own = self._fit(picture, detail.size) + resize(redrawn - small, detail.size)
             redrawn = own.lerp(editing.with_detail(stack, redrawn, detail, seed), editing.BORROWED_DETAIL)
-        return to_pil(editing.blended(stack, redrawn, area, editing.HARMONIZE_RADIUS, detail))
+        return self.as_image(editing.blended(stack, redrawn, area, editing.HARMONIZE_RADIUS, detail))
 
     @validated
     def edit(
@@ -178,13 +189,14 @@ class SinGAN(Model):
         level to enter at. Without `blend`, the whole redrawn picture is kept.
         """
         arguments.require_blending(mask, blend)
-        stack, detail, small = self.stack, self._detail_if(full_size, photo), self._fit(picture)
-        area = editing.edited_area(stack, small, mask) if blend else None
+        stack, detail, picture = self.stack, self._detail_if(full_size, photo), self._read(picture)
+        small = self._fit(picture)
+        area = editing.edited_area(stack, small, size_of(picture), mask) if blend else None
         level = editing.injection_level(stack, strength, level, arguments.EDIT_STRENGTH)
         redrawn = editing.with_detail(stack, self._injected(small, level, seed), detail, seed)
         if area is not None:
             redrawn = editing.blended(stack, redrawn, area, editing.EDIT_RADIUS, detail)
-        return to_pil(redrawn)
+        return self.as_image(redrawn)
 
     @validated
     def paint(
@@ -209,13 +221,15 @@ class SinGAN(Model):
         if colours:
             painting = editing.in_palette_of(painting, stack.small_photo("painting in its colours"), colours)
         level = editing.injection_level(stack, strength, level, arguments.PAINT_STRENGTH)
-        return to_pil(editing.with_detail(stack, self._injected(painting, level, seed, grain), detail, seed))
+        return self.as_image(
+            editing.with_detail(stack, self._injected(painting, level, seed, grain), detail, seed)
+        )
 
     @validated
     def inpaint(self, picture: PictureLike, mask: PictureLike, *, seed: int = 0) -> Image.Image:
         """Remove what is under the white of `mask`, at the picture's own size."""
-        content = read_picture(picture)
-        hole = editing.read_mask(mask, size_of(content))
+        content = self._read(picture)
+        hole = max_pooled_mask(read_mask(mask, size_of(content), content), size_of(content))
         if hole.float().mean() > LARGEST_HOLE:
             raise InputError(
                 f"The mask covers {hole.float().mean():.0%} of the picture, and the limit is "
@@ -223,7 +237,8 @@ class SinGAN(Model):
             )
         require_drawable(size_of(content))
         rng = generator_for(seed, "inpaint")
-        return to_pil(filling.inpaint(self.stack, content.to(self.device), hole.to(self.device), rng))
+        filled = filling.inpaint(self.stack, content.to(self.device), hole.to(self.device), rng)
+        return with_original(self.as_image(filled), picture, ~hole)
 
     @validated
     def extend(
@@ -238,10 +253,12 @@ class SinGAN(Model):
     ) -> Image.Image:
         """Grow the full-size photo past its edges, by so many pixels."""
         arguments.require_margin(left, right, top, bottom)
-        content = read_original(self.stack, photo, self.training_data)
+        photo = original_of(photo, self.training_data)
+        content = read_original(self.stack, photo)
         require_drawable((top + content.shape[1] + bottom, left + content.shape[2] + right))
         rng = generator_for(seed, "extend")
-        return to_pil(filling.extend(self.stack, content.to(self.device), (left, right, top, bottom), rng))
+        grown = filling.extend(self.stack, content.to(self.device), (left, right, top, bottom), rng)
+        return with_original(self.as_image(grown), photo, torch.ones_like(content[:1]).bool(), (top, left))
 
     @validated
     def upscale(
@@ -262,11 +279,11 @@ class SinGAN(Model):
         arguments.require_original(original, backbone != DEFAULT_MAPS or backbone_weights is not None)
         if self.stack.levels_begun < 2:
             raise InputError("This model has a single level, which adds no detail. Train at a larger --size.")
-        truth = None if original is None else read_picture(original)
+        truth = None if original is None else self._read(original)
         small, rng = self._to_upscale(picture), generator_for(seed, "upscale")
         size = round(factor * small.shape[1]), round(factor * small.shape[2])
         require_drawable(size)
-        large = to_pil(upscaling.upscale(self.stack, small.to(self.device), size, detail, rng))
+        large = self.as_image(upscaling.upscale(self.stack, small.to(self.device), size, detail, rng))
         if truth is not None:
             large.info["scores"] = self.evaluate_upscale(
                 large, truth, small, backbone=backbone, backbone_weights=backbone_weights
@@ -330,6 +347,7 @@ class SinGAN(Model):
         real = as_saved(
             self.stack.small_photo("evaluate without --data") if data is None else self._fit(data)
         )
+        require_content("The photo", to_bytes(real))
         detail, progress = self._detail_if(full_size, photo), current_sink()
         features = optional_maps(backbone, backbone_weights, 1, self.device)
         may_download = features is not None and backbone_weights is None
@@ -357,7 +375,7 @@ class SinGAN(Model):
         backbone_weights: FileName = None,
     ) -> dict[str, Any]:
         """Compare `result`, and a bicubic enlargement of the same `picture`, with the held-out `original`."""
-        ours, truth = (opaque(read_picture(large), self.spec.channels) for large in (result, original))
+        ours, truth = (opaque(self._read(large), self.spec.channels) for large in (result, original))
         features = optional_maps(backbone, backbone_weights, 3, self.device)
         return score_enlargement(ours, self._to_upscale(picture), truth, features) | {"backbone": backbone}
 
@@ -393,12 +411,17 @@ class SinGAN(Model):
             return None
         if isinstance(photo, Detail):
             return photo
-        original = opaque(read_original(self.stack, photo, self.training_data), self.spec.channels)
+        original = opaque(
+            read_original(self.stack, original_of(photo, self.training_data)), self.spec.channels
+        )
         return Detail(original.to(self.device), self.stack.sizes[-1])
+
+    def _read(self, picture: PictureLike) -> Tensor:
+        return read_picture(picture, self.value_scale)
 
     def _fit(self, picture: PictureLike, size: Size | None = None) -> Tensor:
         """By default at the training size. In the model's colours, on the CPU."""
-        content = opaque(read_picture(picture), self.spec.channels)
+        content = opaque(self._read(picture), self.spec.channels)
         return resize(content, size or self.stack.sizes[-1]).clamp(-1, 1)
 
     def _injected(self, small: Tensor, level: int, seed: int, grain: float = 0) -> Tensor:
@@ -408,7 +431,7 @@ class SinGAN(Model):
     def _to_upscale(self, picture: PictureLike | None) -> Tensor:
         if picture is None:
             return self.stack.small_photo("upscaling it")
-        return opaque(read_picture(picture), self.spec.channels)
+        return opaque(self._read(picture), self.spec.channels)
 
 
 def _timed(frame: Image.Image, fps: float | None) -> Image.Image:

@@ -16,11 +16,14 @@ from ganloom.backend.randomness import generator_for
 from ganloom.base.errors import InputError
 from ganloom.data.base import Data
 from ganloom.data.changes import conversion_summary, conversion_warnings, facts_of
+from ganloom.data.scales import results_summary, scale_of, scale_summary, scale_warnings, span_of
+from ganloom.data.variety import require_content
 from ganloom.engine.health import Advice, Diagnostics
 from ganloom.engine.recipe import Batch, Phase, Progress, Recipe, Stage, class_to_train, method_hook
 from ganloom.engine.schedules import named_schedule
-from ganloom.media.pictures import opaque, read_picture, to_bytes
+from ganloom.media.pictures import opaque, opened, read_picture, to_bytes
 from ganloom.media.resize import resize
+from ganloom.media.scales import Scale
 from ganloom.optim.ema import EMA
 from ganloom.optim.muon import adam_or_muon
 from ganloom.recipes.singan.arguments import MOST_PIXELS
@@ -44,6 +47,10 @@ LEAST_STEPS = 100  # with fewer, a level adds more clutter than detail. Whole pi
 class Photo(Data):
     picture: Tensor  # (channels, height, width), at the finest level's size
     pyramid: Pyramid
+    value_scale: Scale | None = None
+
+    def require_variety(self, name: object) -> None:
+        require_content(name, to_bytes(self.picture))
 
 
 class SinGANRecipe(Recipe):
@@ -74,7 +81,10 @@ class SinGANRecipe(Recipe):
 
     @classmethod
     def read_data(cls, path: Path, settings: SinGANSettings) -> Photo:
-        original = opaque(read_picture(path))
+        with opened(path):  # which names the file if it cannot be read
+            file = {path.name: facts_of(path.read_bytes())}
+        scale = scale_of(path, file, settings.value_range)
+        original = opaque(read_picture(path, scale))
         channels, height, width = original.shape
         method_cls = class_to_train(cls, settings)  # an override may call SinGANRecipe.read_data by name
         assert issubclass(method_cls, SinGANRecipe)
@@ -90,8 +100,7 @@ class SinGANRecipe(Recipe):
             raise InputError(
                 f"size {max(rows, columns)} is past the limit of {MOST_PIXELS // 2:,} pixels. Lower it."
             )
-        file = {path.name: facts_of(path.read_bytes())}
-        warnings = conversion_warnings(file, channels)
+        warnings = conversion_warnings(file, channels) + scale_warnings(file, scale)
         if max(rows, columns) > max(height, width):
             warnings.append(f"{path.name} is smaller than the training size, so results will be soft.")
         if len(pyramid.sizes) == 1:
@@ -101,12 +110,16 @@ class SinGANRecipe(Recipe):
         picture = resize(original, (rows, columns)).clamp(-1, 1)
         return Photo(
             summary=f"1 {'grey' if channels == 1 else 'colour'} picture, {width}×{height}, "
-            f"trained at {columns}×{rows} in {len(pyramid.sizes)} levels{conversion_summary(file, channels)}",
+            f"trained at {columns}×{rows} in {len(pyramid.sizes)} levels"
+            + conversion_summary(file, channels)
+            + scale_summary(file, scale)
+            + results_summary(scale),
             fingerprint=hashlib.sha256(to_bytes(original).contiguous().numpy().data).hexdigest(),
             preview=picture,
             warnings=warnings,
             picture=picture,
             pyramid=pyramid,
+            value_scale=scale,
         )
 
     def __init__(self, settings: SinGANSettings, data: Photo) -> None:
@@ -120,6 +133,7 @@ class SinGANRecipe(Recipe):
             width=settings.model.width,
             variety=settings.variety,
             noisy_border=settings.model.noisy_border,
+            value_scale=data.value_scale,
         )
         self.model = SinGAN(spec).eval()
         stack = self.model.stack
@@ -238,7 +252,8 @@ class SinGANRecipe(Recipe):
 
     @classmethod
     def settings_to_match(cls, model: Model, state: Mapping[str, Tensor] | None) -> dict[str, Any]:
-        return {"model.width": model.spec.width}
+        span = span_of(model.spec.value_scale)
+        return {"model.width": model.spec.width} | ({"value_range": span} if span else {})
 
     def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:
         """Levels are matched from the coarsest, so the photo and its size may be new."""

@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from ganloom.config.options import Averaging, LearningRate, MuonRate
+from ganloom.config.options import Averaging, LearningRate, MuonRate, ValueRange
 from ganloom.config.settings import PUBLISHED, Decay, Method, Section, Settings, Share, Training
 
 LossKind: TypeAlias = Literal["logistic", "official", "zerogp", "wgangp", "lsgan"]
@@ -82,6 +82,7 @@ class SinGANSettings(Settings):
         "gpu": {},
     }
 
+    value_range: ValueRange = None
     pyramid: Scales = Scales()
     model: Networks = Networks()
     critic: Critic = Critic()

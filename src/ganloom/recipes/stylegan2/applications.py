@@ -12,6 +12,7 @@ from ganloom.media import save
 from ganloom.recipes.stylegan2.model import StyleGAN2
 from ganloom.recipes.stylegan2.tools import Interpolate, Mix, Project, Vary
 from ganloom.tools.declaring import Result
+from ganloom.tools.outputs import picture_suffix
 from ganloom.tools.paths import joined, new_numbered
 
 
@@ -32,7 +33,7 @@ def project(model: StyleGAN2, request: Project, progress: ProgressSink) -> Resul
 
 def vary(model: StyleGAN2, request: Vary, progress: ProgressSink) -> Result:
     stem = Path(request.picture).stem if is_path(request.picture) else "picture"
-    name, suffix = f"{stem}-varied-{request.seed}", f".{request.format or 'png'}"
+    name, suffix = f"{stem}-varied-{request.seed}", picture_suffix(request.format, model.value_scale)
     paths = new_numbered(request.out / name, request.count, suffix) if request.out else []
     options = {key: value for key, value in request if key not in ("out", "count", "format")}
     variation, is_projected = model.variations(**options)

@@ -21,7 +21,7 @@ from ganloom.config.settings import Section, Settings, Share
 from ganloom.data.in_memory import DataLike, as_path
 from ganloom.data.labels import Labelling
 from ganloom.data.pictures import PictureSet, read_pictures
-from ganloom.data.sprites import tile_of, without_haze
+from ganloom.data.sprites import pair_of, without_haze
 from ganloom.media.pictures import (
     PictureLike,
     as_saved,
@@ -36,6 +36,7 @@ from ganloom.media.pictures import (
     with_record,
 )
 from ganloom.media.resize import size_of
+from ganloom.media.scales import Scale
 from ganloom.metrics.picture_sets import BATCH
 from ganloom.nets.backbones import optional_maps
 from ganloom.nets.stylegan2.architecture import Architecture
@@ -69,7 +70,10 @@ class Spec(Section):
     class_counts: list[int] = []  # noqa: RUF012
     alpha_margin: float = 0
     # How its data was read, and the fingerprint of the part that it trained on.
+    value_scale: Scale | None = None
     tile: str | None = None
+    margin: str | None = None
+    gap: str | None = None
     hold_out: float = 0
     labels_from: LabelOrigin = "auto"
     label_column: str | None = None
@@ -145,7 +149,7 @@ class StyleGAN2(Model):
             styles = styles.new_tensor(drawn.style).expand_as(styles)
         with evaluating(self):
             picture = lifted_from_white(self.synthesise(styles, maps)[0])
-        return with_record(to_pil(picture), drawn.model_dump(exclude_none=True))
+        return with_record(self.as_image(picture), drawn.model_dump(exclude_none=True))
 
     def checksum(self) -> str:
         return f"{checksum_of(self):08x}"
@@ -268,7 +272,7 @@ class StyleGAN2(Model):
 
     def _recorded(self, picture: PictureLike) -> Drawn | None:
         """None unless the picture's record still gives it: an image editor may have kept the record."""
-        pixels = opaque(read_picture(picture), 3)
+        pixels = opaque(read_picture(picture, self.value_scale), 3)
         with suppress(ValueError, RuntimeError):
             drawn = Drawn.model_validate({**record_of(picture), "format_version": FORMAT_VERSION})
             if drawn.model == self.checksum():
@@ -298,7 +302,9 @@ class StyleGAN2(Model):
         self, picture: PictureLike, steps: int, label: str | None, backbone: str, weights: FileName, seed: int
     ) -> Drawn:
         arch, rng = self.spec.arch, generator_for(seed, "project")
-        target = cover(with_channels(read_picture(picture), arch.channels), (arch.height, arch.width))
+        target = cover(
+            with_channels(read_picture(picture, self.value_scale), arch.channels), (arch.height, arch.width)
+        )
         features = optional_maps(backbone, weights, 3, self.device)
         with torch.no_grad():
             examples = self.styles(rng, CANDIDATES, 1.0, label)[:, 0]
@@ -308,7 +314,7 @@ class StyleGAN2(Model):
     def render(self, style: Tensor | ArrayLike) -> Image.Image:
         """The picture of a style w, with the stored noise."""
         style = torch.as_tensor(style, dtype=torch.float32, device=self.device)
-        return to_pil(self.picture_of(style.expand(self.generator.num_styles, -1)))
+        return self.as_image(self.picture_of(style.expand(self.generator.num_styles, -1)))
 
     @validated
     def evaluate(
@@ -342,6 +348,7 @@ class StyleGAN2(Model):
         draw = partial(self.batches, seed=seed, truncation=truncation)
         with as_path(data, "pictures", reading) as path:
             whole, training, held_out = self.read_data(path, strict)
+            whole.require_variety(path)
             taught = (
                 evaluation.utility(draw, names, training, held_out, count, self.device) if utility else {}
             )
@@ -368,7 +375,14 @@ class StyleGAN2(Model):
         """As training read it: all of it, the part to train on, and the part that the model has not seen."""
         arch, spec = self.spec.arch, self.spec
         read = partial(
-            read_pictures, path, (arch.height, arch.width), channels=arch.channels, tile=tile_of(spec.tile)
+            read_pictures,
+            path,
+            (arch.height, arch.width),
+            channels=arch.channels,
+            tile=pair_of(spec.tile),
+            margin=pair_of(spec.margin),
+            gap=pair_of(spec.gap),
+            value_scale=spec.value_scale,
         )
         whole = read(
             labelled=None if arch.classes else False,

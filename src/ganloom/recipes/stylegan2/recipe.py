@@ -15,7 +15,8 @@ from ganloom.base.errors import InputError
 from ganloom.data.changes import batch_warnings
 from ganloom.data.labels import Labelling
 from ganloom.data.pictures import PictureSet, read_pictures
-from ganloom.data.sprites import alpha_margin, tile_of
+from ganloom.data.scales import results_summary, span_of
+from ganloom.data.sprites import alpha_margin, pair_of
 from ganloom.engine.recipe import Batch, Progress, Recipe, Stage, method_hook
 from ganloom.losses.adversarial import LOGISTIC, AdversarialLoss
 from ganloom.media.kinds import medium_by_name
@@ -63,13 +64,13 @@ class StyleGAN2Recipe(Recipe):
     def defaults_here(cls, settings: StyleGAN2Settings) -> dict[str, Any]:
         options = settings.pictures
         here = {"pictures.hold_out": HOLD_OUT if options.labels and settings.preset != "paper" else 0}
-        if tile := tile_of(options.tile):
+        if tile := pair_of(options.tile):
             here["size"] = max(settings.smallest_size, min(LARGEST_TILE, max(tile)))
         return here
 
     @classmethod
     def read_data(cls, path: Path, settings: StyleGAN2Settings) -> PictureSet:
-        options = settings.pictures
+        options, slicing = settings.pictures, settings.pictures.slicing()
         if not options.tile and path.is_file() and medium_by_name(path.name) == "picture":
             raise InputError(f"{path} is one picture. Give a folder or zip of many. {SHEET_HINT}")
         whole = read_pictures(
@@ -80,9 +81,13 @@ class StyleGAN2Recipe(Recipe):
             labelled=None if options.labels and settings.init_from else options.labels,  # the source had some
             keep_depth=True,
             cache_bytes=options.cache_mb << 20,
-            tile=tile_of(options.tile),
+            value_range=settings.value_range,
+            tile=pair_of(slicing["tile"]),
+            margin=pair_of(slicing["margin"]),
+            gap=pair_of(slicing["gap"]),
             labelling=Labelling(**options.labelling()),
         )
+        whole.summary += results_summary(whole.value_scale)
         if len(whole) < FEW_PICTURES and not options.tile:
             whole.warnings.append(f"There are very few pictures. {SHEET_HINT}")
         training, held_out = whole.split(0 if options.labels and not whole.classes else options.hold_out or 0)
@@ -111,9 +116,10 @@ class StyleGAN2Recipe(Recipe):
             class_names=data.classes,
             class_counts=torch.tensor(data.labels).bincount().tolist() if data.classes else [],
             alpha_margin=alpha_margin(data.pictures(data.spread(16))),
-            tile=settings.pictures.tile,
+            value_scale=data.value_scale,
             hold_out=settings.pictures.hold_out or 0,
             fingerprint=data.fingerprint,
+            **settings.pictures.slicing(),
             **settings.pictures.labelling(),
         )
         self.model = self.model_from_spec(spec)
@@ -241,7 +247,8 @@ class StyleGAN2Recipe(Recipe):
     @classmethod
     def settings_to_match(cls, model: Model, state: Mapping[str, Tensor] | None) -> dict[str, Any]:
         assert isinstance(model, StyleGAN2)
-        return matching_settings(model.spec.arch, state)
+        span = span_of(model.value_scale)
+        return matching_settings(model.spec.arch, state) | ({"value_range": span} if span else {})
 
     def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> str:
         assert isinstance(model, StyleGAN2)

@@ -22,13 +22,14 @@ from ganloom.base.warnings import warn
 from ganloom.data.names import folder_names
 from ganloom.data.tables import as_cell
 from ganloom.media import save
+from ganloom.media.deep_images import stored_values
 from ganloom.media.marking import source_type
-from ganloom.media.pictures import contact_sheet, read_picture, with_channels
+from ganloom.media.pictures import contact_sheet, lifted_from_white, read_picture, with_channels
 from ganloom.metrics.copies import Nearest, Neighbours
-from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.recipes.stylegan2.model import Drawn, StyleGAN2
 from ganloom.recipes.stylegan2.tools import Sample
 from ganloom.tools.declaring import Result
+from ganloom.tools.outputs import picture_suffix
 from ganloom.tools.paths import Paths, joined
 from ganloom.tools.shared import sample_paths
 from ganloom.tools.sheets import require_sheet
@@ -46,18 +47,22 @@ def sample(model: StyleGAN2, request: Sample, progress: ProgressSink) -> Result:
     if request.by_class:
         require_empty(request.out)
     else:
-        paths = sample_paths(request, count, is_clip=False, sheet="atlas" if request.atlas else "grid")
+        paths = sample_paths(
+            request, count, is_clip=False, sheet="atlas" if request.atlas else "grid", scale=model.value_scale
+        )
         require_new([paths[0].with_suffix(".json")] if request.atlas else [])
     if request.grid or request.atlas:
         require_sheet(count, model.spec.arch.height, model.spec.arch.width)
     drawing = _Drawing(model, request, _training_pictures(model, request))
     numbers = progress.track(range(count), count, "sampling", "sample")
     samples = (drawing.next(labels[n % len(labels)]) for n in numbers)
-    pictures = (_as_tensor(image) for image, *_ in samples)
+    pictures = (_as_tensor(image, model.spec.arch.channels) for image, *_ in samples)
     if request.by_class:
-        paths = _write_classes(samples, request, list(map(str, labels)))
+        paths = _write_classes(
+            samples, request, list(map(str, labels)), picture_suffix(request.format, model.value_scale)
+        )
     elif request.atlas:
-        paths = _write_atlas(pictures, count, model.spec.arch, paths[0], request.seed)
+        paths = _write_atlas(pictures, count, model, paths[0], request.seed)
     elif request.grid:
         save(contact_sheet(pictures, count=count), paths[0])
     else:
@@ -117,19 +122,24 @@ class _Drawing:
         return self.training.nearest(picture[None])[0]
 
 
-def _as_tensor(image: Image.Image) -> Tensor:
-    """With all its channels, whatever they hold."""
+def _as_tensor(image: Image.Image, channels: int) -> Tensor:
+    """With all the model's channels, whatever they hold."""
+    if stored_values(image) is not None:
+        return lifted_from_white(with_channels(read_picture(image), channels))
     return torch.tensor(np.atleast_3d(np.asarray(image))).permute(2, 0, 1) / 127.5 - 1
 
 
 def _write_classes(
-    samples: Iterable[tuple[Image.Image, Drawn, Nearest | None]], request: Sample, classes: list[str]
+    samples: Iterable[tuple[Image.Image, Drawn, Nearest | None]],
+    request: Sample,
+    classes: list[str],
+    suffix: str,
 ) -> Sequence[Path]:
     folders, table, indices = folder_names(classes), request.out / "metadata.csv", array("q")
 
     def name_of(number: int) -> str:
         stem = numbered(f"sample-{request.seed}", indices[number])
-        return f"{folders[classes[number % len(classes)]]}/{stem}.{request.format or 'png'}"
+        return f"{folders[classes[number % len(classes)]]}/{stem}{suffix}"
 
     with replacing(table) as file:
         (rows := csv.writer(codecs.getwriter("utf-8")(file, "replace"))).writerow(COLUMNS)
@@ -143,9 +153,10 @@ def _write_classes(
 
 
 def _write_atlas(
-    pictures: Iterable[Tensor], count: int, arch: Architecture, path: Path, seed: int
+    pictures: Iterable[Tensor], count: int, model: StyleGAN2, path: Path, seed: int
 ) -> list[Path]:
     """The JSON is TexturePacker's hash, which Phaser, PixiJS and others read. Spare cells are empty."""
+    arch = model.spec.arch
     height, width, columns = arch.height, arch.width, math.ceil(math.sqrt(count))
     sheet = contact_sheet(pictures, count=count, gap=0, blank=-1 if arch.channels == 4 else 1)
     size = {"w": width, "h": height}
@@ -169,7 +180,7 @@ def _write_atlas(
         "scale": "1",
     }
     meta |= {"image": path.name, "size": {"w": sheet.shape[2], "h": sheet.shape[1]}}
-    save(sheet, path)
+    save(model.as_image(sheet) if model.value_scale else sheet, path)
     write_atomically(
         path.with_suffix(".json"), json.dumps({"frames": frames, "meta": meta}, indent=1).encode()
     )

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from ganloom.config.options import Aspect, CacheSize, Mirror
+from ganloom.config.options import Aspect, CacheSize, Mirror, ValueRange
 from ganloom.config.settings import PUBLISHED, Method, Pinned, Section, Settings
 from ganloom.recipes.stylegan2.options import (
     AdversarialOptions,
@@ -26,6 +26,15 @@ def _tile(given: Any) -> str | None:
     return f"{sides[1]}x{sides[2] or sides[1]}"
 
 
+def _spacing(given: Any) -> str | None:
+    if given is None:
+        return None
+    if not (sides := re.fullmatch(r"\s*([0-9]+)\s*(?:[xX×,]\s*([0-9]+)\s*)?", str(given).strip("()[]"))):
+        raise ValueError(f"a sheet's margin or gap is {given}, but must be pixels, such as 2 or 2x0")
+    return f"{sides[1]}x{sides[2] or sides[1]}"
+
+
+Spacing = Annotated[str | None, BeforeValidator(_spacing)]
 LabelOrigin = Literal["auto", "table", "folders", "names"]
 
 
@@ -48,11 +57,21 @@ class Pictures(Section):
     tile: Annotated[str | None, BeforeValidator(_tile)] = None
     """WIDTHxHEIGHT: slice sprite sheets into cells of this size, and drop the empty ones. --size then
     defaults to the cell's, from 8 to 64."""
+    margin: Spacing = None
+    """Pixels before a sheet's first cell, or ACROSSxDOWN. Default: what the sheet shows."""
+    gap: Spacing = None
+    """Likewise between its cells."""
     mirror: Mirror = False
     cache_mb: CacheSize = 1024
     ignores_tables: Pinned = None
     keeps_spellings: Pinned = None
     literal_layout: Pinned = None
+    ignores_gaps: Pinned = None
+
+    def slicing(self) -> dict[str, Any]:
+        """How sheets are cut, as the model's spec names it."""
+        spacing = {"margin": "0x0", "gap": "0x0"} if self.ignores_gaps else {}
+        return {"tile": self.tile, "margin": self.margin, "gap": self.gap} | spacing
 
     def labelling(self) -> dict[str, Any]:
         """How classes are read, as the model's spec names it."""
@@ -76,6 +95,7 @@ class Metrics(Section):
 class StyleGAN2Settings(GeneratorOptions, Settings):
     smallest_size = 8
 
+    value_range: ValueRange = None
     pictures: Pictures = Pictures()
     metrics: Metrics = Metrics()
 
@@ -90,7 +110,9 @@ class StyleGAN2Settings(GeneratorOptions, Settings):
             idle |= dict.fromkeys(("critic.label_layers", *of_labels), "with --pictures.labels")
         elif self.pictures.labels_from in ("folders", "names"):
             idle["pictures.label_column"] = "with --pictures.labels-from table"
-        if self.pictures.tile and self.init_from:
+        if not self.pictures.tile:
+            idle |= dict.fromkeys(("pictures.margin", "pictures.gap"), "with --pictures.tile")
+        elif self.init_from:
             idle["pictures.aspect"] = "without --pictures.tile, when there is --init-from"
         return idle if self.log.score_every else idle | {"metrics": "with --log.score-every"}
 

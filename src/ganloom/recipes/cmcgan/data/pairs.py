@@ -14,12 +14,14 @@ from torch import Tensor
 
 from ganloom.base.errors import InputError, cause_of
 from ganloom.data.base import Data
-from ganloom.data.changes import conversion_summary, conversion_warnings, crop_summary, names_in_16_bit
+from ganloom.data.changes import conversion_summary, conversion_warnings, crop_summary, deep_names
 from ganloom.data.labels import usual_spellings
 from ganloom.data.pictures import inspect_pictures, usual_size
+from ganloom.data.scales import scale_of, scale_summary, scale_warnings
 from ganloom.data.variety import require_different
 from ganloom.media.containers import UnreadableMedia
 from ganloom.media.pictures import cover, decode_picture, opaque, to_bytes, to_levels
+from ganloom.media.scales import Scale
 from ganloom.media.sounds import SILENCE, decode_sound, inspect_sound, loudest_part
 from ganloom.media.video import VideoFacts, frames_at, inspect_video
 from ganloom.recipes.cmcgan.data.layouts import TABLES, Item, Layout, find_layout
@@ -50,7 +52,7 @@ class Split:
 class PairSet(Data):
     """Pictures and sounds are bytes (channels, height, width); a sound is its spectrogram.
 
-    If any picture is 16-bit grey, the pictures are floats in 0..255 instead.
+    If any picture has more than 8 bits, the pictures are floats in 0..255 instead.
     """
 
     layout: Layout
@@ -62,6 +64,7 @@ class PairSet(Data):
     cache: dict[int, Tensor] | None
     split: Split = field(default_factory=Split)
     is_deep: bool = False
+    value_scale: Scale | None = None
     is_silent: bool = False
 
     def class_counts(self) -> dict[str, int]:
@@ -81,7 +84,7 @@ class PairSet(Data):
         item, source, (channels, *size) = self.layout.pictures[index], self.layout.source, self.shape
         with source.reading_again(item.name):
             if item.start is None:
-                picture, _ = decode_picture(source.read(item.name), max(size))
+                picture, _ = decode_picture(source.read(item.name), max(size), self.value_scale)
             else:
                 with source.open(item.name) as file:
                     (picture,) = frames_at(file, self.videos[item.name], [item.start], max(size))
@@ -171,6 +174,7 @@ def read_pairs(
     merge_labels: bool = True,
     literal_layout: bool | None = None,
     cache_bytes: int = 1 << 30,
+    value_scale: Scale | None = None,
 ) -> PairSet:
     """`size` is the longer side, or both. What is None follows the data."""
     layout, digest = find_layout(path, by_class, bool(literal_layout)), hashlib.sha256()
@@ -230,7 +234,8 @@ def read_pairs(
     if not classes and len(labels) > 1:
         warnings.append("Some pairs are in no class, so classes are not used.")
     used = {item.name: pictures[item.name] for item in layout.pictures if pictures}
-    is_deep = bool(names_in_16_bit(used))
+    scale = value_scale or scale_of(path, used)
+    is_deep = bool(deep_names(used, scale))
     heard = [sounds[name] for name in {item.name for item in layout.sounds}]
     resampled = sum(own != rate for own, _ in heard)
     cut = 0 if layout.are_videos else sum(length > 1.01 * samples / rate for _, length in heard)
@@ -240,10 +245,11 @@ def read_pairs(
         + (f"; {resampled:,} resampled to that rate" if resampled else "")
         + (f"; {cut:,} cut to the loudest part" if cut else "")
         + conversion_summary(used, shape[0])
+        + scale_summary(used, scale)
         + crop_summary(sizes, size),
         fingerprint=digest.hexdigest(),
         skipped=dict(sorted(skipped.items())),
-        warnings=warnings + conversion_warnings(used, shape[0]),
+        warnings=warnings + conversion_warnings(used, shape[0]) + scale_warnings(used, scale),
         stands_alone=path.suffix.lower() not in TABLES,
         pointed_to={i.name: layout.source.path / i.name for i in (*layout.pictures, *layout.sounds)}
         if path.suffix.lower() in TABLES
@@ -256,6 +262,7 @@ def read_pairs(
         videos=videos,
         cache={} if len(layout.pictures) * math.prod(shape) * (4 if is_deep else 1) <= cache_bytes else None,
         is_deep=is_deep,
+        value_scale=scale and scale.model_copy(update={"results": "8-bit"}),
         is_silent=len(silent) == len(spectrograms),
     )
 

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from ganloom.base.errors import InputError
 from ganloom.config.settings import Section
 from ganloom.media.resize import NO_WRAP, Wrap
+from ganloom.media.scales import Scale
 from ganloom.recipes.singan.networks import BORDER, Generator, circular_margin, mirror, pad, unpad
 from ganloom.recipes.singan.pyramid import Pyramid, Size
 from ganloom.recipes.singan.search import seams
@@ -33,6 +34,8 @@ class Spec(Section):
     noisy_border: bool = False
     has_photo: bool = True
     has_reconstruction: bool = True
+    value_scale: Scale | None = None
+    """Of a photo with more than 8 bits."""
 
 
 class Stack(nn.Module):
