@@ -12,7 +12,7 @@ FILES = "person0/neutral_left.png", "person0/neutral_right.png", "person3/neutra
         ("10\t300\nperson0\t1\t2\nperson0\t1\tperson3\t1\n", "utf-8"),
         ("name,imagenum1,imagenum2,\nperson0,1,2,\nperson0,1,person3,1\n", "utf-8-sig"),
         ('My pairs\r\n\r\n"person0";1,0;2,0\r\n;;;\r\nperson0;1;person3;1\r\n', "utf-16"),
-        ("person0  1  2\nperson0 1 person3 1", "cp1252"),
+        ("Pairs of 2024 and after\nperson0  1  2\nperson0 1 person3 1", "cp1252"),
         ("First,Second,Same?\n{0},{1},TRUE\nC:\\faces\\{0},{2},FALSE\n".format(*FILES), "utf-8"),
     ],
 )

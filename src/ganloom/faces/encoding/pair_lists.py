@@ -45,11 +45,12 @@ def read_pair_list(file: Path, folder: Path, side: int) -> tuple[People, Tensor,
     pairs, is_same = list[list[int]](), list[bool]()
     for row in table.rows:
         cells = list(filter(None, row.cells)) if len(row.cells) > 1 else row.cells[0].split()
-        if (
-            len(cells) < 3 and not pairs and all(map(NUMBER.fullmatch, cells))
-        ):  # LFW's first line counts folds and pairs
-            continue
         if (pair := _pair(list(map(composed, cells)))) is None:
+            words = re.split(r"[\s,;|]+", composed(" ".join(cells)))
+            is_count = all(map(NUMBER.fullmatch, words)) and len(words) < 3  # of LFW's folds and pairs
+            is_title = not any(word in folders or is_file_name(word) for word in words)
+            if not pairs and (is_count or is_title):
+                continue
             raise table.refusal(
                 row, "it is not a pair. Write `name 1 2`, `name 1 other 2`, or two files and then 1 or 0."
             )
