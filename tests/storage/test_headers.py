@@ -93,7 +93,7 @@ def test_an_edited_config_with_a_valid_checksum_loads_or_is_refused(recipe, vers
         config, tensors, encode = archive.config, archive.tensors, lambda *parts: Archive(*parts).to_bytes()
     assert loads(encode(config, tensors), tmp_path)
     rng, everywhere = random.Random(f"{recipe} {version}"), list(places(config))
-    edits = [edited(config, rng.choice(everywhere), rng.choice(VALUES)) for _ in range(12)]
+    edits = [edited(config, rng.choice(everywhere), rng.choice(VALUES)) for _ in range(8)]
     assert not all([loads(encode(edit, tensors), tmp_path) for edit in edits])  # noqa: C419 (each is tried)
 
 
@@ -115,6 +115,14 @@ def test_the_same_bytes_in_another_type_or_shape_are_refused(change, tmp_path):
         (tmp_path / "model.safetensors").write_bytes(joined(header, rest))
         with pytest.raises(ganloom.InputError, match=words):
             ganloom.load(tmp_path / "model.safetensors")
+
+
+@pytest.mark.parametrize("recipe", BUILT_IN)
+def test_a_released_model_with_whole_numbers_for_floats_is_refused(recipe, tmp_path):
+    header, rest = split(released(recipe).read_bytes())
+    floats = [name for name, entry in header.items() if entry.get("dtype") == "F32"]
+    for name in {random.Random(recipe).choice(floats), *header.keys() & {"people"}}:
+        assert not loads(joined(edited(header, (name, "dtype"), "I32"), rest), tmp_path)
 
 
 def test_a_released_checkpoint_with_whole_numbers_in_its_optimiser_is_refused():

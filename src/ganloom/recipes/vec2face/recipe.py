@@ -23,7 +23,7 @@ from ganloom.recipes.vec2face.networks import Generator, PatchCritic
 from ganloom.recipes.vec2face.rendering import Spec
 from ganloom.recipes.vec2face.settings import Vec2FaceSettings
 from ganloom.storage.archive import is_archive
-from ganloom.storage.loading import read_model
+from ganloom.storage.loading import fitting, read_model
 from ganloom.storage.model import Model
 from ganloom.weights.hub import located
 from ganloom.weights.state_dicts import load_strict, strip_prefix
@@ -178,4 +178,7 @@ def _earlier_people(settings: Vec2FaceSettings) -> int:
     if not settings.init_from:
         return 0
     source = located(settings.encoder_files[0])
-    return read_model(source).config["spec"].get("people", 0) if source.is_dir() or is_archive(source) else 0
+    if not (source.is_dir() or is_archive(source)):
+        return 0
+    with fitting(archive := read_model(source), source):
+        return Spec(**archive.config["spec"]).people if "people" in archive.config["spec"] else 0

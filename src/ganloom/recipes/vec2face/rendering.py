@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Annotated
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from ganloom.backend.randomness import generator_for
@@ -19,7 +21,7 @@ from ganloom.storage.loading import read_model
 
 class Spec(FaceSpec):
     networks: Networks
-    people: int = 0  # how many it was trained on
+    people: Annotated[int, Field(ge=0, le=10_000_000)] = 0  # how many it was trained on
 
 
 class Renderer(FaceModel):
@@ -47,8 +49,10 @@ class Renderer(FaceModel):
 
     def recall(self, private: Mapping[str, Tensor], path: Path) -> None:
         super().recall(private, path)
-        if len(private.get("people", ())):
-            self.know_people(private["people"])
+        if (people := private.get("people")) is not None and people.numel():
+            if not people.is_floating_point() or people.shape[1:] != (self.spec.encoder.length,):
+                raise InputError(f"{path} is damaged: its people's vectors do not fit it. Use another copy.")
+            self.know_people(people)
 
     def take_private(self, kept: Mapping[str, Tensor]) -> None:
         super().take_private(kept)
