@@ -47,7 +47,8 @@ COMMANDS = {
     ],
     "arcface": [],
 }
-HOLDING_DATA = {"singan", "stylegan2", "mocogan-hd", "mocogan-hd-blend", "simswap"}
+QUICK = {"stylegan2", "simswap", "arcface"}
+WITH_CODES = {"stylegan2", "mocogan-hd", "mocogan-hd-blend"}
 
 
 @pytest.fixture
@@ -81,14 +82,18 @@ def test_the_search_looks_into_zips_and_compressed_chunks(home):
 
 
 @pytest.mark.parametrize(
-    "name", [*BUILT_IN, *(pytest.param(name, marks=pytest.mark.slow) for name in OTHER_METHODS)]
+    "name",
+    [
+        pytest.param(name, marks=() if name in QUICK else pytest.mark.slow)
+        for name in BUILT_IN | OTHER_METHODS
+    ],
 )
 def test_a_model_and_its_card_name_nothing_and_say_what_they_hold(name, home):
     recipe, options = OTHER_METHODS.get(name, (name, {}))
     run = home / f"{MARKER}-run"
     held = train(recipe, marked(DATA[recipe](home)), run, **options).held_data()
     assert leaks(*shared_files(run)) == set()
-    assert bool(held) == (name in HOLDING_DATA or recipe in ("singan", "simswap"))
+    assert bool(held) == (name in WITH_CODES or recipe in ("singan", "simswap"))
     assert all((held or "") in (run / file).read_text("utf-8") for file in ("README.md", "log.txt"))
 
 
@@ -163,7 +168,8 @@ def test_a_table_of_pairs_and_a_hold_out_pattern_are_not_named(home):
     files = (sorted(path.relative_to(data) for path in data.rglob(glob)) for glob in ("*.png", "*.wav"))
     rows = [("image", "audio"), *zip(*files, strict=True)]
     (table := data / f"{MARKER}.csv").write_text("".join(f"{image},{sound}\n" for image, sound in rows))
-    train("cmcgan", table, home / "run", pairs={"hold_out_pattern": f"*1{MARKER}*"})
+    pairs = {"hold_out_pattern": f"*1{MARKER}*", "in_model": True}
+    assert "10 real pairs" in train("cmcgan", table, home / "run", pairs=pairs).held_data()
     assert leaks(*shared_files(home / "run")) == set()
 
 

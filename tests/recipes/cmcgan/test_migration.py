@@ -15,11 +15,12 @@ STORED = ROOT / "tests" / "fixtures" / "format-1"
 
 
 def private_parts(run):
-    """Whether its model has real pairs, class names and file names."""
+    """Whether its model has real pairs and class names. It never has file names."""
     archive = Archive.read(run / "model.safetensors")
     header = str(archive.config)
     has_pairs = any("example" in name for name in archive.tensors)
-    return {has_pairs, "take" in header, *(f"'{name}" in header for name in COLOURS)}
+    assert "take" not in header
+    return {has_pairs, *(f"'{name}" in header for name in COLOURS)}
 
 
 def test_a_run_that_held_real_pairs_unasked_keeps_them_and_passes_that_to_no_new_run(pairs, tmp_path):

@@ -50,7 +50,7 @@ def test_a_model_holds_pairs_and_names_only_if_asked(pair_run, pairs, tmp_path):
             archive = Archive.read(file)
             assert any("example" in name for name in archive.tensors) == is_asked
             assert {f"'{word}" in str(archive.config) for word in COLOURS} == {is_asked}
-            assert ("take" in str(archive.config)) == is_asked
+            assert "take" not in str(archive.config)
     assert (
         ganloom.load(pair_run).preview()["samples"].shape == ganloom.load(tmp_path).preview()["samples"].shape
     )
@@ -61,6 +61,8 @@ def test_other_recordings_of_the_same_names_are_not_taken_for_the_held_out_ones(
     other = shutil.copytree(pairs, tmp_path / "copy")
     data = CMCGANRecipe.read_data(other, CMCGANSettings())
     assert split_from_spec(model.spec, data) == data.split
+    named = model.spec.model_copy(update={"held_out": sorted(data.split.whole)})
+    assert split_from_spec(named, data) == data.split
     name = min(data.split.whole)
     (other / "audio" / name).unlink()
     ganloom.save(tone(123), other / "audio" / name, rate=8000)

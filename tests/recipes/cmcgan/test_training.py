@@ -9,7 +9,8 @@ import ganloom
 from ganloom.recipes.cmcgan.data.pairs import PairSet
 from ganloom.recipes.cmcgan.networks import Generator, Generators, PairCritic
 from ganloom.recipes.cmcgan.recipe import CMCGANRecipe
-from ganloom.recipes.cmcgan.settings import Networks
+from ganloom.recipes.cmcgan.settings import CMCGANSettings, Networks
+from ganloom.recipes.cmcgan.splits import split_from_spec
 from ganloom.runs.folder import RunFolder
 from ganloom.storage.archive import Archive
 from tests.support import draw_pairs, final_state, metrics
@@ -92,9 +93,11 @@ def test_training_never_reads_a_held_out_pair(train, monkeypatch):
     )
     monkeypatch.setattr(CMCGANRecipe, "scores", lambda recipe: {})
     monkeypatch.setattr(PairSet, "require_variety", lambda data, name: None)
-    held_out = train(steps=16, pairs={"in_model": True}).spec.held_out
+    model = train(steps=16, pairs={"in_model": True})
     read = {item.recording for item in seen[20:]}  # the first are the report's and the model's examples
-    assert (len(held_out), len(read), read & set(held_out)) == (3, 27, set())
+    data = CMCGANRecipe.read_data(model.training_data, CMCGANSettings())
+    held_out = split_from_spec(model.spec, data).whole
+    assert (len(held_out), len(read), read & held_out) == (3, 27, set())
 
 
 @pytest.mark.parametrize(

@@ -96,10 +96,8 @@ class CMCGANRecipe(Recipe):
                 spectrogram=data.spectrogram,
                 networks=networks,
                 classes=data.classes if is_in_model or networks.labels else [],  # for --label
-                pairs=pairs.model_copy(
-                    update={"in_model": True} if is_in_model else {"hold_out_pattern": None}
-                ),
-                **split_for_spec(data, by_name=is_in_model),
+                pairs=pairs.model_copy(update={"in_model": is_in_model, "hold_out_pattern": None}),
+                **split_for_spec(data),
             )
         )
         self.preview_pairs = _examples(data)  # no buffers, so that checkpoints do not hold them either

@@ -46,7 +46,7 @@ class PairOptions(Section):
     hold_out_ends: bool = True
     """Where videos are too few to hold out whole ones, keep that share at the end of each from training."""
     in_model: bool = False
-    """Put ten real pairs, and the names of classes and held-out files, into the model file."""
+    """Put ten real pairs, and the names of the classes, into the model file."""
     literal_layout: Pinned = None
     """Pass over tables that are not understood, and take splits only from lists and plain folders."""
     aspect: Aspect = None

@@ -14,7 +14,7 @@ class Spec(Section):
     networks: Networks
     classes: list[str] = []  # noqa: RUF012 (pydantic copies defaults)
     held_out: list[str] = []  # noqa: RUF012
-    """The recordings that training never saw: their names with `pairs.in_model`, and otherwise digests."""
+    """Digests of the recordings that training never saw."""
     held_out_ends: dict[str, float] = {}  # noqa: RUF012
     """Likewise the videos of which it never saw the end, with the second at which that begins."""
     pairs: PairOptions = PairOptions()

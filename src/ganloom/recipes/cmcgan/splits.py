@@ -26,10 +26,10 @@ def ends_of_videos(data: PairSet, share: float) -> Split:
     return Split(ends=ends if total > 1 else {})
 
 
-def split_for_spec(data: PairSet, by_name: bool) -> dict[str, Any]:
+def split_for_spec(data: PairSet) -> dict[str, Any]:
     """The fields of a `Spec` from which `split_from_spec` finds the data's split again."""
     split = data.split
-    keys = _keys(data, split.whole | split.ends.keys(), by_name)
+    keys = _keys(data, split.whole | split.ends.keys())
     return {
         "held_out": sorted(keys[name] for name in split.whole),
         "held_out_ends": dict(sorted((keys[name], seconds) for name, seconds in split.ends.items())),
@@ -42,7 +42,9 @@ def split_from_spec(spec: Spec, data: PairSet) -> Split | None:
     if not wanted:
         return None
     recordings = {item.recording for item in (*data.layout.sounds, *data.layout.pictures)}
-    names = {key: name for name, key in _keys(data, recordings, spec.pairs.in_model).items()}
+    is_named = wanted <= recordings  # a stored model may have the names themselves
+    keys = {name: name for name in wanted} if is_named else _keys(data, recordings)
+    names = {key: name for name, key in keys.items()}
     if wanted - names.keys():
         return None
     return Split(
@@ -51,10 +53,8 @@ def split_from_spec(spec: Spec, data: PairSet) -> Split | None:
     )
 
 
-def _keys(data: PairSet, recordings: Collection[str], by_name: bool) -> dict[str, str]:
-    """Names, or digests of name and content: one of the name alone would confirm a guess at it."""
-    if by_name:
-        return {name: name for name in recordings}
+def _keys(data: PairSet, recordings: Collection[str]) -> dict[str, str]:
+    """Digests of name and content: one of the name alone would confirm a guess at it."""
     layout, keys = data.layout, {}
     for items in (layout.sounds, layout.pictures):
         for item in sorted(items, key=lambda item: item.name):
