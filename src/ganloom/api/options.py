@@ -37,8 +37,10 @@ def settings_from(
     implied = {}
     if shared.init_from:
         model, archive = open_source(recipe_cls, located(shared.init_from))
-        implied = flatten(recipe_cls.settings_to_match(model, archive.recipe_state))
-    implied = options_implied_by(command[2]) | implied
+        theirs = flatten(archive.config.get("settings", {}))
+        implied = {name: theirs[name] for name in theirs.keys() & recipe_cls.settings_type.data_options}
+        implied |= flatten(recipe_cls.settings_to_match(model, archive.recipe_state))
+    implied |= options_implied_by(command[2])
     try:
         draft = resolved(implied=implied, is_draft=True)
     except OtherMethod as error:

@@ -126,6 +126,8 @@ class Settings(Section):
     # Options that name a model which training builds on, or a tuple of them. The run keeps a copy of each,
     # so that it resumes alone.
     model_options: ClassVar[tuple[str, ...]] = ()
+    # Options on how the data is read and varied, which --init-from takes over from its source.
+    data_options: ClassVar[tuple[str, ...]] = ()
     # Patterns of the recipe's own options that may be edited between a stop and a resume.
     adjustable: ClassVar[tuple[str, ...]] = ("lr", "*.lr", "*_lr", "*.cache_mb", "*.backbone_weights")
 

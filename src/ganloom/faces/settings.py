@@ -68,6 +68,8 @@ class Recogniser(RecogniserBase):
 
 
 class FaceSettings(Settings):
+    data_options = ("faces.template", "faces.hold_out", "faces.mirror")
+
     faces: FaceOptions = FaceOptions()
 
     @model_validator(mode="after")

@@ -99,6 +99,10 @@ class Optimisation(Section):
 
 class CMCGANSettings(Settings):
     smallest_size = 9
+    data_options = (
+        *(f"pairs.{name}" for name in ("mirror", "by_class", "merge_labels")),
+        *(f"sound.{name}" for name in ("jitter", "pitch", "speed", "tone_db", "noise")),
+    )
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": {
             "size": 16,

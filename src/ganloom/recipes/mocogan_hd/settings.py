@@ -35,6 +35,7 @@ Presets = dict[str, dict[str, Any]]
 
 class MoCoGANSettings(Settings):
     smallest_size = 8
+    data_options = ("clips.fps",)
     model_options: ClassVar[tuple[str, ...]] = ("image_generator",)
     image_method: ClassVar[str]  # StyleGAN2's, whose options are under `image`
     presets: ClassVar[Presets] = {

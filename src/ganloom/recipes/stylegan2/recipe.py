@@ -21,6 +21,7 @@ from ganloom.engine.recipe import Batch, Progress, Recipe, Stage, method_hook
 from ganloom.losses.adversarial import LOGISTIC, AdversarialLoss
 from ganloom.media.kinds import medium_by_name
 from ganloom.metrics.picture_sets import PictureEvaluator, evaluator_for
+from ganloom.nets.backbones import RESTORING
 from ganloom.nets.stylegan2.architecture import Architecture, level_widths
 from ganloom.nets.stylegan2.generator import Generator
 from ganloom.nets.stylegan2.layers import ToPicture
@@ -63,7 +64,9 @@ class StyleGAN2Recipe(Recipe):
     @classmethod
     def defaults_here(cls, settings: StyleGAN2Settings) -> dict[str, Any]:
         options = settings.pictures
-        here = {"pictures.hold_out": HOLD_OUT if options.labels and settings.preset != "paper" else 0}
+        here: dict[str, Any] = {}
+        if options.hold_out is None:
+            here["pictures.hold_out"] = HOLD_OUT if options.labels else 0
         if tile := pair_of(options.tile):
             here["size"] = max(settings.smallest_size, min(LARGEST_TILE, max(tile)))
         return here
@@ -126,7 +129,7 @@ class StyleGAN2Recipe(Recipe):
         self.critic = self.build_critic(spec.arch)
         self.generator = copy.deepcopy(self.model.generator)  # is trained; the model's is its average
         self.register_buffer("mean_path_length", torch.zeros(()))
-        if settings.log.score_every:
+        if settings.log.score_every and not RESTORING.get():
             _ = self.evaluator  # fails now, not an hour in, if the backbone cannot be had
 
     def _architecture(self) -> Architecture:

@@ -94,6 +94,9 @@ class Metrics(Section):
 
 class StyleGAN2Settings(GeneratorOptions, Settings):
     smallest_size = 8
+    data_options = tuple(
+        f"pictures.{name}" for name in ("mirror", "tile", "hold_out", "labels_from", "merge_labels")
+    )
 
     value_range: ValueRange = None
     pictures: Pictures = Pictures()
@@ -168,6 +171,7 @@ class PublishedSettings(PublishedOptions, StyleGAN2Settings):
         "gpu": _GPU | {"augment.ramp_examples": 100_000},
         "paper": {
             "size": 256,
+            "pictures.hold_out": 0,
             "train.batch": 32,
             "model": {"channel_base": 32768, "channel_max": 512, "latent": 512},
             "optim.examples": 25_000_000,

@@ -102,8 +102,6 @@ def what_is_new(fresh: Mapping[str, list[str]], theirs: Spec, ours: Spec) -> str
         notes.append(f"{len(new)} of its classes are new: {printable(', '.join(new[:10]))}.")
     if theirs.arch.channels != ours.arch.channels:
         notes.append(f"Its outer layers go from {theirs.arch.channels} channels to {ours.arch.channels}.")
-    if theirs.tile and not ours.tile:
-        notes.append(f"It was trained on tiles. If these are sheets too, give --pictures.tile {theirs.tile}.")
     return " ".join(notes)
 
 
