@@ -122,6 +122,7 @@ def test_the_functions_and_the_models_methods(made, tmp_path):
     assert all(isinstance(model, ganloom.Model) for model in (singan, arcface))
     assert ganloom.check(recipe="singan", data=made["photo"], config=None).keys() == {
         "summary",
+        "classes",
         "skipped",
         "warnings",
     }
