@@ -48,6 +48,10 @@ def test_a_sheet_without_gaps_is_cut_from_its_corner(padding):
             assert grid_of(sheet_of(0, 0, rest, cells=cells, padding=padding)).is_plain, (cells, rest)
 
 
+def test_empty_cells_around_tiles_that_touch_are_no_margin():
+    assert grid_of(sheet_of(16, 0, cells=(2, 3), padding=0)).is_plain
+
+
 def test_a_sheet_that_no_grid_fits_is_refused_until_its_grid_is_stated():
     sheet = sheet_of(0, 0, padding=0).crop((0, 0, 70, 70))
     with pytest.raises(InputError, match=r"sheet\.png is 70×70, and no grid of 16×16.*--pictures\.gap"):

@@ -142,6 +142,8 @@ def _fits(lines: _Lines, side: int, stated_margin: int | None, stated_gap: int |
         is_parted = np.diff(lines.shown) > 1
         if cuts and is_parted.sum() > 2 and (rest > margin or is_new_cell[is_parted].mean() < 0.5):
             continue
+        if cuts and margin and places[0] >= lines.shown[0] % side:  # empty cells are no margin
+            continue
         starts = margin + (side + gap) * np.unique(cells)
         yield _Fit(
             margin=margin,

@@ -191,10 +191,17 @@ CHANGES = {
 
 
 @pytest.mark.parametrize(
-    "option", sorted(dict(options_of(SplicedSettings)).keys() - dict(options_of(ganloom.Settings)).keys())
+    "option",
+    sorted(dict(options_of(SplicedSettings)).keys() - {*dict(options_of(ganloom.Settings)), "value_range"}),
 )
 def test_every_option_takes_effect(photo, tiny_run, tmp_path, option):
     # Three steps per level are the twelve of the unchanged run.
     options = {"preset": "tiny", "optim.level_steps": 3, option: CHANGES[option]}
     model = ganloom.train("singan", photo, tmp_path, **options)
     assert not torch.equal(model.generate(), ganloom.load(tiny_run).generate())
+
+
+def test_a_value_range_widens_the_scale_of_a_deep_photo(tmp_path):
+    Image.linear_gradient("L").resize((32, 32)).convert("F").save(photo := tmp_path / "heights.tif")
+    found = ganloom.check("singan", photo, preset="tiny", value_range="-100,300")
+    assert "on one scale from -100 to 300" in found["summary"]

@@ -155,7 +155,7 @@ def test_each_variant_trains_and_resumes_on_a_gpu(train, tmp_path, variant, prec
 
 
 def test_the_projected_critic_is_given_no_alpha(tmp_path):
-    Image.new("RGBA", (16, 16), (200, 0, 0, 100)).save(tmp_path / "faint.png")
+    Image.new("RGBA", (16, 16), (200, 0, 0, 100)).crop((0, 0, 20, 20)).save(tmp_path / "faint.png")
     check = partial(ganloom.check, "stylegan2", tmp_path, method="adversarial")
     projected = {"kind": "projected", "backbone": "random"}
     assert "with transparency" in check()["summary"]
