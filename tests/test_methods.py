@@ -163,6 +163,12 @@ def test_a_subclasss_option_called_method_is_kept_under_another_name(tmp_path):
         resolve(Options, {}, None, "cpu")
 
 
+def test_the_stored_config_of_a_users_own_recipe_starts_a_new_run(tmp_path):
+    (config := tmp_path / "config.toml").write_text('format_version = 1\nwidth = 5\n[run]\nrecipe = "a.py:A"')
+    settings = resolve(ganloom.describe(EXAMPLE).settings, {}, config, "cpu")
+    assert (settings.width, settings.scales_by_type) == (5, None)
+
+
 def test_a_recipe_without_methods_has_no_such_option(tmp_path):
     with pytest.raises(InputError, match="Unknown option method"):
         ganloom.check(EXAMPLE, draw_pictures(tmp_path), method="published")

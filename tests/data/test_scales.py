@@ -162,3 +162,16 @@ def test_a_singan_gives_results_in_its_photos_range(tmp_path):
     np.testing.assert_array_equal(np.asarray(model.extend(left=8))[:, 8:], values)
     for result in (model.harmonize(photo, mask), model.paint(photo), model.upscale(photo, factor=2)):
         assert np.asarray(result).mean() == pytest.approx(110, abs=60)
+
+
+def test_a_run_does_not_go_on_with_another_scale(tmp_path):
+    def add(peak):
+        Image.fromarray(np.linspace(0, peak, 256, dtype="f").reshape(16, 16)).save(data / f"{peak}.tif")
+
+    (data := tmp_path / "heights").mkdir()
+    for peak in (100, 200, 300):
+        add(peak)
+    ganloom.train("stylegan2", data, tmp_path / "run", method="adversarial", preset="tiny", steps=1)
+    add(900)
+    with pytest.raises(InputError, match="another range of values"):
+        ganloom.resume(tmp_path / "run", steps=2, allow_changed_data=True)

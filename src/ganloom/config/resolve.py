@@ -10,7 +10,7 @@ from ganloom import migrate
 from ganloom.base.errors import InputError, in_lines, suggest
 from ganloom.base.nested import flatten, nest
 from ganloom.config.files import check_escapes, read_config, without_record
-from ganloom.config.methods import choose_method, every_option, presets_of, settings_of
+from ganloom.config.methods import choose_method, every_option, methods_of, presets_of, settings_of
 from ganloom.config.settings import LENGTH_OPTIONS, Section, Settings, is_pinned, options_of
 
 SectionT = TypeVar("SectionT", bound=Section)
@@ -78,7 +78,7 @@ def resolve(
 
 def _file_options(recipe_settings: type[Settings], table: Mapping[str, Any]) -> dict[str, Any]:
     options = migrate.written_options(flatten(without_record(table)), every_option(recipe_settings))
-    classes = [method.settings for method in recipe_settings.methods]
+    classes = [settings_of(recipe_settings, method) for method in methods_of(recipe_settings)]
     pinned = {name for cls in classes for name, field in options_of(cls, pinned=True) if is_pinned(field)}
     return {
         name: value for name, value in options.items() if name not in pinned or "format_version" not in table

@@ -185,6 +185,8 @@ def _require_same_networks(recipe: Recipe, checkpoint: Archive, path: Path) -> N
         if key in now and key in then and now[key] != then[key]:
             names = ", ".join(sorted(map(str, set(now[key]) ^ set(then[key])))[:10]) or "in another order"
             raise InputError(f"{path} now has other classes than the run's networks ({names}). {remedy}")
+    if now.get("value_scale") != then.get("value_scale"):
+        raise InputError(f"{path} now has another range of values than the run has learned. {remedy}")
     try:
         load_strict(recipe, checkpoint.recipe_state or {})
     except InputError as error:
