@@ -14,7 +14,7 @@ from ganloom.base.errors import InputError, require_range
 from ganloom.base.files import existing_data
 from ganloom.config.settings import Section
 from ganloom.media.deep_images import to_image
-from ganloom.media.pictures import contact_sheet, to_pil
+from ganloom.media.pictures import contact_sheet, to_pil, with_record
 from ganloom.media.scales import Scale
 
 MOST_HELD = 10_000_000  # samples that are returned together. `stream` holds none, and has no limit.
@@ -84,7 +84,13 @@ class Model(nn.Module):
         """Samples as PIL images."""
         require_holdable(count)
         samples = self.stream(count, seed, **options)
-        return [list(map(to_pil, sample)) if self.fps else self.as_image(sample) for sample in samples]
+        if self.fps:
+            return [list(map(to_pil, sample)) for sample in samples]
+        return [with_record(self.as_image(sample), self.record_for(**options)) for sample in samples]
+
+    def record_for(self, **options: Any) -> dict[str, Any]:
+        """What the metadata of a picture that was drawn with these options says. It is made to be shared."""
+        return {}
 
     def caveats(self) -> list[str]:
         """What someone who loads this model should be warned of."""

@@ -9,7 +9,7 @@ from torch import Tensor
 from ganloom.base.files import is_done, numbered, require_new
 from ganloom.base.progress import ProgressSink
 from ganloom.media import SUFFIXES, require_suffix, save
-from ganloom.media.pictures import contact_sheet
+from ganloom.media.pictures import contact_sheet, to_pil, with_record
 from ganloom.media.scales import Scale
 from ganloom.storage.model import Model
 from ganloom.tools.declaring import Evaluate, Result, Sample
@@ -33,6 +33,9 @@ def sample(model: Model, request: Sample, progress: ProgressSink) -> Result:
         samples = model.stream(count, seed, **options)
         if model.value_scale:
             samples = map(model.as_image, samples)
+    if not model.fps and (record := model.record_for(**options)):
+        images: Iterable[Any] = (to_pil(one) if isinstance(one, Tensor) else one for one in samples)
+        samples = (with_record(image, record) for image in images)
     for path, content in progress.track(zip(paths, samples, strict=True), len(paths), "sampling", "sample"):
         if not is_done(path, *options.values()):
             save(content, path, fps=model.fps or 10)

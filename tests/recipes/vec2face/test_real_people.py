@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 import ganloom
 from ganloom import InputError
 from ganloom.faces.encoding.scores import cosines
-from ganloom.media.pictures import as_saved
+from ganloom.media.pictures import as_saved, record_of
 from tests.support import run_here
 
 FIXTURES = Path(__file__).parents[2] / "fixtures" / "format-1"
@@ -58,6 +58,14 @@ def test_a_bare_file_needs_its_run_or_unchecked(command, vec2face_run, bare, tmp
         manifests = [json.loads(files[Path("manifest.json")]) for files in (checked, unchecked)]
         facts = [(one["request"]["unchecked"], one["real_people_checked"]) for one in manifests]
         assert facts == [(False, 8), (True, 0)]
+
+
+@pytest.mark.parametrize("flags", [(), ("--unchecked",), ("--unchecked", "--grid", "--format=jpg")])
+def test_a_sample_records_whether_it_was_checked(flags, vec2face_run, tmp_path):
+    assert run_here("sample", vec2face_run, "--count=2", "--out", tmp_path, *flags) == 0
+    ganloom.save(ganloom.load(vec2face_run).sample(unchecked=bool(flags))[0], tmp_path / "python.png")
+    records = [record_of(file) for file in tmp_path.iterdir()]
+    assert records == [{"unchecked": bool(flags)}] * (2 if "--grid" in flags else 3)
 
 
 def test_samples_that_match_a_training_person_are_drawn_again(vec2face_run, bare):

@@ -42,6 +42,9 @@ class Vec2Face(Renderer):
             "people. --unchecked draws them anyway."
         )
 
+    def record_for(self, **options: Any) -> dict[str, Any]:
+        return {"unchecked": bool(options.get("unchecked"))}
+
     def render(
         self,
         source: PictureLike | np.ndarray,
