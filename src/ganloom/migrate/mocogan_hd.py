@@ -46,14 +46,16 @@ def _settings(options: Table) -> Table:
         current["clips.skips_animations"] = True
     if method != "published" and options["preset"] == "paper":
         current["preset"] = "gpu"
-    return current | {"method": method}
+    return current | {"method": method, "clips.literal_layout": True}
 
 
 MIGRATION = Migration(
     options={"clips.frames", "image.model.channel_base"},
     spec_keys={"directions", "is_generator_given"},
     settings=_settings,
-    spec=lambda spec: spec | SCALED_BY_TYPE | {"image": stylegan2.spec(spec["image"])},
+    spec=lambda spec: (
+        spec | SCALED_BY_TYPE | {"image": stylegan2.spec(spec["image"]), "literal_layout": True}
+    ),
     tensors={
         r"\bcritic_video\.": "critics.video_critic.",
         r"\bcritic_pairs\.": "critics.pair_critic.",

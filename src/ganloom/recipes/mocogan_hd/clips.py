@@ -9,7 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import torch
@@ -27,6 +27,7 @@ from ganloom.data.changes import (
 from ganloom.data.pictures import PictureSet, inspect_pictures, usual_size
 from ganloom.data.scales import Span, scale_of, scale_summary, scale_warnings
 from ganloom.data.sources import Source
+from ganloom.data.splits import places_of
 from ganloom.data.variety import require_motion
 from ganloom.media.animations import AnimationFacts, animation_frames_at, inspect_animation, is_animation
 from ganloom.media.containers import UnreadableMedia
@@ -94,6 +95,8 @@ class ClipSet(Data):
 
     source: Source
     clips: Sequence[Video | FrameFolder]
+    held_out: Sequence[Video | FrameFolder] = ()
+    """Those in val and test folders, which are not among `clips`."""
     rate: float
     """Frames per second, to which every video is resampled."""
     frames: int
@@ -125,6 +128,9 @@ class ClipSet(Data):
             )
             fitted = (cover(opaque(picture, channels), (height, width)) for picture in pictures)
             return torch.stack([to_levels(picture, self.is_deep) for picture in fitted])
+
+    def held_out_part(self) -> "ClipSet":
+        return replace(self, clips=self.held_out, held_out=(), cache=[])
 
     def require_variety(self, name: object) -> None:
         def frames_of(clip: int) -> Iterator[Tensor]:
@@ -200,6 +206,7 @@ def read_clips(
     channels: int = 3,
     cache_bytes: int = 1 << 30,
     animations: bool = True,
+    literal_layout: bool = False,
     value_scale: Scale | None = None,
     value_range: Span | None = None,
 ) -> ClipSet:
@@ -211,11 +218,15 @@ def read_clips(
     skipped: dict[str, str] = {}
     videos = _videos(source, skipped, animations)
     folders = _frame_folders(source, videos, skipped)
-    rate = rate or round(_usual_rate(videos), 2)
-    clips, span = [], (frames - 1) * stride + 1
     found_clips: list[Video | FrameFolder] = [*videos, *folders]
+    places = {} if literal_layout else places_of(clip.name for clip in found_clips)
+    reserved = {name for name, place in places.items() if place.is_held_out}
+    rate = rate or round(_usual_rate([video for video in videos if video.name not in reserved]), 2)
+    clips, held_out, span = [], [], (frames - 1) * stride + 1
     for clip in found_clips:
-        if clip.length(rate) >= span:
+        if clip.length(rate) >= span and clip.name in reserved:
+            held_out.append(clip)
+        elif clip.length(rate) >= span:
             clips.append(clip)
         else:
             skipped[clip.name] = f"it is too short: {clip.length(rate)} of {span} frames at {rate:g} a second"
@@ -251,11 +262,13 @@ def read_clips(
         + (f"; {retimed:,} resampled to that rate" if retimed else "")
         + crop_summary(sizes, size)
         + conversion_summary(stills, channels)
-        + scale_summary(stills, scale),
+        + scale_summary(stills, scale)
+        + (f"; {len(held_out):,} more held out, as the data's own split says" if held_out else ""),
         fingerprint=hashlib.sha256(repr([clip.checksum for clip in clips]).encode()).hexdigest(),
         skipped=dict(sorted(skipped.items())),
         source=source,
         clips=clips,
+        held_out=held_out,
         rate=rate,
         frames=frames,
         stride=stride,

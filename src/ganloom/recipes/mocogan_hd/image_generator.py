@@ -30,6 +30,7 @@ def read_training_clips(path: Path, settings: Any) -> ClipSet:
         stride=options.stride,
         rate=options.fps,
         animations=not options.skips_animations,
+        literal_layout=bool(options.literal_layout),
         cache_bytes=options.cache_mb << 20,
     )
     if not settings.given_generator:

@@ -14,7 +14,7 @@ from torch import Tensor
 from ganloom.backend.randomness import generator_for, seeded
 from ganloom.base.errors import InputError, require_range
 from ganloom.base.progress import current_sink
-from ganloom.config.settings import Section
+from ganloom.config.settings import Pinned, Section
 from ganloom.media.pictures import PictureLike, as_saved, contact_sheet, to_pil
 from ganloom.media.scales import Scale
 from ganloom.nets.backbones import optional_maps
@@ -32,6 +32,7 @@ from ganloom.weights.hub import DEFAULT_MAPS
 
 PIXELS_AT_ONCE = 1 << 17  # drawn per pass when sampling
 OFFSET_SAMPLES = 128
+FEWEST_WINDOWS = 4  # that scores need
 
 
 class Spec(Section):
@@ -47,6 +48,7 @@ class Spec(Section):
     is_generator_given: bool = False
     feedback: bool = False
     value_scale: Scale | None = None
+    literal_layout: Pinned = None
 
 
 class MoCoGAN(Model):
@@ -229,17 +231,20 @@ class MoCoGAN(Model):
     ) -> dict[str, Any]:
         """Scores of `count` samples against the clips in `data`, which is by default the run's own.
 
+        If it has val or test folders, their clips are used.
         `backbone` is a timm model, or "none" for pixels. `strict` refuses a file that cannot be used.
         """
         features = optional_maps(backbone, backbone_weights, 2, self.device)
-        real = self._read_real(self.data_to_score(data))
+        real, which = self._read_real(self.data_to_score(data))
         real.warn_of_skipped(strict)
         ours, untrained = (
             model.clips_to_score(count, seed) for model in (self, self.with_untrained_motion())
         )
-        return compare_clips(real, ours, untrained, count, features) | {"backbone": backbone, "seed": seed}
+        facts = {"scored_on": which, "backbone": backbone, "seed": seed}
+        return compare_clips(real, ours, untrained, count, features) | facts
 
-    def _read_real(self, data: Path) -> ClipSet:
+    def _read_real(self, data: Path) -> tuple[ClipSet, str]:
+        """The clips to score against, and which those are."""
         spec = self.spec
         window: dict[str, Any] = spec.model_dump(include={"frames", "stride", "rate"})
         real = read_clips(
@@ -247,10 +252,16 @@ class MoCoGAN(Model):
             spec.size,
             channels=min(3, spec.image.arch.channels),
             cache_bytes=0,
+            literal_layout=bool(spec.literal_layout),
             value_scale=spec.value_scale,
             **window,
         )
-        if len(real) < 4:
-            raise InputError(f"{data} has {len(real)} windows, and scores need 4. Give more or longer clips.")
+        which = "the training clips, since too few are held out" if real.held_out else "all clips in the data"
+        if len(held_out := real.held_out_part()) >= FEWEST_WINDOWS:
+            real, which = held_out, "held-out clips"
+        if len(real) < FEWEST_WINDOWS:
+            raise InputError(
+                f"{data} has {len(real)} windows, and scores need {FEWEST_WINDOWS}. Give more clips."
+            )
         real.require_variety(data)
-        return real
+        return real, which

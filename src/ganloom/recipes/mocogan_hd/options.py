@@ -27,6 +27,7 @@ class Clips(Section):
     aspect: Aspect = None
     cache_mb: CacheSize = 1024
     skips_animations: Pinned = None
+    literal_layout: Pinned = None  # clips in val and test folders are trained on
 
 
 class MotionNetwork(Section):

@@ -86,6 +86,7 @@ class MoCoGANRecipe(Recipe):
                 rate=data.rate,
                 size=data.shape[1:],
                 value_scale=data.value_scale,
+                literal_layout=settings.clips.literal_layout,
                 is_generator_given=self.image_training is None,
                 **settings.model.model_dump(include={"state", "step_size", "feedback"}),
             )
