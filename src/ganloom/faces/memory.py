@@ -16,7 +16,7 @@ from ganloom.base.errors import InputError, cause_of, composed
 from ganloom.base.files import existing_data, write_atomically
 from ganloom.base.version import FORMAT_VERSION
 from ganloom.base.warnings import warn
-from ganloom.faces.data.people import FaceSet, People, read_everyone
+from ganloom.faces.data.people import FaceSet, People, everyone_in, read_everyone
 from ganloom.faces.data.split import Photos, Split
 from ganloom.faces.settings import Template
 from ganloom.storage.model import Model
@@ -74,18 +74,23 @@ class ModelOfPeople(Model):
     def inherit_people(self, source: "ModelOfPeople") -> None:
         """In a fine-tuning, whoever `source` was trained on is no stranger either."""
         assert self._trains_on
-        photos = self._trains_on.photos
         if source.seen:
             self._add_seen(source.seen)
-        elif (unseen := source.spec.split.unseen(photos, self._trains_on.fingerprint)) is not None:
-            self._add_seen(Seen.of({name: photos[name] for name in photos.keys() - set(unseen)}))
+        elif divided := source._divided(everyone_in(self._trains_on.training.files, source._is_literal)):
+            self._add_seen(Seen.of(divided[0].photos))
+
+    @property
+    def _is_literal(self) -> bool:
+        return bool(self.spec.split.literal_layout)
 
     def _add_seen(self, more: Seen) -> None:
         assert self.seen and self._trains_on
         seen, held_out = self.seen | more, self._trains_on.held_out
-        split = Split.of(self._trains_on.photos, held_out.names, seen.among(held_out.photos, by_name=False))
+        known = seen.among(held_out.photos, by_name=False)
+        split = Split.of(self._trains_on.photos, held_out.names, known, held_out.reserved)
+        split = split.model_copy(update={"literal_layout": self._trains_on.literal_layout or None})
         self.spec = self.spec.model_copy(update={"split": split})
-        self.seen = seen | Seen(splits=frozenset({_hashed(split.model_dump_json())}))
+        self.seen = seen | Seen(splits=frozenset({_hashed(split.model_dump_json(exclude_none=True))}))
 
     def private_tensors(self) -> dict[str, Tensor]:
         return self.seen.tensors() if self.seen else {}
@@ -102,7 +107,7 @@ class ModelOfPeople(Model):
     def take_private(self, kept: Mapping[str, Tensor]) -> None:
         """From a run's private file, unless that is of another model."""
         seen = Seen.from_tensors(kept)
-        if _hashed(self.spec.split.model_dump_json()) in seen.splits:
+        if _hashed(self.spec.split.model_dump_json(exclude_none=True)) in seen.splits:
             self.seen = seen
 
     def people_to_score(
@@ -114,7 +119,7 @@ class ModelOfPeople(Model):
     ) -> tuple[People | None, People, str]:
         """The training people, if they are at hand; the people to score; and who those are."""
         path = existing_data(unseen) if unseen else self.data_to_score(data)
-        everyone = read_everyone(path, self.spec.side, strict, template)
+        everyone = read_everyone(path, self.spec.side, strict, template, self._is_literal)
         everyone.require_variety(path)
         if unseen:
             strangers = everyone.without(self.seen.among(everyone.photos, by_name=False) if self.seen else ())
@@ -145,17 +150,19 @@ class ModelOfPeople(Model):
         """Those in `data`, or else in the run's own if that is still where it was."""
         if data is None and not (self.training_data and self.training_data.exists()):
             return None
-        divided = self._divided(read_everyone(self.data_to_score(data), self.spec.side))
+        everyone = read_everyone(self.data_to_score(data), self.spec.side, literal_layout=self._is_literal)
+        divided = self._divided(everyone)
         return divided[0] if divided and len(divided[0].names) > 1 else None
 
     def _divided(self, everyone: People) -> tuple[People, People] | None:
         """Those who may have been trained on, and those who surely were not."""
         if self.seen:
             seen = self.seen.among(everyone.photos)
-        elif (unseen := self.spec.split.unseen(everyone.photos, everyone.fingerprint)) is not None:
-            seen = set(everyone.names) - set(unseen)
         else:
-            return None
+            unseen = self.spec.split.unseen(everyone.photos, everyone.fingerprint, everyone.reserved)
+            if unseen is None:
+                return None
+            seen = set(everyone.names) - set(unseen)
         return everyone.without(set(everyone.names) - seen), everyone.without(seen)
 
 

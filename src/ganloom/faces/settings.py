@@ -7,7 +7,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from ganloom.base.errors import InputError
 from ganloom.config.options import CacheSize, ExampleCount, Mirror, MuonRate
-from ganloom.config.settings import Section, Settings, Training, files_in
+from ganloom.config.settings import Pinned, Section, Settings, Training, files_in
 
 Template = Literal["arcface", "views", "ffhq"]
 Depths = tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt]
@@ -34,6 +34,7 @@ class FaceOptions(Section):
     """The share of the people, up to 500, to keep from training, for `evaluate`."""
     mirror: Mirror = True
     cache_mb: CacheSize = 1024
+    literal_layout: Pinned = None  # train and val are folders like any other
 
 
 class RecogniserBase(Section):

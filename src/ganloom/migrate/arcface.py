@@ -2,11 +2,13 @@
 
 from ganloom.migrate.migration import Migration, Table, without
 
+LITERAL_LAYOUT = {"faces.literal_layout": True}  # val/anna was trained on, and was not train/anna
 # What `published` has no option for. With any other value, a run is one of `augmented`, which has them all.
 _PUBLISHED = {"recogniser.batch_norm": True, "recogniser.augment": 0, "recogniser.optimizer": "sgd"}
 
 
 def _settings(options: Table) -> Table:
+    options = options | LITERAL_LAYOUT
     if has_values(options, _PUBLISHED):
         return without(options, *_PUBLISHED, "recogniser.muon_lr") | {"method": "published"}
     return without_paper(options) | {"method": "augmented"}
@@ -25,7 +27,8 @@ def with_splits(spec: Table) -> Table:
     """A split listed the held-out people's names, in a generator's spec and in each of its encoders'."""
     spec = dict(spec)
     if "split" in spec:
-        spec["split"] = {"is_trained": True, "listed": spec["split"]} if spec["split"]["fingerprint"] else {}
+        split = {"is_trained": True, "literal_layout": True, "listed": spec["split"]}
+        spec["split"] = split if spec["split"]["fingerprint"] else {}
     if "encoder" in spec:
         spec["encoder"] = with_splits(spec["encoder"])
     if "parts" in spec:

@@ -1,6 +1,6 @@
 """SimSwap's files of format 1."""
 
-from ganloom.migrate.arcface import has_values, with_splits, without_paper
+from ganloom.migrate.arcface import LITERAL_LAYOUT, has_values, with_splits, without_paper
 from ganloom.migrate.migration import Migration, Table, without
 
 _LACKING_AT_FIRST = {"own_encoder": False, "model.source_picture": False, "loss.leakage": 0}
@@ -24,7 +24,7 @@ _PUBLISHED = {
 
 
 def _settings(options: Table) -> Table:
-    options = _LACKING_AT_FIRST | options
+    options = _LACKING_AT_FIRST | options | LITERAL_LAYOUT
     if options["model.source_picture"] and options.get("loss.schedule", "warped") == "warped":
         method, unused = "warp", ["loss.schedule"]
     elif options["model.source_picture"]:

@@ -1,6 +1,6 @@
 """Vec2Face's files of format 1."""
 
-from ganloom.migrate.arcface import has_values, with_splits, without_paper
+from ganloom.migrate.arcface import LITERAL_LAYOUT, has_values, with_splits, without_paper
 from ganloom.migrate.migration import Migration, Table, renamed, without
 
 _LACKING_AT_FIRST = {"own_encoder": False, "model.expression": False}
@@ -19,7 +19,7 @@ _PUBLISHED = {
 
 
 def _settings(options: Table) -> Table:
-    options = _LACKING_AT_FIRST | options
+    options = _LACKING_AT_FIRST | options | LITERAL_LAYOUT
     if has_values(options, _PUBLISHED):
         return without(options, *_PUBLISHED) | {"method": "published"}
     return without_paper(options) | {"method": "conditioned"}
