@@ -69,8 +69,11 @@ def test_a_captured_step_equals_the_plain_one(case, tmp_path, monkeypatch):
     monkeypatch.setattr(plan, "_share_steps", lambda total, weights: [STAGE_STEPS] * len(weights))
     monkeypatch.setattr(proxy_tensor, "set_meta", lambda proxy, value: proxy)  # slow, and only for compilers
     microbatch = 2 if case.recipe == "arcface" else None  # accumulation is the engine's, and doubles a trace
+    options = {"train.microbatch": microbatch}
+    if case.recipe == "vec2face":  # a graph seeds the global generator once a step, and so drops other units
+        options["model.dropout"] = 0
     for name in ("plain", "captured"):
-        case.train(tmp_path / name, cuda_graphs=name == "captured", train={"microbatch": microbatch})
+        case.train(tmp_path / name, cuda_graphs=name == "captured", **options)
     assert len(stages) == len(Record.read(tmp_path / "captured" / "config.toml").stages)
     assert min(stage.replayed for stage in stages) >= 3
     assert metrics(tmp_path / "captured") == metrics(tmp_path / "plain")

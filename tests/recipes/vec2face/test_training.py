@@ -207,7 +207,7 @@ def test_unseen_vectors_give_their_people_and_invented_ones_teach_a_recogniser(t
         drawn = model.encoder.vectors([model.faces(identities, generator_for(0))])
         return cosines(drawn, torch.cat([drawn, model.people])).fill_diagonal_(-1).amax(1).mean()
 
-    assert nearest(spread(model, vectors[:12], 0.2, 1, seed=0)) < nearest(vectors[:12]) - 0.05
+    assert nearest(spread(model, vectors[:12], model.people, 0.2, 1, seed=0)) < nearest(vectors[:12]) - 0.05
     model.dataset(tmp_path / "invented", identities=20, per_identity=5)
     assert (
         ganloom.train("arcface", tmp_path / "invented", tmp_path / "taught", **learning).evaluate(faces)[
