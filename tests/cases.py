@@ -64,7 +64,9 @@ def only(*names):
 
 
 # Costly tests take each recipe's default method. Those of the engine alone take one or two.
-every_case = only(*CASES)
+every_case = only(
+    *(pytest.param(name, marks=pytest.mark.slow) if name in OTHER_METHODS else name for name in CASES)
+)
 each_recipe = only(*(name for name in CASES if name not in OTHER_METHODS))
 built_in = only(*BUILT_IN)
 

@@ -18,7 +18,10 @@ from tests.support import (
     metrics,
 )
 
-EAGER = ("singan-published", "singan-reference")  # without a bank of samples, their phases are never captured
+LEFT_OUT = (
+    *("singan-published", "singan-reference"),  # without a bank of samples, their phases are never captured
+    *("mocogan-hd-blend", "simswap-warp-cycle"),  # all their phases are those of other methods
+)
 STAGE_STEPS = 9  # a phase that is due in every fourth step is run, traced and replayed
 
 
@@ -55,7 +58,7 @@ def step_as_on_a_gpu(optimizer, is_bad, may_wait):
 
 
 @pytest.mark.slow
-@only(*(name for name, (recipe, _) in CASES.items() if recipe in BUILT_IN and name not in EAGER))
+@only(*(name for name, (recipe, _) in CASES.items() if recipe in BUILT_IN and name not in LEFT_OUT))
 def test_a_captured_step_equals_the_plain_one(case, tmp_path, monkeypatch):
     stages = []
 

@@ -89,7 +89,9 @@ def test_a_dropped_folder_trains_outlives_the_studio_and_stops_and_resumes(page,
             expect(page.get_by_label("minutes")).to_have_value("ten")
             page.get_by_label("minutes").fill("10")
             click(page, "Train")
-            expect(page.get_by_text("--minutes 10 --preset tiny --method adversarial --out runs/pictures")).to_be_visible()
+            expect(
+                page.get_by_text("--minutes 10 --preset tiny --method adversarial --out runs/pictures")
+            ).to_be_visible()
             expect(page.locator(".large")).to_contain_text(" left")
             expect(page.locator(".charts svg").first).to_be_visible()
             page.goto("about:blank")

@@ -190,6 +190,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "option",
     sorted(dict(options_of(SplicedSettings)).keys() - {*dict(options_of(ganloom.Settings)), "value_range"}),

@@ -102,6 +102,7 @@ def test_the_best_checkpoint_is_kept(train, tmp_path, monkeypatch, small_backbon
     assert [row["step"] for row in metrics(tmp_path / "run") if "score/recall" in row] == [2, 4, 6, 8, 9]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "option",
     [
