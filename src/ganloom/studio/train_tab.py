@@ -81,19 +81,28 @@ class TrainTab:
         with gr.Accordion("Other settings", open=False) as fold:
             self.picker = gr.Dropdown([], multiselect=True, label="settings to change", interactive=True)
 
-            @gr.render([self.recipe, self.picker, gr.State([])], show_progress="hidden")
-            def picked(recipe: str | None, names: list[str] | None, placed: list[str]) -> None:
+            @gr.render([self.recipe, self.picker, gr.State({})], show_progress="hidden")
+            def picked(recipe: str | None, names: list[str] | None, placed: dict[str, str]) -> None:
                 entries, fields = settings_of(installed()[recipe].settings) if recipe else {}, []
                 # Gradio keeps what was typed by its place, so a setting that is taken away leaves a gap.
-                placed += [name for name in names or () if name not in placed]
+                placed |= {name: "" for name in names or () if name not in placed}
                 for name in placed:
                     with gr.Column():
                         if name in entries and name in (names or ()):
-                            fields.append(Field(entries[name], self.workspace, key=name))
+                            fields.append(self._picked_field(entries[name], placed))
                 self._wire(Form([self.data, minutes, size], self.problem, fold, fields))
 
         self.consent = Consent(None)
         self.button, self.problem = gr.Button("Train", variant="primary"), view()
+
+    def _picked_field(self, entry: Entry, chosen: dict[str, str]) -> Field:
+        """Gradio resets a dropdown whenever its panel is drawn again, so `chosen` keeps its value."""
+        if entry.kind != "choice":
+            return Field(entry, self.workspace, key=entry.name)
+        value = chosen[entry.name] if chosen[entry.name] in entry.choices else ""
+        field = Field(entry, self.workspace, key=entry.name, value=value)
+        field.input.input(lambda value: chosen.update({entry.name: value}), field.input, **QUIETLY)
+        return field
 
     def _example(self) -> str:
         (copy := self.workspace.uploads / PHOTO.name).parent.mkdir(exist_ok=True)

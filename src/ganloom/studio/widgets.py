@@ -100,7 +100,7 @@ def _input(entry: Entry, options: dict[str, Any]) -> Any:
     default = str(entry.default) if has_default else ""
     if entry.kind == "choice":
         others = [(choice, choice) for choice in entry.choices if choice != default]
-        return gr.Dropdown([(default or "default", ""), *others], value="", **options)
+        return gr.Dropdown([(default or "default", ""), *others], **{"value": ""} | options)
     options.setdefault("placeholder", "Drop here, or type a path" if entry.kind == "file" else default)
     return gr.Textbox(max_lines=6 if entry.flag.repeats else 1, **options)
 
