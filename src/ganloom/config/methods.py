@@ -91,7 +91,13 @@ def choose_method(
 def _takes(recipe_settings: type[Settings], method: Method, name: str, value: Any) -> bool:
     if name == "preset" and isinstance(value, str):
         return value in presets_of(recipe_settings, method)
-    return name in dict(options_of(settings_of(recipe_settings, method)))
+    return name in _option_names(recipe_settings, method)
+
+
+@cache
+def _option_names(recipe_settings: type[Settings], method: Method) -> frozenset[str]:
+    """Cached, since building the parser asks for every option of every method."""
+    return frozenset(name for name, _ in options_of(settings_of(recipe_settings, method)))
 
 
 @cache
