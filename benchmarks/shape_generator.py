@@ -12,7 +12,8 @@ from benchmarks.shapes import COLOURS, REACH, SHAPES, SIZE, draw
 from ganloom.backend.randomness import seeded
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.optim.muon import Muon
-from ganloom.recipes.stylegan2.model import Spec, StyleGAN2
+from ganloom.recipes.stylegan2.model import StyleGAN2
+from ganloom.recipes.stylegan2.spec import Spec
 from ganloom.storage.archive import Archive
 
 CORNERS = torch.tensor([[0.5, 0.5], [0.5, -0.5], [-0.5, 0.5], [-0.5, -0.5]])  # a style of each shape

@@ -11,8 +11,9 @@ from ganloom import migrate
 from ganloom.base.nested import flatten, nest
 from ganloom.config.resolve import resolve, stored_settings
 from ganloom.migrate import stylegan2
-from ganloom.recipes.stylegan2.model import Spec, StyleGAN2
+from ganloom.recipes.stylegan2.reading import read_data
 from ganloom.recipes.stylegan2.settings import StyleGAN2Settings
+from ganloom.recipes.stylegan2.spec import Spec
 from tests.support import ROOT, draw_pictures
 
 RUNS = ROOT / "tests" / "fixtures" / "format-1"
@@ -110,7 +111,7 @@ def test_a_run_whose_data_was_misread_goes_on_as_it_began(tmp_path, table, class
     assert found.classes == classes and "val/even/0.png" in found.names
     arch = {"height": 8, "width": 8, "channels": 3, "widths": [4, 4], "classes": 2}
     spec = stylegan2.spec({"shape": arch, "label_tables": True, "fingerprint": found.fingerprint})
-    _, training, held_out = StyleGAN2(Spec(**spec)).read_data(data)
+    _, training, held_out = read_data(Spec(**spec), data)
     assert (training.classes, training.fingerprint, len(held_out)) == (classes, found.fingerprint, 0)
 
 

@@ -22,8 +22,9 @@ from ganloom.recipes.mocogan_hd import lengths, paths
 from ganloom.recipes.mocogan_hd.clips import ClipSet, read_clips
 from ganloom.recipes.mocogan_hd.evaluation import compare_clips
 from ganloom.recipes.mocogan_hd.motion import Motion
-from ganloom.recipes.stylegan2 import model as stylegan2
 from ganloom.recipes.stylegan2.arguments import Steps
+from ganloom.recipes.stylegan2.model import StyleGAN2
+from ganloom.recipes.stylegan2.spec import Spec as ImageSpec
 from ganloom.storage.model import Model
 from ganloom.tools.fields import FileName, Label
 from ganloom.tools.keywords import validated
@@ -36,7 +37,7 @@ FEWEST_WINDOWS = 4  # that scores need
 
 
 class Spec(Section):
-    image: stylegan2.Spec
+    image: ImageSpec
     directions: PositiveInt
     state: PositiveInt
     step_size: NonNegativeFloat
@@ -57,7 +58,7 @@ class MoCoGAN(Model):
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
-        self.image = stylegan2.StyleGAN2(spec.image)
+        self.image = StyleGAN2(spec.image)
         self.motion = Motion(
             spec.image.arch.latent, spec.directions, spec.step_size, spec.state, spec.feedback
         )

@@ -13,7 +13,8 @@ from ganloom.base.errors import InputError
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.nets.stylegan2.discriminator import Discriminator
 from ganloom.nets.stylegan2.layers import MAPPING_LR_MULTIPLIER
-from ganloom.recipes.stylegan2.model import Spec, StyleGAN2
+from ganloom.recipes.stylegan2.model import StyleGAN2
+from ganloom.recipes.stylegan2.spec import Spec
 from ganloom.weights.pickles import module_weights, read_pickle, unwrapped
 from ganloom.weights.state_dicts import load_strict, strip_prefix
 

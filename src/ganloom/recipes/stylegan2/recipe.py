@@ -28,8 +28,9 @@ from ganloom.nets.stylegan2.layers import ToPicture
 from ganloom.nets.stylegan2.plain import PlainGenerator
 from ganloom.optim.ema import EMA
 from ganloom.recipes.stylegan2.importing import import_stylegan2
-from ganloom.recipes.stylegan2.model import Spec, StyleGAN2
+from ganloom.recipes.stylegan2.model import StyleGAN2
 from ganloom.recipes.stylegan2.settings import StyleGAN2Settings
+from ganloom.recipes.stylegan2.spec import Spec
 from ganloom.recipes.stylegan2.transfer import (
     adapted_critic,
     adapted_generator,

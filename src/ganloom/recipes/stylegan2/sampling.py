@@ -26,7 +26,9 @@ from ganloom.media.deep_images import stored_values
 from ganloom.media.marking import source_type
 from ganloom.media.pictures import contact_sheet, lifted_from_white, read_picture, with_channels
 from ganloom.metrics.copies import Nearest, Neighbours
-from ganloom.recipes.stylegan2.model import Drawn, StyleGAN2
+from ganloom.recipes.stylegan2.model import StyleGAN2
+from ganloom.recipes.stylegan2.reading import read_data
+from ganloom.recipes.stylegan2.spec import Drawn
 from ganloom.recipes.stylegan2.tools import Sample
 from ganloom.tools.declaring import Result
 from ganloom.tools.outputs import picture_suffix
@@ -89,7 +91,7 @@ def _training_pictures(model: StyleGAN2, request: Sample) -> Neighbours | None:
     if not (request.drop_copies or request.data or (model.training_data and model.training_data.exists())):
         warn("The training pictures are unknown, so near copies are not marked. Give --data.")
         return None
-    return Neighbours(model.read_data(model.data_to_score(request.data))[1])
+    return Neighbours(read_data(model.spec, model.data_to_score(request.data))[1])
 
 
 class _Drawing:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from ganloom.base.errors import composed, printable
 from ganloom.nets.stylegan2.architecture import Architecture
-from ganloom.recipes.stylegan2.model import Spec
+from ganloom.recipes.stylegan2.spec import Spec
 from ganloom.weights.state_dicts import strip_prefix
 
 Weights = dict[str, Tensor]

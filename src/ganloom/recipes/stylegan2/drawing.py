@@ -1,0 +1,146 @@
+"""Drawing pictures with a StyleGAN2's generator."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from ganloom.backend.randomness import generator_for
+from ganloom.base.errors import InputError, class_number, require_range
+from ganloom.data.sprites import without_haze
+from ganloom.media.pictures import (
+    as_saved,
+    contact_sheet,
+    lifted_from_white,
+    with_record,
+)
+from ganloom.metrics.picture_sets import BATCH
+from ganloom.nets.stylegan2.generator import Generator
+from ganloom.nets.stylegan2.plain import PlainGenerator
+from ganloom.recipes.stylegan2.spec import Drawn, Spec
+from ganloom.storage.model import Model, evaluating, require_holdable
+from ganloom.weights.state_dicts import checksum_of
+
+
+class Drawing(Model):
+    spec_type = Spec
+    spec: Spec
+
+    def __init__(self, spec: Spec, generator: Generator | PlainGenerator | None = None) -> None:
+        super().__init__(spec)
+        self.generator: Any = generator or Generator(spec.arch)
+
+    def draw(
+        self,
+        rng: torch.Generator,
+        *,
+        truncation: float = 1.0,
+        label: str | int | None = None,
+        noise: str = "random",
+    ) -> Tensor:
+        """`noise` is "random", "stored" (the same for all samples) or "none"."""
+        return lifted_from_white(self.synthesise(*self.choose(rng, truncation, label, noise))[0])
+
+    def synthesise(self, styles: Tensor, noise: list[Tensor]) -> Tensor:
+        return without_haze(self.generator(styles, noise), self.spec.alpha_margin)
+
+    def choose(
+        self, rng: torch.Generator, truncation: float, label: str | int | None, noise: str
+    ) -> tuple[Tensor, list[Tensor]]:
+        """One sample's styles and noise maps."""
+        styles = self.styles(rng, 1, truncation, label)
+        if noise not in ("random", "stored", "none"):
+            raise InputError(f"noise is {noise}, but must be random, stored or none.")
+        maps = (
+            self._noise(rng, 1)
+            if noise == "random"
+            else [m * (noise == "stored") for m in self.generator.stored_noise]
+        )
+        return styles, maps
+
+    def sample(self, count: int = 1, seed: int = 0, **options: Any) -> list[Any]:
+        """Samples as PIL images, each of which knows how it was drawn."""
+        require_holdable(count)
+        drawn = Drawn(model=self.checksum(), seed=seed, **options)
+        return [self.redraw(drawn.model_copy(update={"index": index})) for index in range(count)]
+
+    @torch.no_grad()
+    def redraw(self, drawn: Drawn) -> Image.Image:
+        rng = generator_for(drawn.seed, "sample", drawn.index)
+        styles, maps = self.choose(rng, drawn.truncation, drawn.label, drawn.noise)
+        if drawn.style:
+            styles = styles.new_tensor(drawn.style).expand_as(styles)
+        with evaluating(self):
+            picture = lifted_from_white(self.synthesise(styles, maps)[0])
+        return with_record(self.as_image(picture), drawn.model_dump(exclude_none=True))
+
+    def checksum(self) -> str:
+        return f"{checksum_of(self):08x}"
+
+    def held_data(self) -> str | None:
+        held = "This model holds a code for each picture that it fits, so whoever has it can redraw them."
+        return held if self.spec.arch.codes else None
+
+    def preview(self) -> dict[str, Tensor]:
+        side = max(self.spec.arch.height, self.spec.arch.width)
+        return {"samples": contact_sheet(self.generate(min(8, max(2, 1024 // side)) ** 2))}
+
+    def inputs_for_export(self, count: int) -> dict[str, Tensor]:
+        labels = self.labels_at(torch.rand(count))
+        inputs = {"latents": torch.randn(count, self.spec.arch.latent), "truncation": torch.rand(count)}
+        return inputs if labels is None else inputs | {"labels": labels}
+
+    def forward_for_export(
+        self, latents: Tensor, truncation: Tensor, labels: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        """With the stored noise. Colours under alpha lie on white."""
+        styles = self.styles_for_export(latents, truncation, labels)
+        return {"pictures": self.synthesise(styles, self.generator.stored_noise).clamp(-1, 1)}
+
+    def styles_for_export(self, latents: Tensor, truncation: Tensor, labels: Tensor | None) -> Tensor:
+        mean = self.generator.mean_style
+        return mean + truncation[:, None, None] * (self.generator.styles(latents, labels) - mean)
+
+    @torch.no_grad()
+    def batches(
+        self, count: int, seed: int, truncation: float = 1.0, label: str | None = None
+    ) -> Iterator[Tensor]:
+        """Samples in the form of the training set: 8-bit, and on white."""
+        rng = generator_for(seed, "batches", *filter(None, [label]))
+        for start in range(0, count, BATCH):
+            size = min(BATCH, count - start)
+            yield as_saved(self.synthesise(self.styles(rng, size, truncation, label), self._noise(rng, size)))
+
+    def styles(
+        self, rng: torch.Generator, count: int, truncation: float = 1.0, label: str | int | None = None
+    ) -> Tensor:
+        require_range("truncation", truncation, -2, 2)
+        latents = torch.randn(count, self.spec.arch.latent, generator=rng).to(self.device)
+        styles = self.generator.styles(latents, self._labels(rng, count, label))
+        return torch.lerp(self.generator.mean_style, styles, truncation)
+
+    def _labels(self, rng: torch.Generator, count: int, label: str | int | None) -> Tensor | None:
+        names = self.spec.class_names
+        drawn = self.labels_at(torch.rand(count, generator=rng).to(self.device)) if names else None
+        return (
+            drawn if label is None else torch.full((count,), class_number(label, names), device=self.device)
+        )
+
+    def labels_at(self, chances: Tensor) -> Tensor | None:
+        """A class for each number in 0..1, as often as in the training set; None if there are no classes."""
+        if not self.spec.class_names:
+            return None
+        ends = chances.new_tensor(self.spec.class_counts).cumsum(0)
+        return torch.bucketize(chances * ends[-1], ends[:-1], right=True)
+
+    def _noise(self, rng: torch.Generator, count: int) -> list[Tensor]:
+        return self.generator.draw_noise(
+            lambda *size: torch.randn(count, *size, generator=rng).to(self.device)
+        )
+
+    @torch.no_grad()
+    def picture_of(self, styles: Tensor) -> Tensor:
+        """For (num_styles, latent), with the stored noise."""
+        return lifted_from_white(self.synthesise(styles[None], self.generator.stored_noise)[0]).cpu()
