@@ -41,7 +41,7 @@ def quality(data, size):
             length = "--preset", "cpu", "--minutes", minutes, "--size", size
             ganloom_command("train", "stylegan2", data, "--out", run, *length, *flags)
             scores = ganloom.load(run).evaluate(count=256)
-        shown = ("frechet_distance", "coverage", "precision", "recall", "nearest_pixel_ratio")
+        shown = ("frechet_distance", "coverage", "precision", "recall", "copies_or_blends")
         rows.append({"minutes": minutes, "flags": " ".join(flags)} | {name: scores[name] for name in shown})
     return rows
 

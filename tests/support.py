@@ -16,6 +16,7 @@ from PIL import Image, ImageDraw
 import ganloom
 from ganloom import InputError
 from ganloom.cli import main
+from ganloom.media.pictures import to_pil
 from ganloom.nets.backbones import FeatureMaps
 from ganloom.runs.folder import RunFolder
 from ganloom.storage.archive import Archive
@@ -64,6 +65,19 @@ def draw_pictures(folder, count=7):
         path.parent.mkdir(parents=True, exist_ok=True)
         draw_photo(path, (24, 24), seed=index)
     return folder / "pictures"
+
+
+def blobs(count, seed=0):
+    """Smooth random pictures (count, 3, 16, 16) in −1..1, no two alike."""
+    coarse = torch.rand(count, 3, 4, 4, generator=torch.Generator().manual_seed(seed)) * 2 - 1
+    return torch.nn.functional.interpolate(coarse, 16, mode="bilinear")
+
+
+def write_pictures(folder, pictures, prefix=""):
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, picture in enumerate(pictures):
+        to_pil(picture).save(folder / f"{prefix}{number:03d}.png")
+    return folder
 
 
 def run_python(*arguments, **options):

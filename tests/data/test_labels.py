@@ -242,7 +242,8 @@ def test_names_give_classes_if_they_look_like_them_or_are_asked_for(tmp_path):
 
 def test_check_gives_the_training_classes_with_their_counts(tmp_path, capsys):
     set_of(tmp_path, "train/a/0.png", "train/a/1.png", "train/b/0.png", "val/b/0.png")
-    assert ganloom.check("stylegan2", tmp_path, **{"pictures.labels": True})["classes"] == {"a": 2, "b": 1}
+    pictures = {"labels": True, "smallest_class": 1}
+    assert ganloom.check("stylegan2", tmp_path, pictures=pictures)["classes"] == {"a": 2, "b": 1}
     main(["check", "stylegan2", str(tmp_path), "--pictures.labels"])
     assert "Classes in training: a (2), b (1)\n" in capsys.readouterr().out
 

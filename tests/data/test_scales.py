@@ -17,7 +17,7 @@ from ganloom.media.marking import source_type
 from ganloom.media.pictures import read_picture
 from ganloom.media.scales import Scale
 from ganloom.recipes.mocogan_hd.clips import read_clips
-from ganloom.recipes.stylegan2.reading import read_data
+from ganloom.recipes.stylegan2.reading import read_as_trained
 
 TEXTURE = np.random.default_rng(0).permutation(np.linspace(0, 1, 32 * 32)).reshape(32, 32)
 
@@ -146,7 +146,7 @@ def test_a_stylegan2_gives_results_in_its_datas_range(tmp_path, dtype, low, mode
     assert ganloom.train("stylegan2", fewer, tmp_path / "next", init_from=run, **options).value_scale == (
         model.value_scale
     )
-    assert read_data(model.spec, fewer)[0].value_scale == model.value_scale
+    assert read_as_trained(model.spec, fewer).value_scale == model.value_scale
 
 
 @pytest.mark.slow

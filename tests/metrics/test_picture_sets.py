@@ -38,13 +38,12 @@ def test_a_blob_in_the_middle_wins_precision_but_not_coverage():
     assert density_and_coverage(real, real)[1] == 1
 
 
-def test_copies_are_exposed_and_real_features_are_cached(tmp_path, small_backbone, monkeypatch):
+def test_real_features_are_cached(tmp_path, small_backbone, monkeypatch):
     data = read_pictures(draw_pictures(tmp_path, 12), 16)
     evaluator = PictureEvaluator(data, Embedder(*small_backbone, 16), 100)
     copies = evaluator.report(evaluator.embed([data.pictures(range(12))]))
-    assert (copies["near_copies"], copies["precision"], copies["real_pictures"]) == (1, 1, 12)
+    assert (copies["precision"], copies["real_pictures"]) == (1, 12)
     assert "fid" not in copies
-    assert evaluator.scores(evaluator.embed([-data.pictures(range(12))]))["near_copies"] == 0
     monkeypatch.setattr(Embedder, "forward", None)
     assert torch.equal(PictureEvaluator(data, Embedder(*small_backbone, 16), 100).real, evaluator.real)
 

@@ -37,6 +37,7 @@ from ganloom.media.resize import scaled_to
 from ganloom.media.scales import Scale
 
 SCAN_CHUNK = 256  # files in flight
+BATCH, BATCH_PIXELS = 32, 1 << 21  # the most pictures and pixels that are measured at a time
 _MODES = {1: "grey", 3: "colour", 4: "colour with transparency"}
 
 
@@ -52,6 +53,8 @@ class PictureSet(Data):
     names: list[str] = field(default_factory=list)
     held_out: frozenset[int] = frozenset()
     """The indices that the set itself keeps from training, as in a `val` folder. `split` takes them out."""
+    unseen: "Part | None" = None
+    """Of a training set: the pictures that were held out from it."""
     value_scale: Scale | None = None
     """What 0 and 255 stand for, if any of its files has more than 8 bits."""
 
@@ -66,7 +69,8 @@ class PictureSet(Data):
             require_content(f"The only picture of {name}", self[0][0])
         require_different(name, (self[index][0] for index in range(len(self))))
 
-    def part(self, indices: Sequence[int], name: str) -> "PictureSet":
+    def part(self, indices: Sequence[int], name: str | None = None) -> "Part":
+        name = name or _name_of(indices)
         shared = {
             key: getattr(self, key)
             for key in (
@@ -80,7 +84,7 @@ class PictureSet(Data):
                 "value_scale",
             )
         }
-        return _Part(
+        return Part(
             whole=self,
             indices=indices,
             names=[self.names[n] for n in indices],
@@ -89,7 +93,7 @@ class PictureSet(Data):
             **shared,
         )
 
-    def split(self, share: float) -> tuple["PictureSet", "PictureSet"]:
+    def split(self, share: float) -> tuple["PictureSet", "Part"]:
         """The part to train on, and the held-out part.
 
         That is the set's own if it has one, and otherwise `share` of each class, rounded down and chosen by
@@ -97,7 +101,7 @@ class PictureSet(Data):
         """
         held_out, name = self.held_out, f"{share}"
         if held_out:
-            name = hashlib.sha256(repr(sorted(held_out)).encode()).hexdigest()[:8]
+            name = _name_of(sorted(held_out))
         else:
             members: dict[int, list[int]] = defaultdict(list)
             for index in torch.randperm(len(self), generator=generator_for(self.fingerprint)).tolist():
@@ -107,6 +111,15 @@ class PictureSet(Data):
         training = self.part(kept, f"without-{name}") if held_out else self
         return training, self.part(sorted(held_out), f"only-{name}")
 
+    def some(self, most: int) -> "PictureSet":
+        """Up to `most` pictures, in a random order that is always the same."""
+        return self.part(torch.randperm(len(self), generator=generator_for("real"))[:most].tolist())
+
+    def halves(self) -> tuple["PictureSet", "PictureSet"]:
+        """Each with about half of every class."""
+        order = sorted(range(len(self)), key=self.labels.__getitem__)
+        return self.part(order[::2]), self.part(order[1::2])
+
     def class_counts(self) -> dict[str, int]:
         counts = Counter(self.labels)
         return {name: counts[label] for label, name in enumerate(self.classes)}
@@ -115,7 +128,8 @@ class PictureSet(Data):
         """The indices of up to `most` pictures, from all over the set."""
         return range(0, len(self), -(-len(self) // most))
 
-    def batches(self, size: int = 32) -> Iterator[Tensor]:
+    def batches(self, size: int | None = None) -> Iterator[Tensor]:
+        size = size or batch_for(self.shape)
         return (
             self.pictures(range(start, min(start + size, len(self)))) for start in range(0, len(self), size)
         )
@@ -126,7 +140,7 @@ class PictureSet(Data):
 
 
 @dataclass(kw_only=True)
-class _Part(PictureSet):
+class Part(PictureSet):
     whole: PictureSet
     indices: Sequence[int]
 
@@ -157,6 +171,15 @@ class PictureFiles(PictureSet):
     def fitted(self, picture: Tensor, name: str) -> Tensor:
         channels, height, width = self.shape
         return to_levels(cover(with_channels(picture, channels), (height, width)), name in self.deep)
+
+
+def batch_for(shape: Sequence[int]) -> int:
+    """How many pictures (..., height, width) to measure at a time."""
+    return max(1, min(BATCH, BATCH_PIXELS // (shape[-2] * shape[-1])))
+
+
+def _name_of(indices: Sequence[int]) -> str:
+    return hashlib.sha256(repr(list(indices)).encode()).hexdigest()[:8]
 
 
 def read_pictures(

@@ -16,6 +16,7 @@ from ganloom.config.settings import Settings
 from ganloom.data.base import Data
 from ganloom.data.scales import scaling_by_type
 from ganloom.engine.health import Advice, Diagnostics, variety
+from ganloom.engine.validation import Validation
 from ganloom.optim.ema import EMA
 from ganloom.storage.model import Model
 from ganloom.weights.state_dicts import load_strict
@@ -178,6 +179,10 @@ class Recipe(nn.Module):
         raise NotImplementedError
 
     @classmethod
+    def require_learnable(cls, data: Any, settings: Any) -> None:
+        """Raise InputError for data that a new run cannot use well. A run that resumes does not ask."""
+
+    @classmethod
     def model_from_spec(cls, spec: Any) -> Model:
         """The model that stored weights are loaded into."""
         return cls.model_type(spec)
@@ -231,6 +236,10 @@ class Recipe(nn.Module):
     def scores(self) -> dict[str, float]:
         """Measures for the report, taken at the end and every `log.score_every` steps."""
         return {}
+
+    def validation(self) -> Validation | None:
+        """What chooses the model that the run ends with, and sums it up."""
+        return None
 
     @classmethod
     def defaults_here(cls, settings: Any) -> dict[str, Any]:

@@ -58,6 +58,7 @@ class Trainer:
         self.settings, self.at = recipe.settings, Position()
         self.is_step_open = False  # trained, but not yet closed by `close_step`
         self.is_out_of_time = False  # of the plan's deadline
+        self.reserved_seconds = 0.0  # of --minutes, for what the caller does after the last step
         self._speedometer = Speedometer()
         self._runner: StageRunner | None = None
         self._unlogged: dict[str, list[Tensor | float]] = defaultdict(list)
@@ -197,7 +198,7 @@ class Trainer:
         if self.settings.minutes:
             weights = [stage.steps * stage.cost for stage in stages]
             # The run will end with a preview and a checkpoint too, and with scores, guessed to take as long.
-            seconds_left = 60 * self.settings.minutes - began - 2 * closing_seconds
+            seconds_left = 60 * self.settings.minutes - began - 2 * closing_seconds - self.reserved_seconds
             deadline = began + seconds_left * weights[0] / sum(weights)
         return StageTimer(self._stage, began, deadline, stages[0].least_steps)
 
@@ -215,7 +216,11 @@ class Trainer:
 
     def _fit_to_deadline(self) -> None:
         """Extend the last stage whenever it would end too early, and cut the extension when time is up."""
-        plan, step, seconds_left = self.plan, self.at.step, self.plan.deadline - self.now()
+        plan, step, seconds_left = (
+            self.plan,
+            self.at.step,
+            self.plan.deadline - self.reserved_seconds - self.now(),
+        )
         by_speed = max(1, int(seconds_left * self._speedometer.after(step))) if seconds_left > 0 else 0
         (steps_left,) = self.world.maximum(0 if self.world.rank else by_speed)
         if self.is_last_stage and self._stage.settled and (self.stage_is_over or not steps_left):

@@ -1,7 +1,10 @@
-"""Distances between two sets of feature vectors, each (count, features)."""
+"""Distances between two sets: of feature vectors, each (count, features), unless they say otherwise."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+
+from ganloom.backend.randomness import generator_for
 
 CHUNK = 1024  # rows of a distance matrix at a time
 
@@ -29,6 +32,25 @@ def kernel_distance(first: Tensor, second: Tensor) -> float:
 
     first, second = first.cpu().double(), second.cpu().double().clone()
     return mean_kernel(first, first) + mean_kernel(second, second) - 2 * mean_kernel(first, second)
+
+
+def patch_distance(real: Tensor, fake: Tensor) -> float:
+    """For small pictures (count, channels, height, width): the sliced Wasserstein distance between patches of
+    their Laplacian pyramids (Karras et al., 2018), in units of the real patches' deviation."""
+    directions = torch.randn(32, real.shape[1], 5, 5, generator=generator_for("patches"))
+
+    def quantiles(pictures: Tensor) -> Tensor:
+        levels = []
+        for stride in (3, 3, 1):
+            coarse = F.avg_pool2d(pictures, 2, ceil_mode=True)
+            detail = pictures - F.interpolate(coarse, pictures.shape[2:], mode="bilinear")
+            slices = F.conv2d(detail, directions, stride=stride, padding=2).transpose(0, 1).flatten(1)
+            levels.append(slices.quantile(torch.linspace(0.02, 0.98, 49), dim=1))
+            pictures = coarse
+        return torch.cat(levels, 1)  # (quantiles, directions of all levels)
+
+    wanted, found = quantiles(real[:256]), quantiles(fake[:256])
+    return float(((wanted - found).abs().mean(0) / wanted.std(0).clamp(min=1e-6)).mean())
 
 
 def neighbour_distances(queries: Tensor, others: Tensor, rank: int = 1) -> tuple[Tensor, Tensor]:

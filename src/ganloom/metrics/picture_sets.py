@@ -1,7 +1,7 @@
 """How a generator's pictures compare with a real set, on a named backbone."""
 
+import math
 from collections.abc import Iterable
-from pathlib import Path
 from statistics import stdev
 from typing import Any
 
@@ -10,62 +10,60 @@ from torch import Tensor
 
 from ganloom.backend.randomness import generator_for
 from ganloom.base.errors import InputError
+from ganloom.base.progress import current_sink
 from ganloom.data.cache import cached
-from ganloom.data.pictures import PictureSet
-from ganloom.metrics.copies import COPY_RATIO
+from ganloom.data.pictures import PictureSet, batch_for
 from ganloom.metrics.distances import (
     density_and_coverage,
     frechet_distance,
     kernel_distance,
-    neighbour_distances,
     precision_and_recall,
-    spacings,
 )
 from ganloom.nets.embedders import INCEPTION, Embedder
 
-BATCH = 32
-MOST_REAL = 50_000  # pictures that scores compare with
+MOST_REAL = 5000  # pictures that scores compare with, unless there are more samples
+FEWEST_REAL = 4
 HALVINGS = 8
-SAME_FEATURES = 1e-3  # a distance that only rounding makes
 
 
 class PictureEvaluator:
     """Holds the features of up to `most_real` pictures of a set. They are cached on disk."""
 
     def __init__(self, data: PictureSet, embedder: Embedder, most_real: int) -> None:
-        if len(data) < 4:
+        if len(data) < FEWEST_REAL:
             raise InputError(f"{data.path} has {len(data)} pictures, and scores need 4. Give a larger set.")
-        self.data, self.embedder = data, embedder
-        self.indices = torch.randperm(len(data), generator=generator_for("real"))[:most_real].tolist()
-        batches = (data.pictures(self.indices[n : n + BATCH]) for n in range(0, len(self.indices), BATCH))
-        key = (data.fingerprint, data.shape, len(self.indices), embedder.side)
-        self.real = cached("features", embedder, key, lambda: self.embed(batches))
+        self.data, self.embedder = data.some(most_real), embedder
+        key = (self.data.fingerprint, data.shape, embedder.side)
+        total = math.ceil(len(self.data) / batch_for(data.shape))
+        self.real = cached(
+            "features",
+            embedder,
+            key,
+            lambda: self.embed(
+                current_sink().track(self.data.batches(), total, "scoring real ones", "batch")
+            ),
+        )
 
     def embed(self, batches: Iterable[Tensor]) -> Tensor:
         return torch.cat([self.embedder(pictures[:, :3]) for pictures in batches])
 
-    def scores(self, fake: Tensor) -> dict[str, float]:
-        """Of generated pictures' features."""
-        to_real, nearest = neighbour_distances(fake, self.real)
-        among_real = spacings(self.real, SAME_FEATURES)
-        usual = float(among_real.median())
-        return set_scores(self.real, fake) | {
-            **({"nearest_real_ratio": float(to_real.median()) / usual} if usual else {}),
-            "near_copies": float(
-                (to_real <= COPY_RATIO * among_real[nearest] + SAME_FEATURES).double().mean()
-            ),
-        }
+    def report(self, fake: Tensor, training: Tensor | None = None) -> dict[str, Any]:
+        """The scores of these features with their spread, their floor, and the protocol.
 
-    def report(self, fake: Tensor) -> dict[str, Any]:
-        """The scores with their spread, what one real half scores against the other, and the protocol."""
-        scores, middle, rng = self.scores(fake), len(self.real) // 2, generator_for("halves")
+        The floor is what the features `training` score, or else one real half against the other.
+        """
+        scores, middle, rng = set_scores(self.real, fake), len(self.real) // 2, generator_for("halves")
         if self.embedder.name == INCEPTION:
             scores["fid"] = scores["frechet_distance"]
         # Random halves of a set vary as much as whole sets from other seeds would.
         halves = [fake[torch.randperm(len(fake), generator=rng)[: len(fake) // 2]] for _ in range(HALVINGS)]
         repeats = [set_scores(self.real, half) for half in halves]
         spreads = {f"{name}_spread": stdev(one[name] for one in repeats) for name in repeats[0]}
-        floor = {f"real_halves_{k}": v for k, v in set_scores(self.real[:middle], self.real[middle:]).items()}
+        if training is None:
+            prefix, best = "real_halves", set_scores(self.real[:middle], self.real[middle:])
+        else:
+            prefix, best = "floor", set_scores(self.real, training[: len(fake)])
+        floor = {f"{prefix}_{name}": value for name, value in best.items()}
         protocol = {
             "backbone": self.embedder.name,
             "resize": f"{self.embedder.side} px, {self.embedder.filter}",
@@ -73,15 +71,17 @@ class PictureEvaluator:
         return scores | spreads | floor | protocol | {"real_pictures": len(self.real), "samples": len(fake)}
 
     def class_scores(self, label: int, fake: Tensor) -> dict[str, Any]:
-        real = self.real[torch.tensor([self.data.labels[index] == label for index in self.indices])]
+        real = self.real[torch.tensor(self.data.labels) == label]
         scores = set_scores(real, fake) if min(len(real), len(fake)) >= 4 else {}
         return scores | {"real_pictures": len(real), "samples": len(fake)}
 
 
 def evaluator_for(
-    data: PictureSet, backbone: str, weights: str | Path | None, device: torch.device
+    training: PictureSet, unseen: PictureSet | None, embedder: Embedder, samples: int
 ) -> PictureEvaluator:
-    return PictureEvaluator(data, Embedder(backbone, weights, max(data.shape[1:])).to(device), MOST_REAL)
+    """Against the unseen pictures, if there are enough."""
+    real = unseen if unseen and len(unseen) >= FEWEST_REAL else training
+    return PictureEvaluator(real, embedder, max(MOST_REAL, samples))
 
 
 def set_scores(real: Tensor, fake: Tensor) -> dict[str, float]:

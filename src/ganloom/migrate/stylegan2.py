@@ -52,6 +52,8 @@ def _settings(options: Table, method: str | None = None) -> Table:
     current = {"pictures.hold_out": 0.0} | for_method(options, method) | {"method": method}
     # A val folder was trained on, and could be a class.
     current |= {"pictures.literal_layout": True, "pictures.labels_from": "auto"}
+    if options.get("pictures.hold_out"):
+        current["pictures.plain_split"] = True
     if options.get("pictures.tile"):
         current["pictures.ignores_gaps"] = True
     if method != "published" and options.get("preset") == "paper":

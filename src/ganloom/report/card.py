@@ -21,6 +21,7 @@ WORDED_SCORES = {
     "judge",
     "real_checksum",
     "resize",
+    "scored_against",
     "scored_on",
     "utility_tested_on",
     "window",
@@ -47,6 +48,8 @@ def model_card(run: Run) -> str:
         "Open it with `ganloom.load`, or give it to a command as MODEL. What it makes is generated "
         "media. Before you share it, add the data's licence and credits, and the consent of anyone in it.",
         run.recipe.model.held_data(),
+        run.conclusion,
+        f"It is the model of step {run.kept_step}, as chosen on held-out data." if run.kept_step else None,
         f"**Method: {method.name}.** {method.description()}" if method else None,
         listing(facts | record.versions),
         "## Metrics at the last step",

@@ -62,6 +62,8 @@ class Report(Callback):
             method=run.method,
             status=run.state,
             reason=run.reason,
+            conclusion=run.conclusion,
+            kept_step=run.kept_step,
             saved_step=run.saved_step,
             step=run.step,
             elapsed=timedelta(seconds=round(run.seconds)),

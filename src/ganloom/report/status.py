@@ -36,6 +36,7 @@ class Status(Callback):
     def _write(self, run: Run) -> None:
         """`pid` and `updated` let a reader detect a run that was killed in the state "training"."""
         status = {name: getattr(run, name) for name in FIELDS}
+        status |= {"kept_step": run.kept_step, "conclusion": run.conclusion}
         status |= facts_of(run.method)
         status |= {"pid": os.getpid(), "updated": time.time(), "format_version": FORMAT_VERSION}
         with dispensable(file := RunFolder(run.folder).status):

@@ -13,7 +13,11 @@ def latest_scores(
     rows: Sequence[Mapping[str, Any]], evaluations: Sequence[Mapping[str, Any]], step: int
 ) -> dict[str, Any]:
     """The newest evaluation's of the weights at `step`, or else training's last."""
-    scored = [{k.removeprefix("score/"): v for k, v in row.items() if k.startswith("score/")} for row in rows]
+    scored = [
+        {k.removeprefix("score/"): v for k, v in row.items() if k.startswith("score/")}
+        for row in rows
+        if row["step"] <= step
+    ]
     scored += [entry["scores"] for entry in evaluations if entry["step"] == step]
     return next(filter(None, reversed(scored)), {})
 

@@ -75,6 +75,10 @@ class Run:
     """Why it has stopped or failed."""
     saved_step: int = 0
     """Where `resume` would continue."""
+    kept_step: int | None = None
+    """That of a finished run's model, if it is an earlier one than the last."""
+    conclusion: str | None = None
+    """The recipe's sentence on a finished run's model."""
     outline: list[dict[str, Any]] = field(default_factory=list, repr=False)
     """`history`, thinned to a few thousand rows. It has the latest ones, and all with scores."""
     recipe: Recipe = field(init=False, repr=False)

@@ -19,6 +19,7 @@ OUTLINE_ROWS = 3000
 FIRST_ROWS, LAST_ROWS = 5, 256  # of a stage and of the run. The health checks read these.
 # Finds a row's step and stage without the cost of parsing its JSON.
 _ROW_START = re.compile(rb'\{"step": ?(\d+), ?"stage": ?"((?:[^"\\]|\\.)*)"')
+_MEASURED = re.compile(rb'"(score|validation)/')
 
 Row = dict[str, Any]
 
@@ -65,7 +66,7 @@ class MetricsLog:
             if own_stage != stage:
                 stage, rows_in_stage = own_stage, 0
                 kept.update(list(latest)[-1:])
-            if rows_in_stage < FIRST_ROWS or rng.random() < share or b'"score/' in line:
+            if rows_in_stage < FIRST_ROWS or rng.random() < share or _MEASURED.search(line):
                 kept[number] = line
             latest.append((number, line))
             rows_in_stage += 1

@@ -83,6 +83,7 @@ def _opened_data(
         if settings.strict:
             found.require_all_usable()
         found.require_variety(path)
+        class_to_train(recipe_cls, settings).require_learnable(found, settings)
         yield path, found, DataFiles.of(path, found)
 
 

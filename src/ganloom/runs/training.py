@@ -27,12 +27,14 @@ from ganloom.recipes import find_recipe
 from ganloom.runs import checkpoints
 from ganloom.runs.callbacks import Run
 from ganloom.runs.folder import RunFolder
+from ganloom.runs.keeping import Keeper
 from ganloom.runs.loop import Loop
 from ganloom.runs.processes import Job, all_processes
 from ganloom.runs.signals import Signals, describe_signal
 from ganloom.runs.writer import NullWriter, RunWriter
 from ganloom.storage.archive import Archive
 from ganloom.storage.model import Model
+from ganloom.weights.state_dicts import load_strict
 
 
 def train_as_main(run: Run, recipe_cls: type[Recipe], data: Path, checkpoint: Archive | None) -> Model:
@@ -55,16 +57,21 @@ def train_as_main(run: Run, recipe_cls: type[Recipe], data: Path, checkpoint: Ar
             if checkpoint:
                 trainer.load_weights(checkpoint)  # first, so that only this process reports a mismatch
             Job.of(run, recipe_cls, data).send(world, checkpoint or trainer.checkpoint())
+        keeper = Keeper(run, validation) if (validation := run.recipe.validation()) else None
+        if keeper and (settings.minutes or run.record.deadline):
+            trainer.reserved_seconds = keeper.closing_seconds()
         if checkpoint:
             trainer.restore(checkpoint)
         if superseded := checkpoints.rewind(folder, run.step):
             run.say(f"What came after step {run.step} is kept in {superseded}.")
         _introduce(run, trainer)
-        writer = RunWriter(run, trainer)
+        writer = RunWriter(run, trainer, keeper)
         with _saving_if_cut_short(run, trainer, writer):
             Loop(trainer, writer, signals, run.queued_warnings).run()
         if trainer.is_done:
             _finish(run, writer)
+            if world.size > 1:
+                world.broadcast(folder.model.read_bytes() if run.kept_step else b"")
         else:
             _stop(run, trainer, "after its minutes" if trainer.is_out_of_time else "on request")
     if signals.number:  # it came after the last step, and the caller must still end
@@ -91,6 +98,10 @@ def train_as_worker(
         with signals.deferred(may_come_twice=settings.processes == 1):
             trainer.restore(checkpoint)
             Loop(trainer, NullWriter(), signals, warnings).run()
+            if trainer.is_done and (kept := world.broadcast()):  # an earlier model, which rank 0 chose
+                archive = Archive.from_bytes(kept, "the run's model")
+                load_strict(recipe.model, archive.model_state)
+                recipe.model.spec = recipe.model.spec_type(**archive.config["spec"])
     return _trained_model(recipe, recipe_cls, None)
 
 
@@ -137,6 +148,8 @@ def _saving_if_cut_short(run: Run, trainer: Trainer, writer: RunWriter) -> Itera
 
 def _finish(run: Run, writer: RunWriter) -> None:
     folder = RunFolder(run.folder)
+    if writer.keeper:
+        writer.keeper.conclude()
     writer.save_model()  # an earlier command may have been killed between the last checkpoint and its model
     run.deliver_warnings()
     if writer.best_step is not None:

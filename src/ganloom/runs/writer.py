@@ -21,6 +21,7 @@ from ganloom.engine.trainer import Trainer
 from ganloom.runs import checkpoints
 from ganloom.runs.callbacks import Preview, Run
 from ganloom.runs.folder import RunFolder
+from ganloom.runs.keeping import Keeper
 from ganloom.runs.metrics_log import FIRST_ROWS, MetricsLog
 from ganloom.storage.archive import Archive
 from ganloom.storage.model import evaluating
@@ -55,11 +56,12 @@ class NullWriter:
 
 
 class RunWriter:
-    def __init__(self, run: Run, trainer: Trainer) -> None:
+    def __init__(self, run: Run, trainer: Trainer, keeper: Keeper | None) -> None:
         self.run, self.trainer, self.folder = run, trainer, RunFolder(run.folder)
         self.recipe, self.settings = run.recipe, run.recipe.settings
         self.written_record = run.record.model_copy(deep=True)
-        self.best_step = self._best_step()
+        self.keeper = keeper
+        self._find_best()
         self.previews = Interval(self.settings.log.preview_every, SECONDS_BETWEEN_PREVIEWS)
         self.saves = Interval(self.settings.checkpoint_every, SECONDS_BETWEEN_CHECKPOINTS)
         self.stop_file_checks = Throttle(seconds=1)
@@ -81,11 +83,12 @@ class RunWriter:
         means = {name: fmean(numbers) for name, numbers in finite.items() if numbers}
         if is_scored:
             means |= self._scores()
+        means |= (measures := self.keeper.measures_if_due() if self.keeper else {})
         row = {"step": run.step, "stage": run.stage, "seconds": run.seconds, **means}
         MetricsLog(self.folder).append(row)
         run.add_row(row)
-        if is_scored:
-            self.best_step = self._best_step()
+        if is_scored or measures:
+            self._find_best()
         return means
 
     def show_step(self, logged: Mapping[str, float] | None) -> None:
@@ -105,7 +108,7 @@ class RunWriter:
 
     def checkpoint_is_due(self) -> bool:
         step, keep_every = self.run.step, self.settings.keep_every
-        is_kept = step == self.best_step or bool(keep_every and step % keep_every == 0)
+        is_kept = step in (self.best_step, self.fallback_step) or bool(keep_every and step % keep_every == 0)
         return is_kept or self.saves.is_due(step)
 
     def save_checkpoint(self) -> None:
@@ -118,7 +121,7 @@ class RunWriter:
             Archive(model.config | training.config, training.tensors).write(self.folder.checkpoint(step))
             self.run.saved_step = step
             model.for_sharing(self.settings).write(self.folder.model)
-            keep = [] if self.best_step is None else [self.best_step]
+            keep = [best for best in (self.best_step, self.fallback_step) if best is not None]
             if self.settings.init_from:  # the seed cannot rebuild a fine-tuning's start
                 keep.append(0)
             checkpoints.prune(self.folder, self.settings.train.keep_last, self.settings.keep_every, keep)
@@ -134,7 +137,8 @@ class RunWriter:
         checkpoints.rewind(self.folder, step)
         self.run.step = self.run.saved_step = step
         self.run.read_rows()
-        self.best_step, file = self._best_step(), self.folder.checkpoint(step)
+        self._find_best()
+        file = self.folder.checkpoint(step)
         content = file.read_bytes()
         model = Archive.from_bytes(content, file).for_sharing(self.settings)
         spec = self.recipe.model.spec_type(**model.config["spec"])  # which writes only its public fields
@@ -149,7 +153,8 @@ class RunWriter:
     def _model(self) -> Archive:
         record = self.run.record
         settings = _sorted(record.settings)  # config.toml gives them back in another order
-        return Archive.of_model(self.recipe.model, record.recipe, settings=settings, step=self.run.step)
+        step = self.run.kept_step or self.run.step
+        return Archive.of_model(self.recipe.model, record.recipe, settings=settings, step=step)
 
     def _update_progress(self) -> None:
         run, at = self.run, self.trainer.at
@@ -177,10 +182,11 @@ class RunWriter:
             self.run.say(f"Scores at step {self.run.step}: {listed}")
         return {f"score/{name}": value for name, value in scores.items()}
 
-    def _best_step(self) -> int | None:
+    def _find_best(self) -> None:
         name = f"score/{self.recipe.best_score}"
         scored = ((row[name], row["step"]) for row in self.run.outline if name in row)
-        return min(scored, default=(0, None))[1]
+        self.best_step: int | None = min(scored, default=(0, None))[1]
+        self.fallback_step = self.keeper.best_step() if self.keeper else None
 
     def _preview(self) -> None:
         model, previews = self.recipe.model, {}

@@ -1,7 +1,7 @@
 """From a path that a user gives as MODEL to its archive, and from that to the model."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -40,6 +40,9 @@ def read_model(path: Path, prefer_checkpoint: bool = False) -> Archive:
             if not has_checkpoints:
                 raise InputError(f"{error} Use another copy.") from None
             warn(f"{error} Using the newest checkpoint instead.")
+    if prefer_checkpoint and (step := model_step(folder)) and step in folder.checkpoint_steps()[:-1]:
+        with suppress(DamagedFile):
+            return Archive.read(folder.checkpoint(step))  # the run ended with an earlier model than its last
     if checkpoint := newest_checkpoint(folder):
         return checkpoint
     folder.require_run()

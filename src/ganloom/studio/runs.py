@@ -83,7 +83,8 @@ class RunView:
 
     @cached_property
     def scores(self) -> dict[str, Any]:
-        return latest_scores(self._last_rows, self.files.read_evaluations(), self.step)
+        step = self.status.get("kept_step") or self.step
+        return latest_scores(self._last_rows, self.files.read_evaluations(), step)
 
     @cached_property
     def rows(self) -> list[dict[str, Any]]:

@@ -41,7 +41,9 @@ def _main(charts: list[Chart]) -> list[Chart]:
 
 
 def _numbers(scores: Mapping[str, Any]) -> dict[str, str]:
-    return shown_scores({name: value for name, value in scores.items() if isinstance(value, float)})
+    """With the label that says what they were scored against."""
+    kept = (name for name, value in scores.items() if isinstance(value, float) or name == "scored_against")
+    return shown_scores({name: scores[name] for name in kept})
 
 
 @cache

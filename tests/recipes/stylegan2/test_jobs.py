@@ -13,7 +13,6 @@ import ganloom
 from ganloom import InputError
 from ganloom.data.pictures import read_pictures
 from ganloom.media.pictures import record_of, with_record
-from ganloom.metrics.copies import Neighbours
 from ganloom.report.scores import shown_scores
 from tests.support import draw_photo, draw_pictures, run_here
 
@@ -102,7 +101,11 @@ def test_a_synthetic_set_is_read_by_torchvision_and_by_ganloom(run, pictures, tm
     for row in csv.DictReader(table.splitlines()):
         assert list(row) == ["file_name", "class", "seed", "index", "distance", "near_copy"]
         sample = pixels(out / row["file_name"]).transpose(2, 0, 1)
-        distances = [np.sqrt(np.mean((sample - real[n][0].numpy()) ** 2)) / 255 for n in range(len(real))]
+        distances = [
+            np.sqrt(np.mean((turned - real[n][0].numpy()) ** 2)) / 255
+            for n in range(len(real))
+            for turned in (sample, sample[..., ::-1])
+        ]
         assert float(row["distance"]) == pytest.approx(min(distances), abs=1e-3)
 
 
@@ -114,18 +117,6 @@ def test_a_synthetic_set_has_every_class(run, tmp_path):
 
 def test_a_class_name_cannot_steer_the_terminal():
     assert shown_scores({"classes": {"\x1b[2Jé\n": {"recall": 1}}}) == {r"classes: \x1b[2Jé\n": "recall 1"}
-
-
-def test_copies_are_dropped_and_others_drawn(run, tmp_path):
-    samples = ganloom.load(run).sample(3)
-    data = draw_pictures(tmp_path)
-    samples[1].save(data / "odd" / "copied.png")
-    assert Neighbours(real := read_pictures(data, 16)).nearest(real.pictures([0]))[0].is_copy
-    out = tmp_path / "out"
-    assert run_here("sample", run, "--out", out, "--count", 3, "--drop-copies", "--data", data) == 0
-    kept = list(map(pixels, out.iterdir()))
-    assert len(kept) == 3
-    assert not any(np.array_equal(one, pixels(samples[1])) for one in kept)
 
 
 def test_scores_are_kept_in_the_report_and_the_card_and_compared(
@@ -157,7 +148,8 @@ def test_a_run_keeps_its_own_copy_of_a_sheet_and_names_the_real_set(run, scoring
 def test_a_folder_of_copies_scores_as_such(pictures, scoring, capsys):
     assert run_here("evaluate", pictures, "--data", pictures, "--json", *scoring) == 0
     scores = json.loads(capsys.readouterr().out)
-    assert (scores["coverage"], scores["near_copies_in_pixels"]) == (1, 1)
+    assert (scores["coverage"], scores["copies_or_blends"]) == (1, 1)
+    assert scores["scored_against"] == "the training set"
     assert scores["nearest_pixel_ratio"] == pytest.approx(0, abs=0.01)
 
 

@@ -11,7 +11,7 @@ from ganloom import migrate
 from ganloom.base.nested import flatten, nest
 from ganloom.config.resolve import resolve, stored_settings
 from ganloom.migrate import stylegan2
-from ganloom.recipes.stylegan2.reading import read_data
+from ganloom.recipes.stylegan2.reading import read_as_trained, split_as_trained
 from ganloom.recipes.stylegan2.settings import StyleGAN2Settings
 from ganloom.recipes.stylegan2.spec import Spec
 from tests.support import ROOT, draw_pictures
@@ -53,6 +53,9 @@ def test_settings_go_to_a_method_that_has_all_that_took_effect(run, changes, met
         "pictures.literal_layout",
         "scales_by_type",
         "pictures.labels_from",
+        "pictures.plain_split",
+        "pictures.early_stopping",  # which a plain split turns off
+        "pictures.smallest_class",  # which only new runs ask
     }
 
 
@@ -111,8 +114,17 @@ def test_a_run_whose_data_was_misread_goes_on_as_it_began(tmp_path, table, class
     assert found.classes == classes and "val/even/0.png" in found.names
     arch = {"height": 8, "width": 8, "channels": 3, "widths": [4, 4], "classes": 2}
     spec = stylegan2.spec({"shape": arch, "label_tables": True, "fingerprint": found.fingerprint})
-    _, training, held_out = read_data(Spec(**spec), data)
+    training, held_out = split_as_trained(Spec(**spec), read_as_trained(Spec(**spec), data))
     assert (training.classes, training.fingerprint, len(held_out)) == (classes, found.fingerprint, 0)
+
+
+def test_a_stored_run_keeps_the_split_that_it_began_with(tmp_path):
+    data = draw_pictures(tmp_path, 12)
+    found = ganloom.StyleGAN2Recipe.read_data(data, resumed("stylegan2", {"pictures.hold_out": 0.25}))
+    assert len(found) == 9 and found.fingerprint.endswith("-without-0.25")
+    arch = {"height": 8, "width": 8, "channels": 3, "widths": [4, 4]}
+    spec = Spec(**stylegan2.spec({"shape": arch, "hold_out": 0.25, "fingerprint": found.fingerprint}))
+    assert split_as_trained(spec, read_as_trained(spec, data))[1].names == found.unseen.names
 
 
 def test_the_reconstruction_loss_keeps_its_curve():

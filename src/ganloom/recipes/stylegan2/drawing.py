@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ganloom.backend.randomness import generator_for
 from ganloom.base.errors import InputError, class_number, require_range
+from ganloom.data.pictures import batch_for
 from ganloom.data.sprites import without_haze
 from ganloom.media.pictures import (
     as_saved,
@@ -16,7 +17,6 @@ from ganloom.media.pictures import (
     lifted_from_white,
     with_record,
 )
-from ganloom.metrics.picture_sets import BATCH
 from ganloom.nets.stylegan2.generator import Generator
 from ganloom.nets.stylegan2.plain import PlainGenerator
 from ganloom.recipes.stylegan2.spec import Drawn, Spec
@@ -80,7 +80,7 @@ class Drawing(Model):
         return f"{checksum_of(self):08x}"
 
     def held_data(self) -> str | None:
-        held = "This model holds a code for each picture that it fits, so whoever has it can redraw them."
+        held = "This model holds its pictures, as a code for each, so whoever has it can redraw them."
         return held if self.spec.arch.codes else None
 
     def preview(self) -> dict[str, Tensor]:
@@ -109,8 +109,9 @@ class Drawing(Model):
     ) -> Iterator[Tensor]:
         """Samples in the form of the training set: 8-bit, and on white."""
         rng = generator_for(seed, "batches", *filter(None, [label]))
-        for start in range(0, count, BATCH):
-            size = min(BATCH, count - start)
+        batch = batch_for((self.spec.arch.height, self.spec.arch.width))
+        for start in range(0, count, batch):
+            size = min(batch, count - start)
             yield as_saved(self.synthesise(self.styles(rng, size, truncation, label), self._noise(rng, size)))
 
     def styles(

@@ -10,7 +10,6 @@ from ganloom.base.errors import InputError
 from ganloom.base.progress import current_sink
 from ganloom.data.pictures import PictureSet
 from ganloom.metrics import classifier
-from ganloom.tools.picture_requests import ScorePictures
 from ganloom.tools.picture_scores import Scoring
 
 FEWEST_PER_CLASS, MOST_TAUGHT = 16, 5000
@@ -18,19 +17,11 @@ FEWEST_PER_CLASS, MOST_TAUGHT = 16, 5000
 Draw = Callable[..., Iterator[Tensor]]  # from a count, and perhaps a `label`, to batches of samples
 
 
-def scores(
-    draw: Draw,
-    class_names: list[str],
-    real: PictureSet,
-    training: PictureSet,
-    request: ScorePictures,
-    device: torch.device,
-) -> dict[str, Any]:
+def scores(draw: Draw, class_names: list[str], scoring: Scoring, count: int) -> dict[str, Any]:
     """Of all samples, and of each class that the data has too."""
-    scoring = Scoring(real, training, request, device)
-    overall, _ = scoring.scores(draw(request.count), request.count)
-    each = max(FEWEST_PER_CLASS, request.count // max(1, len(class_names)))
-    shared = [name for name in class_names if name in real.classes]
+    overall, _ = scoring.scores(draw(count), count)
+    each = max(FEWEST_PER_CLASS, count // max(1, len(class_names)))
+    shared = [name for name in class_names if name in scoring.evaluator.data.classes]
     features = {
         name: scoring.evaluator.embed(draw(each, label=name))
         for name in current_sink().track(shared, len(shared), "scoring", "class")
@@ -47,16 +38,17 @@ def utility(
     device: torch.device,
 ) -> dict[str, Any]:
     """The accuracy on held-out pictures of classifiers trained on real pictures, on samples and on both."""
-    if training.classes != class_names:
-        raise InputError(f"--utility needs data with the model's classes: {', '.join(class_names[:30])}.")
-    tested_on = "the generator never saw"
-    if not len(held_out):
-        training, held_out = training.split(0.25)
-        tested_on = "the generator may have seen"
     if not len(held_out):
         raise InputError(
-            "There are too few pictures in each class to test a classifier on. Give more as --data."
+            "--utility tests on pictures that the generator never trained on, and none were held out. "
+            "Give some as --unseen, or train with --pictures.hold-out."
         )
+    for data in (training, held_out):
+        if data.classes != class_names:
+            raise InputError(
+                f"--utility needs data with the model's classes, which {data.path} lacks: "
+                f"{', '.join(class_names[:30])}."
+            )
     each = min(count, MOST_TAUGHT) // len(class_names) or 1
     drawn = [torch.cat(list(draw(each, label=name))) for name in class_names]
     synthetic, real = (torch.cat(drawn), torch.arange(len(drawn)).repeat_interleave(each)), _subset(training)
@@ -68,7 +60,7 @@ def utility(
         )
         for name, examples in (("real", real), ("synthetic", synthetic), ("both", both))
     }
-    return accuracies | {"utility_tested_on": f"{len(test[0])} real pictures, which {tested_on}"}
+    return accuracies | {"utility_tested_on": f"{len(test[0])} real pictures, which the generator never saw"}
 
 
 def _subset(data: PictureSet) -> tuple[Tensor, Tensor]:

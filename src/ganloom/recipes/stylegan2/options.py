@@ -8,6 +8,8 @@ from ganloom.config.options import ExampleCount, LearningRate, MuonRate, Schedul
 from ganloom.config.settings import Section, Share
 from ganloom.weights.hub import DEFAULT_MAPS
 
+MOST_CODES = 16_384
+
 
 class Networks(Section):
     channel_base: PositiveInt = 512
@@ -57,7 +59,7 @@ class QuickOptimisation(Optimisation):
 class Fitting(Section):
     share: Annotated[float, Field(gt=0, le=0.9)] = 0.3
     """The share of the run that fits a code to each picture, before the critic joins."""
-    pictures: Annotated[int, Field(ge=1, le=16_384)] = 4096
+    pictures: Annotated[int, Field(ge=1, le=MOST_CODES)] = 4096
     """The most that get a code. With more, each code is trained too seldom."""
     weight: NonNegativeFloat = 15
     """The weight of the reconstruction loss, once the critic has joined."""

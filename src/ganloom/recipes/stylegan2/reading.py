@@ -1,29 +1,24 @@
 """Reading a trained StyleGAN2's data again, to compare its samples with."""
 
-from functools import partial
 from pathlib import Path
 
+from ganloom.base.warnings import warn
 from ganloom.data.labels import Labelling
 from ganloom.data.pictures import PictureSet, read_pictures
 from ganloom.data.sprites import pair_of
 from ganloom.recipes.stylegan2.spec import Spec
 
 
-def read_data(spec: Spec, path: Path, strict: bool = False) -> tuple[PictureSet, PictureSet, PictureSet]:
-    """As training read it: all of it, the part to train on, and the part that the model has not seen."""
-    arch = spec.arch
-    read = partial(
-        read_pictures,
+def read_as_trained(spec: Spec, path: Path) -> PictureSet:
+    return read_pictures(
         path,
-        (arch.height, arch.width),
-        channels=arch.channels,
+        (spec.arch.height, spec.arch.width),
+        channels=spec.arch.channels,
         tile=pair_of(spec.tile),
         margin=pair_of(spec.margin),
         gap=pair_of(spec.gap),
         value_scale=spec.value_scale,
-    )
-    whole = read(
-        labelled=None if arch.classes else False,
+        labelled=None if spec.arch.classes else False,
         labelling=Labelling(
             labels_from=spec.labels_from,
             label_column=spec.label_column,
@@ -32,10 +27,14 @@ def read_data(spec: Spec, path: Path, strict: bool = False) -> tuple[PictureSet,
         ),
         keep_depth=True,
     )
-    whole.warn_of_skipped(strict)
+
+
+def split_as_trained(spec: Spec, whole: PictureSet) -> tuple[PictureSet, PictureSet]:
+    """The part that the model trained on, and the part that is fair to score it on."""
+    whole.held_out = whole.held_out or frozenset(n for n in spec.held_out if n < len(whole))
     training, held_out = whole.split(spec.hold_out)
-    return (
-        (whole, training, held_out)
-        if training.fingerprint == spec.fingerprint
-        else (whole, whole, whole.part([], "none"))
-    )
+    if spec.fingerprint in (training.fingerprint, ""):  # an imported model has none
+        return training, held_out.halves()[1] if spec.chosen_on_half else held_out
+    if len(held_out):
+        warn(f"{whole.path} is not the data that the model trained on, so none of it counts as held out.")
+    return whole, whole.part([])

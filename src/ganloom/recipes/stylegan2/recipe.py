@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from ganloom.base.errors import InputError
 from ganloom.data.changes import batch_warnings
+from ganloom.data.holding_out import MOST_HELD_OUT, USUAL_SHARE, choose_held_out, count_to_hold_out
 from ganloom.data.labels import Labelling
 from ganloom.data.pictures import PictureSet, read_pictures
 from ganloom.data.scales import results_summary, span_of
@@ -20,8 +21,9 @@ from ganloom.data.sprites import alpha_margin, pair_of
 from ganloom.engine.recipe import Batch, Progress, Recipe, Stage, method_hook
 from ganloom.losses.adversarial import LOGISTIC, AdversarialLoss
 from ganloom.media.kinds import medium_by_name
-from ganloom.metrics.picture_sets import PictureEvaluator, evaluator_for
+from ganloom.metrics.picture_sets import FEWEST_REAL, PictureEvaluator, evaluator_for, set_scores
 from ganloom.nets.backbones import RESTORING
+from ganloom.nets.embedders import Embedder
 from ganloom.nets.stylegan2.architecture import Architecture, level_widths
 from ganloom.nets.stylegan2.generator import Generator
 from ganloom.nets.stylegan2.layers import ToPicture
@@ -29,7 +31,7 @@ from ganloom.nets.stylegan2.plain import PlainGenerator
 from ganloom.optim.ema import EMA
 from ganloom.recipes.stylegan2.importing import import_stylegan2
 from ganloom.recipes.stylegan2.model import StyleGAN2
-from ganloom.recipes.stylegan2.settings import StyleGAN2Settings
+from ganloom.recipes.stylegan2.settings import Pictures, StyleGAN2Settings
 from ganloom.recipes.stylegan2.spec import Spec
 from ganloom.recipes.stylegan2.transfer import (
     adapted_critic,
@@ -38,11 +40,11 @@ from ganloom.recipes.stylegan2.transfer import (
     matching_settings,
     what_is_new,
 )
+from ganloom.recipes.stylegan2.validation import Memorisation
 from ganloom.storage.model import Model
 from ganloom.weights.state_dicts import load_strict, strip_prefix
 
 FEW_PICTURES = 5
-HOLD_OUT = 0.1  # of each class, by default
 LARGEST_TILE = 64  # pixels; larger ones train at this size unless --size says otherwise
 SHEET_HINT = "For sprite sheets, give the size of a cell, such as --pictures.tile 32x32."
 
@@ -64,13 +66,8 @@ class StyleGAN2Recipe(Recipe):
 
     @classmethod
     def defaults_here(cls, settings: StyleGAN2Settings) -> dict[str, Any]:
-        options = settings.pictures
-        here: dict[str, Any] = {}
-        if options.hold_out is None:
-            here["pictures.hold_out"] = HOLD_OUT if options.labels else 0
-        if tile := pair_of(options.tile):
-            here["size"] = max(settings.smallest_size, min(LARGEST_TILE, max(tile)))
-        return here
+        tile = pair_of(settings.pictures.tile)
+        return {"size": max(settings.smallest_size, min(LARGEST_TILE, max(tile)))} if tile else {}
 
     @classmethod
     def read_data(cls, path: Path, settings: StyleGAN2Settings) -> PictureSet:
@@ -94,16 +91,23 @@ class StyleGAN2Recipe(Recipe):
         whole.summary += results_summary(whole.value_scale)
         if len(whole) < FEW_PICTURES and not options.tile:
             whole.warnings.append(f"There are very few pictures. {SHEET_HINT}")
-        training, held_out = whole.split(0 if options.labels and not whole.classes else options.hold_out or 0)
-        if len(held_out):
-            training.summary += f"; {len(held_out):,} are held out"
-            training.summary += ", as the data's own split says" if whole.held_out else ""
-        if whole.held_out and options.hold_out not in (None, 0, HOLD_OUT):
-            training.warnings.append("--pictures.hold-out is not used, since the data has a held-out part.")
+        training = _without_held_out(whole, options)
+        if settings.log.score_every and len(training.unseen or ()) < FEWEST_REAL:
+            training.summary += "; scores are against the training set"
         if whole.tables and not options.labels:
             training.summary += "; its table is read for classes only with --pictures.labels"
         training.warnings += batch_warnings(len(training), "picture", settings.train.batch)
         return training
+
+    @classmethod
+    def require_learnable(cls, data: PictureSet, settings: Any) -> None:
+        fewest = settings.pictures.smallest_class
+        if small := [f"{name} ({count})" for name, count in data.class_counts().items() if count < fewest]:
+            listed = ", ".join(small[:10]) + (f" and {len(small) - 10:,} more" if small[10:] else "")
+            raise InputError(
+                f"{data.path} has classes with fewer than {fewest} pictures to train on, whose samples would "
+                f"be copies: {listed}. Add pictures, drop those classes, or lower --pictures.smallest-class."
+            )
 
     @classmethod
     def require_downloads(cls, options: Any, prefix: str = "") -> None:
@@ -115,16 +119,19 @@ class StyleGAN2Recipe(Recipe):
 
     def __init__(self, settings: StyleGAN2Settings, data: PictureSet) -> None:
         super().__init__(settings, data)
+        options, held_out = settings.pictures, data.unseen.indices if data.unseen else []
         spec = Spec(
             arch=self._architecture(),
             class_names=data.classes,
             class_counts=torch.tensor(data.labels).bincount().tolist() if data.classes else [],
             alpha_margin=alpha_margin(data.pictures(data.spread(16))),
             value_scale=data.value_scale,
-            hold_out=settings.pictures.hold_out or 0,
+            hold_out=(options.plain_split and options.hold_out) or 0,
+            # A larger part is the data's own, which is found again without the record.
+            held_out=[] if options.plain_split or len(held_out) > MOST_HELD_OUT else list(held_out),
             fingerprint=data.fingerprint,
-            **settings.pictures.slicing(),
-            **settings.pictures.labelling(),
+            **options.slicing(),
+            **options.labelling(),
         )
         self.model = self.model_from_spec(spec)
         self.critic = self.build_critic(spec.arch)
@@ -229,24 +236,25 @@ class StyleGAN2Recipe(Recipe):
     def _real_and_fake(self, chosen: range) -> tuple[Tensor, Tensor]:
         """For diagnostics: these training pictures, and as many samples."""
         real = self.data.pictures(chosen).to(self.model.device)
-        return real, next(self.model.batches(len(chosen), seed=0))
+        return real, torch.cat(list(self.model.batches(len(chosen), seed=0)))
 
     @cached_property
     def evaluator(self) -> PictureEvaluator:
-        return evaluator_for(
-            self.data,
-            self.settings.metrics.backbone,
-            self.settings.metrics.backbone_weights,
-            self.model.device,
-        )
+        metrics, unseen = self.settings.metrics, self.data.unseen
+        embedder = Embedder(metrics.backbone, metrics.backbone_weights, max(self.data.shape[1:]))
+        return evaluator_for(self.data, unseen, embedder.to(self.model.device), metrics.count)
+
+    def validation(self) -> Memorisation:
+        options = self.settings.pictures
+        may_choose = options.early_stopping and not (options.plain_split or self.model.held_data())
+        return Memorisation(self.model, self.data, self.settings.train.batch, may_choose)
 
     def scores(self) -> dict[str, float]:
         if not self.settings.log.score_every:
             return {}
         self.evaluator.embedder.to(self.model.device)
-        return self.evaluator.scores(
-            self.evaluator.embed(self.model.batches(self.settings.metrics.count, seed=0))
-        )
+        fake = self.evaluator.embed(self.model.batches(self.settings.metrics.count, seed=0))
+        return set_scores(self.evaluator.real, fake)
 
     @classmethod
     def settings_to_match(cls, model: Model, state: Mapping[str, Tensor] | None) -> dict[str, Any]:
@@ -266,3 +274,26 @@ class StyleGAN2Recipe(Recipe):
             weights = adapted_critic(strip_prefix("critic.", state), self.critic.state_dict(), *specs)
             fresh["critic"] = load_what_fits(self.critic, weights)
         return what_is_new(fresh, *specs)
+
+
+def _without_held_out(whole: PictureSet, options: Pictures) -> PictureSet:
+    """The part to train on, which has the rest as its `unseen`."""
+    share, origin = 0.0, ""
+    if whole.held_out:
+        origin = ", as the data's own split says"
+        if options.hold_out not in (None, 0, USUAL_SHARE):
+            whole.warnings.append("--pictures.hold-out is not used, since the data has a held-out part.")
+    elif options.plain_split:
+        share = 0 if options.labels and not whole.classes else options.hold_out or 0
+    elif count := count_to_hold_out(len(whole), options.hold_out):
+        whole.held_out = choose_held_out(whole, count, options.smallest_class if whole.classes else 1)
+        if 2 * len(whole.held_out) < count:
+            whole.warnings.append(
+                f"Only {len(whole.held_out):,} pictures can be held out, not {count:,}: the others have many "
+                "near duplicates, or their classes cannot spare them. Give `evaluate` others as --unseen."
+            )
+    training, held_out = whole.split(share)
+    if len(held_out):
+        training.unseen = held_out
+        training.summary += f"; {len(held_out):,} are held out{origin}"
+    return training

@@ -4,9 +4,7 @@ import codecs
 import csv
 import json
 import math
-from array import array
 from collections.abc import Iterable, Sequence
-from itertools import count as count_from
 from pathlib import Path
 
 import numpy as np
@@ -18,17 +16,14 @@ from ganloom.base.errors import InputError, class_number
 from ganloom.base.files import is_done, numbered, replacing, require_empty, require_new, write_atomically
 from ganloom.base.progress import ProgressSink
 from ganloom.base.version import FORMAT_VERSION
-from ganloom.base.warnings import warn
 from ganloom.data.names import folder_names
 from ganloom.data.tables import as_cell
 from ganloom.media import save
 from ganloom.media.deep_images import stored_values
 from ganloom.media.marking import source_type
 from ganloom.media.pictures import contact_sheet, lifted_from_white, read_picture, with_channels
-from ganloom.metrics.copies import Nearest, Neighbours
 from ganloom.recipes.stylegan2.model import StyleGAN2
-from ganloom.recipes.stylegan2.reading import read_data
-from ganloom.recipes.stylegan2.spec import Drawn
+from ganloom.recipes.stylegan2.redrawing import Checked, Redrawing
 from ganloom.recipes.stylegan2.tools import Sample
 from ganloom.tools.declaring import Result
 from ganloom.tools.outputs import picture_suffix
@@ -37,7 +32,6 @@ from ganloom.tools.shared import sample_paths
 from ganloom.tools.sheets import require_sheet
 
 COLUMNS = ("file_name", "class", "seed", "index", "distance", "near_copy")
-MOST_COPIES_IN_A_ROW = 200
 
 
 def sample(model: StyleGAN2, request: Sample, progress: ProgressSink) -> Result:
@@ -55,26 +49,22 @@ def sample(model: StyleGAN2, request: Sample, progress: ProgressSink) -> Result:
         require_new([paths[0].with_suffix(".json")] if request.atlas else [])
     if request.grid or request.atlas:
         require_sheet(count, model.spec.arch.height, model.spec.arch.width)
-    drawing = _Drawing(model, request, _training_pictures(model, request))
+    drawing = Redrawing(model, request, labels)
     numbers = progress.track(range(count), count, "sampling", "sample")
-    samples = (drawing.next(labels[n % len(labels)]) for n in numbers)
-    pictures = (_as_tensor(image, model.spec.arch.channels) for image, *_ in samples)
+    samples = drawing.samples(numbers)
+    pictures = (_as_tensor(one.image, model.spec.arch.channels) for one in samples)
     if request.by_class:
         paths = _write_classes(
-            samples, request, list(map(str, labels)), picture_suffix(request.format, model.value_scale)
+            samples, count, request, list(map(str, labels)), picture_suffix(request.format, model.value_scale)
         )
     elif request.atlas:
         paths = _write_atlas(pictures, count, model, paths[0], request.seed)
     elif request.grid:
         save(contact_sheet(pictures, count=count), paths[0])
     else:
-        for number in numbers:
-            if is_done(paths[number]) and not request.drop_copies:
-                next(drawing.indices)
-            else:
-                save(drawing.next(request.label)[0], paths[number])
-    notes = [f"Left out {drawing.dropped:,} near copies."] if request.drop_copies else []
-    return Result(files=joined([paths]), notes=notes)
+        for number, image, *_ in drawing.samples(n for n in numbers if not is_done(paths[n])):
+            save(image, paths[number])
+    return Result(files=joined([paths]), notes=drawing.notes())
 
 
 def _labels(model: StyleGAN2, request: Sample) -> Sequence[str | None]:
@@ -85,45 +75,6 @@ def _labels(model: StyleGAN2, request: Sample) -> Sequence[str | None]:
     return model.spec.class_names
 
 
-def _training_pictures(model: StyleGAN2, request: Sample) -> Neighbours | None:
-    if not (request.by_class or request.drop_copies):
-        return None
-    if not (request.drop_copies or request.data or (model.training_data and model.training_data.exists())):
-        warn("The training pictures are unknown, so near copies are not marked. Give --data.")
-        return None
-    return Neighbours(read_data(model.spec, model.data_to_score(request.data))[1])
-
-
-class _Drawing:
-    """Goes through the seed's samples in turn."""
-
-    def __init__(self, model: StyleGAN2, request: Sample, training: Neighbours | None) -> None:
-        self.model, self.request, self.training = model, request, training
-        self.indices, self.dropped = count_from(), 0
-        self.first = Drawn(
-            model=model.checksum(), **request.model_dump(include={"seed", "truncation", "noise"})
-        )
-
-    def next(self, label: str | None) -> tuple[Image.Image, Drawn, Nearest | None]:
-        for _ in range(MOST_COPIES_IN_A_ROW):
-            drawn = self.first.model_copy(update={"index": next(self.indices), "label": label})
-            image = self.model.redraw(drawn)
-            nearest = self._nearest(image)
-            if not (self.request.drop_copies and nearest and nearest.is_copy):
-                return image, drawn, nearest
-            self.dropped += 1
-        raise InputError(
-            f"{MOST_COPIES_IN_A_ROW} samples in a row were near copies of training pictures. "
-            "Raise --truncation, or train on more pictures."
-        )
-
-    def _nearest(self, image: Image.Image) -> Nearest | None:
-        if self.training is None:
-            return None
-        picture = with_channels(read_picture(image), self.model.spec.arch.channels)
-        return self.training.nearest(picture[None])[0]
-
-
 def _as_tensor(image: Image.Image, channels: int) -> Tensor:
     """With all the model's channels, whatever they hold."""
     if stored_values(image) is not None:
@@ -132,26 +83,22 @@ def _as_tensor(image: Image.Image, channels: int) -> Tensor:
 
 
 def _write_classes(
-    samples: Iterable[tuple[Image.Image, Drawn, Nearest | None]],
-    request: Sample,
-    classes: list[str],
-    suffix: str,
+    samples: Iterable[Checked], count: int, request: Sample, classes: list[str], suffix: str
 ) -> Sequence[Path]:
-    folders, table, indices = folder_names(classes), request.out / "metadata.csv", array("q")
+    folders, table = folder_names(classes), request.out / "metadata.csv"
 
     def name_of(number: int) -> str:
-        stem = numbered(f"sample-{request.seed}", indices[number])
+        stem = numbered(f"sample-{request.seed}", number)
         return f"{folders[classes[number % len(classes)]]}/{stem}{suffix}"
 
     with replacing(table) as file:
         (rows := csv.writer(codecs.getwriter("utf-8")(file, "replace"))).writerow(COLUMNS)
-        for number, (image, drawn, nearest) in enumerate(samples):
-            indices.append(drawn.index)
+        for number, image, drawn, nearest in samples:
             if not is_done(request.out / (name := name_of(number))):
                 save(image, request.out / name)
             found = (f"{nearest.distance:.4f}", nearest.is_copy) if nearest else ("", "")
             rows.writerow((as_cell(name), as_cell(str(drawn.label)), drawn.seed, drawn.index, *found))
-    return joined([Paths(len(indices), lambda number: request.out / name_of(number)), [table]])
+    return joined([Paths(count, lambda number: request.out / name_of(number)), [table]])
 
 
 def _write_atlas(

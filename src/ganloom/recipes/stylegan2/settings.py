@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from ganloom.config.options import Aspect, CacheSize, Mirror, ValueRange
 from ganloom.config.settings import PUBLISHED, Method, Pinned, Section, Settings
@@ -52,8 +52,12 @@ class Pictures(Section):
     merge_labels: bool = True
     """Make one class of names that differ only in how accents are encoded or, except for folders, in case."""
     hold_out: Annotated[float, Field(ge=0, le=0.5)] | None = None
-    """The share of each class to keep back for `evaluate --utility`, if the data has no val or test part.
-    Default: 0.1 with labels, except in the paper preset; otherwise 0."""
+    """The share to keep from training, up to 2,000 pictures, if the data has no val or test part. Scores are
+    against those. Default: 0.1 of a set of 200 or more, except in the paper preset."""
+    early_stopping: bool = True
+    """If held-out pictures show memorisation setting in, end with the best model from before it."""
+    smallest_class: PositiveInt = 5
+    """Refuse a class with fewer training pictures, since its samples would be copies."""
     tile: Annotated[str | None, BeforeValidator(_tile)] = None
     """WIDTHxHEIGHT: slice sprite sheets into cells of this size, and drop the empty ones. --size then
     defaults to the cell's, from 8 to 64."""
@@ -67,6 +71,7 @@ class Pictures(Section):
     keeps_spellings: Pinned = None
     literal_layout: Pinned = None
     ignores_gaps: Pinned = None
+    plain_split: Pinned = None  # held out by chance alone, and for `evaluate` alone
 
     def slicing(self) -> dict[str, Any]:
         """How sheets are cut, as the model's spec names it."""
@@ -109,7 +114,10 @@ class StyleGAN2Settings(GeneratorOptions, Settings):
     def idle_options(self) -> dict[str, str]:
         idle = self.idle_variants() | self.idle_length("optim.examples")
         if not self.pictures.labels:
-            of_labels = ("pictures.labels_from", "pictures.label_column", "pictures.merge_labels")
+            of_labels = (
+                f"pictures.{name}"
+                for name in ("labels_from", "label_column", "merge_labels", "smallest_class")
+            )
             idle |= dict.fromkeys(("critic.label_layers", *of_labels), "with --pictures.labels")
         elif self.pictures.labels_from in ("folders", "names"):
             idle["pictures.label_column"] = "with --pictures.labels-from table"
@@ -125,6 +133,7 @@ _TINY: dict[str, Any] = {
     "train": {"batch": 4, "microbatch": 2},
     "model": {"channel_base": 128, "channel_max": 8, "latent": 16},
     "optim.examples": 160,
+    "pictures.smallest_class": 1,
     "log.every": 1,
 }
 _GPU: dict[str, Any] = {
@@ -142,6 +151,9 @@ class BlendSettings(BlendOptions, StyleGAN2Settings):
         # Muon's rate is per entry, so a wider layer needs a lower one.
         "gpu": _GPU | {"model.latent": 128, "fit.pictures": 16_384, "optim.muon_lr": 0.016},
     }
+
+    def idle_options(self) -> dict[str, str]:
+        return super().idle_options() | {"pictures.early_stopping": "with a method that holds no pictures"}
 
 
 class AdversarialSettings(AdversarialOptions, StyleGAN2Settings):
@@ -184,7 +196,7 @@ StyleGAN2Settings.methods = (
         name="blend",
         recipe=f"{__package__}.methods.blend:Blend",
         settings=BlendSettings,
-        summary="Fits a latent code to each picture, and samples blends of two similar ones.",
+        summary="The model holds its pictures: it fits a code to each, and samples blends of two.",
         paper=PAPER,
         departures=(
             "latents are blends of fitted codes, so the model can reconstruct its training pictures",

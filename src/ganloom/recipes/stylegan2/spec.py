@@ -18,7 +18,9 @@ class Spec(Section):
     tile: str | None = None
     margin: str | None = None
     gap: str | None = None
-    hold_out: float = 0
+    held_out: list[int] = []  # noqa: RUF012 (the pictures' numbers in the set)
+    hold_out: float = 0  # or, from before those were recorded, their share of each class
+    chosen_on_half: bool = False  # of them, so that only the other half can score it fairly
     labels_from: LabelOrigin = "auto"
     label_column: str | None = None
     merge_labels: bool = True

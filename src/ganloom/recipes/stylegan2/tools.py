@@ -43,23 +43,27 @@ class Sample(Drawing):
     """Write one sprite sheet without padding, and its JSON."""
     by_class: bool = False
     """Share the samples among the classes, by default 16 each, in folders that metadata.csv lists."""
+    keep_copies: bool = False
+    """Do not redraw samples that are copies or plain blends of training pictures, as a run otherwise does."""
     drop_copies: bool = False
-    """Leave out near copies of training pictures, and draw others."""
+    """Redraw them also with a bare model and --data, or with a model that holds its pictures."""
     data: Annotated[Path | None, Flag("DATA")] = None
-    """For those two: the training pictures, if they are not where the run found them."""
+    """The training pictures to check samples against, if they are not where the run found them."""
 
     def require_possible(self) -> None:
         if self.grid + self.atlas + self.by_class > 1:
             raise InputError("--grid, --atlas and --by-class each arrange the samples. Give only one.")
-        if self.data and not (self.by_class or self.drop_copies):
-            raise InputError("--data has an effect only with --by-class or --drop-copies. Leave it out.")
+        if self.keep_copies and self.drop_copies:
+            raise InputError("--keep-copies and --drop-copies contradict each other. Give only one.")
+        if self.data and self.keep_copies and not self.by_class:
+            raise InputError("With --keep-copies, --data has an effect only with --by-class. Leave it out.")
 
 
 class Evaluate(ScorePictures):
     seed: Seed = 0
     truncation: Truncation = 1.0
     utility: bool = False
-    """Train a classifier on real pictures, on samples and on both, and test each on held-out real ones."""
+    """Train a classifier on real pictures, on samples and on both, and test each on unseen real ones."""
 
 
 class Interpolate(Styled):

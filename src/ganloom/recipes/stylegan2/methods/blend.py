@@ -14,12 +14,12 @@ Half of the fakes are reconstructions G(c), and half are drawn from blends of tw
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ganloom.base.errors import InputError
 from ganloom.data.pictures import PictureSet
 from ganloom.engine.health import Advice, Diagnostics, variety
 from ganloom.engine.recipe import Batch, Phase, Stage
@@ -32,7 +32,7 @@ from ganloom.nets.stylegan2.prior import JITTER
 from ganloom.optim.muon import adam_or_muon
 from ganloom.recipes.stylegan2.codes import CodedPictures, first_codes
 from ganloom.recipes.stylegan2.model import StyleGAN2
-from ganloom.recipes.stylegan2.options import BlendOptions
+from ganloom.recipes.stylegan2.options import MOST_CODES, BlendOptions
 from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
 from ganloom.recipes.stylegan2.settings import BlendSettings
 from ganloom.storage.model import Model
@@ -56,14 +56,14 @@ class Blend(StyleGAN2Recipe):
         require_backbone(options.fit.backbone, options.fit.backbone_weights, remedy)
 
     @classmethod
-    def read_data(cls, path: Path, settings: BlendSettings) -> PictureSet:  # type: ignore[override]
-        pictures = super().read_data(path, settings)
-        if len(pictures) > settings.fit.pictures:
-            pictures.warnings.append(
-                f"Only {settings.fit.pictures:,} of the pictures get a code and are trained on. "
-                "For all, raise --fit.pictures or give --method adversarial."
+    def require_learnable(cls, data: PictureSet, settings: BlendSettings) -> None:
+        super().require_learnable(data, settings)
+        if len(data) > settings.fit.pictures:
+            more = ", or raise --fit.pictures" if len(data) <= MOST_CODES else ""
+            raise InputError(
+                f"{data.path} has {len(data):,} pictures to train on, and blend fits a code to at most "
+                f"{settings.fit.pictures:,}. Choose another --method, or give fewer pictures{more}."
             )
-        return pictures
 
     def __init__(self, settings: BlendSettings, data: PictureSet) -> None:
         super().__init__(settings, data)

@@ -1,0 +1,73 @@
+"""Finding a set's most similar pictures, by small versions of them. A mirror image counts as the same."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ganloom.backend.randomness import generator_for
+from ganloom.base.progress import current_sink
+from ganloom.data.pictures import PictureSet, batch_for
+from ganloom.media.pictures import to_bytes
+from ganloom.media.resize import scaled_to, size_of
+
+SIDE = 16  # pixels. Codecs and resizing change little at this size, and so does a generator's grain.
+QUERIES, ROWS = 256, 4096  # of a distance matrix at a time
+# Shares of the distance between two random pictures of the set. A harshly re-encoded photo is near.
+DUPLICATE, NEAR_DUPLICATE = 0.05, 0.1
+ROUNDING = 0.002  # half a step of an 8-bit picture
+
+
+def shrunk(batches: Iterable[Tensor], side: int = SIDE) -> Tensor:
+    """Pictures in −1..1 to bytes (count, channels, height, width), with no side longer than `side`."""
+
+    def small(pictures: Tensor) -> Tensor:
+        size = size_of(pictures)
+        return to_bytes(F.adaptive_avg_pool2d(pictures.cpu(), scaled_to(size, min(side, max(size)))))
+
+    return torch.cat([small(pictures) for pictures in batches])
+
+
+def as_rows(thumbnails: Tensor) -> Tensor:
+    """Scaled so that their distance is the root mean square difference of pixels in 0..1."""
+    rows = thumbnails.flatten(-3)
+    return (rows - 127.5) / (255 * math.sqrt(rows.shape[-1]))
+
+
+class Found(NamedTuple):
+    """Each is (queries, count), nearest first."""
+
+    distances: Tensor
+    indices: Tensor
+    are_mirrored: Tensor
+
+
+class Thumbnails:
+    def __init__(self, data: PictureSet) -> None:
+        total = math.ceil(len(data) / batch_for(data.shape))
+        self.pictures = shrunk(current_sink().track(data.batches(), total, "comparing", "batch"))
+        pairs = torch.randint(len(data), (2, 1024), generator=generator_for("pairs"))
+        usual = float(F.pairwise_distance(*as_rows(self.pictures[pairs])).mean())
+        self.duplicate_distance = max(ROUNDING, DUPLICATE * usual)
+        self.near_duplicate_distance = max(ROUNDING, NEAR_DUPLICATE * usual)
+
+    def nearest(self, queries: Tensor, count: int, skip_duplicates: bool = False) -> Found:
+        """For thumbnails. A duplicate that is skipped lies infinitely far."""
+        found = []
+        for part in queries.split(QUERIES):
+            both = as_rows(torch.stack([part, part.flip(3)]))
+            to_all = torch.cat([torch.cdist(both, as_rows(rows)) for rows in self.pictures.split(ROWS)], 2)
+            distances = torch.minimum(*to_all)
+            if skip_duplicates:
+                distances.masked_fill_(distances <= self.duplicate_distance, math.inf)
+            nearest, indices = distances.topk(min(count, len(self.pictures)), largest=False)
+            found.append((nearest, indices, to_all[0].gather(1, indices) > nearest))
+        return Found(*map(torch.cat, zip(*found, strict=True)))
+
+    def pictures_of(self, found: Found) -> Tensor:
+        """(queries, count, channels, height, width), each turned the way that it matched."""
+        pictures = self.pictures[found.indices]
+        return torch.where(found.are_mirrored[..., None, None, None], pictures.flip(-1), pictures)
