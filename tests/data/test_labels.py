@@ -244,7 +244,7 @@ def test_check_gives_the_training_classes_with_their_counts(tmp_path, capsys):
     set_of(tmp_path, "train/a/0.png", "train/a/1.png", "train/b/0.png", "val/b/0.png")
     pictures = {"labels": True, "smallest_class": 1}
     assert ganloom.check("stylegan2", tmp_path, pictures=pictures)["classes"] == {"a": 2, "b": 1}
-    main(["check", "stylegan2", str(tmp_path), "--pictures.labels"])
+    main(["check", "stylegan2", str(tmp_path), "--pictures.labels", "--pictures.smallest-class", "1"])
     assert "Classes in training: a (2), b (1)\n" in capsys.readouterr().out
 
 

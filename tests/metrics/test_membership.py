@@ -52,7 +52,7 @@ def test_membership_in_features_flags_leaks_and_passes_fresh_pictures():
             raise
         pytest.skip(str(error))
     training, unseen = embed(TRAINING), embed(UNSEEN)
-    for leak in ("copies", "recolourings", "mirrored copies"):  # features hardly see a blend's parts
+    for leak in sorted(LEAKS.keys() - {"blends"}):  # to DINOv2, a blend of two blobs is just another blob
         assert membership(training, unseen, embed(LEAKS[leak])).low > 0.5, leak
     assert membership(training, unseen, embed(FRESH)).low < 0.5
 

@@ -15,7 +15,7 @@ from ganloom.media.pictures import to_bytes
 from ganloom.media.resize import scaled_to, size_of
 
 SIDE = 16  # pixels. Codecs and resizing change little at this size, and so does a generator's grain.
-QUERIES, ROWS = 256, 4096  # of a distance matrix at a time
+QUERIES = 256  # rows of a distance matrix at a time
 # Shares of the distance between two random pictures of the set. A harshly re-encoded photo is near.
 DUPLICATE, NEAR_DUPLICATE = 0.05, 0.1
 ROUNDING = 0.002  # half a step of an 8-bit picture
@@ -34,7 +34,7 @@ def shrunk(batches: Iterable[Tensor], side: int = SIDE) -> Tensor:
 def as_rows(thumbnails: Tensor) -> Tensor:
     """Scaled so that their distance is the root mean square difference of pixels in 0..1."""
     rows = thumbnails.flatten(-3)
-    return (rows - 127.5) / (255 * math.sqrt(rows.shape[-1]))
+    return (rows - 127.5).div_(255 * math.sqrt(rows.shape[-1]))
 
 
 class Found(NamedTuple):
@@ -49,8 +49,10 @@ class Thumbnails:
     def __init__(self, data: PictureSet) -> None:
         total = math.ceil(len(data) / batch_for(data.shape))
         self.pictures = shrunk(current_sink().track(data.batches(), total, "comparing", "batch"))
+        self.rows = as_rows(self.pictures)
+        self.squares = self.rows.norm(dim=1).square()
         pairs = torch.randint(len(data), (2, 1024), generator=generator_for("pairs"))
-        usual = float(F.pairwise_distance(*as_rows(self.pictures[pairs])).mean())
+        usual = float(F.pairwise_distance(*self.rows[pairs]).mean())
         self.duplicate_distance = max(ROUNDING, DUPLICATE * usual)
         self.near_duplicate_distance = max(ROUNDING, NEAR_DUPLICATE * usual)
 
@@ -58,13 +60,15 @@ class Thumbnails:
         """For thumbnails. A duplicate that is skipped lies infinitely far."""
         found = []
         for part in queries.split(QUERIES):
-            both = as_rows(torch.stack([part, part.flip(3)]))
-            to_all = torch.cat([torch.cdist(both, as_rows(rows)) for rows in self.pictures.split(ROWS)], 2)
-            distances = torch.minimum(*to_all)
+            rows = as_rows(part)
+            straight, mirrored = rows @ self.rows.T, as_rows(part.flip(3)) @ self.rows.T
+            squares = torch.maximum(straight, mirrored).mul_(-2).add_(self.squares)
+            squares += rows.square().sum(1, keepdim=True)
             if skip_duplicates:
-                distances.masked_fill_(distances <= self.duplicate_distance, math.inf)
-            nearest, indices = distances.topk(min(count, len(self.pictures)), largest=False)
-            found.append((nearest, indices, to_all[0].gather(1, indices) > nearest))
+                squares.masked_fill_(squares <= self.duplicate_distance**2, math.inf)
+            least, indices = squares.topk(min(count, len(self.rows)), largest=False)
+            are_mirrored = mirrored.gather(1, indices) > straight.gather(1, indices)
+            found.append((least.clamp(min=0).sqrt(), indices, are_mirrored))
         return Found(*map(torch.cat, zip(*found, strict=True)))
 
     def pictures_of(self, found: Found) -> Tensor:

@@ -159,7 +159,7 @@ def test_utility_is_tested_on_pictures_that_training_left_out(tmp_path, small_ba
     for n in range(16):
         part = ("val" if n < 4 else "train") if has_split else ""
         (folder := tmp_path / "set" / part / ("red", "blue")[n % 2]).mkdir(parents=True, exist_ok=True)
-        Image.new("RGB", (16, 16), ((200, 8 * n, 0), (0, 8 * n, 200))[n % 2]).save(folder / f"{n}.png")
+        Image.new("RGB", (16, 16), ((200, 16 * n, 0), (0, 16 * n, 200))[n % 2]).save(folder / f"{n}.png")
     options = {"labels": True} if has_split else {"labels": True, "hold_out": 0.25}
     model = ganloom.train(
         "stylegan2", tmp_path / "set", tmp_path / "run", preset="tiny", steps=2, pictures=options

@@ -64,7 +64,7 @@ def test_a_run_that_memorises_ends_with_the_model_from_before(monkeypatch, data,
     assert read_model(tmp_path, prefer_checkpoint=True).config["step"] == 2  # for --init-from
     assert "So the run's model is that of step 2." in folder.log.read_text()
     sentence = folder.read_status()["conclusion"]
-    assert "not measurably nearer to it than to 10 unseen pictures" in sentence
+    assert "do not lie measurably nearer to it than to 10 unseen pictures" in sentence
     assert all(sentence in file.read_text() for file in (folder.log, folder.card, folder.report))
 
     scores = ganloom.run_tool("evaluate", tmp_path, **scoring).scores

@@ -90,9 +90,9 @@ class Memorisation:
         chance, low, high = pixel_membership(
             self._pixels(self.training), self._pixels(self.for_report), samples
         )
-        verdict = "much" if low > MEMORISING else "somewhat" if low > 0.5 else "not measurably"
+        verdict = "lie much" if low > MEMORISING else "lie" if low > 0.5 else "do not lie measurably"
         return (
-            f"lie {verdict} nearer to it than to {len(self.for_report):,} unseen pictures"
+            f"{verdict} nearer to it than to {len(self.for_report):,} unseen pictures"
             f"{', so the model has memorised' if low > MEMORISING else ''} "
             f"(membership {chance:.2f}, between {low:.2f} and {high:.2f}; 0.5 reveals nothing)"
         )
