@@ -11,6 +11,7 @@ from ganloom.engine.step import StageRunner
 from ganloom.recipes import BUILT_IN
 from tests.cases import assert_follows, each_recipe, every_case, first_step, outputs
 from tests.cases import case as case
+from tests.gradients import disagreements, gradients
 from tests.support import (
     EXAMPLE,
     TOY,
@@ -18,6 +19,28 @@ from tests.support import (
 )
 
 pytestmark = pytest.mark.gpu
+DEVICES = torch.device("cuda", 0), torch.device("cpu")
+
+
+@every_case
+def test_every_phase_has_the_gradients_that_it_has_on_a_cpu(case, tmp_path, monkeypatch):
+    step, compared = StageRunner.step, {}
+
+    def comparing(runner, progress, *arguments):
+        if progress.step == progress.steps - 1:  # by when no layer is still zero
+            on_gpu, on_cpu = (gradients(runner.recipe, progress.stage, device) for device in DEVICES)
+            compared[progress.stage] = disagreements(on_gpu, on_cpu)
+        return step(runner, progress, *arguments)
+
+    monkeypatch.setattr(StageRunner, "step", comparing)
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    case.train(tmp_path / "run", **without_dropout(case))
+    assert compared and not any(compared.values()), compared
+
+
+def without_dropout(case):
+    """It draws from the global generator, which differs between devices, and within a CUDA graph."""
+    return {"model.dropout": 0} if case.recipe == "vec2face" else {}
 
 
 @every_case
@@ -60,8 +83,9 @@ def test_cuda_graphs_change_nothing_but_rounding(case, tmp_path, monkeypatch, pr
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
     # Without the noise of atomic sums, which a GAN amplifies, the two runs can be held close together.
     monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
+    options = {"device": "cuda", "precision": precision, "steps": 32} | without_dropout(case)
     for name in ("plain", "graphs"):
-        case.train(tmp_path / name, device="cuda", precision=precision, steps=32, cuda_graphs=name != "plain")
+        case.train(tmp_path / name, cuda_graphs=name == "graphs", **options)
     assert len(replays) >= 8
     assert_same_state(tmp_path / "graphs", tmp_path / "plain", tolerance=2e-2)
 
