@@ -21,7 +21,7 @@ class FeatureCritic(nn.Module):
 
     is_called_in_parts = True  # which --compile then compiles one by one
 
-    def __init__(self, backbone: str, weights: str | Path | None, examples: Tensor) -> None:
+    def __init__(self, backbone: str, weights: str | Path | None, examples: Tensor, classes: int = 0) -> None:
         """`examples` are real pictures, on which each channel of the features is standardised."""
         super().__init__()
         self.size = scaled_to(size_of(examples), max(*size_of(examples), SMALLEST_INPUT))
@@ -30,7 +30,7 @@ class FeatureCritic(nn.Module):
             self.backbone.slim()
         stages = [torch.cat(parts) for parts in zip(*map(self._maps, examples.split(8)), strict=True)]
         self.scalings = nn.ModuleList(map(_Standardise, stages))
-        self.heads = nn.ModuleList(_Head(*maps.shape[1:]) for maps in stages)
+        self.heads = nn.ModuleList(_Head(classes, *maps.shape[1:]) for maps in stages)
 
     def forward(self, pictures: Tensor, labels: Tensor | None = None) -> Tensor:
         return torch.cat(self.scores(self.features(pictures)), dim=1)
@@ -44,6 +44,11 @@ class FeatureCritic(nn.Module):
     def _maps(self, pictures: Tensor) -> list[Tensor]:
         colours = F.interpolate(pictures[:, :3], self.size, mode="bilinear").expand(-1, 3, -1, -1)
         return self.backbone(colours.contiguous(memory_format=torch.channels_last))
+
+
+def over_grey(pictures: Tensor, darkening: Tensor) -> Tensor:
+    """The backbone takes no alpha, so transparent parts show a grey that changes from picture to picture."""
+    return pictures[:, :3] - darkening * (1 - pictures[:, 3:]) if pictures.shape[1] == 4 else pictures
 
 
 class _Standardise(nn.Module):
@@ -62,12 +67,18 @@ class _Standardise(nn.Module):
 
 
 class _Head(nn.Module):
-    def __init__(self, channels: int, height: int, width: int) -> None:
+    def __init__(self, classes: int, channels: int, height: int, width: int) -> None:
         super().__init__()
         self.narrow, self.stride = Conv(channels, WIDTH, 1, None), 2 if max(height, width) > 4 else 1
         self.spatial = nn.Parameter(torch.randn(WIDTH, WIDTH, 3, 3))
         self.score = nn.Parameter(torch.randn(1, WIDTH, 1, 1))
+        # What each class adds to the score's weights (Miyato and Koyama, 2018). Flat, to leave it to Adam.
+        self.of_classes = nn.Parameter(torch.randn(classes * WIDTH)) if classes else None
 
-    def forward(self, maps: Tensor) -> Tensor:
+    def forward(self, maps: Tensor, labels: Tensor | None = None) -> Tensor:
         maps = F.conv2d(self.narrow(maps), self.spatial * math.sqrt(2 / (9 * WIDTH)), None, self.stride, 1)
-        return F.conv2d(F.leaky_relu(maps, 0.2), self.score / math.sqrt(WIDTH)).flatten(1).float()
+        maps = F.leaky_relu(maps, 0.2)
+        if self.of_classes is None:
+            return F.conv2d(maps, self.score / math.sqrt(WIDTH)).flatten(1).float()
+        weights = self.score + self.of_classes.view(-1, WIDTH, 1, 1)[labels]
+        return (maps * weights).sum(1).flatten(1).float() / math.sqrt(2 * WIDTH)

@@ -20,6 +20,8 @@ class Architecture(Section):
     """Bounds activations, which keeps float16 in range."""
     codes: NonNegativeInt = 0
     """Fitted latents that samples stay near. With none, latents are normal, as published."""
+    encoded: NonNegativeInt = 0
+    """The length of an encoder's code, to which a flow takes the first entries of a normal latent."""
 
     def grid(self, level: int) -> tuple[int, int]:
         """A level's height and width. The finest may exceed the picture, which is cut from it."""
@@ -27,7 +29,7 @@ class Architecture(Section):
         return math.ceil(self.height / scale) * 2**level, math.ceil(self.width / scale) * 2**level
 
 
-def level_widths(longer_side: int, channel_base: int, channel_max: int) -> list[int]:
+def level_widths(longer_side: int, channel_base: int, channel_max: int, channel_min: int = 1) -> list[int]:
     """The coarsest level has 4 to 8 cells along the longer side."""
     count = (longer_side // 4).bit_length()
-    return [max(1, min(channel_max, channel_base // (4 * 2**level))) for level in range(count)]
+    return [min(channel_max, max(channel_min, channel_base // (4 * 2**level))) for level in range(count)]

@@ -52,7 +52,7 @@ def double(maps: Tensor) -> Tensor:
     return apply_linear(maps, lambda x: _filter(x, 4, 1, 2, transposed=True), lambda x: _filter(x, 4, 1, 2))
 
 
-def _kernel(outputs: int, inputs: int, side: int) -> nn.Parameter:
+def kernel(outputs: int, inputs: int, side: int) -> nn.Parameter:
     """Channels last, like the maps, or each convolution would first copy it."""
     return nn.Parameter(
         torch.randn(outputs, inputs, side, side).contiguous(memory_format=torch.channels_last)
@@ -81,12 +81,12 @@ class Conv(nn.Module):
     """An activated convolution, which with `down` blurs and halves. `gain` scales its result."""
 
     def __init__(
-        self, inputs: int, outputs: int, kernel: int, clamp: float | None, down: bool = False, gain: float = 1
+        self, inputs: int, outputs: int, side: int, clamp: float | None, down: bool = False, gain: float = 1
     ) -> None:
         super().__init__()
-        self.weight = _kernel(outputs, inputs, kernel)
+        self.weight = kernel(outputs, inputs, side)
         self.bias = nn.Parameter(torch.zeros(outputs))
-        self.down, self.padding = down, kernel // 2
+        self.down, self.padding = down, side // 2
         self.gain, self.clamp = gain * ACTIVATION_GAIN, clamp and clamp * gain
 
     def forward(self, maps: Tensor) -> Tensor:
@@ -105,7 +105,7 @@ class StyledConv(nn.Module):
     def __init__(self, inputs: int, outputs: int, style: int, clamp: float | None, up: bool = False) -> None:
         super().__init__()
         self.affine = Linear(style, inputs, bias=1)
-        self.weight = _kernel(outputs, inputs, 3)
+        self.weight = kernel(outputs, inputs, 3)
         self.noise_strength = nn.Parameter(torch.zeros(()))
         self.bias = nn.Parameter(torch.zeros(outputs))
         self.up, self.clamp = up, clamp

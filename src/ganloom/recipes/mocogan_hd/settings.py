@@ -126,7 +126,7 @@ class _FittedCodes(_InDomain):
     image: images.BlendOptions = images.BlendOptions(
         model=images.QuickNetworks(channel_base=1024, channel_max=128, latent=64),
         optim=images.QuickOptimisation(examples=48_000),
-        fit=images.Fitting(share=0.5),
+        fit=images.FittingCodes(share=0.5),
     )
     critic: QuickCritics = QuickCritics()
 

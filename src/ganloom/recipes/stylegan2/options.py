@@ -16,6 +16,8 @@ class Networks(Section):
     """A level of side r has this over r feature maps."""
     channel_max: PositiveInt = 64
     """But no more than this."""
+    channel_min: PositiveInt = 1
+    """And no fewer than this."""
     latent: PositiveInt = 64
     """The length of z and w."""
     mapping_layers: PositiveInt = 2
@@ -58,9 +60,7 @@ class QuickOptimisation(Optimisation):
 
 class Fitting(Section):
     share: Annotated[float, Field(gt=0, le=0.9)] = 0.3
-    """The share of the run that fits a code to each picture, before the critic joins."""
-    pictures: Annotated[int, Field(ge=1, le=MOST_CODES)] = 4096
-    """The most that get a code. With more, each code is trained too seldom."""
+    """The share of the run that only reconstructs pictures, before the critic joins."""
     weight: NonNegativeFloat = 15
     """The weight of the reconstruction loss, once the critic has joined."""
     pixel_weight: NonNegativeFloat = 1
@@ -71,8 +71,7 @@ class Fitting(Section):
     """Its file, instead of downloading it."""
 
 
-class BlendOptions(GeneratorOptions):
-    model: QuickNetworks = QuickNetworks(channel_base=1024, channel_max=256, latent=128)
+class FittedOptions(GeneratorOptions):
     optim: QuickOptimisation = QuickOptimisation()
     fit: Fitting = Fitting()
 
@@ -80,6 +79,37 @@ class BlendOptions(GeneratorOptions):
         if self.fit.backbone == "random":
             return {f"{prefix}fit.backbone_weights": f"with a timm model as --{prefix}fit.backbone"}
         return {}
+
+
+class EncodingNetworks(QuickNetworks):
+    code: PositiveInt = 48
+    """The length of the encoder's code, up to the latent's."""
+
+
+class Encoding(Fitting):
+    noise: Annotated[float, Field(ge=0, lt=1)] = 0.3
+    """The noise on a code. More gives samples that are farther from the training pictures, and rougher."""
+    drift: NonNegativeFloat = 12
+    """The weight of the drifting loss, which keeps samples varied."""
+    bank: Annotated[int, Field(ge=2, le=4096)] = 128
+    """How many of the latest real pictures that loss compares with."""
+    window: Annotated[int, Field(ge=8)] = 64
+    """Levels of more pixels a side than this are trained on windows of up to this size."""
+
+
+class AutoencoderOptions(FittedOptions):
+    model: EncodingNetworks = EncodingNetworks(channel_base=1024, channel_max=256, channel_min=16, latent=128)
+    fit: Encoding = Encoding(share=0.2, weight=5)
+
+
+class FittingCodes(Fitting):
+    pictures: Annotated[int, Field(ge=1, le=MOST_CODES)] = 4096
+    """The most that get a code. With more, each code is trained too seldom."""
+
+
+class BlendOptions(FittedOptions):
+    model: QuickNetworks = QuickNetworks(channel_base=1024, channel_max=256, latent=128)
+    fit: FittingCodes = FittingCodes()
 
 
 class ResidualCritic(Section):

@@ -146,7 +146,9 @@ class StyleGAN2Recipe(Recipe):
             height=height,
             width=width,
             channels=channels,
-            widths=level_widths(max(height, width), networks.channel_base, networks.channel_max),
+            widths=level_widths(
+                max(height, width), networks.channel_base, networks.channel_max, networks.channel_min
+            ),
             latent=networks.latent,
             mapping_layers=networks.mapping_layers,
             classes=len(self.data.classes),

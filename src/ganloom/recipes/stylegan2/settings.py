@@ -9,6 +9,7 @@ from ganloom.config.options import Aspect, CacheSize, Mirror, ValueRange
 from ganloom.config.settings import PUBLISHED, Method, Pinned, Section, Settings
 from ganloom.recipes.stylegan2.options import (
     AdversarialOptions,
+    AutoencoderOptions,
     BlendOptions,
     GeneratorOptions,
     PublishedOptions,
@@ -144,6 +145,15 @@ _GPU: dict[str, Any] = {
 }
 
 
+class AutoencoderSettings(AutoencoderOptions, StyleGAN2Settings):
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "tiny": _TINY | {"fit": {"backbone": "random", "bank": 8}, "model.code": 8, "optim.muon_lr": 0.002},
+        "cpu": {"size": 32, "train.batch": 8, "precision": "auto", "optim.ema_examples": 2500},
+        # Muon's rate is per entry, so a wider layer needs a lower one.
+        "gpu": _GPU | {"model.latent": 128, "fit": {"window": 256, "bank": 512}, "optim.muon_lr": 0.016},
+    }
+
+
 class BlendSettings(BlendOptions, StyleGAN2Settings):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": _TINY | {"fit.backbone": "random", "optim.muon_lr": 0.002},
@@ -192,6 +202,20 @@ class PublishedSettings(PublishedOptions, StyleGAN2Settings):
 
 
 StyleGAN2Settings.methods = (
+    Method(
+        name="autoencoder",
+        recipe=f"{__package__}.methods.autoencoder:Autoencoder",
+        settings=AutoencoderSettings,
+        summary="Learns to reconstruct pictures from short codes, and draws new codes from a learned flow.",
+        paper=PAPER,
+        departures=(
+            "an encoder with a reconstruction loss, and a flow from normal latents to its codes",
+            "a critic on frozen pretrained features and a drifting loss, without R1, path length or mixing",
+            "fine levels are trained on windows",
+            "2 mapping layers, and Muon with a decaying rate",
+        ),
+        calls_hooks=False,
+    ),
     Method(
         name="blend",
         recipe=f"{__package__}.methods.blend:Blend",

@@ -12,11 +12,10 @@ Half of the fakes are reconstructions G(c), and half are drawn from blends of tw
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ganloom.base.errors import InputError
@@ -25,8 +24,9 @@ from ganloom.engine.health import Advice, Diagnostics, variety
 from ganloom.engine.recipe import Batch, Phase, Stage
 from ganloom.engine.schedules import LRSchedule, named_schedule
 from ganloom.losses.adversarial import LOGISTIC
+from ganloom.losses.reconstruction import laplacian_l1, perceptual_l1
 from ganloom.nets.backbones import require_backbone
-from ganloom.nets.feature_critic import STAGES, FeatureCritic
+from ganloom.nets.feature_critic import STAGES, FeatureCritic, over_grey
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.nets.stylegan2.prior import JITTER
 from ganloom.optim.muon import adam_or_muon
@@ -38,7 +38,6 @@ from ganloom.recipes.stylegan2.settings import BlendSettings
 from ganloom.storage.model import Model
 
 RECONSTRUCTED = 0.5  # the share of the fakes that are drawn from their own picture's code
-OCTAVES = 3
 
 
 class Blend(StyleGAN2Recipe):
@@ -130,9 +129,9 @@ class Blend(StyleGAN2Recipe):
         return fake.lerp(fake.clamp(-1, 1), self.settings.optim.clip_fakes)
 
     def _features(self, batch: Batch, fake: Tensor, real: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-        if real.shape[1] == 4:  # the backbone takes no alpha, so composite both on a random grey
+        if real.shape[1] == 4:
             darkening = batch.rand(1, 1, 1)
-            fake, real = (x[:, :3] - darkening * (1 - x[:, 3:]) for x in (fake, real))
+            fake, real = over_grey(fake, darkening), over_grey(real, darkening)
         return self.critic.features(fake), self.critic.features(real)
 
     def stages(self) -> list[Stage]:
@@ -189,21 +188,3 @@ class Blend(StyleGAN2Recipe):
         if model.spec.arch.codes:
             return note
         return f"{note} It has no codes. To keep its latent space, give --method adversarial.".lstrip()
-
-
-def l1(differences: Tensor) -> Tensor:
-    return differences.abs().mean((1, 2, 3), dtype=torch.float32)
-
-
-def perceptual_l1(of_fake: Sequence[Tensor], of_real: Sequence[Tensor]) -> Tensor:
-    return torch.stack([l1(fake - real) for fake, real in zip(of_fake, of_real, strict=True)]).mean(0)
-
-
-def laplacian_l1(differences: Tensor) -> Tensor:
-    """Summed over the levels of the pyramid, which weighs edges as much as areas."""
-    levels = []
-    for _ in range(OCTAVES):
-        coarse = F.avg_pool2d(differences, 2, ceil_mode=True)
-        levels.append(l1(differences - F.interpolate(coarse, differences.shape[2:])))
-        differences = coarse
-    return torch.stack([*levels, l1(differences)]).sum(0)

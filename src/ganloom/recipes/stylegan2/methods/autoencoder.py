@@ -1,0 +1,210 @@
+"""Training through an encoder, which learns in minutes and keeps nothing for any picture.
+
+An encoder E squeezes each picture x into a short, noisy code c, from which the generator G reconstructs it.
+A flow F learns how the codes are distributed, so a sample is G(F(z)) for a normal z. Then a critic D on
+frozen features φ joins for sharpness, and a drifting loss for variety. With f = softplus, and Lap₁ the L1
+distance between Laplacian pyramids:
+
+    fitting     Lap₁(G(c), x), with c = √(1 − σ²) E(x) + σ ε
+    prior       ‖v((1 − t) z + t c, t) − (c − z)‖², where v is the velocity that F follows
+    generator   f(−D(φ(fake))) + weight × (‖φ(G(c)) − φ(x)‖₁ + pixel_weight × Lap₁(G(c), x)) + drift × drifting
+    critic      f(D(φ(fake))) + f(−D(φ(x)))
+
+Half of the fakes are reconstructions, and half are samples. Large pictures are trained on in windows.
+"""
+
+import copy
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+
+import torch
+from torch import Tensor, nn
+
+from ganloom.data.pictures import PictureSet, batch_for
+from ganloom.engine.health import Advice, Diagnostics, variety
+from ganloom.engine.recipe import Batch, Phase, Progress, Stage
+from ganloom.engine.schedules import named_schedule
+from ganloom.losses.adversarial import LOGISTIC
+from ganloom.losses.reconstruction import laplacian_l1, perceptual_l1
+from ganloom.nets.backbones import require_backbone
+from ganloom.nets.feature_critic import STAGES, FeatureCritic, over_grey
+from ganloom.nets.stylegan2.architecture import Architecture
+from ganloom.optim.muon import adam_or_muon
+from ganloom.recipes.stylegan2.bank import Bank, as_rows, descriptions
+from ganloom.recipes.stylegan2.options import AutoencoderOptions
+from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
+from ganloom.recipes.stylegan2.settings import AutoencoderSettings
+from ganloom.recipes.stylegan2.windows import Windows
+
+RECONSTRUCTED = 0.5  # the share of the fakes that are drawn from their own picture's code
+PRIOR_DRAWS = 16  # of z and t for each code, since the flow is cheap
+
+
+class Autoencoder(StyleGAN2Recipe):
+    advice = Advice(
+        divergence="a lower --optim.lr and --optim.muon-lr",
+        critic_won="a larger --fit.share, or a wider generator",
+        variety="a larger --fit.drift or --fit.weight",
+    )
+    settings: AutoencoderSettings
+    critic: FeatureCritic
+
+    @classmethod
+    def require_downloads(cls, options: AutoencoderOptions, prefix: str = "") -> None:
+        remedy = f"That is --{prefix}fit.backbone-weights. --method adversarial needs no download."
+        require_backbone(options.fit.backbone, options.fit.backbone_weights, remedy)
+
+    def __init__(self, settings: AutoencoderSettings, data: PictureSet) -> None:
+        super().__init__(settings, data)
+        self._scale_outputs(settings.model.output_scale)
+        # The critic's own heads judge whole pictures, and these the windows of each fine level.
+        self.fine_heads = nn.ModuleList(
+            copy.deepcopy(self.critic.heads) for _ in range(self.windows.fine_levels)
+        )
+        first = self._first_pictures
+        described = [descriptions(part, self.critic.features(part)) for part in first.split(8)]
+        self.bank = Bank([torch.cat(parts) for parts in zip(*described, strict=True)])
+
+    def _architecture(self) -> Architecture:
+        code = min(self.settings.model.code, self.settings.model.latent)
+        return super()._architecture().model_copy(update={"encoded": code})
+
+    def build_critic(self, arch: Architecture) -> nn.Module:
+        fit = self.settings.fit
+        return FeatureCritic(fit.backbone, fit.backbone_weights, self._first_pictures, arch.classes)
+
+    @cached_property
+    def windows(self) -> Windows:
+        return Windows(self.model.spec.arch, self.settings.fit.window)
+
+    @cached_property
+    def _first_pictures(self) -> Tensor:
+        """A bank's worth, from all over the set."""
+        count = self.settings.fit.bank
+        pictures = (self.data[n * len(self.data) // count][0] for n in range(count))
+        return torch.cat([self.windows.whole(picture[None]) for picture in pictures])
+
+    def fitting_loss(self, batch: Batch) -> dict[str, Tensor]:
+        """In pixels alone, which takes three times the steps that features would in the same time."""
+        pairs = self._draw(batch, torch.ones(batch.size, dtype=torch.bool, device=self.model.device))
+        return {"reconstruction": torch.stack([laplacian_l1(fake - real) for fake, real in pairs]).mean()}
+
+    def prior_loss(self, batch: Batch) -> dict[str, Tensor]:
+        codes = self._noisy(batch.stashed("codes")[:, None].expand(-1, PRIOR_DRAWS, -1), batch).flatten(0, 1)
+        noise, times = batch.randn(PRIOR_DRAWS, codes.shape[1]).flatten(0, 1), batch.rand(PRIOR_DRAWS)
+        labels = batch.examples[1][:, None].expand_as(times).flatten()
+        velocity = self.generator.flow.velocity(noise.lerp(codes, t := times.reshape(-1, 1)), t, labels)
+        return {"flow": (velocity - (codes - noise)).square().mean()}
+
+    def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
+        """One pass through the backbone serves all terms, and the critic's loss after them."""
+        fit, is_reconstructed = self.settings.fit, batch.rand() < RECONSTRUCTED
+        pairs, darkening = self._draw(batch, is_reconstructed), batch.rand(1, 1, 1)
+        fooling, distances, terms = [], [], {}
+        for view, ((fake, real), heads) in enumerate(zip(pairs, self._heads(batch), strict=True)):
+            of_fake, of_real = (self.critic.features(over_grey(x, darkening)) for x in (fake, real))
+            for stage, head in enumerate(heads):
+                batch.stash(f"fake_{view}_{stage}", of_fake[stage])
+                batch.stash(f"real_{view}_{stage}", of_real[stage])
+                fooling.append(LOGISTIC.generator(head(of_fake[stage], batch.examples[1])))
+            distances.append(perceptual_l1(of_fake, of_real) + fit.pixel_weight * laplacian_l1(fake - real))
+            if view == 0 and fit.drift:
+                batch.gather("described", as_rows(descriptions(real, of_real)))
+                terms["drifting"] = fit.drift * self.bank.loss(descriptions(fake, of_fake)) / len(pairs)
+        reconstruction = (is_reconstructed * torch.stack(distances)).mean() / RECONSTRUCTED
+        return terms | {
+            "adversarial": torch.stack(fooling).mean(),
+            "reconstruction": fit.weight * reconstruction,
+        }
+
+    def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
+        real, fake = (
+            [
+                heads[stage](batch.stashed(f"{origin}_{view}_{stage}"), batch.examples[1])
+                for view, heads in enumerate(self._heads(batch))
+                for stage in range(STAGES)
+            ]
+            for origin in ("real", "fake")
+        )
+        batch.report_scores(torch.cat(real, dim=1), torch.cat(fake, dim=1))
+        return {"adversarial": torch.stack(list(map(LOGISTIC.critic, real, fake))).mean()}
+
+    def _draw(self, batch: Batch, is_reconstructed: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """Fakes beside real pictures: whole, and for large ones in a window too."""
+        generator, (pictures, labels) = self.generator, batch.examples
+        if self.settings.pictures.mirror:
+            pictures = torch.where(batch.rand(1, 1, 1) < 0.5, pictures.flip(3), pictures)
+        whole, latents = self.windows.whole(pictures), batch.randn(generator.arch.latent)
+        batch.stash("codes", codes := generator.encoder(whole))
+        with torch.no_grad():
+            sampled = generator.flow(latents[:, : codes.shape[1]], labels)
+        codes = torch.where(is_reconstructed[:, None], self._noisy(codes, batch), sampled)
+        styles = generator.styles_of_encoded(codes, latents, labels)
+        batch.gather("styles", styles[:, 0])
+        pairs = self.windows.pairs(generator, styles, pictures, whole, self._depth(batch.progress), batch)
+        return [(fake.lerp(fake.clamp(-1, 1), self.settings.optim.clip_fakes), real) for fake, real in pairs]
+
+    def _noisy(self, codes: Tensor, batch: Batch) -> Tensor:
+        sigma = self.settings.fit.noise
+        return math.sqrt(1 - sigma**2) * codes + sigma * batch.randn(*codes.shape[1:])
+
+    def _depth(self, progress: Progress) -> int:
+        """The fine levels take turns."""
+        levels = self.windows.fine_levels
+        return levels and 1 + progress.step % levels
+
+    def _heads(self, batch: Batch) -> list[nn.ModuleList]:
+        depth = self._depth(batch.progress)
+        return [self.critic.heads, *self.fine_heads[max(0, depth - 1) : depth]]  # type: ignore[list-item]
+
+    def stages(self) -> list[Stage]:
+        steps, share = self._default_steps, self.settings.fit.share
+        stage = Stage("", 0, self.data, after_step=self._after_step, diagnostics=self._diagnostics)
+        return [
+            replace(stage, name="fitting", steps=math.ceil(steps * share), phases=self._fitting_phases),
+            replace(
+                stage, name="training", steps=math.ceil(steps * (1 - share)), phases=self._training_phases
+            ),
+        ]
+
+    def _fitting_phases(self) -> list[Phase]:
+        optim = self.settings.optim
+        optimizer = adam_or_muon(self._coding_weights(), 2 * optim.lr, (0.9, 0.99), optim.muon_lr, 0.9)
+        fitting = Phase("fitting", optimizer, self.fitting_loss, ema=self._ema())
+        return self._scheduled(fitting, self._prior_phase())
+
+    def _training_phases(self) -> list[Phase]:
+        optim, heads = self.settings.optim, [*self.critic.heads.parameters(), *self.fine_heads.parameters()]
+        generator, critic = (
+            adam_or_muon(weights, optim.lr, (0.0, 0.99), optim.muon_lr)
+            for weights in (self._coding_weights(), heads)
+        )
+        return self._scheduled(
+            Phase("generator", generator, self.generator_loss, ema=self._ema()),
+            Phase("critic", critic, self.critic_loss),
+            self._prior_phase(),
+        )
+
+    def _prior_phase(self) -> Phase:
+        optim = self.settings.optim
+        optimizer = adam_or_muon(self.generator.flow.parameters(), optim.lr, (0.9, 0.99), optim.muon_lr, 0.9)
+        return Phase("prior", optimizer, self.prior_loss)
+
+    def _coding_weights(self) -> list[Tensor]:
+        """The encoder's and the generator's own."""
+        return [weight for name, weight in self.generator.named_parameters() if not name.startswith("flow.")]
+
+    def _scheduled(self, *phases: Phase) -> list[Phase]:
+        schedule = named_schedule(self.settings.optim.schedule, start=2 / 3, floor=0)
+        return [replace(phase, schedule=schedule, variant=self._depth) for phase in phases]
+
+    def _after_step(self, progress: Progress, results: Mapping[str, Tensor]) -> None:
+        self._track_mean_style(progress, results.get("fitting/styles", results.get("generator/styles")))
+        if "generator/described" in results:
+            self.bank.add(results["generator/described"], progress.step)
+
+    def _diagnostics(self) -> Diagnostics:
+        real, fake = self._real_and_fake(self.data.spread(min(16, 2 * batch_for(self.data.shape))))
+        return Diagnostics(variety(fake, real))
