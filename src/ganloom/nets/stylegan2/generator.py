@@ -31,8 +31,8 @@ class Generator(nn.Module):
             ToPicture(width, arch.channels, arch.latent, arch.clamp) for width in widths
         )
         self.prior = CodePrior(arch.codes, arch.latent) if arch.codes else None
-        self.encoder = Encoder(arch.channels, arch.encoded, max(8, widths[0] // 8)) if arch.encoded else None
-        self.flow = Flow(arch.encoded, arch.classes, widths[0]) if arch.encoded else None
+        self.encoder = Encoder(arch.channels, arch.encoded, max(8, widths[0] // 4)) if arch.encoded else None
+        self.flow = Flow(arch.encoded, arch.classes, 2 * widths[0]) if arch.encoded else None
         self.num_styles = len(self.convs) + 1
         self.register_buffer("mean_style", torch.zeros(arch.latent))
         for index, noise in enumerate(self.draw_noise(lambda *size: torch.randn(1, *size))):

@@ -1,4 +1,4 @@
-"""The real pictures that the drifting loss compares with: the latest ones, described in a few ways."""
+"""Bounded stores of the latest real pictures: their codes, and the features that fakes drift towards."""
 
 from collections.abc import Sequence
 
@@ -23,19 +23,28 @@ def _pooled(maps: Tensor, most: int) -> Tensor:
 
 
 class Bank(nn.Module):
-    """Its size is fixed, and each step's pictures take the place of the oldest."""
+    """Its size is fixed, and each step's rows take the place of the oldest."""
 
     rows: Tensor
 
-    def __init__(self, first: Sequence[Tensor]) -> None:
+    def __init__(self, first: Tensor) -> None:
         super().__init__()
-        self.shapes = [maps.shape[1:] for maps in first]
-        self.register_buffer("rows", as_rows(first))
+        self.register_buffer("rows", first)
 
     def add(self, rows: Tensor, step: int) -> None:
         newest = rows[: len(self.rows)]
         places = torch.arange(step * len(newest), (step + 1) * len(newest), device=rows.device)
         self.rows.index_copy_(0, places % len(self.rows), newest)
+
+    def at(self, chances: Tensor) -> Tensor:
+        """A row for each number in 0..1."""
+        return self.rows[(chances * len(self.rows)).long().clamp(max=len(self.rows) - 1)]
+
+
+class FeatureBank(Bank):
+    def __init__(self, first: Sequence[Tensor]) -> None:
+        super().__init__(as_rows(first))
+        self.shapes = [maps.shape[1:] for maps in first]
 
     def loss(self, fakes: Sequence[Tensor]) -> Tensor:
         """Each description is compared place by place, for the parts, and as a whole, for the layout."""

@@ -116,7 +116,7 @@ class LatentTools(Drawing):
         amount: Share = 0.4,
         seed: int = 0,
         label: Label = None,
-        steps: Steps = 500,
+        steps: Steps | None = None,
         backbone: str = DEFAULT_MAPS,
         backbone_weights: FileName = None,
     ) -> list[Image.Image]:
@@ -133,7 +133,7 @@ class LatentTools(Drawing):
         amount: float,
         seed: int,
         label: str | None,
-        steps: int,
+        steps: int | None,
         backbone: str,
         backbone_weights: FileName,
     ) -> tuple[Callable[[int], Image.Image], bool]:
@@ -170,7 +170,7 @@ class LatentTools(Drawing):
         self,
         picture: PictureLike,
         *,
-        steps: Steps = 500,
+        steps: Steps | None = None,
         label: Label = None,
         backbone: str = DEFAULT_MAPS,
         backbone_weights: FileName = None,
@@ -184,17 +184,35 @@ class LatentTools(Drawing):
         return self.redraw(drawn), torch.tensor(drawn.style, dtype=torch.float32)
 
     def _projected(
-        self, picture: PictureLike, steps: int, label: str | None, backbone: str, weights: FileName, seed: int
+        self,
+        picture: PictureLike,
+        steps: int | None,
+        label: str | None,
+        backbone: str,
+        weights: FileName,
+        seed: int,
     ) -> Drawn:
         arch, rng = self.spec.arch, generator_for(seed, "project")
         target = cover(
             with_channels(read_picture(picture, self.value_scale), arch.channels), (arch.height, arch.width)
-        )
+        ).to(self.device)
         features = optional_maps(backbone, weights, 3, self.device)
         with torch.no_grad():
             examples = self.styles(rng, CANDIDATES, 1.0, label)[:, 0]
-        style = projection.project(self.generator, target.to(self.device), examples, features, steps, rng)
+            start = self._encoded(target, label) if arch.encoded else examples.mean(0)
+        steps = steps or (projection.STEPS_AFTER_ENCODER if arch.encoded else projection.STEPS)
+        style = projection.project(self.generator, target, start, examples.std(0), features, steps, rng)
         return Drawn(model=self.checksum(), label=label, noise="stored", style=style.tolist())
+
+    def _encoded(self, picture: Tensor, label: str | None) -> Tensor:
+        """The encoder's w. Without a label, that of the class which draws the picture best."""
+        generator, arch = self.generator, self.spec.arch
+        classes = [class_number(label, self.spec.class_names)] if label else range(max(1, arch.classes))
+        code, spare = generator.encoder(picture[None]), picture.new_zeros(1, arch.latent)
+        styles = [
+            generator.styles_of_encoded(code, spare, torch.tensor([n], device=self.device)) for n in classes
+        ]
+        return min(styles, key=lambda w: (generator(w, generator.stored_noise) - picture).abs().mean())[0, 0]
 
     def render(self, style: Tensor | ArrayLike) -> Image.Image:
         """The picture of a style w, with the stored noise."""

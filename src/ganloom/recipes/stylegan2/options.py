@@ -87,19 +87,21 @@ class EncodingNetworks(QuickNetworks):
 
 
 class Encoding(Fitting):
-    noise: Annotated[float, Field(ge=0, lt=1)] = 0.3
+    noise: Annotated[float, Field(ge=0, lt=1)] = 0.25
     """The noise on a code. More gives samples that are farther from the training pictures, and rougher."""
     drift: NonNegativeFloat = 12
     """The weight of the drifting loss, which keeps samples varied."""
     bank: Annotated[int, Field(ge=2, le=4096)] = 128
-    """How many of the latest real pictures that loss compares with."""
+    """How many of the latest real pictures that loss compares with. The flow learns from four times as many."""
+    prior_lr: PositiveFloat = 0.06
+    """Adam's learning rate for the flow."""
     window: Annotated[int, Field(ge=8)] = 64
     """Levels of more pixels a side than this are trained on windows of up to this size."""
 
 
 class AutoencoderOptions(FittedOptions):
-    model: EncodingNetworks = EncodingNetworks(channel_base=1024, channel_max=256, channel_min=16, latent=128)
-    fit: Encoding = Encoding(share=0.2, weight=5)
+    model: EncodingNetworks = EncodingNetworks(channel_base=1024, channel_max=128, channel_min=16, latent=128)
+    fit: Encoding = Encoding(share=0.2, weight=4)
 
 
 class FittingCodes(Fitting):

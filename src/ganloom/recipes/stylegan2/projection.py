@@ -10,19 +10,21 @@ from ganloom.base.progress import current_sink
 from ganloom.nets.backbones import FeatureMaps
 from ganloom.nets.stylegan2.generator import Generator
 
+STEPS, STEPS_AFTER_ENCODER = 500, 24
 PEAK_LR, JITTER = 0.1, 0.05  # the jitter is in units of the styles' deviation
 
 
 def project(
     generator: Generator,
     target: Tensor,
-    examples: Tensor,
+    start: Tensor,
+    spread: Tensor,
     features: FeatureMaps | None,
     steps: int,
     rng: torch.Generator,
 ) -> Tensor:
-    """Descend from the mean of the styles `examples`. The noise is the stored one, so w alone decides."""
-    style, spread = examples.mean(0).requires_grad_(), examples.std(0)
+    """`spread` is the styles' deviation. The noise is the stored one, so w alone decides."""
+    style = start.clone().requires_grad_()
     optimizer = torch.optim.Adam([style])
 
     def normalised_features(pictures: Tensor) -> list[Tensor]:

@@ -95,8 +95,8 @@ class Project(Request):
 
     picture: Annotated[Any, Flag("PICTURE", positional=True, role="subject")]
     """The picture to match."""
-    steps: Steps = 500
-    """Of gradient descent."""
+    steps: Steps | None = None
+    """Of gradient descent. Default: 24 from where the model's encoder points, or 500 if it has none."""
     label: Label = None
     backbone: Backbone = DEFAULT_MAPS
     backbone_weights: BackboneWeights = None
@@ -117,7 +117,7 @@ class Vary(Request):
     seed: Seed = 0
     label: Label = None
     format: PictureFormat = None
-    steps: Steps = 500
+    steps: Steps | None = None
     """Of the projection, if there is one."""
     backbone: Backbone = DEFAULT_MAPS
     backbone_weights: BackboneWeights = None

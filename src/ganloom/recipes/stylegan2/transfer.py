@@ -26,11 +26,10 @@ def matching_settings(arch: Architecture, state: Mapping[str, Tensor] | None) ->
             "labels": arch.classes > 0,
         },
         "model": arch.model_dump(include={"latent", "mapping_layers", "clamp"})
-        | {
-            "channel_max": arch.widths[0],
-            "channel_base": arch.widths[-1] * 2 ** (len(arch.widths) + 1),
-        },
+        | _matching_widths(arch.widths),
     }
+    if arch.encoded:
+        matched["model.code"] = arch.encoded
     if state and "critic.score.weight" in state:
         layers = len(strip_prefix("critic.mapping.layers.", state)) // 2
         matched["critic"] = {
@@ -43,11 +42,20 @@ def matching_settings(arch: Architecture, state: Mapping[str, Tensor] | None) ->
     return matched
 
 
+def _matching_widths(widths: list[int]) -> dict[str, int]:
+    """The options from which `level_widths` gives these."""
+    reached = widths.index(widths[-1]) if widths[-1] < widths[0] else len(widths) - 1  # the narrowest width
+    floor = {"channel_min": widths[-1]} if reached < len(widths) - 1 else {}
+    return {"channel_max": widths[0], "channel_base": widths[-1] * 4 * 2**reached} | floor
+
+
 def adapted_generator(source: Weights, wanted: Weights, theirs: Spec, ours: Spec) -> Weights:
     """Levels are matched from the coarsest, as their names already are."""
     weights = _adapted_mapping(source, wanted, theirs, ours)
     if (theirs.fingerprint, theirs.class_names) != (ours.fingerprint, ours.class_names):
         weights = {name: value for name, value in weights.items() if not name.startswith("prior.")}
+    if theirs.class_names != ours.class_names:
+        weights = {name: value for name, value in weights.items() if not name.startswith("flow.embedding.")}
     if "constant" in source and "constant" in wanted:
         weights["constant"] = F.interpolate(
             source["constant"][None], wanted["constant"].shape[1:], mode="nearest-exact"
@@ -55,6 +63,8 @@ def adapted_generator(source: Weights, wanted: Weights, theirs: Spec, ours: Spec
     for name in wanted.keys() & source.keys():
         if re.fullmatch(r"to_pictures\.\d+\.(weight|bias)", name):
             weights[name] = _with_channels(source[name], wanted[name], axis=0)
+    if (name := "encoder.convs.0.weight") in source and name in wanted:
+        weights[name] = _with_channels(source[name], wanted[name], axis=1)
     return weights
 
 

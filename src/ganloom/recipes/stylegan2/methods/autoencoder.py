@@ -7,7 +7,8 @@ distance between Laplacian pyramids:
 
     fitting     Lap₁(G(c), x), with c = √(1 − σ²) E(x) + σ ε
     prior       ‖v((1 − t) z + t c, t) − (c − z)‖², where v is the velocity that F follows
-    generator   f(−D(φ(fake))) + weight × (‖φ(G(c)) − φ(x)‖₁ + pixel_weight × Lap₁(G(c), x)) + drift × drifting
+    generator   f(−D(φ(fake))) + weight × (‖φ(G(c)) − φ(x)‖₁ + pixel_weight × Lap₁(G(c), x))
+                + drift × drifting(fake, the latest x)
     critic      f(D(φ(fake))) + f(−D(φ(x)))
 
 Half of the fakes are reconstructions, and half are samples. Large pictures are trained on in windows.
@@ -32,14 +33,14 @@ from ganloom.nets.backbones import require_backbone
 from ganloom.nets.feature_critic import STAGES, FeatureCritic, over_grey
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.optim.muon import adam_or_muon
-from ganloom.recipes.stylegan2.bank import Bank, as_rows, descriptions
+from ganloom.recipes.stylegan2.bank import Bank, FeatureBank, as_rows, descriptions
 from ganloom.recipes.stylegan2.options import AutoencoderOptions
 from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
 from ganloom.recipes.stylegan2.settings import AutoencoderSettings
 from ganloom.recipes.stylegan2.windows import Windows
 
 RECONSTRUCTED = 0.5  # the share of the fakes that are drawn from their own picture's code
-PRIOR_DRAWS = 16  # of z and t for each code, since the flow is cheap
+PRIOR_DRAWS = 16  # codes for each example of the batch, since the flow is cheap
 
 
 class Autoencoder(StyleGAN2Recipe):
@@ -65,7 +66,8 @@ class Autoencoder(StyleGAN2Recipe):
         )
         first = self._first_pictures
         described = [descriptions(part, self.critic.features(part)) for part in first.split(8)]
-        self.bank = Bank([torch.cat(parts) for parts in zip(*described, strict=True)])
+        self.real_features = FeatureBank([torch.cat(parts) for parts in zip(*described, strict=True)])
+        self.real_codes = Bank(torch.zeros(4 * len(first), self.model.spec.arch.encoded + 1))  # and the class
 
     def _architecture(self) -> Architecture:
         code = min(self.settings.model.code, self.settings.model.latent)
@@ -92,10 +94,11 @@ class Autoencoder(StyleGAN2Recipe):
         return {"reconstruction": torch.stack([laplacian_l1(fake - real) for fake, real in pairs]).mean()}
 
     def prior_loss(self, batch: Batch) -> dict[str, Tensor]:
-        codes = self._noisy(batch.stashed("codes")[:, None].expand(-1, PRIOR_DRAWS, -1), batch).flatten(0, 1)
-        noise, times = batch.randn(PRIOR_DRAWS, codes.shape[1]).flatten(0, 1), batch.rand(PRIOR_DRAWS)
-        labels = batch.examples[1][:, None].expand_as(times).flatten()
-        velocity = self.generator.flow.velocity(noise.lerp(codes, t := times.reshape(-1, 1)), t, labels)
+        rows = self.real_codes.at(batch.rand(PRIOR_DRAWS))
+        codes, labels = self._noisy(rows[..., :-1], batch).flatten(0, 1), rows[..., -1].flatten().long()
+        noise = batch.randn(PRIOR_DRAWS, codes.shape[1]).flatten(0, 1)
+        times = batch.rand(PRIOR_DRAWS).reshape(-1, 1)
+        velocity = self.generator.flow.velocity(noise.lerp(codes, times), times, labels)
         return {"flow": (velocity - (codes - noise)).square().mean()}
 
     def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
@@ -112,7 +115,9 @@ class Autoencoder(StyleGAN2Recipe):
             distances.append(perceptual_l1(of_fake, of_real) + fit.pixel_weight * laplacian_l1(fake - real))
             if view == 0 and fit.drift:
                 batch.gather("described", as_rows(descriptions(real, of_real)))
-                terms["drifting"] = fit.drift * self.bank.loss(descriptions(fake, of_fake)) / len(pairs)
+                terms["drifting"] = (
+                    fit.drift * self.real_features.loss(descriptions(fake, of_fake)) / len(pairs)
+                )
         reconstruction = (is_reconstructed * torch.stack(distances)).mean() / RECONSTRUCTED
         return terms | {
             "adversarial": torch.stack(fooling).mean(),
@@ -137,7 +142,8 @@ class Autoencoder(StyleGAN2Recipe):
         if self.settings.pictures.mirror:
             pictures = torch.where(batch.rand(1, 1, 1) < 0.5, pictures.flip(3), pictures)
         whole, latents = self.windows.whole(pictures), batch.randn(generator.arch.latent)
-        batch.stash("codes", codes := generator.encoder(whole))
+        codes = generator.encoder(whole)
+        batch.gather("codes", torch.cat([codes, labels[:, None]], dim=1))
         with torch.no_grad():
             sampled = generator.flow(latents[:, : codes.shape[1]], labels)
         codes = torch.where(is_reconstructed[:, None], self._noisy(codes, batch), sampled)
@@ -188,8 +194,7 @@ class Autoencoder(StyleGAN2Recipe):
         )
 
     def _prior_phase(self) -> Phase:
-        optim = self.settings.optim
-        optimizer = adam_or_muon(self.generator.flow.parameters(), optim.lr, (0.9, 0.99), optim.muon_lr, 0.9)
+        optimizer = torch.optim.Adam(self.generator.flow.parameters(), self.settings.fit.prior_lr, fused=True)
         return Phase("prior", optimizer, self.prior_loss)
 
     def _coding_weights(self) -> list[Tensor]:
@@ -201,9 +206,11 @@ class Autoencoder(StyleGAN2Recipe):
         return [replace(phase, schedule=schedule, variant=self._depth) for phase in phases]
 
     def _after_step(self, progress: Progress, results: Mapping[str, Tensor]) -> None:
-        self._track_mean_style(progress, results.get("fitting/styles", results.get("generator/styles")))
-        if "generator/described" in results:
-            self.bank.add(results["generator/described"], progress.step)
+        phase = "generator" if "generator/codes" in results else "fitting"
+        self._track_mean_style(progress, results[f"{phase}/styles"])
+        self.real_codes.add(results[f"{phase}/codes"], progress.step)
+        if f"{phase}/described" in results:
+            self.real_features.add(results[f"{phase}/described"], progress.step)
 
     def _diagnostics(self) -> Diagnostics:
         real, fake = self._real_and_fake(self.data.spread(min(16, 2 * batch_for(self.data.shape))))
