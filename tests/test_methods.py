@@ -106,14 +106,14 @@ def test_a_written_file_names_its_method(tmp_path):
 def test_all_that_tells_of_a_run_names_its_method(tmp_path, capsys):
     run, method = tmp_path / "run", BUILT_IN["stylegan2"].settings.methods[0]
     ganloom.train("stylegan2", draw_pictures(tmp_path), run, preset="tiny", steps=2)
-    assert capsys.readouterr().out.startswith("Method: blend.")
+    assert capsys.readouterr().out.startswith("Method: autoencoder.")
     ganloom.resume(run, steps=3)
-    assert capsys.readouterr().out.startswith("Method: blend.")
-    assert method_of(run) == "blend"
+    assert capsys.readouterr().out.startswith("Method: autoencoder.")
+    assert method_of(run) == "autoencoder"
     compared = ganloom.run_tool("compare", runs=[run])
     texts = [(run / name).read_text() for name in ("report.html", "README.md", "status.json")]
     for text in (*texts, (run / "log.txt").read_text().splitlines()[0], compared.summary):
-        assert "blend" in text and method.paper[:10] in text and method.departures[0][:10] in text
+        assert "autoencoder" in text and method.paper[:10] in text and method.departures[0][:10] in text
 
 
 def test_a_runs_config_repeats_it(tmp_path):

@@ -1,10 +1,11 @@
-"""Choosing the largest microbatch that fits a card, from the memory that smaller ones take."""
+"""The memory that training needs, and the largest microbatch that fits a card."""
 
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import psutil
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -20,6 +21,16 @@ def free_bytes(device: torch.device) -> int | None:
         return None
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return torch.cuda.mem_get_info(device)[0] + cached
+
+
+def memory_note(working_bytes: int, processes: int) -> str:
+    """For a CPU, where nothing is fitted. `working_bytes` is what training will add to this process."""
+    held = psutil.Process().memory_info().rss
+    each = " in each process" if processes > 1 else ""
+    needed = f"It needs about {(held + working_bytes) / 1e9:.1f} GB of memory{each}"
+    if working_bytes <= (free := psutil.virtual_memory().available):
+        return f"{needed}."
+    return f"{needed}, and only {(held + free) / 1e9:.1f} GB are free. Lower --train.microbatch or --size."
 
 
 @contextmanager

@@ -233,6 +233,10 @@ class Recipe(nn.Module):
         stacked = torch.stack(real)
         return Diagnostics(variety(samples, stacked if stacked.is_floating_point() else stacked / 127.5 - 1))
 
+    def working_bytes(self) -> int | None:
+        """Roughly the memory that training on a CPU will add to the recipe's, to be stated beforehand."""
+        return None
+
     def scores(self) -> dict[str, float]:
         """Measures for the report, taken at the end and every `log.score_every` steps."""
         return {}

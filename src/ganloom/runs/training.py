@@ -20,6 +20,7 @@ from ganloom.base.warnings import WarningQueue
 from ganloom.data.in_memory import DataLike, as_path
 from ganloom.engine.distributed import World
 from ganloom.engine.graphs import can_capture
+from ganloom.engine.memory import memory_note
 from ganloom.engine.recipe import Recipe, build_recipe, read_data
 from ganloom.engine.trainer import Position, Trainer
 from ganloom.nets.backbones import restoring
@@ -119,6 +120,8 @@ def _introduce(run: Run, trainer: Trainer) -> None:
         f"Training {run.record.recipe} ({settings.preset}) on {describe_device(device)} in "
         f"{choose_precision(settings.precision, device)}, {processes}."
     )
+    if device.type == "cpu" and (working := run.recipe.working_bytes()):
+        run.say(memory_note(working, world.size))
     if settings.device == "auto" and (advice := unusable_gpu()):
         run.say(advice)
     if settings.cuda_graphs and not can_capture(device, world):

@@ -16,7 +16,7 @@ SMALL = {"preset": "cpu", "size": 8, "steps": 4, "model.channel_max": 8, "train.
 
 def test_the_cpu_preset_reconstructs_and_then_meets_a_critic(pictures, small_backbone, tmp_path):
     fit = {"backbone": small_backbone[0], "backbone_weights": str(small_backbone[1])}
-    ganloom.train("stylegan2", pictures, tmp_path, **SMALL, fit=fit)
+    ganloom.train("stylegan2", pictures, tmp_path, **SMALL, method="blend", fit=fit)
     first, *_, last = metrics(tmp_path)
     assert "fitting/reconstruction" in first
     assert "critic/adversarial" not in first
@@ -46,7 +46,9 @@ def test_a_failed_download_is_an_error_before_the_data_is_read(tmp_path, monkeyp
 def test_a_source_without_codes_changes_no_method_and_the_log_names_the_other(
     labelled_run, pictures, tmp_path
 ):
-    model = ganloom.train("stylegan2", pictures, tmp_path, preset="tiny", steps=2, init_from=labelled_run)
+    model = ganloom.train(
+        "stylegan2", pictures, tmp_path, method="blend", preset="tiny", steps=2, init_from=labelled_run
+    )
     assert model.generator.prior is not None
     assert "To keep its latent space, give --method adversarial" in (tmp_path / "log.txt").read_text()
 

@@ -1,4 +1,4 @@
-"""The default preset learns a set whose truth is known: a red, green or blue disc, anywhere on black."""
+"""Each `cpu` preset learns a set whose truth is known: a red, green or blue disc, anywhere on black."""
 
 import pytest
 import torch
@@ -23,11 +23,16 @@ def distance(pictures, others):
 
 # Without fitted codes, a batch of 8 misses some of the places in some runs.
 ADVERSARIAL = {"steps": 800, "method": "adversarial", "train.batch": 24, "model.channel_max": 16}
+METHODS = {
+    "autoencoder": {"steps": 200},
+    "blend": {"steps": 200, "method": "blend"},
+    "adversarial": ADVERSARIAL,
+}
 
 
-@pytest.mark.parametrize("options", [{"steps": 200}, ADVERSARIAL], ids=["blend", "adversarial"])
+@pytest.mark.parametrize("options", METHODS.values(), ids=METHODS)
 def test_samples_are_discs_of_every_colour_in_every_place(tmp_path, options):
-    if "method" not in options:
+    if options is not ADVERSARIAL:
         pretrained_maps()
     training, unseen = discs(120, seed=0), discs(600, seed=1)
     samples = ganloom.train("stylegan2", training, tmp_path, preset="cpu", size=16, **options).generate(120)

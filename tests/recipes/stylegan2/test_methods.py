@@ -18,7 +18,7 @@ HOOKS = ("build_critic", "generator_loss", "critic_loss", "real", "generate", "s
         ({"method": "blend", "fit.share": "0"}, "--method adversarial$"),
         ({"method": "published", "optim.muon_lr": 0.01}, "not to published"),
         ({"method": "published", "augment.kind": "diffaugment"}, "'ada' or 'off'"),
-        ({"method": "adversarial", "fit.weight": 1}, "--method blend"),
+        ({"method": "adversarial", "fit.pictures": 1}, "--method blend"),
         ({"pictures.label_tables": False}, "Unknown option"),
     ],
 )
@@ -57,7 +57,7 @@ def test_a_subclass_may_have_stages_that_carry_nothing(pictures, tmp_path):
     assert ["critic/adversarial" in row for row in metrics(tmp_path)] == [True, True]
 
 
-@pytest.mark.parametrize("method", ["blend", "published"])
+@pytest.mark.parametrize("method", ["autoencoder", "blend", "published"])
 def test_a_method_that_cannot_train_a_subclass_names_the_one_that_can(pictures, tmp_path, method):
     class Mine(StyleGAN2Recipe):
         adversarial = ganloom.losses.RELATIVISTIC

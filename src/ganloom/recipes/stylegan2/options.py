@@ -92,7 +92,7 @@ class Encoding(Fitting):
     drift: NonNegativeFloat = 12
     """The weight of the drifting loss, which keeps samples varied."""
     bank: Annotated[int, Field(ge=2, le=4096)] = 128
-    """How many of the latest real pictures that loss compares with. The flow learns from four times as many."""
+    """How many of the latest real pictures that loss compares with. The flow has four times as many."""
     prior_lr: PositiveFloat = 0.06
     """Adam's learning rate for the flow."""
     window: Annotated[int, Field(ge=8)] = 64

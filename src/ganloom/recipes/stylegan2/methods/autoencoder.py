@@ -16,9 +16,11 @@ Half of the fakes are reconstructions, and half are samples. Large pictures are 
 
 import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain, count
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -30,7 +32,7 @@ from ganloom.engine.schedules import named_schedule
 from ganloom.losses.adversarial import LOGISTIC
 from ganloom.losses.reconstruction import laplacian_l1, perceptual_l1
 from ganloom.nets.backbones import require_backbone
-from ganloom.nets.feature_critic import STAGES, FeatureCritic, over_grey
+from ganloom.nets.feature_critic import FeatureCritic, over_grey
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.optim.muon import adam_or_muon
 from ganloom.recipes.stylegan2.bank import Bank, FeatureBank, as_rows, descriptions
@@ -41,6 +43,16 @@ from ganloom.recipes.stylegan2.windows import Windows
 
 RECONSTRUCTED = 0.5  # the share of the fakes that are drawn from their own picture's code
 PRIOR_DRAWS = 16  # codes for each example of the batch, since the flow is cheap
+PASS_BYTES = 4000  # that the default networks' passes keep for each pixel that the critic sees
+
+
+class View(NamedTuple):
+    """Whole pictures or windows, with the backbone's features of them."""
+
+    fake: Tensor
+    real: Tensor
+    of_fake: list[Tensor]
+    of_real: list[Tensor]
 
 
 class Autoencoder(StyleGAN2Recipe):
@@ -84,12 +96,12 @@ class Autoencoder(StyleGAN2Recipe):
     @cached_property
     def _first_pictures(self) -> Tensor:
         """A bank's worth, from all over the set."""
-        count = self.settings.fit.bank
-        pictures = (self.data[n * len(self.data) // count][0] for n in range(count))
+        size = self.settings.fit.bank
+        pictures = (self.data[n * len(self.data) // size][0] for n in range(size))
         return torch.cat([self.windows.whole(picture[None]) for picture in pictures])
 
     def fitting_loss(self, batch: Batch) -> dict[str, Tensor]:
-        """In pixels alone, which takes three times the steps that features would in the same time."""
+        """In pixels alone, which gives several times the steps that features would."""
         pairs = self._draw(batch, torch.ones(batch.size, dtype=torch.bool, device=self.model.device))
         return {"reconstruction": torch.stack([laplacian_l1(fake - real) for fake, real in pairs]).mean()}
 
@@ -104,37 +116,47 @@ class Autoencoder(StyleGAN2Recipe):
     def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
         """One pass through the backbone serves all terms, and the critic's loss after them."""
         fit, is_reconstructed = self.settings.fit, batch.rand() < RECONSTRUCTED
-        pairs, darkening = self._draw(batch, is_reconstructed), batch.rand(1, 1, 1)
-        fooling, distances, terms = [], [], {}
-        for view, ((fake, real), heads) in enumerate(zip(pairs, self._heads(batch), strict=True)):
-            of_fake, of_real = (self.critic.features(over_grey(x, darkening)) for x in (fake, real))
-            for stage, head in enumerate(heads):
-                batch.stash(f"fake_{view}_{stage}", of_fake[stage])
-                batch.stash(f"real_{view}_{stage}", of_real[stage])
-                fooling.append(LOGISTIC.generator(head(of_fake[stage], batch.examples[1])))
-            distances.append(perceptual_l1(of_fake, of_real) + fit.pixel_weight * laplacian_l1(fake - real))
-            if view == 0 and fit.drift:
-                batch.gather("described", as_rows(descriptions(real, of_real)))
-                terms["drifting"] = (
-                    fit.drift * self.real_features.loss(descriptions(fake, of_fake)) / len(pairs)
-                )
-        reconstruction = (is_reconstructed * torch.stack(distances)).mean() / RECONSTRUCTED
-        return terms | {
-            "adversarial": torch.stack(fooling).mean(),
-            "reconstruction": fit.weight * reconstruction,
+        views = self._with_features(batch, self._draw(batch, is_reconstructed))
+        distances = [
+            perceptual_l1(view.of_fake, view.of_real) + fit.pixel_weight * laplacian_l1(view.fake - view.real)
+            for view in views
+        ]
+        scores = self._scores(batch, (maps for view in views for maps in view.of_fake))
+        whole = views[0]
+        batch.gather("described", as_rows(descriptions(whole.real, whole.of_real)))
+        drifting = self.real_features.loss(descriptions(whole.fake, whole.of_fake))
+        return {
+            "adversarial": torch.stack(list(map(LOGISTIC.generator, scores))).mean(),
+            "reconstruction": fit.weight * (is_reconstructed * torch.stack(distances)).mean() / RECONSTRUCTED,
+            "drifting": fit.drift * drifting / len(views),
         }
 
     def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
         real, fake = (
-            [
-                heads[stage](batch.stashed(f"{origin}_{view}_{stage}"), batch.examples[1])
-                for view, heads in enumerate(self._heads(batch))
-                for stage in range(STAGES)
-            ]
+            self._scores(batch, (batch.stashed(f"{origin}_{n}") for n in count()))
             for origin in ("real", "fake")
         )
         batch.report_scores(torch.cat(real, dim=1), torch.cat(fake, dim=1))
         return {"adversarial": torch.stack(list(map(LOGISTIC.critic, real, fake))).mean()}
+
+    def _with_features(self, batch: Batch, pairs: list[tuple[Tensor, Tensor]]) -> list[View]:
+        darkening = batch.rand(1, 1, 1)
+
+        def features(pictures: Tensor) -> list[Tensor]:
+            return self.critic.features(over_grey(pictures, darkening))
+
+        views = [View(fake, real, features(fake), features(real)) for fake, real in pairs]
+        stages = (both for view in views for both in zip(view.of_fake, view.of_real, strict=True))
+        for n, (of_fake, of_real) in enumerate(stages):
+            batch.stash(f"fake_{n}", of_fake)
+            batch.stash(f"real_{n}", of_real)
+        return views
+
+    def _scores(self, batch: Batch, features: Iterable[Tensor]) -> list[Tensor]:
+        """From each stage's features of the whole pictures, and then of the windows."""
+        depth = self._depth(batch.progress)
+        heads = chain(self.critic.heads, *self.fine_heads[depth - 1 : depth])
+        return [head(maps, batch.examples[1]) for head, maps in zip(heads, features, strict=False)]
 
     def _draw(self, batch: Batch, is_reconstructed: Tensor) -> list[tuple[Tensor, Tensor]]:
         """Fakes beside real pictures: whole, and for large ones in a window too."""
@@ -161,18 +183,22 @@ class Autoencoder(StyleGAN2Recipe):
         levels = self.windows.fine_levels
         return levels and 1 + progress.step % levels
 
-    def _heads(self, batch: Batch) -> list[nn.ModuleList]:
-        depth = self._depth(batch.progress)
-        return [self.critic.heads, *self.fine_heads[max(0, depth - 1) : depth]]  # type: ignore[list-item]
+    def working_bytes(self) -> int:
+        """The pictures that are kept, a step's passes, and a preview's."""
+        channels, height, width = self.data.shape
+        kept = len(self.data) * channels * height * width
+        views = 2 if self.windows.fine_levels else 1
+        each = views * PASS_BYTES * math.prod(self.critic.size) + 10 * channels * height * width
+        preview = 24 * self.generator.arch.widths[-1] * height * width * batch_for(self.data.shape)
+        microbatch = self.settings.train.microbatch or self.settings.train.batch
+        return (kept if kept <= self.settings.pictures.cache_mb << 20 else 0) + microbatch * each + preview
 
     def stages(self) -> list[Stage]:
         steps, share = self._default_steps, self.settings.fit.share
-        stage = Stage("", 0, self.data, after_step=self._after_step, diagnostics=self._diagnostics)
+        stage = partial(Stage, examples=self.data, after_step=self._after_step, diagnostics=self._diagnostics)
         return [
-            replace(stage, name="fitting", steps=math.ceil(steps * share), phases=self._fitting_phases),
-            replace(
-                stage, name="training", steps=math.ceil(steps * (1 - share)), phases=self._training_phases
-            ),
+            stage("fitting", math.ceil(steps * share), phases=self._fitting_phases),
+            stage("training", math.ceil(steps * (1 - share)), phases=self._training_phases),
         ]
 
     def _fitting_phases(self) -> list[Phase]:
@@ -209,8 +235,8 @@ class Autoencoder(StyleGAN2Recipe):
         phase = "generator" if "generator/codes" in results else "fitting"
         self._track_mean_style(progress, results[f"{phase}/styles"])
         self.real_codes.add(results[f"{phase}/codes"], progress.step)
-        if f"{phase}/described" in results:
-            self.real_features.add(results[f"{phase}/described"], progress.step)
+        if phase == "generator":
+            self.real_features.add(results["generator/described"], progress.step)
 
     def _diagnostics(self) -> Diagnostics:
         real, fake = self._real_and_fake(self.data.spread(min(16, 2 * batch_for(self.data.shape))))
