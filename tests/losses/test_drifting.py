@@ -1,18 +1,19 @@
+from functools import partial
+
 import torch
 
 from ganloom.losses.drifting import drifting_loss
 
 
-def test_collapsed_fakes_take_the_place_and_spread_of_the_real_examples():
-    rng = torch.Generator().manual_seed(0)
-    fake = (0.01 * torch.randn(1, 32, 8, generator=rng)).requires_grad_()
-    optimizer = torch.optim.Adam([fake], 0.03, (0.0, 0.99))
-    for _ in range(200):
+def test_a_collapsed_generator_takes_the_mean_and_spread_of_the_real_examples():
+    normal = partial(torch.randn, generator=torch.Generator().manual_seed(0))
+    mean, deviation = torch.zeros(8, requires_grad=True), torch.full((8,), 0.01, requires_grad=True)
+    optimizer = torch.optim.Adam([mean, deviation], 0.02)
+    for _ in range(300):
         optimizer.zero_grad()
-        drifting_loss(fake, 2 + torch.randn(1, 64, 8, generator=rng)).backward()
+        drifting_loss(mean + deviation * normal(4, 16, 8), 2 + normal(4, 64, 8)).backward()
         optimizer.step()
-    assert (fake.mean(1) - 2).abs().max() < 0.4
-    assert 0.7 < fake.std(1).mean() < 1.2
+    assert (mean - 2).abs().max() < 0.25 and (deviation - 1).abs().max() < 0.25
 
 
 def test_a_place_is_compared_only_with_itself():
