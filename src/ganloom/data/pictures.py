@@ -24,6 +24,7 @@ from ganloom.data.changes import (
     facts_of,
 )
 from ganloom.data.grids import Grid, Pair, find_grid
+from ganloom.data.kept import KeptPictures
 from ganloom.data.label_tables import standard_tables
 from ganloom.data.labels import Labelling, arrange
 from ganloom.data.scales import Span, scale_of, scale_summary, scale_warnings
@@ -151,7 +152,7 @@ class Part(PictureSet):
 @dataclass(kw_only=True)
 class PictureFiles(PictureSet):
     source: Source
-    cache: dict[int, Tensor] | None  # filled as pictures are first used
+    cache: KeptPictures | None  # filled as pictures are first used
     tables: list[str] = field(default_factory=list)  # those that list the pictures
     deep: set[str] = field(default_factory=set)  # the names of those that keep more than 8 bits
 
@@ -160,7 +161,7 @@ class PictureFiles(PictureSet):
         if picture is None:
             picture = self._read(self.names[index])
             if self.cache is not None:
-                self.cache[index] = picture
+                self.cache.put(index, picture)
         return picture.float() if self.deep else picture, self.labels[index]
 
     def _read(self, name: str) -> Tensor:
@@ -277,7 +278,7 @@ def read_pictures(
         labels=labels,
         classes=classes,
         shape=shape,
-        cache={} if is_cached else None,
+        cache=(kept := KeptPictures(len(names), shape)) if is_cached else None,
         deep=deep,
         value_scale=scale,
         tables=arranged.tables,
@@ -287,7 +288,8 @@ def read_pictures(
         cells = (
             cell for name, sheet in _sheets(source, files, scale) for _, cell in cells_of(sheet, grids[name])
         )
-        found.cache = dict(enumerate(map(found.fitted, cells, names)))
+        for index, picture in enumerate(map(found.fitted, cells, names)):
+            kept.put(index, picture)
     found.preview = opaque(contact_sheet(found.pictures(range(0, len(names), -(-len(names) // 16))))[:3])
     return found
 

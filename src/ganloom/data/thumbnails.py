@@ -23,12 +23,12 @@ ROUNDING = 0.002  # half a step of an 8-bit picture
 
 def shrunk(batches: Iterable[Tensor], side: int = SIDE) -> Tensor:
     """Pictures in −1..1 to bytes (count, channels, height, width), with no side longer than `side`."""
-
-    def small(pictures: Tensor) -> Tensor:
+    joined = bytearray()  # A list of small tensors would pin the heap between the large ones.
+    for pictures in batches:
         size = size_of(pictures)
-        return to_bytes(F.adaptive_avg_pool2d(pictures.cpu(), scaled_to(size, min(side, max(size)))))
-
-    return torch.cat([small(pictures) for pictures in batches])
+        small = to_bytes(F.adaptive_avg_pool2d(pictures.cpu(), scaled_to(size, min(side, max(size)))))
+        joined += small.numpy().tobytes()
+    return torch.frombuffer(joined, dtype=torch.uint8).view(-1, *small.shape[1:])
 
 
 def as_rows(thumbnails: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 HEADROOM = 1.3  # on a pass's tensors, for cuDNN's workspaces and the allocator's gaps
+PROGRAM_BYTES = 800_000_000  # of Python, PyTorch and small networks
 SMALLEST = 2  # batch norms, and losses that compare examples, need as many
 
 
@@ -24,13 +25,12 @@ def free_bytes(device: torch.device) -> int | None:
 
 
 def memory_note(working_bytes: int, processes: int) -> str:
-    """For a CPU, where nothing is fitted. `working_bytes` is what training will add to this process."""
-    held = psutil.Process().memory_info().rss
-    each = " in each process" if processes > 1 else ""
-    needed = f"It needs about {(held + working_bytes) / 1e9:.1f} GB of memory{each}"
-    if working_bytes <= (free := psutil.virtual_memory().available):
-        return f"{needed}."
-    return f"{needed}, and only {(held + free) / 1e9:.1f} GB are free. Lower --train.microbatch or --size."
+    """For a CPU, where no microbatch is fitted."""
+    needed = processes * (PROGRAM_BYTES + working_bytes)
+    note = f"It needs about {needed / 1e9:.1f} GB of memory"
+    if needed <= (free := psutil.virtual_memory().available + psutil.Process().memory_info().rss):
+        return f"{note}."
+    return f"{note}, and only {free / 1e9:.1f} GB are free. Lower --train.microbatch or --size."
 
 
 @contextmanager

@@ -234,7 +234,7 @@ class Recipe(nn.Module):
         return Diagnostics(variety(samples, stacked if stacked.is_floating_point() else stacked / 127.5 - 1))
 
     def working_bytes(self) -> int | None:
-        """Roughly the memory that training on a CPU will add to the recipe's, to be stated beforehand."""
+        """Roughly the memory for data and passes on a CPU, which the run then states before it starts."""
         return None
 
     def scores(self) -> dict[str, float]:

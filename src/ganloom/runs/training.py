@@ -121,7 +121,7 @@ def _introduce(run: Run, trainer: Trainer) -> None:
         f"{choose_precision(settings.precision, device)}, {processes}."
     )
     if device.type == "cpu" and (working := run.recipe.working_bytes()):
-        run.say(memory_note(working, world.size))
+        run.say(memory_note(working, settings.processes))
     if settings.device == "auto" and (advice := unusable_gpu()):
         run.say(advice)
     if settings.cuda_graphs and not can_capture(device, world):

@@ -87,9 +87,9 @@ class EncodingNetworks(QuickNetworks):
 
 
 class Encoding(Fitting):
-    noise: Annotated[float, Field(ge=0, lt=1)] = 0.25
+    noise: Annotated[float, Field(ge=0, lt=1)] = 0.2
     """The noise on a code. More gives samples that are farther from the training pictures, and rougher."""
-    drift: NonNegativeFloat = 12
+    drift: NonNegativeFloat = 10
     """The weight of the drifting loss, which keeps samples varied."""
     bank: Annotated[int, Field(ge=2, le=4096)] = 128
     """How many of the latest real pictures that loss compares with. The flow has four times as many."""
@@ -101,7 +101,7 @@ class Encoding(Fitting):
 
 class AutoencoderOptions(FittedOptions):
     model: EncodingNetworks = EncodingNetworks(channel_base=1024, channel_max=128, channel_min=16, latent=128)
-    fit: Encoding = Encoding(share=0.2, weight=4)
+    fit: Encoding = Encoding(share=0.2, weight=5)
 
 
 class FittingCodes(Fitting):

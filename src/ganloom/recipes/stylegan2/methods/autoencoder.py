@@ -184,14 +184,16 @@ class Autoencoder(StyleGAN2Recipe):
         return levels and 1 + progress.step % levels
 
     def working_bytes(self) -> int:
-        """The pictures that are kept, a step's passes, and a preview's."""
+        """The pictures that are kept, a step's passes, or a preview's."""
         channels, height, width = self.data.shape
         kept = len(self.data) * channels * height * width
         views = 2 if self.windows.fine_levels else 1
         each = views * PASS_BYTES * math.prod(self.critic.size) + 10 * channels * height * width
         preview = 24 * self.generator.arch.widths[-1] * height * width * batch_for(self.data.shape)
         microbatch = self.settings.train.microbatch or self.settings.train.batch
-        return (kept if kept <= self.settings.pictures.cache_mb << 20 else 0) + microbatch * each + preview
+        return (kept if kept <= self.settings.pictures.cache_mb << 20 else 0) + max(
+            microbatch * each, preview
+        )
 
     def stages(self) -> list[Stage]:
         steps, share = self._default_steps, self.settings.fit.share
