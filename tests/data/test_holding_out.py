@@ -60,3 +60,21 @@ def test_a_class_too_small_to_learn_is_refused_by_name(tmp_path):
         "6 pictures"
         in ganloom.check("stylegan2", tmp_path, pictures={"labels": True, "smallest_class": 1})["summary"]
     )
+
+
+def test_an_added_picture_hardly_changes_the_choice(tmp_path):
+    def held_names():
+        data = read_pictures(tmp_path, 16)
+        return {data.names[n] for n in choose_held_out(data, 10)}
+
+    write_pictures(tmp_path, blobs(60))
+    before = held_names()
+    write_pictures(tmp_path, blobs(1, seed=1), "added")
+    assert len(before & held_names()) >= 9
+
+
+def test_a_sets_own_part_is_not_unseen_where_training_has_it_too(tmp_path):
+    write_pictures(tmp_path / "train", blobs(12))
+    write_pictures(tmp_path / "val", [*blobs(12)[:3], *blobs(2, seed=1)])
+    (warning,) = (w for w in ganloom.check("stylegan2", tmp_path)["warnings"] if "unseen" in w)
+    assert warning.startswith("3 pictures of")

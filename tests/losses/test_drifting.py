@@ -13,7 +13,7 @@ def test_a_collapsed_generator_takes_the_mean_and_spread_of_the_real_examples():
         optimizer.zero_grad()
         drifting_loss(mean + deviation * normal(4, 16, 8), 2 + normal(4, 64, 8)).backward()
         optimizer.step()
-    assert (mean - 2).abs().max() < 0.25 and (deviation - 1).abs().max() < 0.25
+    assert (mean - 2).abs().max() < 0.25 and (deviation.abs() - 1).abs().max() < 0.25
 
 
 def test_a_place_is_compared_only_with_itself():

@@ -10,7 +10,9 @@ LearningRate = Annotated[PositiveFloat, Field(description="Adam's learning rate.
 MuonRate = Annotated[
     NonNegativeFloat, Field(description="Muon's, for weight matrices. At 0, Adam trains those too.")
 ]
-Schedule = Annotated[Literal["constant", "linear"], Field(description="linear ends with a decay to a tenth.")]
+Schedule = Annotated[
+    Literal["constant", "linear"], Field(description="linear ends with a decay of the rate.")
+]
 Averaging = Annotated[
     Decay, Field(description="The decay of the average that becomes the model. 0 has none.")
 ]

@@ -4,7 +4,7 @@ from collections import Counter
 
 import torch
 
-from ganloom.backend.randomness import generator_for
+from ganloom.backend.randomness import derive_seed
 from ganloom.base.errors import InputError
 from ganloom.base.warnings import warn
 from ganloom.data.pictures import PictureSet
@@ -21,14 +21,16 @@ def count_to_hold_out(pictures: int, share: float | None) -> int:
 
 
 def choose_held_out(data: PictureSet, count: int, smallest_class: int = 1) -> frozenset[int]:
-    """Up to `count` indices, decided by the content, with the classes in proportion.
+    """Up to `count` indices, with the classes in proportion.
 
+    Each picture's own content ranks it, so adding or removing others hardly changes the choice.
     A picture goes with all its near duplicates, or stays. Only candidates are compared with the whole set, so
     time and memory are linear in its size.
     """
     room, held = _quotas(data.labels, count, smallest_class), set[int]()
     thumbnails, duplicates = Thumbnails(data), dict[int, list[int]]()
-    for candidates in torch.randperm(len(data), generator=generator_for(data.fingerprint)).split(QUERIES):
+    ranks = torch.tensor([derive_seed(checksum) for checksum in data.checksums])
+    for candidates in ranks.argsort(stable=True).split(QUERIES):
         if not room or len(duplicates) > 10 * count:
             break
         for group in _groups(
@@ -42,15 +44,20 @@ def choose_held_out(data: PictureSet, count: int, smallest_class: int = 1) -> fr
 
 
 def without_duplicates(unseen: PictureSet, training: Thumbnails) -> PictureSet:
-    """Those that really are unseen."""
+    """Of a part that the user chose, those pictures that really are unseen."""
     distances = training.nearest(shrunk(unseen.batches()), 1).distances[:, 0]
     kept = (distances > training.near_duplicate_distance).nonzero()[:, 0].tolist()
-    if not kept:
-        raise InputError(f"All pictures of {unseen.path} are in the training set. Give others as --unseen.")
     if len(kept) == len(unseen):
         return unseen
-    warn(f"{len(unseen) - len(kept):,} pictures of {unseen.path} are in the training set, and are left out.")
+    repeated = f"{len(unseen) - len(kept):,} pictures of {unseen.path} are in the training set"
+    warn(f"{repeated}, and do not count as unseen.")
     return unseen.part(kept)
+
+
+def require_unseen(given: PictureSet, training: Thumbnails) -> PictureSet:
+    if not len(unseen := without_duplicates(given, training)):
+        raise InputError(f"All pictures of {given.path} are in the training set. Give others as --unseen.")
+    return unseen
 
 
 def _quotas(labels: list[int], count: int, smallest_class: int) -> Counter[int]:

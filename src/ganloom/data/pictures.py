@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -52,6 +53,8 @@ class PictureSet(Data):
     classes: list[str] = field(default_factory=list)
     labels: list[int] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
+    checksums: list[int] = field(default_factory=list)
+    """Of each picture's file, and of its place if that is a sheet."""
     held_out: frozenset[int] = frozenset()
     """The indices that the set itself keeps from training, as in a `val` folder. `split` takes them out."""
     unseen: "Part | None" = None
@@ -275,6 +278,10 @@ def read_pictures(
         path=path,
         source=source,
         names=names,
+        checksums=[
+            zlib.crc32(name.removeprefix(file).encode(), files[file].checksum)
+            for name, file in origins.items()
+        ],
         labels=labels,
         classes=classes,
         shape=shape,

@@ -15,7 +15,7 @@ from torch import Tensor
 from ganloom.base.errors import InputError
 from ganloom.base.files import existing_data, require_new
 from ganloom.base.progress import current_sink
-from ganloom.data.holding_out import without_duplicates
+from ganloom.data.holding_out import require_unseen, without_duplicates
 from ganloom.data.pictures import PictureSet, batch_for, inspect_pictures, read_pictures
 from ganloom.data.sources import Source
 from ganloom.data.thumbnails import shrunk
@@ -144,8 +144,11 @@ def score_folder(folder: Path, request: ScorePictures, device: torch.device) -> 
         raise InputError(f"{folder} has {len(fake)} pictures, and scores need 4. Give more.")
     fake, (training, held_out) = fake.some(request.count), real.split(0)
     finder, labels = CopyFinder(training), torch.tensor(fake.labels)
-    unseen = without_duplicates(given, finder.thumbnails) if given else held_out
-    scoring = Scoring(training, unseen, finder, request, device)
+    if given:
+        held_out = require_unseen(given, finder.thumbnails)
+    elif held_out:
+        held_out = without_duplicates(held_out, finder.thumbnails)
+    scoring = Scoring(training, held_out, finder, request, device)
     scores, features = scoring.scores(fake.batches(), len(fake))
     return Result(
         scores=scores | scoring.by_class({name: features[labels == n] for n, name in enumerate(fake.classes)})

@@ -12,7 +12,7 @@ from ganloom.nets.stylegan2.flow import Flow
 from ganloom.nets.stylegan2.generator import Generator
 from ganloom.recipes.stylegan2.bank import Bank
 from ganloom.recipes.stylegan2.windows import Windows
-from tests.support import assert_same_state, final_state, metrics
+from tests.support import assert_same_state, draw_pictures, final_state, metrics
 
 WINDOWED = {"preset": "tiny", "size": 36, "fit.window": 10, "pictures": {"labels": True, "mirror": True}}
 
@@ -123,3 +123,22 @@ def test_fine_tuning_takes_the_generator_and_its_encoder(run, pictures, tmp_path
 
 def test_fine_levels_keep_a_usable_width():
     assert level_widths(1024, 1024, 128, 16) == [128, 128, 64, 32, 16, 16, 16, 16, 16]
+
+
+def test_fine_tuning_keeps_a_class_by_its_name_and_the_heads_of_fine_levels(run, tmp_path):
+    (data := draw_pictures(tmp_path)).joinpath("even").rename(data / "zebra")
+    options = WINDOWED | {"optim": {"lr": 1e-9, "muon_lr": 1e-9}, "fit.prior_lr": 1e-9}
+    ganloom.train("stylegan2", data, tmp_path / "run", steps=2, init_from=run, **options)
+    ours, theirs = final_state(tmp_path / "run"), final_state(run)  # "odd" was the second class, and is first
+    flow, head = "recipe.model.generator.flow.embedding.weight", "recipe.fine_heads.0.0.of_classes"
+    torch.testing.assert_close(ours[flow][:, 0], theirs[flow][:, 1])
+    torch.testing.assert_close(ours[head].view(2, -1)[0], theirs[head].view(2, -1)[1])
+
+
+def test_fine_tuning_keeps_narrow_levels(pictures, tmp_path):
+    narrow = {"preset": "tiny", "steps": 2, "model": {"channel_max": 32, "channel_base": 64}}
+    source = ganloom.train("stylegan2", pictures, tmp_path / "a", method="adversarial", **narrow)
+    tuned = ganloom.train(
+        "stylegan2", pictures, tmp_path / "b", preset="tiny", steps=2, init_from=tmp_path / "a"
+    )
+    assert tuned.spec.arch.widths == source.spec.arch.widths == [16, 8, 4]

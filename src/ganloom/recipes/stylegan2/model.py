@@ -9,13 +9,13 @@ from typing import Any
 from ganloom.base.errors import InputError
 from ganloom.base.files import existing_data
 from ganloom.config.settings import Settings
-from ganloom.data.holding_out import without_duplicates
+from ganloom.data.holding_out import require_unseen
 from ganloom.data.in_memory import DataLike, as_path
 from ganloom.data.pictures import PictureSet
 from ganloom.metrics.copies import CopyFinder
 from ganloom.recipes.stylegan2 import evaluation
 from ganloom.recipes.stylegan2.latent_tools import LatentTools
-from ganloom.recipes.stylegan2.reading import read_as_trained, split_as_trained
+from ganloom.recipes.stylegan2.reading import read_as_trained, split_as_trained, training_part
 from ganloom.tools.fields import FileName, Truncation
 from ganloom.tools.keywords import validated
 from ganloom.tools.picture_requests import ScorePictures
@@ -32,7 +32,7 @@ class StyleGAN2(LatentTools):
         return self.copy_finder(self.data_to_score(None))
 
     def copy_finder(self, data: Path) -> CopyFinder:
-        return CopyFinder(split_as_trained(self.spec, read_as_trained(self.spec, data))[0])
+        return CopyFinder(training_part(self.spec, read_as_trained(self.spec, data)))
 
     @validated
     def evaluate(
@@ -79,7 +79,7 @@ class StyleGAN2(LatentTools):
             training, held_out = split_as_trained(self.spec, read(data))
             finder = CopyFinder(training)
             if unseen is not None:
-                held_out = without_duplicates(read(unseen), finder.thumbnails)
+                held_out = require_unseen(read(unseen), finder.thumbnails)
             taught = (
                 evaluation.utility(draw, names, training, held_out, count, self.device) if utility else {}
             )

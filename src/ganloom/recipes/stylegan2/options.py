@@ -9,6 +9,7 @@ from ganloom.config.settings import Section, Share
 from ganloom.weights.hub import DEFAULT_MAPS
 
 MOST_CODES = 16_384
+USABLE_WIDTH = 16  # feature maps. With fewer, a fine level draws stripes or nothing.
 
 
 class Networks(Section):
@@ -100,7 +101,9 @@ class Encoding(Fitting):
 
 
 class AutoencoderOptions(FittedOptions):
-    model: EncodingNetworks = EncodingNetworks(channel_base=1024, channel_max=128, channel_min=16, latent=128)
+    model: EncodingNetworks = EncodingNetworks(
+        channel_base=1024, channel_max=128, channel_min=USABLE_WIDTH, latent=128
+    )
     fit: Encoding = Encoding(share=0.2, weight=5)
 
 

@@ -13,11 +13,18 @@ from torch import Tensor, nn
 
 from ganloom.base.errors import InputError
 from ganloom.data.changes import batch_warnings
-from ganloom.data.holding_out import MOST_HELD_OUT, USUAL_SHARE, choose_held_out, count_to_hold_out
+from ganloom.data.holding_out import (
+    MOST_HELD_OUT,
+    USUAL_SHARE,
+    choose_held_out,
+    count_to_hold_out,
+    without_duplicates,
+)
 from ganloom.data.labels import Labelling
 from ganloom.data.pictures import PictureSet, read_pictures
 from ganloom.data.scales import results_summary, span_of
 from ganloom.data.sprites import alpha_margin, pair_of
+from ganloom.data.thumbnails import Thumbnails
 from ganloom.engine.recipe import Batch, Progress, Recipe, Stage, method_hook
 from ganloom.losses.adversarial import LOGISTIC, AdversarialLoss
 from ganloom.media.kinds import medium_by_name
@@ -283,7 +290,7 @@ def _without_held_out(whole: PictureSet, options: Pictures) -> PictureSet:
     share, origin = 0.0, ""
     if whole.held_out:
         origin = ", as the data's own split says"
-        if options.hold_out not in (None, 0, USUAL_SHARE):
+        if options.hold_out not in (None, USUAL_SHARE) and not options.plain_split:
             whole.warnings.append("--pictures.hold-out is not used, since the data has a held-out part.")
     elif options.plain_split:
         share = 0 if options.labels and not whole.classes else options.hold_out or 0
@@ -296,6 +303,6 @@ def _without_held_out(whole: PictureSet, options: Pictures) -> PictureSet:
             )
     training, held_out = whole.split(share)
     if len(held_out):
-        training.unseen = held_out
+        training.unseen = without_duplicates(held_out, Thumbnails(training)) if origin else held_out
         training.summary += f"; {len(held_out):,} are held out{origin}"
     return training

@@ -59,9 +59,10 @@ class Redrawing:
                 self.count, self.redrawn = self.count + len(numbers), self.redrawn + len(left)
             if not left:
                 return list(samples.values())
+        remedy = "Raise --truncation, train" if self.first.truncation < 1 else "Train"
         raise InputError(
             f"{MOST_TRIES} samples in a row were copies or plain blends of training pictures. "
-            "Raise --truncation, train on more pictures, or accept them with --keep-copies."
+            f"{remedy} on more pictures, or accept them with --keep-copies."
         )
 
     def _draw(self, numbers: list[int], attempt: int) -> list[Checked]:

@@ -153,6 +153,10 @@ class AutoencoderSettings(AutoencoderOptions, StyleGAN2Settings):
         "gpu": _GPU | {"model.latent": 128, "fit": {"window": 256, "bank": 512}, "optim.muon_lr": 0.016},
     }
 
+    def idle_options(self) -> dict[str, str]:
+        is_alone = (self.train.microbatch or self.train.batch) == 1  # no other fake repels it
+        return super().idle_options() | ({"fit.drift": "with a microbatch of 2 or more"} if is_alone else {})
+
 
 class BlendSettings(BlendOptions, StyleGAN2Settings):
     presets: ClassVar[dict[str, dict[str, Any]]] = {

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ganloom.base.errors import composed, printable
 from ganloom.nets.stylegan2.architecture import Architecture
+from ganloom.recipes.stylegan2.options import USABLE_WIDTH
 from ganloom.recipes.stylegan2.spec import Spec
 from ganloom.weights.state_dicts import strip_prefix
 
@@ -45,17 +46,16 @@ def matching_settings(arch: Architecture, state: Mapping[str, Tensor] | None) ->
 def _matching_widths(widths: list[int]) -> dict[str, int]:
     """The options from which `level_widths` gives these."""
     reached = widths.index(widths[-1]) if widths[-1] < widths[0] else len(widths) - 1  # the narrowest width
-    floor = {"channel_min": widths[-1]} if reached < len(widths) - 1 else {}
-    return {"channel_max": widths[0], "channel_base": widths[-1] * 4 * 2**reached} | floor
+    matched = {"channel_max": widths[0], "channel_base": widths[-1] * 4 * 2**reached}
+    is_floor = reached < len(widths) - 1 or widths[-1] < USABLE_WIDTH
+    return matched | ({"channel_min": widths[-1]} if is_floor else {})
 
 
 def adapted_generator(source: Weights, wanted: Weights, theirs: Spec, ours: Spec) -> Weights:
     """Levels are matched from the coarsest, as their names already are."""
-    weights = _adapted_mapping(source, wanted, theirs, ours)
+    weights = with_our_classes(source, wanted, theirs, ours)
     if (theirs.fingerprint, theirs.class_names) != (ours.fingerprint, ours.class_names):
         weights = {name: value for name, value in weights.items() if not name.startswith("prior.")}
-    if theirs.class_names != ours.class_names:
-        weights = {name: value for name, value in weights.items() if not name.startswith("flow.embedding.")}
     if "constant" in source and "constant" in wanted:
         weights["constant"] = F.interpolate(
             source["constant"][None], wanted["constant"].shape[1:], mode="nearest-exact"
@@ -75,7 +75,7 @@ def adapted_critic(source: Weights, wanted: Weights, theirs: Spec, ours: Spec) -
         re.sub(r"(?<=^blocks\.)\d+", lambda n: str(int(n[0]) + shift), name): value
         for name, value in source.items()
     }
-    weights = _adapted_mapping(shifted, wanted, theirs, ours)
+    weights = with_our_classes(shifted, wanted, theirs, ours)
     if strip_prefix("backbone.", source).keys() != strip_prefix("backbone.", wanted).keys():
         return {}  # it judged other features
     if (name := "from_picture.weight") in source and name in wanted:
@@ -110,29 +110,24 @@ def what_is_new(fresh: Mapping[str, list[str]], theirs: Spec, ours: Spec) -> str
     known = set(map(composed, theirs.class_names))
     if new := [name for name in ours.class_names if composed(name) not in known]:
         notes.append(f"{len(new)} of its classes are new: {printable(', '.join(new[:10]))}.")
+    if ours.held_out and theirs.fingerprint != ours.fingerprint:
+        notes.append("If it trained on pictures that are now held out, scores against those are too good.")
     if theirs.arch.channels != ours.arch.channels:
         notes.append(f"Its outer layers go from {theirs.arch.channels} channels to {ours.arch.channels}.")
     return " ".join(notes)
 
 
-def _adapted_mapping(source: Weights, wanted: Weights, theirs: Spec, ours: Spec) -> Weights:
-    """A class keeps its embedding by its name or, if the source knew only numbers, by its place."""
+def with_our_classes(source: Weights, wanted: Weights, theirs: Spec, ours: Spec) -> Weights:
     weights = dict(source)
-    if (
-        (name := "mapping.embedding.weight") in source
-        and name in wanted
-        and len(source[name]) == len(wanted[name])
-    ):
-        is_numbered = all(map(str.isdecimal, theirs.class_names)) and theirs.arch.classes == ours.arch.classes
-        known = {
-            composed(label): n
-            for n, label in enumerate(ours.class_names if is_numbered else theirs.class_names)
-        }
-        # A weight's effect is divided by the root of its layer's inputs.
-        gain, weights[name] = math.sqrt(ours.arch.classes / theirs.arch.classes), wanted[name].clone()
-        for index, label in enumerate(map(composed, ours.class_names)):
-            if label in known:
-                weights[name][:, index] = gain * source[name][:, known[label]]
+    for name in source.keys() & wanted.keys():
+        if name.endswith(("mapping.embedding.weight", "flow.embedding.weight")):
+            # A weight's effect is divided by the root of its layer's inputs, which the flow makes up for.
+            gain = 1 if "flow" in name else math.sqrt(ours.arch.classes / theirs.arch.classes)
+            if len(source[name]) == len(wanted[name]):
+                weights[name] = _by_class(gain * source[name].T, wanted[name].T, theirs, ours).T
+        elif name.endswith(".of_classes"):
+            rows = source[name].view(theirs.arch.classes, -1), wanted[name].view(ours.arch.classes, -1)
+            weights[name] = _by_class(*rows, theirs, ours).flatten()
     name, latent = "mapping.layers.0.weight", ours.arch.latent
     if (
         "constant" in source
@@ -146,6 +141,16 @@ def _adapted_mapping(source: Weights, wanted: Weights, theirs: Spec, ours: Spec)
             wanted[name].shape[1] / source[name].shape[1]
         )
     return weights
+
+
+def _by_class(source: Tensor, wanted: Tensor, theirs: Spec, ours: Spec) -> Tensor:
+    """A class keeps its row by its name or, if the source knew only numbers, by its place."""
+    is_numbered = all(map(str.isdecimal, theirs.class_names)) and theirs.arch.classes == ours.arch.classes
+    known = dict(
+        zip(map(composed, ours.class_names if is_numbered else theirs.class_names), source, strict=True)
+    )
+    names = map(composed, ours.class_names)
+    return torch.stack([known.get(name, fresh) for name, fresh in zip(names, wanted, strict=True)])
 
 
 def _with_channels(source: Tensor, like: Tensor, axis: int) -> Tensor:

@@ -20,6 +20,7 @@ from ganloom.recipes.stylegan2.model import StyleGAN2
 # must lie above this, and the model to fall back on must lie below.
 MEMORISING = 0.65
 MOST_WORSE = 1.25  # times the last model's distance, for an earlier one to replace it
+FEWEST_TO_CHECK = 3  # training pictures, whose spacing tells what counts as a copy
 FEWEST_UNSEEN = 10  # for a membership
 FEWEST_SAMPLES, MOST_SAMPLES, MOST_PIXELS = 32, 512, 1 << 22  # of one measurement
 GAP_EXAMPLES, GAP_SHARE = 4096, 0.1  # between two: so many examples, and this share of the steps so far
@@ -98,6 +99,8 @@ class Memorisation:
         )
 
     def _on_copies(self, samples: Tensor) -> str:
+        if self.set_size < FEWEST_TO_CHECK:
+            return "so few pictures can only be copied"
         share = fmean(one.is_copy for one in self._finder.nearest(samples / 127.5 - 1))
         among = f" of the {len(self.training):,} compared" if len(self.training) < self.set_size else ""
         return (

@@ -16,10 +16,9 @@ Half of the fakes are reconstructions, and half are samples. Large pictures are 
 
 import copy
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import chain, count
 from typing import NamedTuple
 
 import torch
@@ -36,13 +35,18 @@ from ganloom.nets.feature_critic import FeatureCritic, over_grey
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.optim.muon import adam_or_muon
 from ganloom.recipes.stylegan2.bank import Bank, FeatureBank, as_rows, descriptions
+from ganloom.recipes.stylegan2.model import StyleGAN2
 from ganloom.recipes.stylegan2.options import AutoencoderOptions
 from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
 from ganloom.recipes.stylegan2.settings import AutoencoderSettings
+from ganloom.recipes.stylegan2.transfer import load_what_fits, with_our_classes
 from ganloom.recipes.stylegan2.windows import Windows
+from ganloom.storage.model import Model
+from ganloom.weights.state_dicts import strip_prefix
 
 RECONSTRUCTED = 0.5  # the share of the fakes that are drawn from their own picture's code
 PRIOR_DRAWS = 16  # codes for each example of the batch, since the flow is cheap
+THUMBNAIL_BYTES = 4000  # for each picture, while duplicates and copies are sought
 PASS_BYTES = 4000  # that the default networks' passes keep for each pixel that the critic sees
 
 
@@ -79,7 +83,17 @@ class Autoencoder(StyleGAN2Recipe):
         first = self._first_pictures
         described = [descriptions(part, self.critic.features(part)) for part in first.split(8)]
         self.real_features = FeatureBank([torch.cat(parts) for parts in zip(*described, strict=True)])
-        self.real_codes = Bank(torch.zeros(4 * len(first), self.model.spec.arch.encoded + 1))  # and the class
+        self.real_codes = self._first_codes()
+
+    def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> str:
+        assert isinstance(model, StyleGAN2)
+        note = super().init_from(model, state)
+        if state:
+            weights = strip_prefix("fine_heads.", state)
+            specs = model.spec, self.model.spec
+            load_what_fits(self.fine_heads, with_our_classes(weights, self.fine_heads.state_dict(), *specs))
+        self.real_codes = self._first_codes()
+        return note
 
     def _architecture(self) -> Architecture:
         code = min(self.settings.model.code, self.settings.model.latent)
@@ -94,11 +108,18 @@ class Autoencoder(StyleGAN2Recipe):
         return Windows(self.model.spec.arch, self.settings.fit.window)
 
     @cached_property
-    def _first_pictures(self) -> Tensor:
+    def _first_indices(self) -> list[int]:
         """A bank's worth, from all over the set."""
-        size = self.settings.fit.bank
-        pictures = (self.data[n * len(self.data) // size][0] for n in range(size))
-        return torch.cat([self.windows.whole(picture[None]) for picture in pictures])
+        return [n * len(self.data) // self.settings.fit.bank for n in range(self.settings.fit.bank)]
+
+    @cached_property
+    def _first_pictures(self) -> Tensor:
+        return torch.cat([self.windows.whole(self.data[n][0][None]) for n in self._first_indices])
+
+    @torch.no_grad()
+    def _first_codes(self) -> Bank:
+        labels = torch.tensor([self.data.labels[n] for n in self._first_indices])
+        return Bank(_labelled(self.generator.encoder(self._first_pictures), labels).repeat(4, 1))
 
     def fitting_loss(self, batch: Batch) -> dict[str, Tensor]:
         """In pixels alone, which gives several times the steps that features would."""
@@ -121,7 +142,7 @@ class Autoencoder(StyleGAN2Recipe):
             perceptual_l1(view.of_fake, view.of_real) + fit.pixel_weight * laplacian_l1(view.fake - view.real)
             for view in views
         ]
-        scores = self._scores(batch, (maps for view in views for maps in view.of_fake))
+        scores = self._scores(batch, [maps for view in views for maps in view.of_fake])
         whole = views[0]
         batch.gather("described", as_rows(descriptions(whole.real, whole.of_real)))
         drifting = self.real_features.loss(descriptions(whole.fake, whole.of_fake))
@@ -132,8 +153,9 @@ class Autoencoder(StyleGAN2Recipe):
         }
 
     def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
+        stages = range(len(self._heads(batch.progress)))
         real, fake = (
-            self._scores(batch, (batch.stashed(f"{origin}_{n}") for n in count()))
+            self._scores(batch, [batch.stashed(f"{origin}_{n}") for n in stages])
             for origin in ("real", "fake")
         )
         batch.report_scores(torch.cat(real, dim=1), torch.cat(fake, dim=1))
@@ -152,11 +174,14 @@ class Autoencoder(StyleGAN2Recipe):
             batch.stash(f"real_{n}", of_real)
         return views
 
-    def _scores(self, batch: Batch, features: Iterable[Tensor]) -> list[Tensor]:
-        """From each stage's features of the whole pictures, and then of the windows."""
-        depth = self._depth(batch.progress)
-        heads = chain(self.critic.heads, *self.fine_heads[depth - 1 : depth])
-        return [head(maps, batch.examples[1]) for head, maps in zip(heads, features, strict=False)]
+    def _scores(self, batch: Batch, features: list[Tensor]) -> list[Tensor]:
+        pairs = zip(self._heads(batch.progress), features, strict=True)
+        return [head(maps, batch.examples[1]) for head, maps in pairs]
+
+    def _heads(self, progress: Progress) -> list[nn.Module]:
+        """For each stage's features of the whole pictures, and then of the windows."""
+        depth = self._depth(progress)
+        return [*self.critic.heads, *(self.fine_heads[depth - 1].children() if depth else ())]
 
     def _draw(self, batch: Batch, is_reconstructed: Tensor) -> list[tuple[Tensor, Tensor]]:
         """Fakes beside real pictures: whole, and for large ones in a window too."""
@@ -165,7 +190,7 @@ class Autoencoder(StyleGAN2Recipe):
             pictures = torch.where(batch.rand(1, 1, 1) < 0.5, pictures.flip(3), pictures)
         whole, latents = self.windows.whole(pictures), batch.randn(generator.arch.latent)
         codes = generator.encoder(whole)
-        batch.gather("codes", torch.cat([codes, labels[:, None]], dim=1))
+        batch.gather("codes", _labelled(codes, labels))
         with torch.no_grad():
             sampled = generator.flow(latents[:, : codes.shape[1]], labels)
         codes = torch.where(is_reconstructed[:, None], self._noisy(codes, batch), sampled)
@@ -181,7 +206,7 @@ class Autoencoder(StyleGAN2Recipe):
     def _depth(self, progress: Progress) -> int:
         """The fine levels take turns."""
         levels = self.windows.fine_levels
-        return levels and 1 + progress.step % levels
+        return 1 + progress.step % levels if levels else 0
 
     def working_bytes(self) -> int:
         """The pictures that are kept, a step's passes, or a preview's."""
@@ -191,9 +216,8 @@ class Autoencoder(StyleGAN2Recipe):
         each = views * PASS_BYTES * math.prod(self.critic.size) + 10 * channels * height * width
         preview = 24 * self.generator.arch.widths[-1] * height * width * batch_for(self.data.shape)
         microbatch = self.settings.train.microbatch or self.settings.train.batch
-        return (kept if kept <= self.settings.pictures.cache_mb << 20 else 0) + max(
-            microbatch * each, preview
-        )
+        kept = kept if kept <= self.settings.pictures.cache_mb << 20 else 0
+        return kept + THUMBNAIL_BYTES * len(self.data) + max(microbatch * each, preview)
 
     def stages(self) -> list[Stage]:
         steps, share = self._default_steps, self.settings.fit.share
@@ -243,3 +267,8 @@ class Autoencoder(StyleGAN2Recipe):
     def _diagnostics(self) -> Diagnostics:
         real, fake = self._real_and_fake(self.data.spread(min(16, 2 * batch_for(self.data.shape))))
         return Diagnostics(variety(fake, real))
+
+
+def _labelled(codes: Tensor, labels: Tensor) -> Tensor:
+    """Rows for the bank of codes, whose last entry is the class."""
+    return torch.cat([codes, labels[:, None]], dim=1)
