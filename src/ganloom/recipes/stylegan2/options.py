@@ -104,7 +104,7 @@ class AutoencoderOptions(FittedOptions):
     model: EncodingNetworks = EncodingNetworks(
         channel_base=1024, channel_max=128, channel_min=USABLE_WIDTH, latent=128
     )
-    fit: Encoding = Encoding(share=0.2, weight=5)
+    fit: Encoding = Encoding(share=0.2, weight=4)
 
 
 class FittingCodes(Fitting):

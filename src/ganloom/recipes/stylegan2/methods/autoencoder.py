@@ -229,15 +229,17 @@ class Autoencoder(StyleGAN2Recipe):
 
     def _fitting_phases(self) -> list[Phase]:
         optim = self.settings.optim
-        optimizer = adam_or_muon(self._coding_weights(), 2 * optim.lr, (0.9, 0.99), optim.muon_lr, 0.9)
+        weights = self._weights_without("flow.")
+        optimizer = adam_or_muon(weights, 2 * optim.lr, (0.9, 0.99), optim.muon_lr, 0.9)
         fitting = Phase("fitting", optimizer, self.fitting_loss, ema=self._ema())
         return self._scheduled(fitting, self._prior_phase())
 
     def _training_phases(self) -> list[Phase]:
+        """The encoder stays as it is, or the critic would draw all codes towards a few safe pictures."""
         optim, heads = self.settings.optim, [*self.critic.heads.parameters(), *self.fine_heads.parameters()]
         generator, critic = (
             adam_or_muon(weights, optim.lr, (0.0, 0.99), optim.muon_lr)
-            for weights in (self._coding_weights(), heads)
+            for weights in (self._weights_without("flow.", "encoder."), heads)
         )
         return self._scheduled(
             Phase("generator", generator, self.generator_loss, ema=self._ema()),
@@ -249,9 +251,8 @@ class Autoencoder(StyleGAN2Recipe):
         optimizer = torch.optim.Adam(self.generator.flow.parameters(), self.settings.fit.prior_lr, fused=True)
         return Phase("prior", optimizer, self.prior_loss)
 
-    def _coding_weights(self) -> list[Tensor]:
-        """The encoder's and the generator's own."""
-        return [weight for name, weight in self.generator.named_parameters() if not name.startswith("flow.")]
+    def _weights_without(self, *parts: str) -> list[Tensor]:
+        return [weight for name, weight in self.generator.named_parameters() if not name.startswith(parts)]
 
     def _scheduled(self, *phases: Phase) -> list[Phase]:
         schedule = named_schedule(self.settings.optim.schedule, start=2 / 3, floor=0)
