@@ -90,7 +90,7 @@ class EncodingNetworks(QuickNetworks):
 class Encoding(Fitting):
     noise: Annotated[float, Field(ge=0, lt=1)] = 0.2
     """The noise on a code. More gives samples that are farther from the training pictures, and rougher."""
-    drift: NonNegativeFloat = 10
+    drift: NonNegativeFloat = 3
     """The weight of the drifting loss, which keeps samples varied."""
     bank: Annotated[int, Field(ge=2, le=4096)] = 128
     """How many of the latest real pictures that loss compares with. The flow has four times as many."""
