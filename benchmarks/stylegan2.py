@@ -41,7 +41,7 @@ def classes(run, count):
     """The share of samples that get their class from a linear classifier on real DINOv2 features."""
     model, training, unseen = _opened(run)
     embed, names = _embedding(DINOV2, training), model.spec.class_names
-    taught, tested = training.some(2000), unseen.some(500)
+    taught, tested = training.some(1000), unseen.some(200)
     features, linear = embed(taught.batches()), torch.nn.Linear(384, len(names))
     optimizer = torch.optim.Adam(linear.parameters(), 0.003, weight_decay=0.01)
     for _ in range(500):

@@ -27,6 +27,7 @@ from ganloom.runs.record import Record
 from ganloom.storage.archive import Archive
 from tests.cases import (
     DATA,
+    Case,
     StopAt,
     assert_follows,
     built_in,
@@ -159,6 +160,8 @@ def test_resuming_within_any_stage_or_at_its_start_goes_on_the_same(case, tmp_pa
 def test_accumulation_matches_a_larger_batch(case, tmp_path):
     if case.recipe == "cmcgan" and "method" not in case.options:
         pytest.skip("its energy and matching terms compare the examples of a microbatch")
+    if case.recipe == "stylegan2" and "method" not in case.options:  # its drift compares a microbatch's fakes
+        case = Case(case.recipe, {"fit.drift": 0}, DATA[case.recipe](tmp_path))
     if case.recipe in ("arcface", "simswap", "vec2face") and case.options.get("method") == "published":
         pytest.skip("its batch norms take the statistics of a microbatch")
     if case.recipe == "singan" and case.options.get("method") in ("published", "reference"):
