@@ -7,7 +7,7 @@ import torch
 from ganloom.backend.randomness import derive_seed
 from ganloom.base.errors import InputError
 from ganloom.base.warnings import warn
-from ganloom.data.pictures import PictureSet
+from ganloom.data.pictures import Part, PictureSet
 from ganloom.data.thumbnails import QUERIES, Thumbnails, shrunk
 
 USUAL_SHARE, SMALLEST_SET, MOST_HELD_OUT = 0.1, 200, 2000
@@ -43,18 +43,16 @@ def choose_held_out(data: PictureSet, count: int, smallest_class: int = 1) -> fr
     return frozenset(held)
 
 
-def without_duplicates(unseen: PictureSet, training: Thumbnails) -> PictureSet:
+def without_duplicates(unseen: PictureSet, training: Thumbnails) -> Part:
     """Of a part that the user chose, those pictures that really are unseen."""
     distances = training.nearest(shrunk(unseen.batches()), 1).distances[:, 0]
     kept = (distances > training.near_duplicate_distance).nonzero()[:, 0].tolist()
-    if len(kept) == len(unseen):
-        return unseen
-    repeated = f"{len(unseen) - len(kept):,} pictures of {unseen.path} are in the training set"
-    warn(f"{repeated}, and do not count as unseen.")
+    if repeated := len(unseen) - len(kept):
+        warn(f"{repeated:,} pictures of {unseen.path} are in the training set, and do not count as unseen.")
     return unseen.part(kept)
 
 
-def require_unseen(given: PictureSet, training: Thumbnails) -> PictureSet:
+def require_unseen(given: PictureSet, training: Thumbnails) -> Part:
     if not len(unseen := without_duplicates(given, training)):
         raise InputError(f"All pictures of {given.path} are in the training set. Give others as --unseen.")
     return unseen

@@ -154,7 +154,7 @@ class MoCoGAN(Model):
         frames: lengths.FrameCount = None,
         interpolate: lengths.FramesBetween = 0,
         loop: bool = False,
-        steps: Steps | None = None,
+        steps: Steps = None,
         label: Label = None,
         backbone: str = DEFAULT_MAPS,
         backbone_weights: FileName = None,

@@ -7,7 +7,7 @@ from pydantic import Field
 from ganloom.base.errors import InputError
 from ganloom.tools.limits import MOST_FILES, MOST_FRAMES, MOST_STEPS
 
-Steps = Annotated[int, Field(ge=1, le=MOST_STEPS)]
+Steps = Annotated[int | None, Field(ge=1, le=MOST_STEPS)]
 Frames = Annotated[int, Field(ge=2, le=MOST_FRAMES)]
 GridSide = Annotated[int, Field(ge=1, le=64)]
 FileCount = Annotated[int, Field(ge=1, le=MOST_FILES)]

@@ -116,7 +116,7 @@ class LatentTools(Drawing):
         amount: Share = 0.4,
         seed: int = 0,
         label: Label = None,
-        steps: Steps | None = None,
+        steps: Steps = None,
         backbone: str = DEFAULT_MAPS,
         backbone_weights: FileName = None,
     ) -> list[Image.Image]:
@@ -170,7 +170,7 @@ class LatentTools(Drawing):
         self,
         picture: PictureLike,
         *,
-        steps: Steps | None = None,
+        steps: Steps = None,
         label: Label = None,
         backbone: str = DEFAULT_MAPS,
         backbone_weights: FileName = None,

@@ -95,7 +95,7 @@ class Project(Request):
 
     picture: Annotated[Any, Flag("PICTURE", positional=True, role="subject")]
     """The picture to match."""
-    steps: Steps | None = None
+    steps: Steps = None
     """Of gradient descent. Default: 24 from where the model's encoder points, or 500 if it has none."""
     label: Label = None
     backbone: Backbone = DEFAULT_MAPS
@@ -117,7 +117,7 @@ class Vary(Request):
     seed: Seed = 0
     label: Label = None
     format: PictureFormat = None
-    steps: Steps | None = None
+    steps: Steps = None
     """Of the projection, if there is one."""
     backbone: Backbone = DEFAULT_MAPS
     backbone_weights: BackboneWeights = None
