@@ -216,11 +216,8 @@ class Trainer:
 
     def _fit_to_deadline(self) -> None:
         """Extend the last stage whenever it would end too early, and cut the extension when time is up."""
-        plan, step, seconds_left = (
-            self.plan,
-            self.at.step,
-            self.plan.deadline - self.reserved_seconds - self.now(),
-        )
+        plan, step = self.plan, self.at.step
+        seconds_left = plan.deadline - self.reserved_seconds - self.now()
         by_speed = max(1, int(seconds_left * self._speedometer.after(step))) if seconds_left > 0 else 0
         (steps_left,) = self.world.maximum(0 if self.world.rank else by_speed)
         if self.is_last_stage and self._stage.settled and (self.stage_is_over or not steps_left):

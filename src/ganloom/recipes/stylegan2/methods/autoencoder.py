@@ -30,14 +30,12 @@ from ganloom.engine.recipe import Batch, Phase, Progress, Stage
 from ganloom.engine.schedules import named_schedule
 from ganloom.losses.adversarial import LOGISTIC
 from ganloom.losses.reconstruction import laplacian_l1, perceptual_l1
-from ganloom.nets.backbones import require_backbone
 from ganloom.nets.feature_critic import FeatureCritic, over_grey
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.optim.muon import adam_or_muon
 from ganloom.recipes.stylegan2.bank import Bank, FeatureBank, as_rows, descriptions
+from ganloom.recipes.stylegan2.fitted import Fitted
 from ganloom.recipes.stylegan2.model import StyleGAN2
-from ganloom.recipes.stylegan2.options import AutoencoderOptions
-from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
 from ganloom.recipes.stylegan2.settings import AutoencoderSettings
 from ganloom.recipes.stylegan2.transfer import load_what_fits, with_our_classes
 from ganloom.recipes.stylegan2.windows import Windows
@@ -59,19 +57,13 @@ class View(NamedTuple):
     of_real: list[Tensor]
 
 
-class Autoencoder(StyleGAN2Recipe):
+class Autoencoder(Fitted):
     advice = Advice(
         divergence="a lower --optim.lr and --optim.muon-lr",
         critic_won="a larger --fit.share, or a wider generator",
         variety="a larger --fit.drift or --fit.weight",
     )
     settings: AutoencoderSettings
-    critic: FeatureCritic
-
-    @classmethod
-    def require_downloads(cls, options: AutoencoderOptions, prefix: str = "") -> None:
-        remedy = f"That is --{prefix}fit.backbone-weights. --method adversarial needs no download."
-        require_backbone(options.fit.backbone, options.fit.backbone_weights, remedy)
 
     def __init__(self, settings: AutoencoderSettings, data: PictureSet) -> None:
         super().__init__(settings, data)

@@ -25,34 +25,27 @@ from ganloom.engine.recipe import Batch, Phase, Stage
 from ganloom.engine.schedules import LRSchedule, named_schedule
 from ganloom.losses.adversarial import LOGISTIC
 from ganloom.losses.reconstruction import laplacian_l1, perceptual_l1
-from ganloom.nets.backbones import require_backbone
 from ganloom.nets.feature_critic import STAGES, FeatureCritic, over_grey
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.nets.stylegan2.prior import JITTER
 from ganloom.optim.muon import adam_or_muon
 from ganloom.recipes.stylegan2.codes import CodedPictures, first_codes
+from ganloom.recipes.stylegan2.fitted import Fitted
 from ganloom.recipes.stylegan2.model import StyleGAN2
-from ganloom.recipes.stylegan2.options import MOST_CODES, BlendOptions
-from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
+from ganloom.recipes.stylegan2.options import MOST_CODES
 from ganloom.recipes.stylegan2.settings import BlendSettings
 from ganloom.storage.model import Model
 
 RECONSTRUCTED = 0.5  # the share of the fakes that are drawn from their own picture's code
 
 
-class Blend(StyleGAN2Recipe):
+class Blend(Fitted):
     advice = Advice(
         divergence="a lower --optim.lr and --optim.muon-lr",
         critic_won="a larger --fit.share, or a wider generator",
         variety="a lower --optim.lr, or a larger --fit.weight",
     )
     settings: BlendSettings
-    critic: FeatureCritic
-
-    @classmethod
-    def require_downloads(cls, options: BlendOptions, prefix: str = "") -> None:
-        remedy = f"That is --{prefix}fit.backbone-weights. --method adversarial needs no download."
-        require_backbone(options.fit.backbone, options.fit.backbone_weights, remedy)
 
     @classmethod
     def require_learnable(cls, data: PictureSet, settings: BlendSettings) -> None:
