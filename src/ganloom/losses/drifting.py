@@ -18,19 +18,22 @@ def drifting_loss(fake: Tensor, real: Tensor) -> Tensor:
     Its gradient is the drift. Its value means nothing, so it is made 0.
     """
     with torch.no_grad(), torch.autocast(fake.device.type, enabled=False):
-        count, both = fake.shape[1], torch.cat([real, fake], dim=1).float()
-        ours, squares = both[:, -count:], both.square().sum(2, keepdim=True)
-        distances = (squares[:, -count:] + squares.mT - 2 * ours @ both.mT).clamp(min=1e-8).sqrt()
-        usual = distances.mean()
+        ours, real = fake.float(), real.float()  # kept apart, since joining them would copy the whole bank
+        distances = torch.cat([_distances(ours, real), _distances(ours, ours)], dim=2)
+        usual, count = distances.mean(), ours.shape[1]
         distances /= usual
         distances[:, :, -count:] += 1e3 * torch.eye(count, device=fake.device)  # no fake repels itself
-        drift = torch.stack([_drift(-distances / t, both, count) for t in TEMPERATURES]).sum(0)
+        drift = torch.stack([_drift(-distances / t, real, ours) for t in TEMPERATURES]).sum(0)
     return -((fake - fake.detach()) * drift).mean() * math.sqrt(fake.shape[2]) / usual
 
 
-def _drift(logits: Tensor, both: Tensor, count: int) -> Tensor:
+def _distances(rows: Tensor, others: Tensor) -> Tensor:
+    first, second = (torch.linalg.vector_norm(each, dim=2, keepdim=True).square() for each in (rows, others))
+    return (first + second.mT - 2 * rows @ others.mT).clamp(min=1e-8).sqrt()
+
+
+def _drift(logits: Tensor, real: Tensor, fake: Tensor) -> Tensor:
     """With entries of about 1. Normalising along both axes shares the real examples among the fakes."""
-    weights = (logits.softmax(2) * logits.softmax(1)).sqrt()
-    pull, push = weights[:, :, :-count], weights[:, :, -count:]
-    drift = torch.cat([pull * push.sum(2, keepdim=True), -push * pull.sum(2, keepdim=True)], dim=2) @ both
+    pull, push = (logits.softmax(2) * logits.softmax(1)).sqrt().split([real.shape[1], fake.shape[1]], dim=2)
+    drift = (pull * push.sum(2, keepdim=True)) @ real - (push * pull.sum(2, keepdim=True)) @ fake
     return drift / (drift.square().mean().sqrt() + 1e-9)

@@ -8,12 +8,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ganloom.augment.cutting import window_at
 from ganloom.media.resize import scaled_to, size_of
 from ganloom.nets.backbones import FeatureMaps, frozen_maps
 from ganloom.nets.stylegan2.layers import Conv
 
 STAGES, WIDTH = 3, 64
 SMALLEST_INPUT = 64  # pixels on the longer side
+CLASSIFIER_GAIN = 0.4  # at which it learns, under the heads' rate, within a hundred steps
 
 
 class FeatureCritic(nn.Module):
@@ -31,18 +33,24 @@ class FeatureCritic(nn.Module):
         stages = [torch.cat(parts) for parts in zip(*map(self._maps, examples.split(8)), strict=True)]
         self.scalings = nn.ModuleList(map(_Standardise, stages))
         self.heads = nn.ModuleList(_Head(classes, *maps.shape[1:]) for maps in stages)
+        self.classifier = _Classifier(classes, stages) if classes else None
 
     def forward(self, pictures: Tensor, labels: Tensor | None = None) -> Tensor:
         return torch.cat(self.scores(self.features(pictures)), dim=1)
 
-    def features(self, pictures: Tensor) -> list[Tensor]:
-        return [scale(maps) for scale, maps in zip(self.scalings, self._maps(pictures), strict=True)]
+    def features(self, pictures: Tensor, shifts: Tensor | None = None) -> list[Tensor]:
+        """`shifts` (batch, 2) move the pictures by so many pixels of the backbone's input."""
+        return [scale(maps) for scale, maps in zip(self.scalings, self._maps(pictures, shifts), strict=True)]
 
     def scores(self, features: Sequence[Tensor]) -> list[Tensor]:
         return [head(maps) for head, maps in zip(self.heads, features, strict=True)]
 
-    def _maps(self, pictures: Tensor) -> list[Tensor]:
+    def trained_parameters(self) -> list[nn.Parameter]:
+        return [weight for name, weight in self.named_parameters() if not name.startswith("backbone.")]
+
+    def _maps(self, pictures: Tensor, shifts: Tensor | None = None) -> list[Tensor]:
         colours = F.interpolate(pictures[:, :3], self.size, mode="bilinear").expand(-1, 3, -1, -1)
+        colours = colours if shifts is None else window_at(colours, shifts, *self.size)
         return self.backbone(colours.contiguous(memory_format=torch.channels_last))
 
 
@@ -64,6 +72,18 @@ class _Standardise(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         return (maps - self.mean.to(maps.dtype)) * self.gain.to(maps.dtype)
+
+
+class _Classifier(nn.Module):
+    """Features to logits (batch, classes), linearly from the last two stages' means."""
+
+    def __init__(self, classes: int, stages: Sequence[Tensor]) -> None:
+        super().__init__()
+        self.of_classes = nn.Parameter(torch.zeros(classes * sum(maps.shape[1] for maps in stages[-2:])))
+
+    def forward(self, features: Sequence[Tensor]) -> Tensor:
+        means = torch.cat([maps.mean((2, 3)) for maps in features[-2:]], dim=1)
+        return F.linear(means, self.of_classes.view(-1, means.shape[1])).float() * CLASSIFIER_GAIN
 
 
 class _Head(nn.Module):

@@ -43,7 +43,7 @@ class Bank(nn.Module):
 
 class FeatureBank(Bank):
     def __init__(self, first: Sequence[Tensor]) -> None:
-        super().__init__(as_rows(first))
+        super().__init__(flattened(first))
         self.shapes = [maps.shape[1:] for maps in first]
 
     def loss(self, fakes: Sequence[Tensor]) -> Tensor:
@@ -52,9 +52,9 @@ class FeatureBank(Bank):
         for maps, real in zip(fakes, self.rows.split([s.numel() for s in self.shapes], dim=1), strict=True):
             places = maps.flatten(2).permute(2, 0, 1)
             terms.append(drifting_loss(places, real.unflatten(1, places.shape[::2]).transpose(0, 1)))
-            terms.append(drifting_loss(as_rows([maps])[None], real[None]))
+            terms.append(drifting_loss(flattened([maps])[None], real[None]))
         return torch.stack(terms).mean()
 
 
-def as_rows(described: Sequence[Tensor]) -> Tensor:
+def flattened(described: Sequence[Tensor]) -> Tensor:
     return torch.cat([maps.permute(0, 2, 3, 1).flatten(1) for maps in described], dim=1)

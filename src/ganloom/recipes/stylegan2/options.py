@@ -90,8 +90,10 @@ class EncodingNetworks(QuickNetworks):
 class Encoding(Fitting):
     noise: Annotated[float, Field(ge=0, lt=1)] = 0.2
     """The noise on a code. More gives samples that are farther from the training pictures, and rougher."""
-    drift: NonNegativeFloat = 3
+    drift: NonNegativeFloat = 1.5
     """The weight of the drifting loss, which keeps samples varied."""
+    class_weight: NonNegativeFloat = 0.25
+    """With classes: the weight of being recognised as one's class. More gives clearer, less varied ones."""
     bank: Annotated[int, Field(ge=2, le=4096)] = 128
     """How many of the latest real pictures that loss compares with. The flow has four times as many."""
     prior_lr: PositiveFloat = 0.06
@@ -104,7 +106,7 @@ class AutoencoderOptions(FittedOptions):
     model: EncodingNetworks = EncodingNetworks(
         channel_base=1024, channel_max=128, channel_min=USABLE_WIDTH, latent=128
     )
-    fit: Encoding = Encoding(share=0.2, weight=4)
+    fit: Encoding = Encoding(share=0.2, weight=12)
 
 
 class FittingCodes(Fitting):

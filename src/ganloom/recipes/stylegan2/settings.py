@@ -155,7 +155,9 @@ class AutoencoderSettings(AutoencoderOptions, StyleGAN2Settings):
 
     def idle_options(self) -> dict[str, str]:
         is_alone = (self.train.microbatch or self.train.batch) == 1  # no other fake repels it
-        return super().idle_options() | ({"fit.drift": "with a microbatch of 2 or more"} if is_alone else {})
+        idle = {"fit.drift": "with a microbatch of 2 or more"} if is_alone else {}
+        idle |= {} if self.pictures.labels else {"fit.class_weight": "with --pictures.labels"}
+        return super().idle_options() | idle
 
 
 class BlendSettings(BlendOptions, StyleGAN2Settings):
@@ -215,6 +217,7 @@ StyleGAN2Settings.methods = (
         departures=(
             "an encoder with a reconstruction loss, and a flow from normal latents to its codes",
             "a critic on frozen pretrained features and a drifting loss, without R1, path length or mixing",
+            "with classes, a classifier on those features",
             "fine levels are trained on windows",
             "2 mapping layers, and Muon with a decaying rate",
         ),

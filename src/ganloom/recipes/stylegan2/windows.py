@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ganloom.augment.cutting import window_at
 from ganloom.augment.draws import Draws
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.nets.stylegan2.generator import Generator
@@ -41,11 +42,11 @@ class Windows:
         half, shares = [(side + 1) // 2 for side in size], draws.rand(2)
         start = torch.stack([shares[:, n] * (size[n] - half[n] + 1) for n in range(2)], dim=1).long()
         for level in range(self.whole_level + 1, self.whole_level + depth + 1):
-            maps, fake = _window(maps, start, *half), _window(fake, start, *half)
+            maps, fake = window_at(maps, start, *half), window_at(fake, start, *half)
             maps, fake = generator.refine(level, maps, fake, layers, _noise(maps, draws))
         factor = 1 << (self.fine_levels - depth)
         corner = start * (2 ** (depth + 1) - 2) * factor  # 2 + 4 + … cells of this level, in pixels
-        real = _shrunk(_window(pictures, corner, self.height * factor, self.width * factor), factor)
+        real = _shrunk(window_at(pictures, corner, self.height * factor, self.width * factor), factor)
         return [*pairs, (fake[..., : self.height, : self.width], real)]
 
 
@@ -55,12 +56,3 @@ def _shrunk(pictures: Tensor, factor: int) -> Tensor:
 
 def _noise(maps: Tensor, draws: Draws) -> list[Tensor]:
     return [draws.randn(1, 2 * maps.shape[2], 2 * maps.shape[3]) for _ in range(2)]
-
-
-def _window(maps: Tensor, corners: Tensor, height: int, width: int) -> Tensor:
-    """From each example's corner (row, column). Past the far edges, the last cell repeats."""
-    examples, rows, columns = (torch.arange(n, device=maps.device) for n in (len(maps), height, width))
-    rows = (corners[:, :1] + rows).clamp(max=maps.shape[2] - 1)
-    columns = (corners[:, 1:] + columns).clamp(max=maps.shape[3] - 1)
-    cells = maps.permute(0, 2, 3, 1)[examples[:, None, None], rows[:, :, None], columns[:, None]]
-    return cells.permute(0, 3, 1, 2)

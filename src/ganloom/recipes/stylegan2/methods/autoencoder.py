@@ -12,6 +12,8 @@ distance between Laplacian pyramids:
     critic      f(D(φ(fake))) + f(−D(φ(x)))
 
 Half of the fakes are reconstructions, and half are samples. Large pictures are trained on in windows.
+With classes, the critic also learns to classify φ(x), and the generator adds class_weight × that
+cross-entropy on φ(fake) (Odena et al., 2017).
 """
 
 import copy
@@ -22,6 +24,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ganloom.data.pictures import PictureSet, batch_for
@@ -30,10 +33,10 @@ from ganloom.engine.recipe import Batch, Phase, Progress, Stage
 from ganloom.engine.schedules import named_schedule
 from ganloom.losses.adversarial import LOGISTIC
 from ganloom.losses.reconstruction import laplacian_l1, perceptual_l1
-from ganloom.nets.feature_critic import FeatureCritic, over_grey
+from ganloom.nets.feature_critic import STAGES, FeatureCritic, over_grey
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.optim.muon import adam_or_muon
-from ganloom.recipes.stylegan2.bank import Bank, FeatureBank, as_rows, descriptions
+from ganloom.recipes.stylegan2.bank import Bank, FeatureBank, descriptions, flattened
 from ganloom.recipes.stylegan2.fitted import Fitted
 from ganloom.recipes.stylegan2.model import StyleGAN2
 from ganloom.recipes.stylegan2.settings import AutoencoderSettings
@@ -43,6 +46,7 @@ from ganloom.storage.model import Model
 from ganloom.weights.state_dicts import strip_prefix
 
 RECONSTRUCTED = 0.5  # the share of the fakes that are drawn from their own picture's code
+SHIFT = 4  # pixels each way. Unshifted, the generator learns patterns that fit only the backbone's grid.
 PRIOR_DRAWS = 16  # codes for each example of the batch, since the flow is cheap
 THUMBNAIL_BYTES = 4000  # for each picture, while duplicates and copies are sought
 PASS_BYTES = 4000  # that the default networks' passes keep for each pixel that the critic sees
@@ -115,7 +119,7 @@ class Autoencoder(Fitted):
 
     def fitting_loss(self, batch: Batch) -> dict[str, Tensor]:
         """In pixels alone, which gives several times the steps that features would."""
-        pairs = self._draw(batch, torch.ones(batch.size, dtype=torch.bool, device=self.model.device))
+        pairs = self._draw(batch)
         return {"reconstruction": torch.stack([laplacian_l1(fake - real) for fake, real in pairs]).mean()}
 
     def prior_loss(self, batch: Batch) -> dict[str, Tensor]:
@@ -136,28 +140,32 @@ class Autoencoder(Fitted):
         ]
         scores = self._scores(batch, [maps for view in views for maps in view.of_fake])
         whole = views[0]
-        batch.gather("described", as_rows(descriptions(whole.real, whole.of_real)))
+        batch.gather("described", flattened(descriptions(whole.real, whole.of_real)))
         drifting = self.real_features.loss(descriptions(whole.fake, whole.of_fake))
         return {
             "adversarial": torch.stack(list(map(LOGISTIC.generator, scores))).mean(),
             "reconstruction": fit.weight * (is_reconstructed * torch.stack(distances)).mean() / RECONSTRUCTED,
             "drifting": fit.drift * drifting / len(views),
-        }
+        } | self._class_term(batch, whole.of_fake, fit.class_weight)
 
     def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
         stages = range(len(self._heads(batch.progress)))
-        real, fake = (
-            self._scores(batch, [batch.stashed(f"{origin}_{n}") for n in stages])
-            for origin in ("real", "fake")
-        )
+        of_real, of_fake = ([batch.stashed(f"{origin}_{n}") for n in stages] for origin in ("real", "fake"))
+        real, fake = self._scores(batch, of_real), self._scores(batch, of_fake)
         batch.report_scores(torch.cat(real, dim=1), torch.cat(fake, dim=1))
-        return {"adversarial": torch.stack(list(map(LOGISTIC.critic, real, fake))).mean()}
+        adversarial = torch.stack(list(map(LOGISTIC.critic, real, fake))).mean()
+        return {"adversarial": adversarial} | self._class_term(batch, of_real[:STAGES], 1)
+
+    def _class_term(self, batch: Batch, features: list[Tensor], weight: float) -> dict[str, Tensor]:
+        if self.critic.classifier is None:
+            return {}
+        return {"classes": weight * F.cross_entropy(self.critic.classifier(features), batch.examples[1])}
 
     def _with_features(self, batch: Batch, pairs: list[tuple[Tensor, Tensor]]) -> list[View]:
-        darkening = batch.rand(1, 1, 1)
+        darkening, shifts = batch.rand(1, 1, 1), (batch.rand(2) * (2 * SHIFT + 1)).long() - SHIFT
 
         def features(pictures: Tensor) -> list[Tensor]:
-            return self.critic.features(over_grey(pictures, darkening))
+            return self.critic.features(over_grey(pictures, darkening), shifts)
 
         views = [View(fake, real, features(fake), features(real)) for fake, real in pairs]
         stages = (both for view in views for both in zip(view.of_fake, view.of_real, strict=True))
@@ -175,17 +183,19 @@ class Autoencoder(Fitted):
         depth = self._depth(progress)
         return [*self.critic.heads, *(self.fine_heads[depth - 1].children() if depth else ())]
 
-    def _draw(self, batch: Batch, is_reconstructed: Tensor) -> list[tuple[Tensor, Tensor]]:
-        """Fakes beside real pictures: whole, and for large ones in a window too."""
+    def _draw(self, batch: Batch, is_reconstructed: Tensor | None = None) -> list[tuple[Tensor, Tensor]]:
+        """Fakes beside real pictures: whole, and for large ones in a window too. By default, no samples."""
         generator, (pictures, labels) = self.generator, batch.examples
         if self.settings.pictures.mirror:
             pictures = torch.where(batch.rand(1, 1, 1) < 0.5, pictures.flip(3), pictures)
         whole, latents = self.windows.whole(pictures), batch.randn(generator.arch.latent)
         codes = generator.encoder(whole)
         batch.gather("codes", _labelled(codes, labels))
-        with torch.no_grad():
-            sampled = generator.flow(latents[:, : codes.shape[1]], labels)
-        codes = torch.where(is_reconstructed[:, None], self._noisy(codes, batch), sampled)
+        codes = self._noisy(codes, batch)
+        if is_reconstructed is not None:
+            with torch.no_grad():
+                sampled = generator.flow(latents[:, : codes.shape[1]], labels)
+            codes = torch.where(is_reconstructed[:, None], codes, sampled)
         styles = generator.styles_of_encoded(codes, latents, labels)
         batch.gather("styles", styles[:, 0])
         pairs = self.windows.pairs(generator, styles, pictures, whole, self._depth(batch.progress), batch)
@@ -228,7 +238,8 @@ class Autoencoder(Fitted):
 
     def _training_phases(self) -> list[Phase]:
         """The encoder stays as it is, or the critic would draw all codes towards a few safe pictures."""
-        optim, heads = self.settings.optim, [*self.critic.heads.parameters(), *self.fine_heads.parameters()]
+        optim = self.settings.optim
+        heads = [*self.critic.trained_parameters(), *self.fine_heads.parameters()]
         generator, critic = (
             adam_or_muon(weights, optim.lr, (0.0, 0.99), optim.muon_lr)
             for weights in (self._weights_without("flow.", "encoder."), heads)
