@@ -17,7 +17,7 @@ WAYS = {
     "both": {"precision": "bfloat16", "cuda_graphs": True, "compile": True},
 }
 # The section of each `gpu` preset that names its ResNet-18.
-BACKBONE_SECTIONS = {"stylegan2": "fit", "mocogan-hd": "image.fit", "simswap": "critic", "vec2face": "loss"}
+BACKBONE_SECTIONS = {"stylegan2": "fit", "simswap": "critic", "vec2face": "loss"}
 
 
 @dataclass

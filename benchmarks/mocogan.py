@@ -19,8 +19,8 @@ from benchmarks.measuring import built_recipe, ganloom_command, peak_gb, print_t
 from benchmarks.shape_generator import taught, write_generator
 from ganloom import Progress
 from ganloom.recipes.mocogan_hd.clip_scores import motion_statistics
-from ganloom.recipes.mocogan_hd.clips import read_clips
 from ganloom.recipes.mocogan_hd.flow_scores import FlowEvaluator
+from ganloom.recipes.mocogan_hd.reading import read_clips
 from ganloom.recipes.mocogan_hd.recipe import MoCoGANRecipe
 
 BATCH = 4

@@ -169,9 +169,8 @@ def gradients(recipes, identity_encoder):
     for recipe in recipes:
         with tempfile.TemporaryDirectory() as scratch:
             options = {"identity_encoder": identity_encoder} if recipe in ("simswap", "vec2face") else {}
-            light = {"model.basis_samples": 1000} if recipe == "mocogan-hd" else {}
             built = built_recipe(
-                find_recipe(recipe), drawn_data(recipe, Path(scratch)), {"preset": "gpu", **options, **light}
+                find_recipe(recipe), drawn_data(recipe, Path(scratch)), {"preset": "gpu", **options}
             )
             runner = runner_of(built, stage := main_stage(built) if recipe != "singan" else 0)
         sizes = [

@@ -45,6 +45,7 @@ OTHER_METHODS = {
     "stylegan2-blend": ("stylegan2", {"method": "blend"}),
     "stylegan2-adversarial": ("stylegan2", {"method": "adversarial"}),
     "stylegan2-published": ("stylegan2", {"method": "published"}),
+    "mocogan-hd-replay": ("mocogan-hd", {"method": "replay"}),
     "mocogan-hd-trace": ("mocogan-hd", {"method": "trace"}),
     "mocogan-hd-blend": ("mocogan-hd", {"method": "blend"}),
     "mocogan-hd-adversarial": ("mocogan-hd", {"method": "adversarial"}),

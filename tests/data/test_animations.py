@@ -5,7 +5,7 @@ from ganloom import InputError
 from ganloom.data.sources import Source
 from ganloom.media import limits
 from ganloom.media.editing import is_video
-from ganloom.recipes.mocogan_hd.clips import read_clips
+from ganloom.recipes.mocogan_hd.reading import read_clips
 from tests.recipes.mocogan_hd.test_clips import counting, numbers
 
 SUFFIXES = ["webp", "png", "apng", "avif"]

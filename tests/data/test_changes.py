@@ -9,7 +9,7 @@ import ganloom
 from ganloom.data.pictures import read_pictures
 from ganloom.media import save
 from ganloom.recipes.cmcgan.data.pairs import read_pairs
-from ganloom.recipes.mocogan_hd.clips import read_clips
+from ganloom.recipes.mocogan_hd.reading import read_clips
 from tests.cases import DATA
 from tests.support import draw_photo, run_here, tone
 

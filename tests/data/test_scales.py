@@ -16,7 +16,7 @@ from ganloom.media.deep_values import deep_values
 from ganloom.media.marking import source_type
 from ganloom.media.pictures import read_picture
 from ganloom.media.scales import Scale
-from ganloom.recipes.mocogan_hd.clips import read_clips
+from ganloom.recipes.mocogan_hd.reading import read_clips
 from ganloom.recipes.stylegan2.reading import read_as_trained
 
 TEXTURE = np.random.default_rng(0).permutation(np.linspace(0, 1, 32 * 32)).reshape(32, 32)

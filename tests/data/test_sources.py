@@ -17,7 +17,7 @@ from ganloom.data.sources import Source
 from ganloom.media import limits
 from ganloom.recipes.cmcgan.data.pairs import read_pairs
 from ganloom.recipes.cmcgan.data.tables import read_csv
-from ganloom.recipes.mocogan_hd.clips import read_clips
+from ganloom.recipes.mocogan_hd.reading import read_clips
 from tests.media.damage import damaged
 from tests.support import draw_pairs, draw_photo, tone, write_sound, write_video
 

@@ -47,7 +47,7 @@ def test_the_checkpoint_supplies_the_backbone(recipe, section, small_backbone, t
         "steps": 8,
         f"{section}.backbone": name,
         f"{section}.backbone_weights": weights,
-    }
+    } | ({"method": "replay"} if recipe == "mocogan-hd" else {})  # whose default has no backbone
     data = DATA[recipe](tmp_path)
     ganloom.train(recipe, data, tmp_path / "whole", **options)
     ganloom.train(recipe, data, tmp_path / "run", callbacks=[StopAt(1)], **options)

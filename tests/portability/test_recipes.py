@@ -26,11 +26,7 @@ SIZES = re.compile(
 )
 SHORT_RECOGNISER = {"recogniser.examples": 16}
 FURTHER = {
-    "mocogan-hd": {
-        "image": {"optim.examples": 16, "fit.backbone": "random"},
-        "image.model": {"channel_base": 128, "channel_max": 8, "latent": 16},
-        "trace.samples": 64,
-    },
+    "mocogan-hd": {"model": {"layers": 4, "bases": 8}},
     "simswap": SHORT_RECOGNISER,
     "vec2face": SHORT_RECOGNISER | {"model": {"heads": [2, 2], "blocks": [1, 1], "groups": 2}},
 }
@@ -56,7 +52,7 @@ def trained(request, tmp_path_factory):
 @pytest.mark.slow
 def test_training_and_sampling_need_nothing_that_mps_lacks(trained):
     _, recorder = trained
-    assert "convolution_backward" in recorder.seen
+    assert {"convolution_backward", "leaky_relu_backward"} & set(recorder.seen)
     assert not recorder.refused, f"MPS lacks {dict(recorder.refused)}"
 
 

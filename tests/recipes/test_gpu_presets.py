@@ -15,7 +15,8 @@ MOTION += ("loss.sparsity", "optim.ema", "image.optim.clip_fakes")
     [
         ("stylegan2", {}, ("fit.share", "model.output_scale", "optim.clip_fakes")),
         ("stylegan2", {"method": "adversarial"}, ("augment.kind", "loss.path_length", "optim.clip_fakes")),
-        ("mocogan-hd", {}, MOTION),
+        ("mocogan-hd", {}, ("fit.swapping", "fit.independence", "fit.content_noise")),
+        ("mocogan-hd", {"method": "replay"}, MOTION),
         ("mocogan-hd", {"method": "trace"}, MOTION),
         ("mocogan-hd", {"method": "adversarial"}, (*MOTION, "critic.blur")),
     ],

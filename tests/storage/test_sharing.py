@@ -48,7 +48,7 @@ COMMANDS = {
     "arcface": [],
 }
 QUICK = {"stylegan2", "simswap", "arcface"}
-WITH_CODES = {"stylegan2-blend", "mocogan-hd", "mocogan-hd-blend"}
+WITH_CODES = {"stylegan2-blend", "mocogan-hd-replay", "mocogan-hd-blend"}
 
 
 @pytest.fixture

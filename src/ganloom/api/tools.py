@@ -55,14 +55,14 @@ def run_tool(
         out = options.pop("out", None) if tool.makes else None
         request = tool.request.of(options, command)
         with completing(out, command, model, request.deciding()):
-            path = out and output_path(Path(out), tool)
+            path = out and output_path(Path(out), tool, request)
             opened = None if loading is None else _opened(model, loading)
             if opened and isinstance(box, RecipeInfo):
                 opened = _part_of_type(
                     opened, box.recipe_type.model_type, "That" if opened is model else model
                 )
             result = tool.run(opened, request)
-            return write_result(result, path, is_named=path == Path(str(out))) if path else result
+            return write_result(result, path, request, is_named=path == Path(str(out))) if path else result
 
 
 def _check_early(tool: Tool, model: object, options: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """The options that several recipes have, each with its help."""
 
-from typing import Annotated, Literal
+import re
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -33,3 +34,24 @@ Mirror = Annotated[bool, Field(description="Also train on left-right mirror imag
 CacheSize = Annotated[
     NonNegativeInt, Field(description="Keep the set in memory if it fits in this; else stream it.")
 ]
+
+
+def _tile(given: Any) -> str | None:
+    if given is None:
+        return None
+    sides = re.fullmatch(r"\s*0*([1-9][0-9]*)\s*(?:[xX×*,]\s*0*([1-9][0-9]*)\s*)?", str(given).strip("()[]"))
+    if not sides:
+        raise ValueError(f"the tile is {given}, but must be a width and a height, such as 32x32")
+    return f"{sides[1]}x{sides[2] or sides[1]}"
+
+
+def _spacing(given: Any) -> str | None:
+    if given is None:
+        return None
+    if not (sides := re.fullmatch(r"\s*([0-9]+)\s*(?:[xX×,]\s*([0-9]+)\s*)?", str(given).strip("()[]"))):
+        raise ValueError(f"a sheet's margin or gap is {given}, but must be pixels, such as 2 or 2x0")
+    return f"{sides[1]}x{sides[2] or sides[1]}"
+
+
+Spacing = Annotated[str | None, BeforeValidator(_spacing)]
+Tile = Annotated[str | None, BeforeValidator(_tile)]

@@ -36,8 +36,8 @@ class Grid:
     def spacing(self) -> str:
         return f"margin {_text(self.margin)} and gap {_text(self.gap)}"
 
-    def flags(self) -> str:
-        return f"--pictures.margin {_text(self.margin)} --pictures.gap {_text(self.gap)}"
+    def flags(self, section: str) -> str:
+        return f"--{section}.margin {_text(self.margin)} --{section}.gap {_text(self.gap)}"
 
 
 class _Lines(NamedTuple):
@@ -60,11 +60,13 @@ class _Fit(NamedTuple):
     is_lopsided: bool  # whether the far margin differs
 
 
-def find_grid(name: str, sheet: Tensor, tile: Pair, margin: Pair | None, gap: Pair | None) -> Grid:
+def find_grid(
+    name: str, sheet: Tensor, tile: Pair, margin: Pair | None, gap: Pair | None, section: str = "pictures"
+) -> Grid:
     """For a sheet (channels, height, width). A `margin` or `gap` that is stated is not looked for.
 
     Grids that part the sprites alike differ only in where a sprite lies within its cell. Of those, it takes
-    the one that lines the sprites up and centres them.
+    the one that lines the sprites up and centres them. Errors name the options of `section`.
     """
     if margin and gap:
         return Grid(tile, margin, gap)
@@ -75,7 +77,7 @@ def find_grid(name: str, sheet: Tensor, tile: Pair, margin: Pair | None, gap: Pa
     if not all(fits):
         raise InputError(
             f"{name} is {sheet.shape[2]}×{sheet.shape[1]}, and no grid of {tile[1]}×{tile[0]} cells fits it. "
-            "Check --pictures.tile, or state both --pictures.margin and --pictures.gap, which may be 0."
+            f"Check --{section}.tile, or state both --{section}.margin and --{section}.gap, which may be 0."
         )
     pairs = sorted(product(*fits), key=lambda pair: _awkwardness(*pair))
     grids: dict[tuple[bytes, bytes], Grid] = {}
@@ -87,7 +89,7 @@ def find_grid(name: str, sheet: Tensor, tile: Pair, margin: Pair | None, gap: Pa
     if others:
         raise InputError(
             f"{name} can be cut into cells of {tile[1]}×{tile[0]} in several ways. State which, such as "
-            f"{best.flags()}, or {others[0].flags()}."
+            f"{best.flags(section)}, or {others[0].flags(section)}."
         )
     return best
 

@@ -14,9 +14,9 @@ USUAL_SHARE, SMALLEST_SET, MOST_HELD_OUT = 0.1, 200, 2000
 LARGEST_GROUP = 16  # of duplicates. A larger one, such as a video's frames, stays in training.
 
 
-def count_to_hold_out(pictures: int, share: float | None) -> int:
+def count_to_hold_out(pictures: int, share: float | None, smallest_set: int = SMALLEST_SET) -> int:
     if share is None:
-        share = USUAL_SHARE if pictures >= SMALLEST_SET else 0
+        share = USUAL_SHARE if pictures >= smallest_set else 0
     return min(MOST_HELD_OUT, int(share * pictures + 1e-9))
 
 

@@ -9,17 +9,31 @@ from torch import Tensor
 from ganloom.data.grids import Grid
 from ganloom.media.pictures import with_channels
 
+LARGEST_TILE = 64  # pixels; larger ones train at this size unless --size says otherwise
 HAZE, MOST_HAZY = 0.2, 0.1  # an opacity; the share of pixels, which smooth edges stay under
 
 
 def cells_of(sheet: Tensor, grid: Grid) -> Iterator[tuple[str, Tensor]]:
     """Each cell that shows something, with a note of its place."""
-    for row, top in enumerate(grid.starts(0, sheet.shape[1])):
-        for column, left in enumerate(grid.starts(1, sheet.shape[2])):
-            cell = sheet.narrow(1, top, grid.tile[0]).narrow(2, left, grid.tile[1])
-            shown = with_channels(cell, 4)  # colours that lie under no opacity do not count
-            if (shown != shown[:, :1, :1]).any():
-                yield f"row {row + 1}, column {column + 1}", cell
+    for row in range(len(grid.starts(0, sheet.shape[1]))):
+        for column, cell in cells_in_row(sheet, grid, row):
+            yield f"row {row + 1}, column {column + 1}", cell
+
+
+def cells_in_row(sheet: Tensor, grid: Grid, row: int) -> Iterator[tuple[int, Tensor]]:
+    """Those that show something, each with its column."""
+    strip = sheet.narrow(1, grid.starts(0, sheet.shape[1])[row], grid.tile[0])
+    for column, left in enumerate(grid.starts(1, sheet.shape[2])):
+        cell = strip.narrow(2, left, grid.tile[1])
+        shown = with_channels(cell, 4)  # colours that lie under no opacity do not count
+        if (shown != shown[:, :1, :1]).any():
+            yield column, cell
+
+
+def size_for_tiles(tile: str | None, smallest: int) -> dict[str, int]:
+    """For `Recipe.defaults_here`."""
+    sides = pair_of(tile)
+    return {"size": max(smallest, min(LARGEST_TILE, max(sides)))} if sides else {}
 
 
 def grid_summary(grids: Collection[Grid]) -> str:

@@ -1,22 +1,29 @@
-"""Reading the frames of an animated WebP, PNG or AVIF by their times, with Pillow."""
+"""Animated pictures, with Pillow: reading a WebP, PNG or AVIF by time, and writing a WebP or PNG."""
 
 import zlib
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from fractions import Fraction
 from itertools import accumulate, pairwise
-from typing import IO
+from typing import IO, Any
 
 from PIL import Image
 from torch import Tensor
 
+from ganloom.base.errors import InputError
 from ganloom.media import limits
 from ganloom.media.containers import UnreadableMedia, require_frame_size, require_hours
+from ganloom.media.deep_files import png_mark
+from ganloom.media.marking import xmp_packet
 from ganloom.media.picture_files import UnreadablePicture, open_picture
-from ganloom.media.pictures import from_pil
+from ganloom.media.pictures import from_pil, lifted_from_white, to_pil
 from ganloom.media.video import VideoFacts
 
+ANIMATED_SUFFIXES = (".webp", ".png")
+MOST_HELD = 1 << 28  # pixels of all frames, which Pillow needs at once: 1 GB
+LONGEST_SIDE, LONGEST_MS = 16_383, 65_535  # of a WebP, and of a PNG's frame
 _FORMATS = ("WEBP", "PNG", "AVIF")  # the further frames of a TIFF, a JPEG or an icon are not a film
 _TOO_SHORT_MS, _INSTEAD_MS = 10, 100  # browsers slow such frames down, as they do a GIF's
 
@@ -73,6 +80,29 @@ def animation_frames_at(
         for time in times:
             image.seek(first + bisect_right(facts.starts, time) - 1)
             yield from_pil(image, enough)
+
+
+def write_animation(
+    file: IO[bytes], frames: Iterable[Tensor], suffix: str, rate: Fraction, edited: bool
+) -> None:
+    """Frames of one size with alpha, on white, as a lossless loop."""
+    if not _TOO_SHORT_MS + 1 <= 1000 / rate <= LONGEST_MS:
+        raise InputError(f"Browsers cannot play a {suffix} at {float(rate):g} frames a second. Write an MP4.")
+    images = []
+    for frame in frames:
+        images.append(to_pil(lifted_from_white(frame)))
+        if len(images) * frame[0].numel() > MOST_HELD or max(frame.shape) > LONGEST_SIDE:
+            raise InputError(
+                f"An animated {suffix} holds at most {MOST_HELD:,} pixels, and {LONGEST_SIDE:,} a side. "
+                "Make the clip shorter or smaller, or write an MP4."
+            )
+    ends = [round(1000 * n / rate) for n in range(len(images) + 1)]  # rounded, so that errors do not add up
+    timing: dict[str, Any] = {"duration": [end - start for start, end in pairwise(ends)], "loop": 0}
+    xmp, (first, *rest) = xmp_packet(edited), images
+    if suffix == ".png":
+        first.save(file, "PNG", save_all=True, append_images=rest, pnginfo=png_mark(xmp), **timing)
+    else:
+        first.save(file, "WEBP", save_all=True, append_images=rest, lossless=True, xmp=xmp.encode(), **timing)
 
 
 def _frame_numbers(image: Image.Image) -> range:

@@ -11,9 +11,10 @@ from PIL import Image
 from torch import Tensor
 
 from ganloom.base.errors import InputError
+from ganloom.media.animations import ANIMATED_SUFFIXES, write_animation
 from ganloom.media.gifs import write_gif
 from ganloom.media.marking import source_type
-from ganloom.media.pictures import opaque, read_picture, to_pil
+from ganloom.media.pictures import opaque, read_picture, to_pil, with_channels
 from ganloom.media.resize import resize, size_of
 from ganloom.media.video import FULL_RANGE, LIMITED_RANGE, matrix_name, usual_matrix
 
@@ -21,19 +22,25 @@ if TYPE_CHECKING:
     from av import VideoFrame, VideoStream
     from av.container import OutputContainer
 
-CLIP_SUFFIXES = (".mp4", ".gif")
+CLIP_SUFFIXES = (".mp4", ".gif", *ANIMATED_SUFFIXES)
 SRGB_PRIMARIES, SRGB_CURVE = 1, 13  # FFmpeg's numbers
 
 
 def write_clip(
     file: IO[bytes], frames: Iterable[Tensor | Image.Image], suffix: str, fps: float, edited: bool = False
 ) -> None:
-    """Takes one frame at a time, so memory does not grow with the length. All get the size of the first."""
+    """All frames get the size of the first. An MP4 or a GIF takes one at a time, and has them on white."""
     if not 0.001 <= fps < math.inf:
         raise InputError(f"fps is {fps}, but must be a number of at least 0.001.")
-    rate, pictures = Fraction(fps).limit_denominator(1001), _alike(frames)
+    rate, pictures = (
+        Fraction(fps).limit_denominator(1001),
+        _alike(frames, 4 if suffix in ANIMATED_SUFFIXES else 3),
+    )
     if (first := next(pictures, None)) is None:
         raise InputError("A clip needs at least one frame.")
+    if suffix in ANIMATED_SUFFIXES:
+        write_animation(file, chain([first], pictures), suffix, rate, edited)
+        return
     if suffix == ".gif":
         write_gif(file, map(to_pil, chain([first], pictures)), rate, source_type(edited))
         return
@@ -48,10 +55,10 @@ def write_clip(
         container.mux(stream.encode())
 
 
-def _alike(frames: Iterable[Tensor | Image.Image]) -> Iterator[Tensor]:
+def _alike(frames: Iterable[Tensor | Image.Image], channels: int) -> Iterator[Tensor]:
     size = None
     for frame in frames:
-        picture = opaque(read_picture(frame), channels=3)
+        picture = with_channels(read_picture(frame), channels)
         size = size or size_of(picture)
         yield picture if size_of(picture) == size else resize(picture[None], size)[0]
 

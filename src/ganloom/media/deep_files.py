@@ -24,10 +24,14 @@ def encode_marked(image: Image.Image, suffix: str, xmp: str) -> bytes:
     if suffix in TIFF_SUFFIXES:
         image.save(file, "TIFF", tiffinfo={_XMP_TAG: xmp.encode()})
     else:
-        chunks = PngImagePlugin.PngInfo()
-        chunks.add_itxt("XML:com.adobe.xmp", xmp)
-        image.save(file, "PNG", pnginfo=chunks)
+        image.save(file, "PNG", pnginfo=png_mark(xmp))
     return file.getvalue()
+
+
+def png_mark(xmp: str) -> PngImagePlugin.PngInfo:
+    chunks = PngImagePlugin.PngInfo()
+    chunks.add_itxt("XML:com.adobe.xmp", xmp)
+    return chunks
 
 
 def encode_values(values: NDArray, suffix: str, xmp: str) -> bytes:

@@ -253,6 +253,11 @@ def to_pil(picture: Tensor) -> Image.Image:
     return Image.fromarray(to_bytes(picture).permute(1, 2, 0).squeeze(2).contiguous().numpy())
 
 
+def with_own_channels(image: Image.Image) -> Tensor:
+    """Undoes `to_pil`. Unlike `from_pil`, it keeps channels that happen to show nothing."""
+    return torch.tensor(np.atleast_3d(np.asarray(image))).permute(2, 0, 1) / 127.5 - 1
+
+
 def with_record(image: Image.Image, record: Mapping[str, Any]) -> Image.Image:
     """`save` then notes in the file how it was drawn. In `info`, it would make equal pictures unequal."""
     vars(image)["ganloom_record"] = record

@@ -24,11 +24,12 @@ class Membership(NamedTuple):
 
 
 def membership(training: Tensor, unseen: Tensor, samples: Tensor) -> Membership:
-    """For rows (count, features) of any kind, at least two of each.
+    """For rows (count, features) of any kind, at least two of each."""
+    return membership_by_distance(distances_to(samples, training), distances_to(samples, unseen))
 
-    It is the area under the ROC curve of an attack by nearest sample, with DeLong's interval.
-    """
-    ours, others = distances_to(samples, training), distances_to(samples, unseen)
+
+def membership_by_distance(ours: Tensor, others: Tensor) -> Membership:
+    """The area under the ROC curve of an attack by distance to the samples, with DeLong's interval."""
     wins, losses = 1 - _share_below(others, ours), _share_below(ours, others)
     chance, margin = (
         float(wins.mean()),

@@ -46,7 +46,12 @@ def _settings(options: Table) -> Table:
         current["clips.skips_animations"] = True
     if method != "published" and options["preset"] == "paper":
         current["preset"] = "gpu"
-    return current | {"method": method, "clips.literal_layout": True}
+    return current | {
+        "method": method,
+        "clips.literal_layout": True,
+        "clips.channels": 3,
+        "clips.hold_out": 0,
+    }
 
 
 MIGRATION = Migration(

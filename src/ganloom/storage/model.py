@@ -26,6 +26,8 @@ class Model(nn.Module):
     spec_type: ClassVar[type[Section]] = Section
     fps: float | None = None
     """Set by a model whose samples are clips: (frames, channels, height, width), or lists of PIL images."""
+    clip_suffix = ".mp4"
+    """The format that its clips are written in, unless the user names one."""
     sound_rate: int | None = None
     """Samples per second, set by a model that makes sounds."""
 

@@ -68,6 +68,25 @@ class Request(Section):
         return {name: value for name, value in self if name not in ("out", "device", "strict")}
 
 
+class Arranging(Request):
+    """For a tool that makes clips."""
+
+    atlas: bool = False
+    """Write one sprite sheet with a row for each clip, and its JSON."""
+    as_frames: bool = False
+    """Write each clip as a folder of numbered pictures."""
+
+    @property
+    def is_arranged(self) -> bool:
+        return self.atlas or self.as_frames
+
+    def require_possible(self) -> None:
+        if self.atlas + self.as_frames + getattr(self, "grid", False) > 1:
+            raise InputError("--grid, --atlas and --as-frames each arrange the frames. Give only one.")
+        if self.is_arranged and (given := getattr(self, "format", None)) in ("mp4", "gif"):
+            raise InputError(f"--atlas and --as-frames write pictures, not {given}. Leave --format out.")
+
+
 @dataclass
 class Result:
     """What a tool made."""
@@ -88,6 +107,10 @@ class Result:
     """Whether it keeps pixels that a lossy format would change."""
     fps: float | None = None
     """Default: the model's, or else 10."""
+    length: int | None = None
+    """A clip's frames, which a request that is `Arranging` needs."""
+    suffix: str | None = None
+    """The format of a clip whose file the user did not name, where that is not the tool's usual one."""
     sidecars: dict[str, bytes] = field(default_factory=dict)
     """By suffix, the files that go beside it."""
 
@@ -157,7 +180,7 @@ class Sample(Request):
     grid: bool = False
     """Write one contact sheet instead."""
     format: Literal["png", "jpg", "webp", "tif", "mp4", "gif"] | None = None
-    """Default: png, or tif for floating-point data, or mp4 for clips."""
+    """Default: png, or tif for floating-point data, or for clips mp4, or webp if they have transparency."""
 
     def usual_count(self) -> int:
         return 16

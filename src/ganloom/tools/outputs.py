@@ -8,41 +8,56 @@ from typing import Any, TypeVar
 from PIL import Image
 
 from ganloom.base.errors import InputError
-from ganloom.base.files import require_new, write_atomically
+from ganloom.base.files import require_empty, require_new, write_atomically
 from ganloom.base.progress import current_sink
 from ganloom.base.skipped import warn_of_refused
 from ganloom.base.warnings import warn
 from ganloom.data.sources import files_in, without_suffixes
 from ganloom.media import SUFFIXES, require_suffix, save, usual_suffix
-from ganloom.media.clips import CLIP_SUFFIXES
 from ganloom.media.kinds import PICTURE_FORMATS
+from ganloom.media.pictures import PICTURE_SUFFIXES, with_own_channels
 from ganloom.media.scales import Scale
-from ganloom.tools.declaring import Result, Tool
+from ganloom.tools.arranging import frame_paths, write_clip_atlas, write_frames
+from ganloom.tools.declaring import PICTURE, Arranging, Request, Result, Tool
 from ganloom.tools.limits import MOST_FILES, require_at_most
 from ganloom.tools.paths import new_numbered
 
 Content = TypeVar("Content")
 
 
-def output_path(out: Path, tool: Tool) -> Path:
+def output_path(out: Path, tool: Tool, request: Request) -> Path:
     """For a tool that makes one picture or clip."""
-    usual, *sidecars = tool.makes
+    if isinstance(request, Arranging) and request.as_frames:
+        require_empty(out)
+        return out
+    usual, *sidecars = (*PICTURE, ".json") if isinstance(request, Arranging) and request.atlas else tool.makes
     path = out / (tool.name + usual) if out.is_dir() or not out.suffix else out
-    require_suffix(path, is_clip=usual in CLIP_SUFFIXES)
+    require_suffix(path, is_clip=usual not in PICTURE_SUFFIXES)
     require_new([path, *map(path.with_suffix, sidecars)])
     return path
 
 
-def write_result(result: Result, path: Path, is_named: bool = True) -> Result:
-    """Unless the user named the file, a picture gets the format that holds its values."""
-    if not is_named and isinstance(result.content, Image.Image):
-        path = path.with_suffix(usual_suffix(result.content))
+def write_result(result: Result, path: Path, request: Request, is_named: bool = True) -> Result:
+    """Unless the user named the file, it gets the format that holds its values or its transparency."""
+    if isinstance(request, Arranging) and request.is_arranged:
+        return replace(result, content=None, files=_write_arranged(result, path, request.atlas))
+    if not is_named:
+        is_picture = isinstance(result.content, Image.Image)
+        path = path.with_suffix(usual_suffix(result.content) if is_picture else result.suffix or path.suffix)
     save(result.content, path, fps=result.fps or 10, edited=result.edited)
     for suffix, content in result.sidecars.items():
         write_atomically(path.with_suffix(suffix), content)
     if result.is_exact and path.suffix.lower() not in (".png", ".tif", ".tiff"):
         warn("That format changes every pixel a little. A .png keeps them exact.")
     return replace(result, content=None, files=[path, *map(path.with_suffix, result.sidecars)])
+
+
+def _write_arranged(result: Result, path: Path, is_atlas: bool) -> Sequence[Path]:
+    assert result.length and result.fps
+    frames = map(with_own_channels, result.content)
+    if is_atlas:
+        return write_clip_atlas(path, frames, [path.stem], result.length, result.fps, result.edited)
+    return write_frames(frame_paths(path, result.length), frames, result.edited)
 
 
 def picture_suffix(file_format: str | None, scale: Scale | None) -> str:

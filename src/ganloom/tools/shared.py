@@ -19,10 +19,15 @@ from ganloom.tools.paths import joined, new_numbered
 from ganloom.tools.sheets import within_sheet_limit
 
 
-def sample(model: Model, request: Sample, progress: ProgressSink) -> Result:
+def sample(
+    model: Model, request: Sample, progress: ProgressSink, options: dict[str, Any] | None = None
+) -> Result:
+    """The model's `options` are by default all of the request's own fields."""
     count, seed = request.count or request.usual_count(), request.seed
-    options = request.given(*Sample.model_fields)
-    paths = sample_paths(request, count, is_clip=bool(model.fps), scale=model.value_scale)
+    options = request.given(*Sample.model_fields) if options is None else options
+    paths = sample_paths(
+        request, count, bool(model.fps), scale=model.value_scale, clip_suffix=model.clip_suffix
+    )
     samples: Iterable[Any]
     if model.fps:
         samples = _clips(model, count, seed, request.grid, options, progress)
@@ -59,11 +64,16 @@ def _clips(
 
 
 def sample_paths(
-    request: Sample, count: int, is_clip: bool, sheet: str = "grid", scale: Scale | None = None
+    request: Sample,
+    count: int,
+    is_clip: bool,
+    sheet: str = "grid",
+    scale: Scale | None = None,
+    clip_suffix: str = ".mp4",
 ) -> Sequence[Path]:
     seed, out, is_sheet = request.seed, request.out, request.grid or sheet != "grid"
     suffix = (
-        ".mp4"
+        clip_suffix
         if is_clip and not request.format
         else picture_suffix(request.format, None if request.grid else scale)
     )

@@ -8,7 +8,8 @@ from PIL import Image
 
 from ganloom import InputError
 from ganloom.media import video
-from ganloom.recipes.mocogan_hd.clips import Frames, read_clips
+from ganloom.recipes.mocogan_hd.frames import Frames
+from ganloom.recipes.mocogan_hd.reading import read_clips
 from tests.support import write_video
 
 

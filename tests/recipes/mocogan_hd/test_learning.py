@@ -57,6 +57,7 @@ def test_the_critics_alone_teach_shapes_to_glide(options, shown, tmp_path, monke
 @pytest.mark.slow
 def test_a_ball_swings_as_in_its_clips_and_keeps_its_colour_for_long(tmp_path):
     options = {
+        "method": "replay",
         "size": 16,
         "clips.frames": 6,
         "image": {

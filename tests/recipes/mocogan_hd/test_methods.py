@@ -73,7 +73,7 @@ def test_each_method_has_its_stages_and_terms_and_calls_a_subclasss_losses(
 
 def test_a_run_too_short_for_its_stages_is_refused_and_not_given_another_method(clips, tmp_path):
     with pytest.raises(InputError, match="4 stages"):
-        ganloom.train("mocogan-hd", clips, tmp_path, preset="tiny", steps=3)
+        ganloom.train("mocogan-hd", clips, tmp_path, method="replay", preset="tiny", steps=3)
 
 
 def migrated(name, changes):

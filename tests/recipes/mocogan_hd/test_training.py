@@ -6,8 +6,9 @@ import torch
 import ganloom
 from benchmarks.measuring import built_recipe
 from ganloom import InputError
-from ganloom.recipes.mocogan_hd.clips import _some_runs
+from ganloom.recipes.mocogan_hd.frames import _some_runs
 from ganloom.recipes.mocogan_hd.recipe import MoCoGANRecipe
+from ganloom.recipes.mocogan_hd.steered import Steered
 from ganloom.runs.folder import RunFolder
 from ganloom.storage.archive import Archive
 from ganloom.weights.state_dicts import strip_prefix
@@ -50,7 +51,7 @@ def test_a_given_generator_is_kept_in_the_run(train, image_run, tmp_path):
     model = train(image_generator=given, domain="cross", keep_every=1)
     assert {row["stage"] for row in metrics(tmp_path / "run")} == {"motion"}
     assert torch.equal(model.image.generate(2), ganloom.load(given).generate(2))
-    assert model.generate(label="odd").shape == (1, 4, 3, 24, 24)
+    assert model.generate(label="odd").shape == (1, 4, 4, 24, 24)
     shutil.rmtree(given)
     again = shutil.copytree(tmp_path / "run", tmp_path / "again")
     ganloom.resume(again, from_step=1)
@@ -70,14 +71,16 @@ def test_a_wrong_generator_is_refused_or_warned_of(train, clips, image_run, tiny
     with pytest.raises(InputError, match="--image-generator too"):
         train("again", init_from=tmp_path / "run", image_generator=None)
     with pytest.raises(InputError, match=r"no fitted codes.*--method published"):
-        ganloom.train("mocogan-hd", clips, tmp_path / "again", preset="tiny", init_from=video_run)
+        ganloom.train(
+            "mocogan-hd", clips, tmp_path / "again", method="replay", preset="tiny", init_from=video_run
+        )
 
 
 def test_the_contrastive_critic_never_sees_the_footage(train, tmp_path, monkeypatch):
     options = {"domain": "cross", "steps": 1, "optim": {"lr": 1e-12, "muon_lr": 0}}
     train(**options)
-    real = MoCoGANRecipe.real
-    monkeypatch.setattr(MoCoGANRecipe, "real", lambda recipe, batch: -real(recipe, batch))
+    real = Steered.real
+    monkeypatch.setattr(Steered, "real", lambda recipe, batch: -real(recipe, batch))
     train("swapped", **options)
     (first,), (second,) = metrics(tmp_path / "run"), metrics(tmp_path / "swapped")
     assert first["video_critic/adversarial"] != second["video_critic/adversarial"]
@@ -140,7 +143,7 @@ def test_options_take_effect(train, usual_motion, option):
 
 
 def test_with_fitted_codes_the_critics_see_reconstructions(clips):
-    options = {"preset": "tiny", "image.fit": {"pictures": 20}}
+    options = {"method": "replay", "preset": "tiny", "image.fit": {"pictures": 20}}
     recipe = built_recipe(MoCoGANRecipe, clips, options)
     assert "Only 20 frames, from 2 of the clips" in recipe.data.warnings[0]
     frames, generator = recipe.image_training.data, recipe.model.image.generator

@@ -7,6 +7,14 @@ from pydantic import NonNegativeInt, PositiveInt
 from ganloom.config.settings import Section
 
 
+class Layered(Section):
+    pose: PositiveInt
+    """The length of the pose code, which follows the content code in a style."""
+    layers: PositiveInt
+    cell: PositiveInt
+    """Pixels a side that share one value of each layer."""
+
+
 class Architecture(Section):
     height: PositiveInt
     width: PositiveInt
@@ -22,6 +30,8 @@ class Architecture(Section):
     """Fitted latents that samples stay near. With none, latents are normal, as published."""
     encoded: NonNegativeInt = 0
     """The length of an encoder's code, to which a flow takes the first entries of a normal latent."""
+    layered: Layered | None = None
+    """Set where a layered generator takes the place of StyleGAN2's. Its one width is its number of bases."""
 
     def grid(self, level: int) -> tuple[int, int]:
         """A level's height and width. The finest may exceed the picture, which is cut from it."""

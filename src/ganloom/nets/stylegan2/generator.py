@@ -58,6 +58,13 @@ class Generator(nn.Module):
     def styles_of_encoded(self, codes: Tensor, latents: Tensor, labels: Tensor | None) -> Tensor:
         return self.styles_of_codes(torch.cat([codes, SPARE * latents[:, self.arch.encoded :]], 1), labels)
 
+    def encode(self, pictures: Tensor, labels: Tensor | None) -> Tensor:
+        """The styles to which the encoder points."""
+        assert self.encoder is not None
+        return self.styles_of_encoded(
+            self.encoder(pictures), pictures.new_zeros(len(pictures), self.arch.latent), labels
+        )
+
     def forward(self, styles: Tensor, noise: Sequence[Tensor]) -> Tensor:
         layers = styles.unbind(1)
         maps, pictures = self.begin(layers, noise[0])

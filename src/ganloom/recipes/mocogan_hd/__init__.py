@@ -10,7 +10,7 @@ RECIPE = RecipeInfo(
     recipe=f"{__name__}.recipe:MoCoGANRecipe",
     settings=MoCoGANSettings,
     tools=[tools.ANIMATE],
-    sample=tools.Sample,
+    sample=tools.SAMPLE,
     evaluate=tools.Evaluate,
     imports=tools.Import,
     suits=lambda found: found["video"] >= max(1, found["picture"], 10 * found["sound"]),

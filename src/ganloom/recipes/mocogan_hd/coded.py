@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ganloom.backend.kernels import padded_avg_pool
 from ganloom.media.pictures import to_bytes
-from ganloom.recipes.mocogan_hd.clips import Frames
+from ganloom.recipes.mocogan_hd.frames import Frames
 from ganloom.recipes.mocogan_hd.model import MoCoGAN
 from ganloom.recipes.stylegan2.codes import CODE_SCALE
 

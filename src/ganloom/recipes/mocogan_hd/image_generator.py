@@ -11,9 +11,11 @@ from ganloom.base.errors import InputError
 from ganloom.data.scales import span_of
 from ganloom.engine.recipe import class_to_train
 from ganloom.media.resize import scaled_to
-from ganloom.recipes.mocogan_hd.clips import ClipSet, read_clips
+from ganloom.recipes.mocogan_hd.clip_files import slicing_of
+from ganloom.recipes.mocogan_hd.clips import ClipSet
 from ganloom.recipes.mocogan_hd.model import MoCoGAN
-from ganloom.recipes.mocogan_hd.settings import MoCoGANSettings
+from ganloom.recipes.mocogan_hd.reading import read_clips, with_some_held_out
+from ganloom.recipes.mocogan_hd.settings import SteeredSettings
 from ganloom.recipes.stylegan2.model import StyleGAN2
 from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
 from ganloom.storage.loading import build_model, read_model
@@ -32,9 +34,11 @@ def read_training_clips(path: Path, settings: Any) -> ClipSet:
         animations=not options.skips_animations,
         literal_layout=bool(options.literal_layout),
         cache_bytes=options.cache_mb << 20,
+        slicing=slicing_of(options),
     )
     if not settings.given_generator:
-        return read(size, aspect=options.aspect, value_range=settings.value_range)
+        clips = read(size, aspect=options.aspect, channels=options.channels, value_range=settings.value_range)
+        return with_some_held_out(clips, options.hold_out)
     image = open_image_generator(settings.given_generator)
     arch = image.spec.arch
     size = min(size, max(arch.height, arch.width))
@@ -48,10 +52,10 @@ def read_training_clips(path: Path, settings: Any) -> ClipSet:
             "The image generator's pictures look unlike these clips. If their subject differs, "
             "train with --method adversarial --domain cross."
         )
-    return clips
+    return with_some_held_out(clips, options.hold_out)
 
 
-def image_recipe_cls(settings: MoCoGANSettings) -> type[StyleGAN2Recipe]:
+def image_recipe_cls(settings: SteeredSettings) -> type[StyleGAN2Recipe]:
     return cast(type[StyleGAN2Recipe], class_to_train(StyleGAN2Recipe, settings.for_images()))
 
 

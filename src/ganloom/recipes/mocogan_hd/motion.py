@@ -62,6 +62,13 @@ class Motion(nn.Module):
         later, recovered, _ = self.unroll(self.start(first, noise[:, 0]), noise)
         return torch.cat([first[:, None], later], dim=1), recovered
 
+    @property
+    def is_trained(self) -> bool:
+        return bool(self.deviations.any())
+
+    def path(self, first: Tensor, noise: Tensor) -> Tensor:
+        return self(first, noise)[0]
+
     def start(self, first: Tensor, noise: Tensor) -> State:
         """`noise` is the first step's."""
         with torch.autocast(first.device.type, enabled=False):

@@ -21,7 +21,7 @@ class NearestPaths:
 
         def descriptors(frames: Tensor) -> Tensor:
             """Without the mean colour, which the generator gets wrong more often than shapes."""
-            small = F.adaptive_avg_pool2d(frames.to(model.device), size)
+            small = F.adaptive_avg_pool2d(frames[:, :3].to(model.device), size)
             return (small - small.mean((2, 3), keepdim=True)).flatten(1)
 
         self.styles = model.image.styles(generator_for(seed, "traces"), samples)[:, 0]

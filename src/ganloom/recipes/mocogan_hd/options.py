@@ -2,10 +2,19 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from ganloom.config.options import Aspect, Averaging, CacheSize, LearningRate, MuonRate, Schedule
-from ganloom.config.settings import Pinned, Section
+from ganloom.config.options import (
+    Aspect,
+    Averaging,
+    CacheSize,
+    LearningRate,
+    MuonRate,
+    Schedule,
+    Spacing,
+    Tile,
+)
+from ganloom.config.settings import Pinned, Section, Share
 
 GivenGenerator = Annotated[
     str | None,
@@ -18,23 +27,73 @@ DomainName = Annotated[
 
 
 class Clips(Section):
-    frames: Annotated[int, Field(ge=2)] = 16
-    """Frames of a training window."""
-    stride: PositiveInt = 2
-    """A window takes every so-many-th frame."""
+    frames: Annotated[int | None, Field(ge=2)] = None
+    """Frames of a training window, and of a sample. Default: 16, or what the clips have."""
+    stride: PositiveInt | None = None
+    """A window takes every so-many-th frame. Default: 2, or 1 for short clips and sheets."""
     fps: Annotated[float, Field(ge=0.01, le=240)] | None = None
     """The rate that videos are resampled to, before the stride. Default: their median."""
     aspect: Aspect = None
+    channels: Annotated[Literal[3, 4], BeforeValidator(int)] | None = None
+    """3 is colour, and 4 colour with transparency. Default: what the set, or --image-generator, has."""
+    tile: Tile = None
+    """WIDTHxHEIGHT: read each row of a sprite sheet as a clip of such cells, without the empty ones. --size
+    then defaults to the cell's, from 8 to 64."""
+    margin: Spacing = None
+    """Pixels before a sheet's first cell, or ACROSSxDOWN. Default: what the sheet shows."""
+    gap: Spacing = None
+    """Likewise between its cells."""
+    hold_out: Annotated[float, Field(ge=0, le=0.5)] | None = None
+    """The share of the clips to keep from training, if the data has no val or test part. Scores are against
+    those. Default: 0.1 of 20 clips or more, except in the paper preset."""
     cache_mb: CacheSize = 1024
     skips_animations: Pinned = None
     literal_layout: Pinned = None  # clips in val and test folders are trained on
+
+
+class LayeredNetworks(Section):
+    content: PositiveInt = 24
+    """The length of the content code."""
+    pose: PositiveInt = 6
+    """The length of the pose code. A longer one draws more kinds of motion, and lets looks leak into it."""
+    layers: PositiveInt = 24
+    """Layers that the pose draws and the content colours."""
+    bases: PositiveInt = 96
+    """Learned sets of layers, of which a pose's is a weighted sum."""
+    cells: PositiveInt = 64
+    """The most values of a layer along the longer side. The model's size grows with its square."""
+    state: PositiveInt = 192
+    """The motion network's width."""
+
+
+class LayerFitting(Section):
+    steps: PositiveInt = 10_000
+    """Steps of the layers stage when no length is given. Otherwise, its weight against the motion stage's."""
+    content_noise: Annotated[float, Field(ge=0, lt=1)] = 0.25
+    """The noise on a content code. More gives cleaner samples, and fewer different looks."""
+    pose_noise: Annotated[float, Field(ge=0, lt=1)] = 0.15
+    """The noise on a pose code."""
+    repainting: Share | None = None
+    """The share of examples that get random colours, so that a few subjects stand for many. Default: 0.75,
+    and less with more than 26 clips."""
+    swapping: NonNegativeFloat = 2
+    """The weight of finding both codes again in a frame with one clip's content and another's pose."""
+    independence: NonNegativeFloat = 3
+    """The weight that keeps content codes uncorrelated with poses."""
+
+
+class LayersOptimisation(Section):
+    steps: PositiveInt = 6000
+    """Steps of the motion stage when no length is given. Otherwise, its weight against the other stages'."""
+    lr: LearningRate = 0.008
+    muon_lr: MuonRate = 0.024
 
 
 class MotionNetwork(Section):
     directions: PositiveInt = 64
     """Principal directions of w to move along."""
     state: PositiveInt = 128
-    """The LSTM's width."""
+    """The motion network's width."""
     step_size: NonNegativeFloat = 0.2
     """The largest step along a direction, in its standard deviations."""
     basis_samples: Annotated[int, Field(ge=1000)] = 100_000

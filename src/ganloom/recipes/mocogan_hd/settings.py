@@ -14,6 +14,9 @@ from ganloom.recipes.mocogan_hd.options import (
     CriticsOfBothDomains,
     DomainName,
     GivenGenerator,
+    LayeredNetworks,
+    LayerFitting,
+    LayersOptimisation,
     Losses,
     LossesOfBothDomains,
     MotionNetwork,
@@ -35,46 +38,68 @@ Presets = dict[str, dict[str, Any]]
 
 class MoCoGANSettings(Settings):
     smallest_size = 8
-    data_options = ("clips.fps",)
-    model_options: ClassVar[tuple[str, ...]] = ("image_generator",)
-    image_method: ClassVar[str]  # StyleGAN2's, whose options are under `image`
-    presets: ClassVar[Presets] = {
-        "tiny": {
-            "size": 16,
-            "train": {"batch": 4, "microbatch": 2},
-            "clips.frames": 4,
-            "image.optim.examples": 80,
-            "model": {"directions": 6, "state": 6, "basis_samples": 1000},
-            "critic": {"width": 4, "group": 2},
-            "optim.steps": 20,
-            "log.every": 1,
-        },
-        "cpu": {"size": 64, "train.batch": 8},
-        "gpu": {
-            "size": 128,
-            "train.batch": 16,
-            "image.optim.examples": 1_000_000,
-            "model": {"directions": 384, "state": 384, "basis_samples": 100_000},
-            "critic": {"width": 64, "group": 16},
-            "optim.steps": 30_000,
-        },
-    }
+    data_options = ("clips.fps", "clips.tile", "clips.hold_out")
 
     value_range: ValueRange = None
     clips: Clips = Clips()
-    image: images.GeneratorOptions = images.GeneratorOptions()
-    model: MotionNetwork = MotionNetwork()
-    critic: Critics = Critics()
-    loss: Losses = Losses()
-    optim: Optimisation = Optimisation()
 
     @property
     def given_generator(self) -> Path | None:
         """What --image-generator names, in a method that has that option."""
         return Path(given) if (given := getattr(self, "image_generator", None)) else None
 
+    @property
+    def needed_side(self) -> int | None:
+        return None if self.clips.tile else self.size
+
     def idle_options(self) -> dict[str, str]:
-        idle = self.idle_length("optim.steps", is_shared=True)
+        of_sheets = () if self.clips.tile else ("clips.margin", "clips.gap")
+        return self.idle_length("optim.steps", is_shared=True) | dict.fromkeys(of_sheets, "with --clips.tile")
+
+
+class LayersSettings(MoCoGANSettings):
+    presets: ClassVar[Presets] = {
+        "tiny": {
+            "size": 16,
+            "train": {"batch": 4, "microbatch": 2},
+            "clips.frames": 4,
+            "model": {"content": 4, "pose": 2, "layers": 4, "bases": 8, "state": 8},
+            "fit.steps": 20,
+            "optim": {"steps": 20, "muon_lr": 0.002},
+            "log.every": 1,
+        },
+        "cpu": {"size": 64, "train.batch": 48},
+        "gpu": {
+            "size": 128,
+            "train.batch": 128,
+            "model": {"content": 48, "pose": 12, "layers": 32, "bases": 256, "state": 384},
+            "fit.steps": 60_000,
+            "optim.steps": 10_000,
+        },
+    }
+
+    model: LayeredNetworks = LayeredNetworks()
+    fit: LayerFitting = LayerFitting()
+    optim: LayersOptimisation = LayersOptimisation()
+
+    def idle_options(self) -> dict[str, str]:
+        return super().idle_options() | self.idle_length("fit.steps", is_shared=True)
+
+
+class SteeredSettings(MoCoGANSettings):
+    """Of the methods in which an LSTM steers a StyleGAN2."""
+
+    model_options: ClassVar[tuple[str, ...]] = ("image_generator",)
+    image_method: ClassVar[str]  # StyleGAN2's, whose options are under `image`
+
+    image: images.GeneratorOptions = images.GeneratorOptions()
+    model: MotionNetwork = MotionNetwork()
+    critic: Critics = Critics()
+    loss: Losses = Losses()
+    optim: Optimisation = Optimisation()
+
+    def idle_options(self) -> dict[str, str]:
+        idle = super().idle_options()
         if self.given_generator:
             return idle | dict.fromkeys(("image", "clips.aspect", "value_range"), "without --image-generator")
         return idle | self.image.idle_variants("image.")
@@ -86,6 +111,29 @@ class MoCoGANSettings(Settings):
         return method.settings(method=method.name, **shared, **dict(self.image))
 
 
+_STEERED: Presets = {
+    "tiny": {
+        "size": 16,
+        "train": {"batch": 4, "microbatch": 2},
+        "clips.frames": 4,
+        "image.optim.examples": 80,
+        "model": {"directions": 6, "state": 6, "basis_samples": 1000},
+        "critic": {"width": 4, "group": 2},
+        "optim.steps": 20,
+        "log.every": 1,
+    },
+    "cpu": {"size": 64, "train.batch": 8},
+    "gpu": {
+        "size": 128,
+        "train.batch": 16,
+        "image.optim.examples": 1_000_000,
+        "model": {"directions": 384, "state": 384, "basis_samples": 100_000},
+        "critic": {"width": 64, "group": 16},
+        "optim.steps": 30_000,
+    },
+}
+
+
 def _with_images(image_method: str, presets: Presets) -> Presets:
     """Each preset over what StyleGAN2's of the same name says of that method's networks and rates."""
     theirs = next(one for one in StyleGAN2Settings.methods if one.name == image_method).settings.presets
@@ -95,11 +143,12 @@ def _with_images(image_method: str, presets: Presets) -> Presets:
             f"image.{key}": value for key, value in flatten(theirs[name]).items() if key.startswith(sections)
         }
         | flatten(own)
+        | flatten(_STEERED.get(name, {}))
         for name, own in presets.items()
     }
 
 
-class _BothDomains(MoCoGANSettings):
+class _BothDomains(SteeredSettings):
     image_generator: GivenGenerator = None
     domain: DomainName = "in"
 
@@ -115,7 +164,7 @@ class _BothDomains(MoCoGANSettings):
         return super().idle_options() | dict.fromkeys(idle, "with --domain cross")
 
 
-class _InDomain(MoCoGANSettings):
+class _InDomain(SteeredSettings):
     domain: ClassVar[str] = "in"  # and no option
 
 
@@ -216,7 +265,7 @@ class PublishedSettings(_BothDomains):
             "paper": {
                 "size": 128,
                 "train.batch": 16,
-                "clips.aspect": 1,
+                "clips": {"aspect": 1, "frames": 16, "stride": 2, "hold_out": 0},
                 "model": {"directions": 384, "state": 384, "basis_samples": 1_000_000},
                 "critic": {"width": 64, "group": 16, "contrastive_width": 96, "queue": 4096, "ema": 0.999},
                 "optim.steps": 60_000,
@@ -238,10 +287,22 @@ _QUICK = "one motion update per step, no gradient penalty, and a decaying rate"
 _OWN_IMAGES = "without --image-generator, the frames are drawn by StyleGAN2's adversarial"
 MoCoGANSettings.methods = (
     Method(
+        name="layers",
+        recipe=f"{__package__}.methods.layers:Layers",
+        settings=LayersSettings,
+        summary="Learns content and pose apart, and moves any subject from pose to pose, with no critic.",
+        paper=PAPER,
+        departures=(
+            "a layered generator with two encoders, trained by reconstruction, in place of StyleGAN2",
+            "a flow over pose codes, trained by flow matching, in the place of the LSTM",
+        ),
+        calls_hooks=False,
+    ),
+    Method(
         name="replay",
         recipe=f"{__package__}.methods.replay:Replay",
         settings=ReplaySettings,
-        summary="Fits a latent code to each frame, and learns to replay the clips along those codes.",
+        summary="The model holds its clips: it fits a code to each frame, and replays them along those.",
         paper=PAPER,
         departures=(_CODES, _REGRESSION, _FEEDBACK, _QUICK, "Muon and a weight average"),
     ),

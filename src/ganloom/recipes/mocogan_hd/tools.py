@@ -7,12 +7,12 @@ from pydantic import Field
 from ganloom.recipes.mocogan_hd.lengths import ClipCount, FrameCount, FramesBetween, require_playable
 from ganloom.recipes.stylegan2 import tools as stylegan2
 from ganloom.tools import declaring
-from ganloom.tools.declaring import CLIP, Flag, Request, Tool
+from ganloom.tools.declaring import CLIP, Arranging, Flag, Request, Tool
 from ganloom.tools.fields import Backbone, BackboneWeights, FileName, Seed, Strict
 from ganloom.weights.hub import DEFAULT_MAPS
 
 
-class Playing(Request):
+class Playing(Arranging):
     frames: FrameCount = None
     """A clip's length. Default: as trained."""
     interpolate: Annotated[FramesBetween, Flag(bare=1)] = 0
@@ -21,12 +21,18 @@ class Playing(Request):
     """End where it began, so that it repeats without a jump."""
 
     def require_possible(self) -> None:
+        super().require_possible()
         if self.frames:
             require_playable(self.frames, self.interpolate, self.loop)
 
 
 class Animate(Playing, stylegan2.Project):
-    """Make a clip that starts from the model's nearest drawing of a picture."""
+    """Set a picture in motion."""
+
+    like: Annotated[FileName, Flag("CLIP")] = None
+    """Take the motion from this video or folder of frames. Its length is then the default."""
+    backbone: str | None = None  # type: ignore[assignment]
+    """The timm model whose features are matched too, or none. Default: none for the method layers."""
 
 
 class Sample(Playing, stylegan2.Drawing):
@@ -53,4 +59,5 @@ class Import(Request):
     """As it was trained with."""
 
 
+SAMPLE = Tool(Sample, f"{__package__}.sampling:sample")
 ANIMATE = Tool(Animate, f"{__package__}.applications:animate", CLIP)

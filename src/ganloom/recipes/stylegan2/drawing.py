@@ -17,6 +17,7 @@ from ganloom.media.pictures import (
     lifted_from_white,
     with_record,
 )
+from ganloom.nets.layered import LayeredGenerator
 from ganloom.nets.stylegan2.generator import Generator
 from ganloom.nets.stylegan2.plain import PlainGenerator
 from ganloom.recipes.stylegan2.spec import Drawn, Spec
@@ -30,7 +31,7 @@ class Drawing(Model):
 
     def __init__(self, spec: Spec, generator: Generator | PlainGenerator | None = None) -> None:
         super().__init__(spec)
-        self.generator: Any = generator or Generator(spec.arch)
+        self.generator: Any = generator or (LayeredGenerator if spec.arch.layered else Generator)(spec.arch)
 
     def draw(
         self,

@@ -192,10 +192,7 @@ class LatentTools(Drawing):
         weights: FileName,
         seed: int,
     ) -> Drawn:
-        arch, rng = self.spec.arch, generator_for(seed, "project")
-        target = cover(
-            with_channels(read_picture(picture, self.value_scale), arch.channels), (arch.height, arch.width)
-        ).to(self.device)
+        arch, rng, target = self.spec.arch, generator_for(seed, "project"), self.as_target(picture)
         features = optional_maps(backbone, weights, 3, self.device)
         with torch.no_grad():
             examples = self.styles(rng, CANDIDATES, 1.0, label)[:, 0]
@@ -204,14 +201,16 @@ class LatentTools(Drawing):
         style = projection.project(self.generator, target, start, examples.std(0), features, steps, rng)
         return Drawn(model=self.checksum(), label=label, noise="stored", style=style.tolist())
 
+    def as_target(self, picture: PictureLike) -> Tensor:
+        """In the form of the generator's pictures."""
+        arch, given = self.spec.arch, read_picture(picture, self.value_scale)
+        return cover(with_channels(given, arch.channels), (arch.height, arch.width)).to(self.device)
+
     def _encoded(self, picture: Tensor, label: str | None) -> Tensor:
         """The encoder's w. Without a label, that of the class which draws the picture best."""
         generator, arch = self.generator, self.spec.arch
         classes = [class_number(label, self.spec.class_names)] if label else range(max(1, arch.classes))
-        code, spare = generator.encoder(picture[None]), picture.new_zeros(1, arch.latent)
-        styles = [
-            generator.styles_of_encoded(code, spare, torch.tensor([n], device=self.device)) for n in classes
-        ]
+        styles = [generator.encode(picture[None], torch.tensor([n], device=self.device)) for n in classes]
         return min(styles, key=lambda w: (generator(w, generator.stored_noise) - picture).abs().mean())[0, 0]
 
     def render(self, style: Tensor | ArrayLike) -> Image.Image:

@@ -23,7 +23,7 @@ from ganloom.data.holding_out import (
 from ganloom.data.labels import Labelling
 from ganloom.data.pictures import PictureSet, read_pictures
 from ganloom.data.scales import results_summary, span_of
-from ganloom.data.sprites import alpha_margin, pair_of
+from ganloom.data.sprites import alpha_margin, pair_of, size_for_tiles
 from ganloom.data.thumbnails import Thumbnails
 from ganloom.engine.recipe import Batch, Progress, Recipe, Stage, method_hook
 from ganloom.losses.adversarial import LOGISTIC, AdversarialLoss
@@ -52,7 +52,6 @@ from ganloom.storage.model import Model
 from ganloom.weights.state_dicts import load_strict, strip_prefix
 
 FEW_PICTURES = 5
-LARGEST_TILE = 64  # pixels; larger ones train at this size unless --size says otherwise
 SHEET_HINT = "For sprite sheets, give the size of a cell, such as --pictures.tile 32x32."
 
 
@@ -73,8 +72,7 @@ class StyleGAN2Recipe(Recipe):
 
     @classmethod
     def defaults_here(cls, settings: StyleGAN2Settings) -> dict[str, Any]:
-        tile = pair_of(settings.pictures.tile)
-        return {"size": max(settings.smallest_size, min(LARGEST_TILE, max(tile)))} if tile else {}
+        return size_for_tiles(settings.pictures.tile, settings.smallest_size)
 
     @classmethod
     def read_data(cls, path: Path, settings: StyleGAN2Settings) -> PictureSet:

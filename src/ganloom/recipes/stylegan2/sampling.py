@@ -2,29 +2,31 @@
 
 import codecs
 import csv
-import json
 import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import numpy as np
-import torch
 from PIL import Image
 from torch import Tensor
 
 from ganloom.base.errors import InputError, class_number
-from ganloom.base.files import is_done, numbered, replacing, require_empty, require_new, write_atomically
+from ganloom.base.files import is_done, numbered, replacing, require_empty, require_new
 from ganloom.base.progress import ProgressSink
-from ganloom.base.version import FORMAT_VERSION
 from ganloom.data.names import folder_names
 from ganloom.data.tables import as_cell
 from ganloom.media import save
 from ganloom.media.deep_images import stored_values
-from ganloom.media.marking import source_type
-from ganloom.media.pictures import contact_sheet, lifted_from_white, read_picture, with_channels
+from ganloom.media.pictures import (
+    contact_sheet,
+    lifted_from_white,
+    read_picture,
+    with_channels,
+    with_own_channels,
+)
 from ganloom.recipes.stylegan2.model import StyleGAN2
 from ganloom.recipes.stylegan2.redrawing import Checked, Redrawing
 from ganloom.recipes.stylegan2.tools import Sample
+from ganloom.tools.arranging import atlas_of, write_atlas_json
 from ganloom.tools.declaring import Result
 from ganloom.tools.outputs import picture_suffix
 from ganloom.tools.paths import Paths, joined
@@ -79,7 +81,7 @@ def _as_tensor(image: Image.Image, channels: int) -> Tensor:
     """With all the model's channels, whatever they hold."""
     if stored_values(image) is not None:
         return lifted_from_white(with_channels(read_picture(image), channels))
-    return torch.tensor(np.atleast_3d(np.asarray(image))).permute(2, 0, 1) / 127.5 - 1
+    return with_own_channels(image)
 
 
 def _write_classes(
@@ -104,33 +106,7 @@ def _write_classes(
 def _write_atlas(
     pictures: Iterable[Tensor], count: int, model: StyleGAN2, path: Path, seed: int
 ) -> list[Path]:
-    """The JSON is TexturePacker's hash, which Phaser, PixiJS and others read. Spare cells are empty."""
-    arch = model.spec.arch
-    height, width, columns = arch.height, arch.width, math.ceil(math.sqrt(count))
-    sheet = contact_sheet(pictures, count=count, gap=0, blank=-1 if arch.channels == 4 else 1)
-    size = {"w": width, "h": height}
-    whole = {
-        "rotated": False,
-        "trimmed": False,
-        "spriteSourceSize": {"x": 0, "y": 0} | size,
-        "sourceSize": size,
-    }
-    frames = {
-        numbered(f"sample-{seed}", n): {
-            "frame": {"x": n % columns * width, "y": n // columns * height} | size
-        }
-        | whole
-        for n in range(count)
-    }
-    meta = {
-        "app": "ganloom",
-        "format_version": FORMAT_VERSION,
-        "digital_source_type": source_type(),
-        "scale": "1",
-    }
-    meta |= {"image": path.name, "size": {"w": sheet.shape[2], "h": sheet.shape[1]}}
+    columns = math.ceil(math.sqrt(count))
+    sheet = atlas_of(pictures, count, columns)
     save(model.as_image(sheet) if model.value_scale else sheet, path)
-    write_atomically(
-        path.with_suffix(".json"), json.dumps({"frames": frames, "meta": meta}, indent=1).encode()
-    )
-    return [path, path.with_suffix(".json")]
+    return write_atlas_json(path, sheet, [numbered(f"sample-{seed}", n) for n in range(count)], columns)

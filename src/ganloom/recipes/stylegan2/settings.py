@@ -1,11 +1,10 @@
 """StyleGAN2's methods, each with its settings and presets."""
 
-import re
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
-from ganloom.config.options import Aspect, CacheSize, Mirror, ValueRange
+from ganloom.config.options import Aspect, CacheSize, Mirror, Spacing, Tile, ValueRange
 from ganloom.config.settings import PUBLISHED, Method, Pinned, Section, Settings
 from ganloom.recipes.stylegan2.options import (
     AdversarialOptions,
@@ -18,24 +17,6 @@ from ganloom.recipes.stylegan2.options import (
 PAPER = "Karras et al., Analyzing and Improving the Image Quality of StyleGAN, CVPR 2020"
 
 
-def _tile(given: Any) -> str | None:
-    if given is None:
-        return None
-    sides = re.fullmatch(r"\s*0*([1-9][0-9]*)\s*(?:[xX×*,]\s*0*([1-9][0-9]*)\s*)?", str(given).strip("()[]"))
-    if not sides:
-        raise ValueError(f"pictures.tile is {given}, but must be a width and a height, such as 32x32")
-    return f"{sides[1]}x{sides[2] or sides[1]}"
-
-
-def _spacing(given: Any) -> str | None:
-    if given is None:
-        return None
-    if not (sides := re.fullmatch(r"\s*([0-9]+)\s*(?:[xX×,]\s*([0-9]+)\s*)?", str(given).strip("()[]"))):
-        raise ValueError(f"a sheet's margin or gap is {given}, but must be pixels, such as 2 or 2x0")
-    return f"{sides[1]}x{sides[2] or sides[1]}"
-
-
-Spacing = Annotated[str | None, BeforeValidator(_spacing)]
 LabelOrigin = Literal["auto", "table", "folders", "names"]
 
 
@@ -59,7 +40,7 @@ class Pictures(Section):
     """If held-out pictures show memorisation setting in, end with the best model from before it."""
     smallest_class: PositiveInt = 5
     """Refuse a class with fewer training pictures, since its samples would be copies."""
-    tile: Annotated[str | None, BeforeValidator(_tile)] = None
+    tile: Tile = None
     """WIDTHxHEIGHT: slice sprite sheets into cells of this size, and drop the empty ones. --size then
     defaults to the cell's, from 8 to 64."""
     margin: Spacing = None

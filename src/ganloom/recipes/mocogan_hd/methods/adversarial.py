@@ -52,7 +52,7 @@ class Adversarial(Published):
 
     @classmethod
     def defaults_here(cls, settings: AdversarialSettings) -> dict[str, Any]:
-        return {"loss.sparsity": 3} if settings.domain == "cross" else {}
+        return super().defaults_here(settings) | ({"loss.sparsity": 3} if settings.domain == "cross" else {})
 
     def __init__(self, settings: Any, data: ClipSet) -> None:
         super().__init__(settings, data)

@@ -13,12 +13,13 @@ from torch import Tensor
 
 from ganloom.base.errors import InputError
 from ganloom.engine.recipe import Batch, Examples
-from ganloom.recipes.mocogan_hd.clips import ClipSet, Frames
+from ganloom.recipes.mocogan_hd.clips import ClipSet
 from ganloom.recipes.mocogan_hd.coded import CodedClips, smooth_codes
+from ganloom.recipes.mocogan_hd.frames import Frames
 from ganloom.recipes.mocogan_hd.methods.adversarial import Adversarial
 from ganloom.recipes.mocogan_hd.model import MoCoGAN
-from ganloom.recipes.mocogan_hd.recipe import Generated
 from ganloom.recipes.mocogan_hd.settings import BlendSettings
+from ganloom.recipes.mocogan_hd.steered import Generated
 from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
 from ganloom.storage.model import Model
 
@@ -39,7 +40,7 @@ class Blend(Adversarial):
         if len(frames := Frames(clips, most)) < sum(clips.lengths):
             clips.warnings.append(
                 f"Only {len(frames):,} frames, from {len(dict(frames.runs)):,} of the clips, get a code "
-                "and are trained on. For more, raise --image.fit.pictures. For all, give --method trace."
+                "and are trained on. For more, raise --image.fit.pictures. For all, leave --method out."
             )
         return clips
 

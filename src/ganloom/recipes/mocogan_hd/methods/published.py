@@ -25,8 +25,9 @@ from ganloom.nets.spectral import iterate_spectral_norms
 from ganloom.recipes.mocogan_hd.clips import ClipSet
 from ganloom.recipes.mocogan_hd.contrastive import ContrastiveCritic, augment, contrastive_loss
 from ganloom.recipes.mocogan_hd.critics import PatchCritic
-from ganloom.recipes.mocogan_hd.recipe import Generated, MoCoGANRecipe
+from ganloom.recipes.mocogan_hd.recipe import MoCoGANRecipe
 from ganloom.recipes.mocogan_hd.settings import PublishedSettings
+from ganloom.recipes.mocogan_hd.steered import Generated, Steered
 
 Terms = dict[str, Tensor]
 OptimizerFor = Callable[..., torch.optim.Optimizer]  # with the arguments of `Published.optimizer`
@@ -138,7 +139,7 @@ def first_and_later(batch: Batch, clips: Tensor) -> tuple[Tensor, Tensor]:
     return clips[:, 0].detach(), clips[torch.arange(batch.size, device=later.device), later]
 
 
-class Published(MoCoGANRecipe):
+class Published(Steered):
     settings: PublishedSettings
     domains: ClassVar[dict[str, Callable[..., nn.Module]]] = {"in": InDomain, "cross": CrossDomain}
 

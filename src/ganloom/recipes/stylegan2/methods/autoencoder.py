@@ -35,6 +35,7 @@ from ganloom.losses.adversarial import LOGISTIC
 from ganloom.losses.reconstruction import laplacian_l1, perceptual_l1
 from ganloom.nets.feature_critic import STAGES, FeatureCritic, over_grey
 from ganloom.nets.stylegan2.architecture import Architecture
+from ganloom.nets.stylegan2.flow import with_noise
 from ganloom.optim.muon import adam_or_muon
 from ganloom.recipes.stylegan2.bank import Bank, FeatureBank, descriptions, flattened
 from ganloom.recipes.stylegan2.fitted import Fitted
@@ -125,10 +126,7 @@ class Autoencoder(Fitted):
     def prior_loss(self, batch: Batch) -> dict[str, Tensor]:
         rows = self.real_codes.at(batch.rand(PRIOR_DRAWS))
         codes, labels = self._noisy(rows[..., :-1], batch).flatten(0, 1), rows[..., -1].flatten().long()
-        noise = batch.randn(PRIOR_DRAWS, codes.shape[1]).flatten(0, 1)
-        times = batch.rand(PRIOR_DRAWS).reshape(-1, 1)
-        velocity = self.generator.flow.velocity(noise.lerp(codes, times), times, labels)
-        return {"flow": (velocity - (codes - noise)).square().mean()}
+        return {"flow": self.generator.flow.loss(codes, batch, labels)}
 
     def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
         """One pass through the backbone serves all terms, and the critic's loss after them."""
@@ -202,8 +200,7 @@ class Autoencoder(Fitted):
         return [(fake.lerp(fake.clamp(-1, 1), self.settings.optim.clip_fakes), real) for fake, real in pairs]
 
     def _noisy(self, codes: Tensor, batch: Batch) -> Tensor:
-        sigma = self.settings.fit.noise
-        return math.sqrt(1 - sigma**2) * codes + sigma * batch.randn(*codes.shape[1:])
+        return with_noise(codes, self.settings.fit.noise, batch.randn(*codes.shape[1:]))
 
     def _depth(self, progress: Progress) -> int:
         """The fine levels take turns."""
