@@ -88,7 +88,7 @@ class Layers(MoCoGANRecipe):
         generator, fit = self.generator, self.settings.fit
         pairs = torch.stack(batch.examples, dim=1) / 127.5 - 1
         frames, others = _repainted(pairs, self.repainted_share, batch).unbind(1)
-        content, pose = generator.content_of(others), generator.pose_of(_channels_mixed(pairs[:, 0], batch))
+        content, pose = generator.content_of(others), generator.pose_of(_channels_mixed(frames, batch))
         fake = generator.draw(
             with_noise(content, fit.content_noise, batch.randn(content.shape[1])),
             with_noise(pose, fit.pose_noise, batch.randn(pose.shape[1])),
@@ -193,8 +193,8 @@ def _covariance(content: Tensor, pose: Tensor) -> Tensor:
 def _repainted(pairs: Tensor, share: float, batch: Batch) -> Tensor:
     """For (batch, 2, channels, height, width): a share get other colours, by one smooth random map each."""
     colours = pairs[:, :, :3].flatten(3)
-    angles = 2 * batch.randn(1, 4, 3) @ colours + 2 * math.pi * batch.rand(1, 4, 1)
-    change = (batch.rand(1, 1, 1) < share) * 0.25 * batch.randn(1, 3, 4) @ angles.sin()
+    angles = 4 * batch.randn(1, 4, 3) @ colours + 2 * math.pi * batch.rand(1, 4, 1)
+    change = (batch.rand(1, 1, 1) < share) * 0.3 * batch.randn(1, 3, 4) @ angles.sin()
     opacity = (pairs[:, :, 3:] + 1) / 2 if pairs.shape[2] == 4 else 1
     repainted = pairs[:, :, :3] + opacity * change.unflatten(3, pairs.shape[3:])
     return torch.cat([repainted.clamp(-1, 1), pairs[:, :, 3:]], dim=2)
