@@ -18,6 +18,7 @@ from benchmarks import plain_mocogan, shapes
 from benchmarks.measuring import built_recipe, ganloom_command, peak_gb, print_table, runner_of
 from benchmarks.shape_generator import taught, write_generator
 from ganloom import Progress
+from ganloom.media.pictures import with_own_channels
 from ganloom.recipes.mocogan_hd.clip_scores import motion_statistics
 from ganloom.recipes.mocogan_hd.flow_scores import FlowEvaluator
 from ganloom.recipes.mocogan_hd.reading import read_clips
@@ -143,13 +144,35 @@ def actions(options):
     return rows
 
 
+def animated(options):
+    """How much each --model moves the first frames of DATA's held-out clips, beside their own motion."""
+    rows = []
+    for path in options.model:
+        model = ganloom.load(path)
+        unseen = model.read_as_trained(options.data).held_out_part()
+        real = [unseen[first] / 127.5 - 1 for first in unseen.first_windows[:-1]]
+        started = time.perf_counter()
+        clips = [model.animate(clip[0], seed=seed) for seed, clip in enumerate(4 * real)]
+        seconds = (time.perf_counter() - started) / len(clips)
+        ours = (torch.stack(list(map(with_own_channels, clip))) for clip in clips)
+        change, wanted = (motion_statistics(each)["change_per_frame"] for each in (ours, real))
+        rows.append(
+            {"model": Path(path).name, "change per frame, of real": change / wanted, "seconds": seconds}
+        )
+    return rows
+
+
 if __name__ == "__main__":
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (throughput, memory, drawn, actions)}
+    benchmarks = {
+        benchmark.__name__: benchmark for benchmark in (throughput, memory, drawn, actions, animated)
+    }
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("data", type=Path, nargs="?", help="a folder of clips")
     parser.add_argument("--domain", default="in", help="drawn: cross moves other shapes than the clips show")
-    parser.add_argument("--model", action="append", help="actions: a run or checkpoint; may be repeated")
+    parser.add_argument(
+        "--model", action="append", help="actions, animated: a run or checkpoint; may be repeated"
+    )
     parser.add_argument("--long", type=int, default=24, help="actions: how many clips of 1,000 frames")
     arguments, arguments.flags = parser.parse_known_args()  # those of drawn go to `ganloom train`
     print_table(benchmarks[arguments.benchmark](arguments))

@@ -14,9 +14,9 @@ USUAL_SHARE, SMALLEST_SET, MOST_HELD_OUT = 0.1, 200, 2000
 LARGEST_GROUP = 16  # of duplicates. A larger one, such as a video's frames, stays in training.
 
 
-def count_to_hold_out(pictures: int, share: float | None, smallest_set: int = SMALLEST_SET) -> int:
+def count_to_hold_out(pictures: int, share: float | None) -> int:
     if share is None:
-        share = USUAL_SHARE if pictures >= smallest_set else 0
+        share = USUAL_SHARE if pictures >= SMALLEST_SET else 0
     return min(MOST_HELD_OUT, int(share * pictures + 1e-9))
 
 
@@ -43,12 +43,12 @@ def choose_held_out(data: PictureSet, count: int, smallest_class: int = 1) -> fr
     return frozenset(held)
 
 
-def without_duplicates(unseen: PictureSet, training: Thumbnails) -> Part:
+def without_duplicates(unseen: PictureSet, training: Thumbnails, noun: str = "pictures") -> Part:
     """Of a part that the user chose, those pictures that really are unseen."""
     distances = training.nearest(shrunk(unseen.batches()), 1).distances[:, 0]
     kept = (distances > training.near_duplicate_distance).nonzero()[:, 0].tolist()
     if repeated := len(unseen) - len(kept):
-        warn(f"{repeated:,} pictures of {unseen.path} are in the training set, and do not count as unseen.")
+        warn(f"{repeated:,} {noun} of {unseen.path} are in the training set, and do not count as unseen.")
     return unseen.part(kept)
 
 

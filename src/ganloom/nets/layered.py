@@ -16,8 +16,8 @@ from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.nets.stylegan2.flow import Flow
 from ganloom.nets.stylegan2.layers import Linear, normalise
 
-THUMBNAIL = 32  # pixels a side, which the encoders see
-HIDDEN, FLOW_STEPS = 128, 12
+THUMBNAIL = 32  # the most pixels a side that the encoders see
+FLOW_STEPS = 12
 BASES_GAIN = 4  # so much faster than the biases do the bases learn
 COLOUR_GAIN = 0.3
 
@@ -36,14 +36,19 @@ class LayeredGenerator(nn.Module):
         self.arch, self.stored_noise, (width,) = arch, list[Tensor](), arch.widths
         self.sizes, self.cell = (arch.encoded, arch.layered.pose), arch.layered.cell
         self.grid = math.ceil(arch.height / self.cell), math.ceil(arch.width / self.cell)
-        pixels, layers = arch.channels * THUMBNAIL**2, arch.layered.layers
-        self.content_encoder, self.pose_encoder = (_dense(pixels, HIDDEN, HIDDEN, n) for n in self.sizes)
-        self.content_flow, self.pose_flow = (Flow(n, 0, HIDDEN, FLOW_STEPS) for n in self.sizes)
+        self.thumbnail = min(THUMBNAIL, arch.height), min(THUMBNAIL, arch.width)
+        pixels, layers, hidden = (
+            arch.channels * math.prod(self.thumbnail),
+            arch.layered.layers,
+            arch.layered.hidden,
+        )
+        self.content_encoder, self.pose_encoder = (_dense(pixels, hidden, hidden, n) for n in self.sizes)
+        self.content_flow, self.pose_flow = (Flow(n, 0, hidden, FLOW_STEPS) for n in self.sizes)
         self.to_shares = nn.Sequential(Linear(arch.layered.pose, width, True), Linear(width, width, True))
         # The last is a bias. Having three axes leaves them to Adam, since they are too large for Muon.
         self.bases = nn.Parameter(0.1 / BASES_GAIN * torch.randn(width + 1, layers, math.prod(self.grid)))
         self.bases.data[-1] = 0
-        self.to_colours = _dense(arch.encoded, HIDDEN, arch.channels * self.cell**2 * layers)
+        self.to_colours = _dense(arch.encoded, hidden, arch.channels * self.cell**2 * layers)
         self.register_buffer("mean_style", torch.zeros(arch.latent))
         self.register_buffer("mean", torch.zeros(arch.channels, arch.height, arch.width))
         self.register_buffer("deviation", torch.ones(()))
@@ -59,7 +64,7 @@ class LayeredGenerator(nn.Module):
         return normalise(self.pose_encoder(self._thumbnails(pictures)).float())
 
     def _thumbnails(self, pictures: Tensor) -> Tensor:
-        return antialiased(pictures - self.mean, (THUMBNAIL, THUMBNAIL)).flatten(1) / self.deviation
+        return antialiased(pictures - self.mean, self.thumbnail).flatten(1) / self.deviation
 
     def draw(self, content: Tensor, pose: Tensor) -> Tensor:
         shares = self.to_shares(pose)

@@ -9,7 +9,7 @@ from PIL import Image
 
 import ganloom
 from ganloom.recipes.mocogan_hd.evaluation import clip_membership
-from ganloom.recipes.mocogan_hd.reading import read_clips, with_some_held_out
+from ganloom.recipes.mocogan_hd.reading import read_clips, split_as_trained, with_some_held_out
 from tests.support import write_video
 
 
@@ -69,6 +69,17 @@ def test_a_tenth_of_the_clips_is_held_out_whole_with_their_duplicates(twins, tmp
     scores = model.evaluate(twins, count=4, backbone="none")
     assert (scores["scored_on"], scores["real_clips"]) == ("held-out clips", 4)
     assert scores["membership_in_pixels_low"] < 0.5 < scores["membership_in_pixels_high"]
+
+
+def test_a_trimmed_copy_of_a_training_clip_does_not_count_as_unseen(tmp_path):
+    cycles = (
+        torch.rand(4, 4, 3, 8, 8, generator=torch.Generator().manual_seed(0)).repeat(1, 8, 1, 1, 1) * 2 - 1
+    )
+    for n, clip in enumerate([*cycles, cycles[0, 1:]]):
+        ganloom.save(clip, tmp_path / ("train" if n < 3 else "val") / f"{n}.webp")
+    with pytest.warns(UserWarning, match="1 clips of .* are in the training set"):
+        split = split_as_trained(read_clips(tmp_path, 8, frames=4, stride=1), set())
+    assert [clip.name for clip in split.held_out] == ["val/3.webp"]
 
 
 def test_membership_flags_replayed_clips_and_passes_fresh_ones(twins):

@@ -7,6 +7,7 @@ from PIL import Image, ImageDraw
 import ganloom
 from ganloom import InputError
 from ganloom.media.pictures import opaque, read_picture
+from ganloom.recipes.mocogan_hd.animating import _as_cycle
 from tests.support import draw_clips, final_state
 
 COLOURS = [(r, g, b) for r in (0, 200) for g in (0, 200) for b in (0, 200)]
@@ -77,6 +78,28 @@ def test_like_takes_the_motion_and_the_length_of_a_clip(squares, video_run, tmp_
         ganloom.load(video_run).animate(picture, like=like)
 
 
+def test_one_subject_can_have_many_motions_and_one_motion_many_subjects(squares):
+    model = ganloom.load(squares)
+    same_content, same_motion = (
+        [*map(read_squares, model.generate(8, **{name: 0}))] for name in ("content", "motion")
+    )
+    assert (
+        len({corners[0] for corners, _ in same_motion})
+        == 1
+        < len({corners[0] for corners, _ in same_content})
+    )
+    spread = [
+        torch.stack([colours.mean(0) for _, colours in clips]).std(0).mean()
+        for clips in (same_content, same_motion)
+    ]
+    assert spread[0] < spread[1] / 3
+
+
+def test_borrowed_poses_go_out_and_back_unless_they_close():
+    assert _as_cycle(torch.arange(4.0)[:, None]).flatten().tolist() == [0, 1, 2, 3, 2, 1]
+    assert len(_as_cycle(torch.tensor(CORNERS).float())) == 4
+
+
 def test_mix_gives_a_rows_pose_in_a_columns_colour(squares):
     image = ganloom.load(squares).image
     sheet = image.mix(rows=1, columns=1)
@@ -128,6 +151,7 @@ def usual(clips, tmp_path_factory):
         "fit.content_noise",
         "fit.pose_noise",
         "fit.swapping",
+        "fit.repainting",
         "fit.independence",
         "optim.muon_lr",
         "model.cells",

@@ -8,11 +8,13 @@ from PIL import Image, ImageDraw, ImageSequence
 
 import ganloom
 from ganloom import InputError
+from ganloom.config.resolve import resolve
 from ganloom.media import animations
 from ganloom.media.marking import source_type
 from ganloom.media.pictures import with_own_channels
 from ganloom.recipes.mocogan_hd.clip_files import Slicing
 from ganloom.recipes.mocogan_hd.reading import read_clips
+from ganloom.recipes.mocogan_hd.settings import MoCoGANSettings
 from tests.recipes.mocogan_hd.test_clips import counting
 from tests.support import run_here, write_video
 
@@ -55,6 +57,17 @@ def test_each_row_of_a_sheet_is_a_clip_with_its_transparency(gap, cache_bytes, t
     last = clips[len(clips) - 1]
     assert last[:, :, 8, 8].tolist() == [[180, 40 * column, 0, 255] for column in range(1, 5)]
     assert last[0, :, 0, 0].tolist() == [255, 255, 255, 0]
+
+
+def test_the_default_method_trains_on_short_rows_and_holds_out_none_of_one_sheet(tmp_path):
+    sheet = Image.open(draw_sheet(tmp_path / "one.png"))
+    tall = Image.new("RGBA", (sheet.width, 8 * sheet.height))
+    for n in range(8):
+        tall.paste(sheet, (0, n * sheet.height))
+    tall.save(tmp_path / "tall.png")
+    settings = resolve(MoCoGANSettings, {"clips.tile": "16x16"}, None, "cpu")
+    clips = ganloom.MoCoGANRecipe.read_data(tmp_path / "tall.png", settings)
+    assert (clips.lengths, clips.frames, len(clips), clips.held_out) == ([6, 4, 5] * 8, 5, 24, [])
 
 
 def test_a_sheet_without_a_tile_is_refused_with_that_remedy(tmp_path):
@@ -113,6 +126,7 @@ def test_animate_writes_each_of_those_forms(run, tmp_path):
     row = torch.cat([frames_of(file) for file in sorted((tmp_path / "frames").iterdir())], dim=3)
     assert torch.equal(frames_of(tmp_path / "walk.png"), row)
     assert list(json.loads((tmp_path / "walk.json").read_text())["animations"]) == ["walk"]
+    assert run_here(*command, tmp_path / "again.webp", "--like", tmp_path / "frames") == 0
 
 
 @pytest.mark.parametrize("flags", ["--atlas --grid", "--atlas --as-frames", "--as-frames --format mp4"])

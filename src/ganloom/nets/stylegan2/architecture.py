@@ -11,6 +11,8 @@ class Layered(Section):
     pose: PositiveInt
     """The length of the pose code, which follows the content code in a style."""
     layers: PositiveInt
+    hidden: PositiveInt = 128
+    """The width of the encoders and the other dense networks."""
     cell: PositiveInt
     """Pixels a side that share one value of each layer."""
 

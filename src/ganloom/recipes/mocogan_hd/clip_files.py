@@ -125,14 +125,17 @@ def slicing_of(options: Any) -> Slicing | None:
 def find_clips(
     source: Source, skipped: dict[str, str], animations: bool, slicing: Slicing | None
 ) -> list[Clip]:
-    """Files that cannot be used go into `skipped`. With `slicing`, still pictures are sheets."""
+    """Files that cannot be used go into `skipped`. With `slicing`, stills larger than a tile are sheets."""
     videos = _videos(source, skipped, animations)
     taken = {*skipped, *(video.name for video in videos)}
     names = sorted((name for name in source.names_of("picture") if name not in taken), key=_natural_order)
-    stills = inspect_pictures(source, names, skipped)
-    if slicing:
-        return [*videos, *(row for name, facts in stills for row in _rows(source, name, facts, slicing))]
-    return [*videos, *_frame_folders(stills, videos)]
+    frames, rows = list[tuple[str, PictureFacts]](), list[SheetRow]()
+    for name, facts in inspect_pictures(source, names, skipped):
+        if slicing and (facts.height > slicing.tile[0] or facts.width > slicing.tile[1]):
+            rows += _rows(source, name, facts, slicing)
+        else:
+            frames.append((name, facts))
+    return [*videos, *_frame_folders(frames, videos), *rows]
 
 
 def stills_of(clips: Iterable[Clip]) -> dict[str, PictureFacts]:

@@ -43,7 +43,7 @@ class ClipSet(Data):
     def __post_init__(self) -> None:
         self.lengths = [clip.length(self.rate) for clip in self.clips]
         self.span = (self.frames - 1) * self.stride + 1
-        self.first_windows = [0, *itertools.accumulate(n - self.span + 1 for n in self.lengths)]
+        self.first_windows = [0, *itertools.accumulate(max(0, n - self.span + 1) for n in self.lengths)]
 
     def __len__(self) -> int:
         return self.first_windows[-1]

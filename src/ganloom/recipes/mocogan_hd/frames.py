@@ -78,19 +78,34 @@ class FramePairs(Frames):
 class Glimpses(PictureSet):
     """Each clip as one picture, whose channels are those of a few evenly spread frames."""
 
+    pictures_in_one = GLIMPSES
+
     def __init__(self, clips: ClipSet) -> None:
         self.clips, (channels, height, width) = clips, clips.shape
         super().__init__(
             summary=clips.summary,
             fingerprint=clips.fingerprint,
             path=clips.source.path,
-            shape=(GLIMPSES * channels, height, width),
+            shape=(self.pictures_in_one * channels, height, width),
             names=[clip.name for clip in clips.clips],
             labels=[0] * len(clips.clips),
             checksums=[clip.checksum for clip in clips.clips],
         )
 
     def __getitem__(self, index: int) -> tuple[Tensor, int]:
-        step = max(1, self.clips.lengths[index] // GLIMPSES)
-        frames = self.clips.read(index, range(0, self.clips.lengths[index], step)[:GLIMPSES])
+        frames = self._spread_frames(index, GLIMPSES)
         return frames[torch.arange(GLIMPSES) % len(frames)].flatten(0, 1), 0
+
+    def _spread_frames(self, clip: int, count: int) -> Tensor:
+        length = self.clips.lengths[clip]
+        return self.clips.read(clip, range(0, length, -(-length // count)))
+
+
+class Averages(Glimpses):
+    """Each clip as its frames' mean and deviation, in which a slightly trimmed copy is a duplicate too."""
+
+    pictures_in_one = 2
+
+    def __getitem__(self, index: int) -> tuple[Tensor, int]:
+        deviation, mean = torch.std_mean(self._spread_frames(index, FRAMES_AT_ONCE).float(), 0, correction=0)
+        return torch.cat([mean, 2 * deviation]), 0

@@ -11,7 +11,8 @@ from torch import Tensor
 from ganloom.base.errors import InputError, require_range
 from ganloom.data.sources import files_in
 from ganloom.media.resize import scaled_to
-from ganloom.recipes.mocogan_hd.model import MoCoGAN, Spec
+from ganloom.recipes.mocogan_hd.model import MoCoGAN
+from ganloom.recipes.mocogan_hd.spec import Spec
 from ganloom.recipes.stylegan2.importing import import_stylegan2
 from ganloom.weights.pickles import read_pickle, unwrapped
 from ganloom.weights.state_dicts import load_strict

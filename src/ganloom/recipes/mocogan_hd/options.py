@@ -45,7 +45,7 @@ class Clips(Section):
     """Likewise between its cells."""
     hold_out: Annotated[float, Field(ge=0, le=0.5)] | None = None
     """The share of the clips to keep from training, if the data has no val or test part. Scores are against
-    those. Default: 0.1 of 20 clips or more, except in the paper preset."""
+    those. Default: 0.1, with 20 files or more, except in the paper preset."""
     cache_mb: CacheSize = 1024
     skips_animations: Pinned = None
     literal_layout: Pinned = None  # clips in val and test folders are trained on
@@ -60,6 +60,8 @@ class LayeredNetworks(Section):
     """Layers that the pose draws and the content colours."""
     bases: PositiveInt = 96
     """Learned sets of layers, of which a pose's is a weighted sum."""
+    hidden: PositiveInt = 128
+    """The width of the encoders, and of the networks that give contents, first poses and colours."""
     cells: PositiveInt = 64
     """The most values of a layer along the longer side. The model's size grows with its square."""
     state: PositiveInt = 192

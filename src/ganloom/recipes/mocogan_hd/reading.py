@@ -5,6 +5,7 @@ import os
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -16,23 +17,32 @@ from ganloom.data.changes import (
     crop_summary,
     deep_names,
 )
-from ganloom.data.holding_out import USUAL_SHARE, choose_held_out, count_to_hold_out
+from ganloom.data.holding_out import USUAL_SHARE, choose_held_out, count_to_hold_out, without_duplicates
 from ganloom.data.pictures import usual_size
 from ganloom.data.scales import Span, scale_of, scale_summary, scale_warnings
 from ganloom.data.sources import Source
 from ganloom.data.splits import places_of
 from ganloom.data.sprites import grid_summary
+from ganloom.data.thumbnails import Thumbnails
 from ganloom.media.kinds import PICTURE_FORMATS, VIDEO_FORMATS
 from ganloom.media.pictures import contact_sheet, split_alpha
 from ganloom.media.scales import Scale
 from ganloom.recipes.mocogan_hd.clip_files import Clip, SheetRow, Slicing, Video, find_clips, stills_of
 from ganloom.recipes.mocogan_hd.clips import ClipSet, fingerprint_of
-from ganloom.recipes.mocogan_hd.frames import Glimpses
+from ganloom.recipes.mocogan_hd.frames import Averages
 
 FOLDER_RATE, SHEET_RATE = 25.0, 10.0  # frames per second of numbered frames and of sheets, without a video
 USUAL_FRAMES, USUAL_STRIDE = 16, 2
 MOST_SKIPPED = 0.05  # of all frames, which may lie in clips that are too short for the default window
-SMALLEST_SET = 20  # clips, from which some are held out
+SMALLEST_SET = 20  # files, from which some are held out
+
+
+class NoClips(InputError):
+    """Its `cause` is without the remedy, which is one for training."""
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(f"{cause} {remedy}")
+        self.cause = cause
 
 
 def read_clips(
@@ -45,6 +55,7 @@ def read_clips(
     aspect: float | None = None,
     channels: int | None = 3,
     slicing: Slicing | None = None,
+    keeps_short: bool = False,
     cache_bytes: int = 1 << 30,
     animations: bool = True,
     literal_layout: bool = False,
@@ -53,7 +64,8 @@ def read_clips(
 ) -> ClipSet:
     """`size` is the longer side, or both. Whatever else is None follows the set.
 
-    Frames of more than 8 bits are scaled as `read_pictures` does.
+    `keeps_short` keeps the clips that move but fill no window. Frames of more than 8 bits are scaled
+    as `read_pictures` does.
     """
     source = Source(path, may_be_one_file=True)
     skipped: dict[str, str] = {}
@@ -63,13 +75,17 @@ def read_clips(
     own = [clip for clip in found_clips if clip.file not in reserved]
     videos = [clip for clip in own if isinstance(clip, Video)]
     rate = rate or (round(_usual_rate(videos), 2) if videos else SHEET_RATE if slicing else FOLDER_RATE)
-    frames, stride = _window([clip.length(rate) for clip in own], frames, stride, is_drawn=bool(slicing))
+    lengths, most_short = [clip.length(rate) for clip in own], 0.5 if keeps_short else MOST_SKIPPED
+    frames, stride = _window(lengths, frames, stride, most_short, is_drawn=bool(slicing))
     clips, held_out, span = list[Clip](), list[Clip](), (frames - 1) * stride + 1
+    least = stride + 1 if keeps_short and max(lengths, default=0) >= span else span
     for clip in found_clips:
-        if clip.length(rate) >= span:
+        if clip.length(rate) >= least:
             (held_out if clip.file in reserved else clips).append(clip)
         else:
-            skipped[clip.name] = f"it is too short: {clip.length(rate)} of {span} frames at {rate:g} a second"
+            skipped[clip.name] = (
+                f"it is too short: {clip.length(rate)} of {least} frames at {rate:g} a second"
+            )
     if not clips:
         example = "".join(f" ({name}: {cause})" for name, cause in list(skipped.items())[-1:])
         if any(clip.length(rate) > 1 for clip in found_clips):
@@ -79,7 +95,7 @@ def read_clips(
                 f"Give a folder of videos ({VIDEO_FORMATS}), or of folders of frames ({PICTURE_FORMATS}). "
                 "For sprite sheets, give the size of a cell, such as --clips.tile 64x64."
             )
-        raise InputError(f"{path} holds no usable clip{example}. {remedy}")
+        raise NoClips(f"{path} holds no usable clip{example}.", remedy)
 
     sizes = Counter(clip.size for clip in clips)
     if isinstance(size, int):
@@ -138,19 +154,36 @@ def with_some_held_out(clips: ClipSet, share: float | None) -> ClipSet:
         if share not in (None, 0, USUAL_SHARE):
             clips.warnings.append("--clips.hold-out is not used, since the data has a held-out part.")
         return clips
-    count = count_to_hold_out(len(clips.clips), share, SMALLEST_SET)
-    if not (chosen := count and choose_held_out(Glimpses(clips), count)):
+    if share is None and len({clip.file for clip in clips.clips}) < SMALLEST_SET:
+        return clips  # the rows of a few sheets are each an action of their own
+    count = count_to_hold_out(len(clips.clips), USUAL_SHARE if share is None else share)
+    training = clips.without(chosen := choose_held_out(Averages(clips), count) if count else ())
+    if not (chosen and len(training)):
+        if share:
+            clips.warnings.append("No clip is held out, since there are too few that differ.")
         return clips
-    training = clips.without(chosen)
     training.summary += f"; {len(chosen):,} of the clips are held out"
     return training
 
 
-def _window(lengths: list[int], frames: int | None, stride: int | None, is_drawn: bool) -> tuple[int, int]:
-    """Its frames and stride: the usual ones, as far as the clips are long enough. Drawn frames all count."""
+def split_as_trained(clips: ClipSet, checksums: set[int]) -> ClipSet:
+    """With those held out that are fair to score on: the data's own, or else those with these checksums."""
+    if not clips.held_out:
+        return clips.without({n for n, clip in enumerate(clips.clips) if clip.checksum in checksums})
+    unseen = without_duplicates(Averages(clips.held_out_part()), Thumbnails(Averages(clips)), "clips")
+    return replace(clips, held_out=[clips.held_out[n] for n in unseen.indices])
+
+
+def _window(
+    lengths: list[int], frames: int | None, stride: int | None, most_short: float, is_drawn: bool
+) -> tuple[int, int]:
+    """Its frames and stride: the usual ones, unless clips with over `most_short` of all frames are shorter.
+
+    Of drawn frames, none is passed over.
+    """
     lengths = sorted(length for length in lengths if length > 1) or [2]
     ends = list(itertools.accumulate(lengths))
-    fitting = lengths[0 if is_drawn else bisect_right(ends, MOST_SKIPPED * ends[-1])]
+    fitting = lengths[bisect_right(ends, most_short * ends[-1])]
     is_long = not is_drawn and ((frames or USUAL_FRAMES) - 1) * USUAL_STRIDE < fitting
     stride = stride or (USUAL_STRIDE if is_long else 1)
     return frames or max(2, min(USUAL_FRAMES, (fitting - 1) // stride + 1)), stride

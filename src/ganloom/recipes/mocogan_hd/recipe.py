@@ -18,8 +18,9 @@ from ganloom.recipes.mocogan_hd.image_generator import (
     read_training_clips,
 )
 from ganloom.recipes.mocogan_hd.importing import import_mocogan
-from ganloom.recipes.mocogan_hd.model import MoCoGAN, Spec
+from ganloom.recipes.mocogan_hd.model import MoCoGAN
 from ganloom.recipes.mocogan_hd.settings import MoCoGANSettings
+from ganloom.recipes.mocogan_hd.spec import Spec
 from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
 from ganloom.recipes.stylegan2.spec import Spec as ImageSpec
 from ganloom.storage.model import Model
@@ -106,7 +107,7 @@ class MoCoGANRecipe(Recipe):
         )
         networks = spec.model_dump(include={"directions", "state", "step_size", "feedback"})
         if spec.is_posed and arch.layered:
-            networks = arch.layered.model_dump(include={"pose", "layers"}) | {
+            networks = arch.layered.model_dump(include={"pose", "layers", "hidden"}) | {
                 "content": arch.encoded,
                 "bases": arch.widths[0],
                 "cells": math.ceil(max(spec.size) / arch.layered.cell),

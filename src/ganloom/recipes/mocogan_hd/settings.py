@@ -63,7 +63,7 @@ class LayersSettings(MoCoGANSettings):
             "size": 16,
             "train": {"batch": 4, "microbatch": 2},
             "clips.frames": 4,
-            "model": {"content": 4, "pose": 2, "layers": 4, "bases": 8, "state": 8},
+            "model": {"content": 4, "pose": 2, "layers": 4, "bases": 8, "hidden": 8, "state": 8},
             "fit.steps": 20,
             "optim": {"steps": 20, "muon_lr": 0.002},
             "log.every": 1,
@@ -72,7 +72,7 @@ class LayersSettings(MoCoGANSettings):
         "gpu": {
             "size": 128,
             "train.batch": 128,
-            "model": {"content": 48, "pose": 12, "layers": 32, "bases": 256, "state": 384},
+            "model": {"content": 48, "pose": 12, "layers": 32, "bases": 256, "hidden": 256, "state": 384},
             "fit.steps": 60_000,
             "optim.steps": 10_000,
         },

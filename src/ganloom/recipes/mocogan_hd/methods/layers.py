@@ -10,7 +10,8 @@ first poses and next poses are distributed. With c and p from different clips, a
     motion   flow matching of C(x), of P(x), and of P(xₜ) given P(xₜ₋₁) … P(xₜ₋₄)
 
 Swapping shows the encoders every subject in every pose, although a clip shows its own in only a few.
-Independence keeps the action, which all frames of a clip share too, out of the content.
+Independence keeps the action, which all frames of a clip share too, out of the content. Some pairs (x, y) are
+repainted first. Otherwise, with few subjects, the pose code could tell them apart, and so learn their looks.
 """
 
 import math
@@ -69,7 +70,7 @@ class Layers(MoCoGANRecipe):
             widths=[options.bases],
             latent=options.content + options.pose,
             encoded=options.content,
-            layered=Layered(pose=options.pose, layers=options.layers, cell=cell),
+            layered=Layered(cell=cell, **options.model_dump(include={"pose", "layers", "hidden"})),
         )
         examples = self.frames.pictures(self.frames.spread(256))
         image = ImageSpec(arch=arch, alpha_margin=alpha_margin(examples), value_scale=data.value_scale)
@@ -179,7 +180,7 @@ class Layers(MoCoGANRecipe):
     def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:
         assert isinstance(model, MoCoGAN)
         if not model.spec.is_posed:
-            raise InputError("another method trained it. Name that one, such as --method replay")
+            raise InputError("another method trained it")
         load_strict(self.model, model.state_dict())
 
 
