@@ -26,7 +26,9 @@ from ganloom.runs.folder import RunFolder
 from ganloom.runs.record import Record
 from ganloom.storage.archive import Archive
 from tests.cases import (
+    CASES,
     DATA,
+    OTHER_METHODS,
     Case,
     StopAt,
     assert_follows,
@@ -162,6 +164,8 @@ def test_accumulation_matches_a_larger_batch(case, tmp_path):
         pytest.skip("its energy and matching terms compare the examples of a microbatch")
     if case.recipe == "stylegan2" and "method" not in case.options:  # its drift compares a microbatch's fakes
         case = Case(case.recipe, {"fit.drift": 0}, DATA[case.recipe](tmp_path))
+    if case.recipe == "mocogan-hd" and "method" not in case.options:  # and these its codes
+        case = Case(case.recipe, {"fit.swapping": 0, "fit.independence": 0}, DATA[case.recipe](tmp_path))
     if case.recipe in ("arcface", "simswap", "vec2face") and case.options.get("method") == "published":
         pytest.skip("its batch norms take the statistics of a microbatch")
     if case.recipe == "singan" and case.options.get("method") in ("published", "reference"):
@@ -283,7 +287,8 @@ def test_an_export_takes_any_batch(case, tmp_path, suffix):
     torch.testing.assert_close(found, list(model.forward_for_export(**inputs).values()), atol=2e-3, rtol=0)
 
 
-@each_recipe
+# MoCoGAN-HD's default has no critic, and a test of its own.
+@only(*(name for name in CASES if name not in ("mocogan-hd", *OTHER_METHODS)), "mocogan-hd-replay")
 @pytest.mark.parametrize(("source", "has_critics"), [(".", True), ("model.safetensors", False)])
 def test_init_from_takes_the_weights(case, tmp_path, source, has_critics):
     case.train(

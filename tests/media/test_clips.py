@@ -126,7 +126,7 @@ def test_a_tools_frames_play_at_its_rate_or_else_the_models(tmp_path, form, fps,
     def animate(model, request, progress):
         return Result(map(form, next(model.stream_frames())), fps=fps, edited=True)
 
-    write_result(Tool(Request, animate, makes=CLIP)(Lazy(None)), tmp_path / "a.mp4")
+    write_result(Tool(Request, animate, makes=CLIP)(Lazy(None)), tmp_path / "a.mp4", Request())
     assert facts_and_first_frame(tmp_path / "a.mp4")[0].seconds == pytest.approx(seconds)
     assert b"compositeWithTrainedAlgorithmicMedia" in (tmp_path / "a.mp4").read_bytes()
 

@@ -65,7 +65,8 @@ def _alike(frames: Iterable[Tensor | Image.Image], channels: int) -> Iterator[Te
 
 def add_video_stream(container: "OutputContainer", size: tuple[int, int], rate: Fraction) -> "VideoStream":
     """Browsers play H.264 with 4:2:0 chroma, which needs even sides."""
-    stream = container.add_stream("libx264", rate=rate, options={"crf": "17"})
+    # With its macroblock tree, x264 encodes small frames differently from one call to the next.
+    stream = container.add_stream("libx264", rate=rate, options={"crf": "17", "mbtree": "0"})
     stream.pix_fmt = "yuv420p"
     stream.height, stream.width = (side + side % 2 for side in size)
     tags = stream.codec_context

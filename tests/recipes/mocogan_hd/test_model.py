@@ -63,7 +63,7 @@ def test_sample_writes_marked_clips_that_browsers_play(video_run, tmp_path, caps
     assert main([*command, "--grid", "--format", "gif"]) == 0
     with Image.open(tmp_path / "grid-0.gif") as grid:
         assert grid.size == (34, 16)
-    for flags, message in ((["--format", "png"], ".mp4"), (["--variety", "1"], "does not apply")):
+    for flags, message in ((["--format", "jpg"], ".mp4"), (["--variety", "1"], "does not apply")):
         assert main([*command, *flags]) == 2
         assert message in capsys.readouterr().err
 

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ganloom.backend.randomness import generator_for
-from ganloom.base.errors import InputError, require_range
+from ganloom.base.errors import require_range
 from ganloom.data.sprites import without_haze
 from ganloom.media.pictures import contact_sheet, lifted_from_white
 from ganloom.recipes.mocogan_hd import lengths, paths
@@ -88,8 +88,6 @@ class Player(Model):
             ("interpolate", interpolate, 0),
         ):
             require_range(name, value, least)
-        if noise != "random" and self.spec.image.arch.layered:
-            raise InputError("This model's generator has no noise maps. Leave --noise out.")
         if loop:  # any other clip is drawn as it is read, and may be endless
             lengths.require_playable(frames, interpolate, loop)
         for index in range(count):

@@ -17,12 +17,14 @@ repainted first. Otherwise, with few subjects, the pose code could tell them apa
 import math
 from collections.abc import Mapping
 from functools import cached_property
+from pathlib import Path
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from ganloom.base.errors import InputError
+from ganloom.data.changes import batch_warnings
 from ganloom.data.sprites import alpha_margin
 from ganloom.engine.health import Advice
 from ganloom.engine.recipe import Batch, Phase, Progress, Stage
@@ -58,6 +60,12 @@ class Layers(MoCoGANRecipe):
     settings: LayersSettings
     ramp: Tensor  # of swapping, from 0 to 1. At first it would reward encoders that see nothing.
     covariance: Tensor  # of contents and poses, as a moving average, since one batch's is mostly noise
+
+    @classmethod
+    def read_data(cls, path: Path, settings: LayersSettings) -> ClipSet:
+        clips = super().read_data(path, settings)
+        clips.warnings += batch_warnings(sum(clips.lengths), "frame", settings.train.batch)
+        return clips
 
     def __init__(self, settings: LayersSettings, data: ClipSet) -> None:
         super().__init__(settings, data)
