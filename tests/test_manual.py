@@ -55,7 +55,7 @@ def inputs(tmp_path_factory):
     for name in ("pasted", "edited", "painting", "picture"):
         changed.save(folder / f"{name}.png")
     mask.save(folder / "mask.png")
-    support.draw_photo(folder / "sheet.png", (64, 32))
+    support.draw_photo(folder / "sheet.png", (128, 32))
     support.draw_face(3).save(folder / "face.png")
     shutil.copytree(support.draw_pictures(folder), folder / "more-pictures")
     shutil.copy(support.draw_clips(folder) / "0.mp4", folder / "clip.mp4")

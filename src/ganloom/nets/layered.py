@@ -17,7 +17,6 @@ from ganloom.nets.stylegan2.flow import Flow
 from ganloom.nets.stylegan2.layers import Linear, normalise
 
 THUMBNAIL = 32  # the most pixels a side that the encoders see
-FLOW_STEPS = 12
 BASES_GAIN = 4  # so much faster than the biases do the bases learn
 COLOUR_GAIN = 0.3
 
@@ -25,6 +24,7 @@ COLOUR_GAIN = 0.3
 class LayeredGenerator(nn.Module):
     """It has the interface of StyleGAN2's. A style w is a content code followed by a pose code."""
 
+    is_called_in_parts = True  # which --compile then compiles one by one
     num_styles = 2  # the first gives the pose, and the second the content
     mean_style: Tensor
     mean: Tensor  # the average frame
@@ -43,7 +43,7 @@ class LayeredGenerator(nn.Module):
             arch.layered.hidden,
         )
         self.content_encoder, self.pose_encoder = (_dense(pixels, hidden, hidden, n) for n in self.sizes)
-        self.content_flow, self.pose_flow = (Flow(n, 0, hidden, FLOW_STEPS) for n in self.sizes)
+        self.content_flow, self.pose_flow = (Flow(n, 0, hidden, arch.layered.code_steps) for n in self.sizes)
         self.to_shares = nn.Sequential(Linear(arch.layered.pose, width, True), Linear(width, width, True))
         # The last is a bias. Having three axes leaves them to Adam, since they are too large for Muon.
         self.bases = nn.Parameter(0.1 / BASES_GAIN * torch.randn(width + 1, layers, math.prod(self.grid)))

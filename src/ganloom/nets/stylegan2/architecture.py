@@ -13,6 +13,8 @@ class Layered(Section):
     layers: PositiveInt
     hidden: PositiveInt = 128
     """The width of the encoders and the other dense networks."""
+    code_steps: PositiveInt = 12
+    """Of the flows that give a content and a pose."""
     cell: PositiveInt
     """Pixels a side that share one value of each layer."""
 

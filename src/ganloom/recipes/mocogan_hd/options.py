@@ -64,6 +64,10 @@ class LayeredNetworks(Section):
     """The width of the encoders, and of the networks that give contents, first poses and colours."""
     cells: PositiveInt = 64
     """The most values of a layer along the longer side. The model's size grows with its square."""
+    code_steps: PositiveInt = 12
+    """Steps of the flows that draw a content and a first pose. Fewer are quicker, and blend more."""
+    pose_steps: PositiveInt = 8
+    """Likewise of the one that draws each next pose."""
     state: PositiveInt = 192
     """The motion network's width."""
 

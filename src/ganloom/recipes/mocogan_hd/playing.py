@@ -37,7 +37,7 @@ class Player(Model):
         self.image = StyleGAN2(spec.image)
         arch = spec.image.arch
         self.motion: Any = (
-            PoseMotion(arch.latent - arch.encoded, spec.state)
+            PoseMotion(arch.latent - arch.encoded, spec.state, spec.pose_steps)
             if spec.is_posed
             else Motion(arch.latent, spec.directions, spec.step_size, spec.state, spec.feedback)
         )

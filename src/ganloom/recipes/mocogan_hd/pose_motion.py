@@ -9,7 +9,6 @@ from ganloom.nets.stylegan2.flow import Flow
 from ganloom.nets.stylegan2.layers import normalise
 
 HISTORY = 4  # poses that the next one depends on
-FLOW_STEPS = 8
 
 
 class PoseMotion(nn.Module):
@@ -18,9 +17,9 @@ class PoseMotion(nn.Module):
     A history is (batch, HISTORY, pose), latest first, with zeros from before the clip began.
     """
 
-    def __init__(self, pose: int, width: int) -> None:
+    def __init__(self, pose: int, width: int, steps: int) -> None:
         super().__init__()
-        self.pose, self.flow = pose, Flow(pose, HISTORY * pose, width, FLOW_STEPS)
+        self.pose, self.flow = pose, Flow(pose, HISTORY * pose, width, steps)
 
     @property
     def is_trained(self) -> bool:

@@ -107,11 +107,12 @@ class MoCoGANRecipe(Recipe):
         )
         networks = spec.model_dump(include={"directions", "state", "step_size", "feedback"})
         if spec.is_posed and arch.layered:
-            networks = arch.layered.model_dump(include={"pose", "layers", "hidden"}) | {
+            networks = arch.layered.model_dump(include={"pose", "layers", "hidden", "code_steps"}) | {
                 "content": arch.encoded,
                 "bases": arch.widths[0],
                 "cells": math.ceil(max(spec.size) / arch.layered.cell),
                 "state": spec.state,
+                "pose_steps": spec.pose_steps,
             }
         return {
             "size": max(spec.size),

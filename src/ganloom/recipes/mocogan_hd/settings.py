@@ -64,6 +64,8 @@ class LayersSettings(MoCoGANSettings):
             "train": {"batch": 4, "microbatch": 2},
             "clips.frames": 4,
             "model": {"content": 4, "pose": 2, "layers": 4, "bases": 8, "hidden": 8, "state": 8},
+            "model.code_steps": 2,
+            "model.pose_steps": 2,
             "fit.steps": 20,
             "optim": {"steps": 20, "muon_lr": 0.002},
             "log.every": 1,

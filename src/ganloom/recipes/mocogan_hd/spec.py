@@ -10,6 +10,7 @@ from ganloom.recipes.stylegan2.spec import Spec as ImageSpec
 class Spec(Section):
     image: ImageSpec
     state: PositiveInt
+    pose_steps: PositiveInt = 8
     # The LSTM's. Without directions, a flow over poses takes its place.
     directions: NonNegativeInt = 0
     step_size: NonNegativeFloat = 0

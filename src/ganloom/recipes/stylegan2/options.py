@@ -90,6 +90,9 @@ class EncodingNetworks(QuickNetworks):
 class Encoding(Fitting):
     noise: Annotated[float, Field(ge=0, lt=1)] = 0.2
     """The noise on a code. More gives samples that are farther from the training pictures, and rougher."""
+    prior_noise: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """The noise on the codes that the flow learns from, which keeps it from remembering each. Default: noise,
+    or more for under 400 pictures, up to 0.9."""
     drift: NonNegativeFloat = 1.5
     """The weight of the drifting loss, which keeps samples varied."""
     class_weight: NonNegativeFloat = 0.25

@@ -78,11 +78,13 @@ class Layers(MoCoGANRecipe):
             widths=[options.bases],
             latent=options.content + options.pose,
             encoded=options.content,
-            layered=Layered(cell=cell, **options.model_dump(include={"pose", "layers", "hidden"})),
+            layered=Layered(
+                cell=cell, **options.model_dump(include={"pose", "layers", "hidden", "code_steps"})
+            ),
         )
         examples = self.frames.pictures(self.frames.spread(256))
         image = ImageSpec(arch=arch, alpha_margin=alpha_margin(examples), value_scale=data.value_scale)
-        self.model = MoCoGAN(self.spec_with(image, state=options.state))
+        self.model = MoCoGAN(self.spec_with(image, state=options.state, pose_steps=options.pose_steps))
         self.generator.standardise_on(examples)
         usual = min(0.75, ENOUGH_CLIPS / len(data.clips))
         self.repainted_share = usual if settings.fit.repainting is None else settings.fit.repainting

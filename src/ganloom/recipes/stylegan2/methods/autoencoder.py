@@ -48,6 +48,7 @@ from ganloom.weights.state_dicts import strip_prefix
 
 RECONSTRUCTED = 0.5  # the share of the fakes that are drawn from their own picture's code
 SHIFT = 4  # pixels each way. Unshifted, the generator learns patterns that fit only the backbone's grid.
+ENOUGH_PICTURES = 400  # With fewer, the flow would soon learn each one's code, and samples would be copies.
 PRIOR_DRAWS = 16  # codes for each example of the batch, since the flow is cheap
 THUMBNAIL_BYTES = 4000  # for each picture, while duplicates and copies are sought
 PASS_BYTES = 4000  # that the default networks' passes keep for each pixel that the critic sees
@@ -125,8 +126,14 @@ class Autoencoder(Fitted):
 
     def prior_loss(self, batch: Batch) -> dict[str, Tensor]:
         rows = self.real_codes.at(batch.rand(PRIOR_DRAWS))
-        codes, labels = self._noisy(rows[..., :-1], batch).flatten(0, 1), rows[..., -1].flatten().long()
-        return {"flow": self.generator.flow.loss(codes, batch, labels)}
+        codes, labels = rows[..., :-1], rows[..., -1].flatten().long()
+        codes = with_noise(codes, self._prior_noise, batch.randn(*codes.shape[1:]))
+        return {"flow": self.generator.flow.loss(codes.flatten(0, 1), batch, labels)}
+
+    @property
+    def _prior_noise(self) -> float:
+        fit, lacking = self.settings.fit, max(0, 1 - len(self.data) / ENOUGH_PICTURES)
+        return max(fit.noise, 0.9 * math.sqrt(lacking)) if fit.prior_noise is None else fit.prior_noise
 
     def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
         """One pass through the backbone serves all terms, and the critic's loss after them."""
@@ -189,7 +196,7 @@ class Autoencoder(Fitted):
         whole, latents = self.windows.whole(pictures), batch.randn(generator.arch.latent)
         codes = generator.encoder(whole)
         batch.gather("codes", _labelled(codes, labels))
-        codes = self._noisy(codes, batch)
+        codes = with_noise(codes, self.settings.fit.noise, batch.randn(codes.shape[1]))
         if is_reconstructed is not None:
             with torch.no_grad():
                 sampled = generator.flow(latents[:, : codes.shape[1]], labels)
@@ -198,9 +205,6 @@ class Autoencoder(Fitted):
         batch.gather("styles", styles[:, 0])
         pairs = self.windows.pairs(generator, styles, pictures, whole, self._depth(batch.progress), batch)
         return [(fake.lerp(fake.clamp(-1, 1), self.settings.optim.clip_fakes), real) for fake, real in pairs]
-
-    def _noisy(self, codes: Tensor, batch: Batch) -> Tensor:
-        return with_noise(codes, self.settings.fit.noise, batch.randn(*codes.shape[1:]))
 
     def _depth(self, progress: Progress) -> int:
         """The fine levels take turns."""
