@@ -142,3 +142,19 @@ def test_fine_tuning_keeps_narrow_levels(pictures, tmp_path):
         "stylegan2", pictures, tmp_path / "b", preset="tiny", steps=2, init_from=tmp_path / "a"
     )
     assert tuned.spec.arch.widths == source.spec.arch.widths == [16, 8, 4]
+
+
+def test_a_small_sets_flow_sees_noisier_codes(tmp_path):
+    def flow(name, **fit):
+        model = ganloom.train("stylegan2", noise(4), tmp_path / name, preset="tiny", size=8, steps=2, fit=fit)
+        return model.generator.flow.last.weight
+
+    usual = flow("usual")
+    torch.testing.assert_close(flow("stated", prior_noise=0.9 * (1 - 4 / 400) ** 0.5), usual)
+    assert not torch.allclose(flow("less", prior_noise=0.2), usual)
+
+
+def test_with_classes_a_classifier_learns_and_teaches(run):
+    last = metrics(run)[-1]
+    assert final_state(run)["recipe.critic.classifier.of_classes"].any()
+    assert last["generator/classes"] > 0 and last["critic/classes"] > 0

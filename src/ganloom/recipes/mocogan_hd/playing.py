@@ -169,7 +169,7 @@ class Player(Model):
     def read_as_trained(self, data: Path, **other: Any) -> ClipSet:
         """By default without alpha. `other` are the arguments of `read_clips` that are to differ."""
         spec = self.spec
-        trained = spec.model_dump(include={"frames", "stride", "rate"}) | {
+        trained: dict[str, Any] = spec.model_dump(include={"frames", "stride", "rate"}) | {
             "channels": min(3, spec.image.arch.channels),
             "keeps_short": spec.is_posed,
             "slicing": slicing_of(spec),

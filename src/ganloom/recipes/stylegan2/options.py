@@ -95,7 +95,7 @@ class Encoding(Fitting):
     or more for under 400 pictures, up to 0.9."""
     drift: NonNegativeFloat = 1.5
     """The weight of the drifting loss, which keeps samples varied."""
-    class_weight: NonNegativeFloat = 0.25
+    class_weight: NonNegativeFloat = 1
     """With classes: the weight of being recognised as one's class. More gives clearer, less varied ones."""
     bank: Annotated[int, Field(ge=2, le=4096)] = 128
     """How many of the latest real pictures that loss compares with. The flow has four times as many."""

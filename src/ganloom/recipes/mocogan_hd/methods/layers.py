@@ -39,7 +39,7 @@ from ganloom.recipes.mocogan_hd.frames import FramePairs
 from ganloom.recipes.mocogan_hd.model import MoCoGAN
 from ganloom.recipes.mocogan_hd.pose_motion import HISTORY
 from ganloom.recipes.mocogan_hd.recipe import MoCoGANRecipe
-from ganloom.recipes.mocogan_hd.settings import LayersSettings
+from ganloom.recipes.mocogan_hd.settings import LayersSettings, MoCoGANSettings
 from ganloom.recipes.stylegan2.spec import Spec as ImageSpec
 from ganloom.storage.model import Model
 from ganloom.weights.state_dicts import load_strict
@@ -62,7 +62,7 @@ class Layers(MoCoGANRecipe):
     covariance: Tensor  # of contents and poses, as a moving average, since one batch's is mostly noise
 
     @classmethod
-    def read_data(cls, path: Path, settings: LayersSettings) -> ClipSet:
+    def read_data(cls, path: Path, settings: MoCoGANSettings) -> ClipSet:
         clips = super().read_data(path, settings)
         clips.warnings += batch_warnings(sum(clips.lengths), "frame", settings.train.batch)
         return clips
