@@ -15,7 +15,7 @@ from ganloom.nets.stylegan2.layers import Conv
 
 STAGES, WIDTH = 3, 64
 SMALLEST_INPUT = 64  # pixels on the longer side
-CLASSIFIER_GAIN = 0.4  # at which it learns, under the heads' rate, within a hundred steps
+CLASSIFIER_GAIN = 0.4  # sets its speed of learning, since it shares the heads' rate
 
 
 class FeatureCritic(nn.Module):

@@ -91,10 +91,10 @@ class Player(Model):
         if loop:  # any other clip is drawn as it is read, and may be endless
             lengths.require_playable(frames, interpolate, loop)
         for index in range(count):
-            rng = generator_for(seed, "sample", index if content is None else content)
-            styles, maps = self.image.choose(rng, truncation, label, noise)
-            first, mover = styles[0, 0], index if motion is None else motion
-            if self.spec.is_posed:  # the first pose mostly decides the action
+            subject, mover = (index if named is None else named for named in (content, motion))
+            styles, maps = self.image.choose(generator_for(seed, "sample", subject), truncation, label, noise)
+            first = styles[0, 0]
+            if self.spec.is_posed and mover != subject:  # the first pose mostly decides the action
                 own = self.image.styles(generator_for(seed, "sample", mover), 1, truncation)[0, 0]
                 first = torch.cat([first[: -self.motion.pose], own[-self.motion.pose :]])
             rng = generator_for(seed, "motion", mover)
