@@ -56,8 +56,8 @@ def cartoon(person, turn, smiles):
     return image.resize((SIDE, SIDE), Image.Resampling.LANCZOS)
 
 
-def write_cartoons(folder, people):
-    for person in range(people):
+def write_cartoons(folder, people, first=0):
+    for person in range(first, first + people):
         (folder / f"{person:03d}").mkdir(parents=True)
         for pose, turn in TURNS.items():
             for expression in ("neutral", "smiling"):

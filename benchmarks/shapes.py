@@ -39,15 +39,16 @@ def bouncing(start, velocity, frames):
     return ((line - REACH) % (4 * REACH) - 2 * REACH).abs() - REACH
 
 
-def clips(count, frames, seed=0):
-    rng = torch.Generator().manual_seed(seed)
+def clips(count, frames, seed=0, shown=USUAL):
+    rng, numbers = torch.Generator().manual_seed(seed), [list(SHAPES).index(shape) for shape in shown]
     for index in range(count):
         y, x, heading, pace = torch.rand(4, generator=rng)
         velocity = torch.view_as_real(
             torch.polar(SPEEDS[0] + pace * (SPEEDS[1] - SPEEDS[0]), 2 * torch.pi * heading)
         )
         centres = bouncing(REACH * (2 * torch.stack([y, x]) - 1), velocity, frames)
-        yield draw(centres, *(torch.full([frames], n) for n in (index % len(USUAL), index % len(COLOURS))))
+        look = numbers[index % len(shown)], index % len(COLOURS)
+        yield draw(centres, *(torch.full([frames], n) for n in look))
 
 
 def random_walks(count, frames):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ganloom.api.models import export, import_model, load
+    from ganloom.api.seeds import train_seeds
     from ganloom.api.tools import run_tool
     from ganloom.api.training import check, resume, train
     from ganloom.base.errors import InputError, RunFailed
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "api.models": "export import_model load",
+    "api.seeds": "train_seeds",
     "api.tools": "run_tool",
     "api.training": "check resume train",
     "config.settings": "Section Settings",

@@ -1,11 +1,13 @@
 """`check`, `train` and `resume`."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import ganloom
 from ganloom.base.classes import line_on_classes
 from ganloom.base.errors import printable
+from ganloom.base.files import quoted
 from ganloom.base.skipped import MOST_LINES, summed_up
 from ganloom.cli.parsing import Commands, add_command, add_json, add_recipe_again, add_settings, print_result
 from ganloom.config.settings import Settings
@@ -17,10 +19,15 @@ def add_commands(commands: Commands, words: Sequence[str]) -> None:
         commands, "check", check, "Say what the data holds, and what would be skipped."
     )
     add_json(check_parser)
-    train_parser = add_command(
-        commands, "train", lambda **options: ganloom.train(**options), "Train a recipe on your data."
-    )
+    train_parser = add_command(commands, "train", train, "Train a recipe on your data.")
     train_parser.add_argument("--out", required=True, metavar="RUN", help="A new or empty folder.")
+    if "seeds" not in _settings_named(words).model_fields:  # a user's recipe may have that option
+        train_parser.add_argument(
+            "--seeds",
+            dest="seed_list",
+            metavar="N,N,...",
+            help="Train once for each, into RUN/seed-N. Repeating the command completes what is missing.",
+        )
     for parser in (check_parser, train_parser):
         parser.usage = f"%(prog)s RECIPE DATA{' --out RUN' if parser is train_parser else ''} [options]"
         parser.epilog = (
@@ -73,6 +80,17 @@ def _settings_named(words: Sequence[str]) -> type[Settings]:
     return next(
         (describe(word).settings for word in words if word in installed() or ".py:" in word), Settings
     )
+
+
+def train(seed_list: str | None = None, **options: Any) -> None:
+    if seed_list is None:
+        ganloom.train(**options)
+        return
+    seeds: list[Any] = re.findall(r"[^][,\s]+", seed_list)  # the settings convert and check them
+    finished = ganloom.train_seeds(seeds=seeds, **options)
+    print(f"{len(finished)} of {len(seeds)} seeds have finished.", end=" ")
+    comparing = f"Evaluate each, and then: ganloom compare {quoted(options['out'])}"
+    print(printable(comparing) if len(finished) == len(seeds) else "Repeat this command to go on.")
 
 
 def check(as_json: bool = False, **options: Any) -> None:

@@ -121,6 +121,7 @@ class Settings(Section):
     """A recipe extends this with its own sections and fills in `presets`. So does each of its methods."""
 
     methods: ClassVar[Sequence[Method]] = ()  # the default comes first
+    papers: ClassVar[Sequence[str]] = ()  # that the methods build on, as BibTeX for a run's card
     presets: ClassVar[dict[str, dict[str, Any]]] = {"cpu": {}, "gpu": {}}
     smallest_size: ClassVar[int] = 1
     # Options that name a model which training builds on, or a tuple of them. The run keeps a copy of each,

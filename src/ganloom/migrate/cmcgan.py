@@ -1,20 +1,10 @@
 """CMCGAN's files of format 1."""
 
-from ganloom.migrate.migration import SCALED_BY_TYPE, Migration, Table, without
+from ganloom.migrate.migration import SCALED_BY_TYPE, Migration, Table
 
 # What the releases did, for the options that they lacked.
 EARLIER_PAIRS = {"merge_labels": False, "hold_out_ends": False, "literal_layout": True}
 NO_AUGMENTATION = {"sound.pitch": 0.0, "sound.speed": 0.0, "sound.tone_db": 0.0, "sound.noise": 0.0}
-# The options that only `matching` has, at the values with which it trains as `published` does.
-AS_PUBLISHED = NO_AUGMENTATION | {
-    "model.norm": "instance",
-    "model.sound_encoder": "strided",
-    "loss.energy": 0,
-    "loss.match": 0,
-    "optim.muon_lr": 0,
-    "optim.schedule": "constant",
-    "optim.ema": 0,
-}
 
 
 def _settings(options: Table) -> Table:
@@ -23,8 +13,7 @@ def _settings(options: Table) -> Table:
     # Resuming a run of the earlier release wrote `true` here, so that is no sign that anybody asked for it.
     if options.get("pairs.in_model", True):
         options |= {"pairs.in_model": False, "keeps_real_pairs": True}
-    if AS_PUBLISHED.items() <= options.items():
-        return without(options, *AS_PUBLISHED) | {"method": "published"}
+    # The preset `paper` too had that method's order of updates and its paths' targets, without its terms.
     return options | {"method": "matching"} | ({"preset": "gpu"} if options["preset"] == "paper" else {})
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from ganloom.base.files import write_atomically
 from ganloom.base.nested import flatten
 from ganloom.recipes import BUILT_IN
+from ganloom.report.repeating import repeating_commands
 from ganloom.runs.callbacks import Run
 from ganloom.storage.sharing import public_recipe_name, public_settings
 
@@ -52,6 +53,10 @@ def model_card(run: Run) -> str:
         f"It is the model of step {run.kept_step}, as chosen on held-out data." if run.kept_step else None,
         f"**Method: {method.name}.** {method.description()}" if method else None,
         listing(facts | record.versions),
+        "## To train it again",
+        code_block("\n".join(repeating_commands(record, run.recipe)), "sh"),
+        "Replace the words in capitals. The data is the same if the new card shows the same fingerprint.",
+        *(["## To cite", code_block("\n\n".join(settings.papers), "bibtex")] if settings.papers else []),
         "## Metrics at the last step",
         listing(numbers),
         f"The run gave {len(run.warnings)} warnings, which its report lists." if run.warnings else None,
@@ -89,7 +94,10 @@ def without_checksum(path: Path) -> str:
 
 
 def listing(values: Mapping[str, Any]) -> str:
-    """In a code block that no value can close, so that users' text stays text."""
-    text = "\n".join(f"{name}: {value}" for name, value in values.items())
+    return code_block("\n".join(f"{name}: {value}" for name, value in values.items()), "text")
+
+
+def code_block(text: str, language: str) -> str:
+    """One that the text cannot close, so that users' text stays text."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}text\n{text}\n{fence}"
+    return f"{fence}{language}\n{text}\n{fence}"

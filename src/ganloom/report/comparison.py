@@ -27,10 +27,14 @@ def summary_of(path: Path, method_of: Callable[[str, object], Method | None]) ->
     """`method_of` finds a method by its recipe's name and its own."""
     (folder := RunFolder(path)).require_run()
     record, rows, step = Record.read(folder.config), MetricsLog(folder).outline(), model_step(folder)
+    status = folder.read_status()
     return {
         "run": str(path),
         "recipe": record.recipe,
-        **facts_of(method_of(record.recipe, record.settings.get("method")), folder.read_status()),
+        **facts_of(method_of(record.recipe, record.settings.get("method")), status),
+        "data": record.data_fingerprint,
+        "state": status.get("state", "unknown"),
+        "extended_to": record.extended_to,
         "steps": step,
         "seconds": rows[-1]["seconds"] if rows else 0,
         "scores": latest_scores(rows, folder.read_evaluations(), step),
@@ -38,14 +42,15 @@ def summary_of(path: Path, method_of: Callable[[str, object], Method | None]) ->
     }
 
 
-def as_text(rows: list[list[str]]) -> str:
-    """The papers and departures are too long for cells, and follow the table."""
+def with_footnotes(rows: list[list[str]]) -> tuple[list[list[str]], list[str]]:
+    """The papers and departures are too long for cells, and become sentences."""
     long = {row[0]: row[1:] for row in rows if row[0] in ("paper", "departures")}
     described = zip(rows[0][1:], long.get("paper", []), long.get("departures", []), strict=False)
-    notes = [
-        printable(f"{run}: {paper}. Departures: {changes}.") for run, paper, changes in described if paper
-    ]
-    rows = [row for row in rows if row[0] not in long]
+    notes = [f"{run}: {paper}. Departures: {changes}." for run, paper, changes in described if paper]
+    return [row for row in rows if row[0] not in long], notes
+
+
+def as_text(rows: list[list[str]], notes: Sequence[str]) -> str:
     table, console = Table(box=box.SIMPLE_HEAD, show_edge=False), plain_console()
     for heading in rows[0]:
         table.add_column(Text(printable(heading)), overflow="fold")
@@ -55,14 +60,15 @@ def as_text(rows: list[list[str]]) -> str:
         console.width = 10_000
     with console.capture() as captured:
         console.print(table, soft_wrap=False)
-    return "\n\n".join([captured.get().rstrip(), *notes])
+    return "\n\n".join([captured.get().rstrip(), *map(printable, notes)])
 
 
-def comparison_page(paths: Sequence[Path], rows: list[list[str]]) -> str:
+def comparison_page(paths: Sequence[Path], rows: list[list[str]], cautions: Sequence[str]) -> str:
     folders = list(map(RunFolder, paths))
     samples = [[file for _, name, file in folder.previews() if name == "samples"][-1:] for folder in folders]
     return template("comparison").render(
         rows=rows,
+        cautions=cautions,
         runs=[
             (str(path), COLOURS[n % len(COLOURS)], list(map(embedded_file, samples[n])))
             for n, path in enumerate(paths)

@@ -31,7 +31,7 @@ def facts_of(method: Method | None, status: Mapping[str, Any] | None = None) -> 
 
 
 def table_of(runs: Sequence[Mapping[str, Any]]) -> list[list[str]]:
-    """A row for each fact, each score and each setting that differs, and a column for each run."""
+    """A row for each fact, each score and each setting that differs, and a column for each run or group."""
     facts = [
         {
             "": run["run"],
@@ -39,16 +39,20 @@ def table_of(runs: Sequence[Mapping[str, Any]]) -> list[list[str]]:
             "method": run["method"] or run["settings"].get("method", ""),
             "paper": run["paper"] or "",
             "departures": "; ".join(run["departures"]) or ("none" if run["paper"] else ""),
+            "seeds": ", ".join(map(str, run.get("seeds") or [run["settings"].get("seed", "")])),
             "steps": f"{run['steps']:,}",
             "time": str(timedelta(seconds=round(run["seconds"]))),
         }
         | shown_scores(run["scores"], False)
         for run in runs
     ]
-    settings = [run["settings"] for run in runs]
     rows = [[name, *(own.get(name, "") for own in facts)] for name in dict.fromkeys(chain(*facts))]
-    others = (
-        [name, *(str(own.get(name, "")) for own in settings)] for name in dict.fromkeys(chain(*settings))
-    )
-    differing = [row for row in others if len(set(row[1:])) > 1 and row[0] != "method"]
-    return [row for row in rows if any(row[1:])] + differing
+    settings = [[name, *(str(run["settings"].get(name, "")) for run in runs)] for name in differing(runs)]
+    return [row for row in rows if any(row[1:])] + settings
+
+
+def differing(runs: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The settings that are not the same in all, but for those that are among the facts."""
+    settings = [run["settings"] for run in runs]
+    names = (name for name in dict.fromkeys(chain(*settings)) if name not in ("method", "seed"))
+    return [name for name in names if len({str(own.get(name, "")) for own in settings}) > 1]

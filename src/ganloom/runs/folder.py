@@ -17,6 +17,15 @@ WARNING_PREFIX = "Warning: "  # of a line in log.txt
 
 
 class RunFolder(RunLayout):
+    def of_seed(self, seed: int) -> "RunFolder":
+        """Where this is the --out of several seeds."""
+        return RunFolder(self.path / f"seed-{seed}")
+
+    def seed_runs(self) -> list[Path]:
+        """Those that `of_seed` has named, by seed."""
+        runs = (config.parent for config in self.path.glob(f"seed-*/{self.config.name}"))
+        return sorted(runs, key=lambda run: (len(run.name), run.name))
+
     def require_unused(self) -> None:
         if self.config.exists():
             raise InputError(

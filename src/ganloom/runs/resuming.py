@@ -1,9 +1,10 @@
 """Preparing a run that exists: whether it may continue, with its settings and data as they are now."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
 from ganloom.base.errors import InputError, in_lines
 from ganloom.base.files import existing_data, quoted
@@ -142,14 +143,22 @@ def _recorded_data(folder: RunFolder, record: Record, may_have_changed: bool) ->
 def _require_same_settings(
     record: Record, checkpoint: Archive, folder: RunFolder, adjustable: Sequence[str]
 ) -> None:
-    now, then = flatten(record.settings), flatten(checkpoint.config["settings"])
-    for name in sorted(now.keys() | then.keys()):
+    for name, now, then in differences(record.settings, checkpoint.config["settings"], adjustable):
+        raise InputError(
+            f"{name} is {now} in {folder.config}, but was {then} when the run was trained. "
+            "Undo that edit, or start a new run with --init-from."
+        )
+
+
+def differences(
+    first: Mapping[str, Any], second: Mapping[str, Any], adjustable: Sequence[str] = ()
+) -> Iterator[tuple[str, Any, Any]]:
+    """The stored settings that differ and may not be adjusted, with both values."""
+    first, second = flatten(first), flatten(second)
+    for name in sorted(first.keys() | second.keys()):
         is_adjustable = any(fnmatchcase(name, pattern) for pattern in (*ADJUSTABLE, *adjustable))
-        if now.get(name) != then.get(name) and not is_adjustable:
-            raise InputError(
-                f"{name} is {now.get(name, 'unset')} in {folder.config}, but the run was trained with "
-                f"{then.get(name, 'it unset')}. Undo that edit, or start a new run with --init-from."
-            )
+        if first.get(name) != second.get(name) and not is_adjustable:
+            yield name, first.get(name, "unset"), second.get(name, "unset")
 
 
 def _changed_files(

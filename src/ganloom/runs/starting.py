@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ganloom.base.classes import line_on_classes
+from ganloom.base.errors import InputError
 from ganloom.config.settings import Settings
 from ganloom.data.base import Data
 from ganloom.data.in_memory import DataLike, as_path
@@ -20,7 +21,7 @@ from ganloom.runs.data_files import DataFiles, warn_of_data
 from ganloom.runs.folder import RunFolder
 from ganloom.runs.processes import name_for_workers, share_batch
 from ganloom.runs.record import Record
-from ganloom.runs.resuming import reopened, resume_run, resumed_settings
+from ganloom.runs.resuming import differences, reopened, resume_run, resumed_settings
 from ganloom.runs.training import train_as_main
 from ganloom.storage.model import Model
 from ganloom.weights.hub import is_on_hub, located
@@ -92,6 +93,18 @@ def _to_store(settings: Settings) -> dict[str, Any]:
     if settings.init_from and not is_on_hub(settings.init_from):
         stored["init_from"] = str(Path(settings.init_from).absolute())
     return stored
+
+
+def require_same_command(folder: RunFolder, recipe_cls: type[Recipe], asked: Settings) -> None:
+    """That the run in `folder` is the one that `asked` would begin, on whatever hardware."""
+    record = Record.read(folder.config)
+    stored = record.settings | {"recipe": record.recipe}
+    wanted = _to_store(share_batch(asked, may_grow=True)) | {"recipe": name_of(recipe_cls)}
+    for name, then, now in differences(stored, wanted):
+        raise InputError(
+            f"{folder.path} holds a run whose {name} is {then}, and not {now}. "
+            "Repeat the command that began it, or choose another --out."
+        )
 
 
 def _is_restart(folder: RunFolder, recipe_cls: type[Recipe], settings: Settings) -> bool:

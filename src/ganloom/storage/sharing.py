@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal, get_args, get_origin
 
 from ganloom.config.settings import Section, Settings
-from ganloom.weights.hub import DEFAULT_MAPS, DINOV2, is_on_hub
+from ganloom.weights.hub import DEFAULT_MAPS, DINOV2, PACKAGED, is_on_hub
 
 # ganloom's own options that take free text, by the last part of their name, with the text that is public.
 PUBLIC_TEXT = {
     "device": r"auto|cpu|mps|cuda(:\d+)?",
     "backbone": "|".join(map(re.escape, ("none", "random", DEFAULT_MAPS, DINOV2))),
-    "tile": r"\d+x\d+",
+    **dict.fromkeys(("tile", "margin", "gap"), r"\d+x\d+"),
+    "lpips": PACKAGED,
     "identity_encoder": "none",
 }
 

@@ -227,9 +227,9 @@ class Compare(Request):
     """Put runs' scores, settings, curves and samples side by side."""
 
     runs: Annotated[list[Path], Field(min_length=1), Flag("RUN", positional=True, repeats=True)]
-    """Run folders. `evaluate` each first, to see those scores."""
-    out: Annotated[Path | None, Flag("FILE.html")] = None
-    """Also write a page with the curves and samples."""
+    """Run folders, or the --out of --seeds. `evaluate` each run first, to see those scores."""
+    out: Annotated[Path | None, Flag("FILE")] = None
+    """Also write the table as .csv, .md, .tex or .txt, or as an .html page with the curves and samples."""
 
 
 COMPARE = Tool(Compare, "ganloom.api.comparing:compare", needs_model=False)

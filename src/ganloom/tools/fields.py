@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from ganloom.tools.declaring import Flag
 from ganloom.tools.limits import MOST_FILES
+from ganloom.weights.hub import PACKAGED
 
 FileName = str | Path | None
 
@@ -31,4 +32,5 @@ Backbone = Annotated[str, Flag("NAME"), Field(description="The timm model that g
 BackboneWeights = Annotated[
     FileName, Flag("FILE"), Field(description="Its weights, instead of downloading them.")
 ]
+LPIPSHeads = Annotated[FileName, Flag("HEADS", bare=PACKAGED, in_studio=False)]
 Device = Annotated[str, Flag("D"), Field(description="auto, cpu, cuda, cuda:N or mps.")]

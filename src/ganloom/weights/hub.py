@@ -12,6 +12,8 @@ from ganloom.base.errors import InputError, cause_of
 from ganloom.base.files import sha256_of
 
 DEFAULT_MAPS, DINOV2 = "timm/resnet18.a1_in1k", "facebook/dinov2-small"  # the usual backbones
+VGG = "timm/vgg16.tv_in1k"  # LPIPS's backbone
+PACKAGED = "package"  # in the place of a path to LPIPS's heads: those that the lpips package holds
 MODEL_FILE = "model.safetensors"
 _WEIGHTS = (".pkl", ".pt", ".pth", ".ckpt", ".tar", ".npy", ".onnx", ".safetensors")
 

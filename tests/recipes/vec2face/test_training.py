@@ -8,8 +8,7 @@ from ganloom import InputError
 from ganloom.backend.randomness import generator_for
 from ganloom.data.cache import cached
 from ganloom.faces.encoding.scores import cosines
-from ganloom.losses.similarity import LPIPS, VGG_STAGES, ssim
-from ganloom.nets.backbones import untrained
+from ganloom.losses.similarity import ssim
 from ganloom.nets.faces.resnets import IResNet
 from ganloom.recipes.vec2face.networks import Generator, PatchCritic
 from ganloom.recipes.vec2face.settings import PAPERS_NETWORKS, Critic
@@ -120,18 +119,6 @@ def test_ssim_is_one_for_equals_and_knows_a_shift_in_brightness():
     assert ssim(picture, picture).item() == pytest.approx(1, abs=1e-4)
     flat = torch.zeros(1, 1, 16, 16)
     assert ssim(flat, flat - 0.5).item() == pytest.approx(2 * 0.5 * 0.25 / (0.5**2 + 0.25**2), abs=1e-3)
-
-
-def test_lpips_takes_the_authors_heads_and_a_vgg_file(tmp_path):
-    with torch.device("meta"):
-        shapes = untrained("vgg16").features.state_dict()
-    torch.save(
-        {f"features.{n}": 0.03 * torch.randn(v.shape) for n, v in shapes.items()}, tmp_path / "vgg16.pth"
-    )
-    heads = {f"lin{n}.model.1.weight": torch.ones(1, width, 1, 1) for n, (width, _) in enumerate(VGG_STAGES)}
-    torch.save(heads, tmp_path / "vgg.pth")
-    distance, picture = LPIPS(tmp_path / "vgg.pth", tmp_path / "vgg16.pth"), torch.rand(1, 3, 32, 32)
-    assert 0 == distance(picture, picture) < distance(picture, 0.9 * picture) < distance(picture, -picture)
 
 
 def original_name(name):

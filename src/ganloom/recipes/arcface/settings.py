@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+from ganloom.config.citing import conference_paper
 from ganloom.config.settings import PUBLISHED, Method
 from ganloom.faces.settings import LARGE_RECOGNISER, TINY_RECOGNISER, FaceSettings, Recogniser, RecogniserBase
 
@@ -56,6 +57,15 @@ class PublishedSettings(ArcFaceSettings):
 
 _SCHEDULES = "the margin warms up, and the learning rate follows a cosine instead of steps"
 
+ArcFaceSettings.papers = (
+    conference_paper(
+        "deng2019arcface",
+        "ArcFace: Additive Angular Margin Loss for Deep Face Recognition",
+        "Deng, Jiankang; Guo, Jia; Xue, Niannan; Zafeiriou, Stefanos",
+        "IEEE/CVF Conference on Computer Vision and Pattern Recognition",
+        2019,
+    ),
+)
 ArcFaceSettings.methods = (
     Method(
         name="augmented",

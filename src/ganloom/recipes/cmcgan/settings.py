@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveInt
 
+from ganloom.config.citing import conference_paper
 from ganloom.config.options import (
     Aspect,
     Averaging,
@@ -112,7 +113,7 @@ class CMCGANSettings(Settings):
             "optim.examples": 160,
             "log.every": 1,
         },
-        "cpu": {"size": 32, "train.batch": 32},
+        "cpu": {"size": 32},
         "gpu": {
             "size": 64,
             "train.batch": 64,
@@ -164,6 +165,7 @@ class MatchingOptimisation(Optimisation):
 class MatchingSettings(CMCGANSettings):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": {"optim": {"lr": 0.0002, "muon_lr": 0.0002}},
+        "cpu": {"train.batch": 32},
         "gpu": {"optim": {"lr": 0.0004, "muon_lr": 0.0004, "ema": 0.998}},
     }
 
@@ -199,6 +201,7 @@ class PublishedOptimisation(Optimisation):
 
 class PublishedSettings(CMCGANSettings):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "cpu": {"train.batch": 8},  # at the published rate, it needs many updates more than large ones
         "paper": {
             "size": 128,
             "epochs": 200,
@@ -216,6 +219,15 @@ class PublishedSettings(CMCGANSettings):
 
 
 PAPER = "Hao et al., CMCGAN: A Uniform Framework for Cross-Modal Visual-Audio Mutual Generation, AAAI 2018"
+CMCGANSettings.papers = (
+    conference_paper(
+        "hao2018cmcgan",
+        "CMCGAN: A Uniform Framework for Cross-Modal Visual-Audio Mutual Generation",
+        "Hao, Wangli; Zhang, Zhaoxiang; Guan, He",
+        "AAAI Conference on Artificial Intelligence",
+        2018,
+    ),
+)
 CMCGANSettings.methods = (
     Method(
         name="matching",
@@ -228,6 +240,8 @@ CMCGANSettings.methods = (
             "an InfoNCE term",
             "an energy score, where pairs share only a class",
             "a sound encoder that pools over time, on augmented sounds",
+            "for such pairs, the paths aim at the direct translations",
+            "the generators step first",
             "layer norm, Muon and a weight average",
         ),
     ),
@@ -239,8 +253,7 @@ CMCGANSettings.methods = (
         paper=PAPER,
         departures=(
             "details follow a third party's trainer, with its encoders, mismatches and pixel range corrected",
-            "the generators step first, and get the class only with --model.labels",
-            "where pairs share only a class, the paths aim at the direct translations",
+            "the generators get the class only with --model.labels",
         ),
     ),
 )

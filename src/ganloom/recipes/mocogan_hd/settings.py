@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 from pydantic import model_validator
 
 from ganloom.base.nested import flatten
+from ganloom.config.citing import conference_paper
 from ganloom.config.options import ValueRange
 from ganloom.config.settings import PUBLISHED, Method, Settings
 from ganloom.recipes.mocogan_hd.options import (
@@ -287,6 +288,16 @@ _FEEDBACK = "an LSTM that sees its position"
 _SPARSITY = "a sparsity term"
 _QUICK = "one motion update per step, no gradient penalty, and a decaying rate"
 _OWN_IMAGES = "without --image-generator, the frames are drawn by StyleGAN2's adversarial"
+MoCoGANSettings.papers = (
+    conference_paper(
+        "tian2021good",
+        "A Good Image Generator Is What You Need for High-Resolution Video Synthesis",
+        "Tian, Yu; Ren, Jian; Chai, Menglei; Olszewski, Kyle; Peng, Xi; "
+        "Metaxas, Dimitris N.; Tulyakov, Sergey",
+        "International Conference on Learning Representations",
+        2021,
+    ),
+)
 MoCoGANSettings.methods = (
     Method(
         name="layers",

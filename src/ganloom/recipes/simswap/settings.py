@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
+from ganloom.config.citing import conference_paper
 from ganloom.config.options import Averaging, ExampleCount, LearningRate, MuonRate, Schedule
 from ganloom.config.settings import PUBLISHED, Method, Pinned, Section, Share
 from ganloom.faces.settings import (
@@ -253,6 +254,15 @@ _ADDITIONS = (
     _PROJECTED,
 )
 
+SimSwapSettings.papers = (
+    conference_paper(
+        "chen2020simswap",
+        "SimSwap: An Efficient Framework For High Fidelity Face Swapping",
+        "Chen, Renwang; Chen, Xuanhong; Ni, Bingbing; Ge, Yanhao",
+        "ACM International Conference on Multimedia",
+        2020,
+    ),
+)
 SimSwapSettings.methods = (
     Method(
         name="warp",

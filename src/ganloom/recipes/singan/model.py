@@ -16,6 +16,7 @@ from ganloom.base.progress import current_sink
 from ganloom.base.warnings import warn
 from ganloom.config.settings import Share
 from ganloom.data.variety import require_content
+from ganloom.losses.lpips import LPIPS
 from ganloom.media.deep_images import with_original
 from ganloom.media.masks import read_mask
 from ganloom.media.pictures import (
@@ -337,12 +338,14 @@ class SinGAN(Model):
         backbone: str = DEFAULT_MAPS,
         backbone_weights: FileName = None,
         inception_weights: FileName = None,
+        lpips: FileName = None,
         full_size: bool = False,
         photo: OptionalPicture = None,
     ) -> dict[str, Any]:
         """How like the photo, or `data`, `count` samples are, and how varied.
 
         With the backbone "none" or its weights given, nothing is downloaded, so SIFID needs its weights.
+        `lpips` adds that distance between samples: give the file of its heads, or "package".
         """
         real = as_saved(
             self.stack.small_photo("evaluate without --data") if data is None else self._fit(data)
@@ -353,9 +356,12 @@ class SinGAN(Model):
         may_download = features is not None and backbone_weights is None
         inception = optional_inception(may_download, inception_weights, self.device)
         inception = inception if min(size_of(real)) >= InceptionStem.SMALLEST else None
+        perceptual = LPIPS(lpips).to(self.device) if lpips else None
         stream = partial(self.stream, count, seed, variety=variety)
         samples = list(map(as_saved, progress.track(stream(), count, "drawing", "sample")))
         scores: dict[str, Any] = score_samples(real, samples, features, inception)
+        if perceptual:
+            scores["lpips_diversity"] = perceptual.diversity(torch.stack(samples))
         if self.spec.has_reconstruction:
             scores["reconstruction_rmse"] = rmse(self.reconstruction(), real)
         if detail:

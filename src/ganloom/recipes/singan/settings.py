@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from ganloom.config.citing import conference_paper
 from ganloom.config.options import Averaging, LearningRate, MuonRate, ValueRange
 from ganloom.config.settings import PUBLISHED, Decay, Method, Section, Settings, Share, Training
 
@@ -136,8 +137,6 @@ class ReferenceLosses(Losses):
 
 
 class ReferenceSettings(PublishedSettings):
-    presets: ClassVar[Presets] = {}
-
     model: Networks = Networks(noise=1)
     loss: ReferenceLosses = ReferenceLosses()
 
@@ -213,6 +212,15 @@ class SplicedSettings(FastSettings):
 
 
 PAPER = "SinGAN (Rott Shaham, Dekel and Michaeli, ICCV 2019)"
+SinGANSettings.papers = (
+    conference_paper(
+        "rottshaham2019singan",
+        "SinGAN: Learning a Generative Model from a Single Natural Image",
+        "Rott Shaham, Tamar; Dekel, Tali; Michaeli, Tomer",
+        "IEEE/CVF International Conference on Computer Vision",
+        2019,
+    ),
+)
 SinGANSettings.methods = (
     Method(
         name="spliced",

@@ -10,7 +10,7 @@ from ganloom.recipes.singan import arguments
 from ganloom.recipes.singan.arguments import MOST_PIXELS, StartLevel, Tiling
 from ganloom.tools import declaring
 from ganloom.tools.declaring import CLIP, PICTURE, Flag, Request, Result, Tool
-from ganloom.tools.fields import Backbone, BackboneWeights, FileName, FrameRate, Seed
+from ganloom.tools.fields import Backbone, BackboneWeights, FileName, FrameRate, LPIPSHeads, Seed
 from ganloom.tools.limits import LONGEST_SIDE, require_at_most
 from ganloom.weights.hub import DEFAULT_MAPS
 
@@ -71,6 +71,8 @@ class Evaluate(Scaled, declaring.Evaluate):
     backbone_weights: BackboneWeights = None
     inception_weights: Annotated[FileName, Flag("FILE")] = None
     """For SIFID, instead of downloading them."""
+    lpips: LPIPSHeads = None
+    """Also score LPIPS, on VGG-16 (550 MB). Its heads are the lpips extra's, or this file's."""
 
 
 class Import(Request):

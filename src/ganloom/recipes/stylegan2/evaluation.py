@@ -6,13 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ganloom.backend.randomness import generator_for
 from ganloom.base.errors import InputError
 from ganloom.base.progress import current_sink
 from ganloom.data.pictures import PictureSet
+from ganloom.losses.lpips import LPIPS
 from ganloom.metrics import classifier
 from ganloom.tools.picture_scores import Scoring
 
-FEWEST_PER_CLASS, MOST_TAUGHT = 16, 5000
+FEWEST_PER_CLASS, MOST_TAUGHT, MOST_PAIRED = 16, 5000, 100
 
 Draw = Callable[..., Iterator[Tensor]]  # from a count, and perhaps a `label`, to batches of samples
 
@@ -27,6 +29,16 @@ def scores(draw: Draw, class_names: list[str], scoring: Scoring, count: int) -> 
         for name in current_sink().track(shared, len(shared), "scoring", "class")
     }
     return overall | scoring.by_class(features)
+
+
+def lpips_diversities(lpips: LPIPS, draw: Draw, training: PictureSet, count: int) -> dict[str, float]:
+    """Between random pairs. The real ones are shuffled, since neighbouring files are often alike."""
+    count = min(count, MOST_PAIRED)
+    real = torch.randperm(len(training), generator=generator_for("lpips"))[:count].tolist()
+    return {
+        "lpips_diversity": lpips.diversity(torch.cat(list(draw(count)))),
+        "real_lpips_diversity": lpips.diversity(training.pictures(real)),
+    }
 
 
 def utility(

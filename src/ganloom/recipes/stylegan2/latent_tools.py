@@ -15,6 +15,7 @@ from ganloom.base.errors import InputError, class_number
 from ganloom.base.progress import current_sink
 from ganloom.base.version import FORMAT_VERSION
 from ganloom.config.settings import Share
+from ganloom.losses.lpips import LPIPS
 from ganloom.media.pictures import (
     PictureLike,
     contact_sheet,
@@ -174,13 +175,15 @@ class LatentTools(Drawing):
         label: Label = None,
         backbone: str = DEFAULT_MAPS,
         backbone_weights: FileName = None,
+        lpips: FileName = None,
         seed: int = 0,
     ) -> tuple[Image.Image, Tensor]:
         """The generator's nearest picture to `picture`, and its style w, which `render` draws again.
 
         It compares pixels and the features of the timm model `backbone`, or with "none" pixels only.
+        With `lpips`, the file of its heads or "package", it minimises LPIPS, and the weights are VGG-16's.
         """
-        drawn = self._projected(picture, steps, label, backbone, backbone_weights, seed)
+        drawn = self._projected(picture, steps, label, backbone, backbone_weights, seed, lpips)
         return self.redraw(drawn), torch.tensor(drawn.style, dtype=torch.float32)
 
     def _projected(
@@ -191,14 +194,20 @@ class LatentTools(Drawing):
         backbone: str,
         weights: FileName,
         seed: int,
+        lpips: FileName = None,
     ) -> Drawn:
         arch, rng, target = self.spec.arch, generator_for(seed, "project"), self.as_target(picture)
-        features = optional_maps(backbone, weights, 3, self.device)
+        if lpips:
+            distance = projection.by_lpips(target, LPIPS(lpips, weights).to(self.device))
+        else:
+            distance = projection.pixels_and_features(
+                target, optional_maps(backbone, weights, 3, self.device)
+            )
         with torch.no_grad():
             examples = self.styles(rng, CANDIDATES, 1.0, label)[:, 0]
             start = self._encoded(target, label) if arch.encoded else examples.mean(0)
         steps = steps or (projection.STEPS_AFTER_ENCODER if arch.encoded else projection.STEPS)
-        style = projection.project(self.generator, target, start, examples.std(0), features, steps, rng)
+        style = projection.project(self.generator, distance, start, examples.std(0), steps, rng)
         return Drawn(model=self.checksum(), label=label, noise="stored", style=style.tolist())
 
     def as_target(self, picture: PictureLike) -> Tensor:

@@ -12,6 +12,7 @@ from ganloom.config.settings import Settings
 from ganloom.data.holding_out import require_unseen
 from ganloom.data.in_memory import DataLike, as_path
 from ganloom.data.pictures import PictureSet
+from ganloom.losses.lpips import LPIPS
 from ganloom.metrics.copies import CopyFinder
 from ganloom.recipes.stylegan2 import evaluation
 from ganloom.recipes.stylegan2.latent_tools import LatentTools
@@ -46,6 +47,7 @@ class StyleGAN2(LatentTools):
         backbone: str = DINOV2,
         backbone_weights: FileName = None,
         utility: bool = False,
+        lpips: FileName = None,
         strict: bool = False,
         sheet: FileName = None,
     ) -> dict[str, Any]:
@@ -54,7 +56,8 @@ class StyleGAN2(LatentTools):
         Those are `unseen`, or else the held-out part of `data`, which is the training set and by default the
         run's own. With neither, scores are against the training set, and say so.
         `utility` also tests what the samples teach a classifier. `strict` refuses a file that cannot be
-        used. `sheet` names a file for the samples that come nearest to training pictures.
+        used. `sheet` names a file for the samples that come nearest to training pictures. `lpips` adds that
+        distance among samples and among training pictures: give the file of its heads, or "package".
         """
         arch, names = self.spec.arch, self.spec.class_names
         if utility and not names:
@@ -63,6 +66,7 @@ class StyleGAN2(LatentTools):
             {"count": count, "backbone": backbone, "backbone_weights": backbone_weights, "sheet": sheet}
         )
         require_scorable(request)
+        perceptual = LPIPS(lpips).to(self.device) if lpips else None
         if data is None or isinstance(data, str | os.PathLike):
             data = self.data_to_score(None if data is None else os.fspath(data))
         if isinstance(unseen, str | os.PathLike):
@@ -85,4 +89,5 @@ class StyleGAN2(LatentTools):
             )
             scoring = Scoring(training, held_out, finder, request, self.device)
             scores = evaluation.scores(draw, names, scoring, count)
+            scores |= evaluation.lpips_diversities(perceptual, draw, training, count) if perceptual else {}
         return scores | taught | {"seed": seed, "truncation": truncation}

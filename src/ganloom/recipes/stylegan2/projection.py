@@ -1,36 +1,60 @@
 """Finding the style that draws a given picture."""
 
 import math
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from ganloom.base.progress import current_sink
+from ganloom.losses.lpips import LPIPS
 from ganloom.nets.backbones import FeatureMaps
 from ganloom.nets.stylegan2.generator import Generator
 
 STEPS, STEPS_AFTER_ENCODER = 500, 24
 PEAK_LR, JITTER = 0.1, 0.05  # the jitter is in units of the styles' deviation
+LPIPS_SIDE = 256
+
+Distance = Callable[[Tensor], Tensor]  # from a batch of one picture to its distance from the target
+
+
+def pixels_and_features(target: Tensor, features: FeatureMaps | None) -> Distance:
+    def normalised(pictures: Tensor) -> list[Tensor]:
+        return [F.normalize(maps, dim=1) for maps in features(pictures[:, :3])] if features else []
+
+    wanted = normalised(target[None])
+
+    def distance(pictures: Tensor) -> Tensor:
+        loss = F.mse_loss(pictures[0], target)
+        for found, goal in zip(normalised(pictures), wanted, strict=True):
+            loss = loss + (found - goal).square().sum(1).mean() / len(wanted)
+        return loss
+
+    return distance
+
+
+def by_lpips(target: Tensor, lpips: LPIPS) -> Distance:
+    """The paper's, for which larger pictures are shrunk to LPIPS_SIDE."""
+
+    def maps(pictures: Tensor) -> list[Tensor]:
+        return lpips.maps(F.avg_pool2d(pictures, max(1, max(target.shape[1:]) // LPIPS_SIDE)))
+
+    wanted = maps(target[None])
+    return lambda pictures: lpips.between(maps(pictures), wanted)
 
 
 def project(
     generator: Generator,
-    target: Tensor,
+    distance: Distance,
     start: Tensor,
     spread: Tensor,
-    features: FeatureMaps | None,
     steps: int,
     rng: torch.Generator,
 ) -> Tensor:
     """`spread` is the styles' deviation. The noise is the stored one, so w alone decides."""
     style = start.clone().requires_grad_()
     optimizer = torch.optim.Adam([style])
-
-    def normalised_features(pictures: Tensor) -> list[Tensor]:
-        return [F.normalize(maps, dim=1) for maps in features(pictures[:, :3])] if features else []
-
-    wanted = normalised_features(target[None])
     for step in current_sink().track(range(steps), steps, "projecting"):
         done = (step + 0.5) / steps
         optimizer.param_groups[0]["lr"] = (
@@ -44,9 +68,6 @@ def project(
             * torch.randn(style.shape, generator=rng).to(style.device)
         )
         pictures = generator((style + jitter).expand(1, generator.num_styles, -1), generator.stored_noise)
-        loss = F.mse_loss(pictures[0], target)
-        for found, goal in zip(normalised_features(pictures), wanted, strict=True):
-            loss = loss + (found - goal).square().sum(1).mean() / len(wanted)
-        (style.grad,) = torch.autograd.grad(loss, style)
+        (style.grad,) = torch.autograd.grad(distance(pictures), style)
         optimizer.step()
     return style.detach()

@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
+from ganloom.config.citing import conference_paper
 from ganloom.config.options import Aspect, CacheSize, Mirror, Spacing, Tile, ValueRange
 from ganloom.config.settings import PUBLISHED, Method, Pinned, Section, Settings
 from ganloom.recipes.stylegan2.options import (
@@ -188,6 +189,22 @@ class PublishedSettings(PublishedOptions, StyleGAN2Settings):
     }
 
 
+StyleGAN2Settings.papers = (
+    conference_paper(
+        "karras2020analyzing",
+        "Analyzing and Improving the Image Quality of StyleGAN",
+        "Karras, Tero; Laine, Samuli; Aittala, Miika; Hellsten, Janne; Lehtinen, Jaakko; Aila, Timo",
+        "IEEE/CVF Conference on Computer Vision and Pattern Recognition",
+        2020,
+    ),
+    conference_paper(
+        "karras2020training",
+        "Training Generative Adversarial Networks with Limited Data",
+        "Karras, Tero; Aittala, Miika; Hellsten, Janne; Laine, Samuli; Lehtinen, Jaakko; Aila, Timo",
+        "Advances in Neural Information Processing Systems",
+        2020,
+    ),
+)
 StyleGAN2Settings.methods = (
     Method(
         name="autoencoder",

@@ -19,6 +19,7 @@ from ganloom.tools.fields import (
     BackboneWeights,
     FrameRate,
     Label,
+    LPIPSHeads,
     PictureFormat,
     Seed,
     Truncation,
@@ -64,6 +65,8 @@ class Evaluate(ScorePictures):
     truncation: Truncation = 1.0
     utility: bool = False
     """Train a classifier on real pictures, on samples and on both, and test each on unseen real ones."""
+    lpips: LPIPSHeads = None
+    """Also score LPIPS, on VGG-16 (550 MB). Its heads are the lpips extra's, or this file's."""
 
 
 class Interpolate(Styled):
@@ -100,7 +103,13 @@ class Project(Request):
     label: Label = None
     backbone: Backbone = DEFAULT_MAPS
     backbone_weights: BackboneWeights = None
+    lpips: LPIPSHeads = None
+    """Minimise LPIPS instead, on VGG-16 (550 MB). Its heads are the lpips extra's, or this file's."""
     seed: Seed = 0
+
+    def require_possible(self) -> None:
+        if self.lpips and self.backbone != DEFAULT_MAPS:
+            raise InputError("--backbone has an effect only without --lpips. Leave one of them out.")
 
 
 class Vary(Request):

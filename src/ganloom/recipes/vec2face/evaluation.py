@@ -16,6 +16,7 @@ from ganloom.faces.encoding import scores
 from ganloom.faces.encoding.encoder import IdentityEncoder
 from ganloom.faces.encoding.pair_lists import accuracy_on, read_pair_list
 from ganloom.faces.encoding.space import IdentitySpace
+from ganloom.losses.lpips import LPIPS
 from ganloom.losses.similarity import ssim
 from ganloom.media.pictures import as_saved
 from ganloom.recipes.arcface.judging import judge_of, quick_recogniser, require_judge
@@ -30,6 +31,7 @@ MOST_RECONSTRUCTED = 2000
 
 def evaluate(model: Renderer, request: Evaluate) -> dict[str, Any]:
     require_judge(request.second_encoder)
+    lpips = LPIPS(request.lpips).to(model.device) if request.lpips else None
     data, count, seed, strict = request.data, request.count, request.seed, request.strict
     dataset, pairs, recogniser, side = request.dataset, request.pairs, request.recogniser, model.spec.side
     training, people, who = model.people_to_score(data, request.unseen, strict, model.spec.template)
@@ -39,7 +41,7 @@ def evaluate(model: Renderer, request: Evaluate) -> dict[str, Any]:
     judge, judged_by = judge_of(model, request.second_encoder, training, people, seed)
     encoders = ({"second_encoder_": judge} if judge else {}) | {"": model.encoder}
 
-    result = _reconstruction(model, people, encoders, seed)
+    result = _reconstruction(model, people, encoders, lpips, seed)
     facts = {"scored_on": who, "people": len(people.names), "seed": seed, "encoder": model.spec.encoder.name}
     facts["second_encoder"] = judged_by
     with TemporaryDirectory() as temporary:
@@ -86,7 +88,7 @@ def _invent(model: Renderer, real: Tensor, out: str, count: int | None, pictures
 
 
 def _reconstruction(
-    model: Renderer, people: People, encoders: dict[str, IdentityEncoder], seed: int
+    model: Renderer, people: People, encoders: dict[str, IdentityEncoder], lpips: LPIPS | None, seed: int
 ) -> dict[str, Any]:
     chosen = torch.arange(0, len(people), -(-len(people) // MOST_RECONSTRUCTED))
     photos, labels = people.pictures(chosen.tolist()), people.labels
@@ -98,6 +100,7 @@ def _reconstruction(
         result[f"{prefix}retrieval"] = scores.share(found == labels[chosen])
         result[f"{prefix}real_retrieval"] = scores.identification(real, labels)
         result[f"{prefix}identity_cosine"] = torch.cosine_similarity(drawn, real[chosen]).mean().item()
+    result |= {"lpips": lpips.score(faces, photos)} if lpips else {}
     return result | {
         "psnr": (10 * (4 / (faces - photos).square().mean((1, 2, 3))).log10()).mean().item(),
         "ssim": torch.cat(list(map(ssim, faces.split(BATCH), photos.split(BATCH)))).mean().item(),

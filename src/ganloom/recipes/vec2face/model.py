@@ -161,15 +161,17 @@ class Vec2Face(Renderer):
         recogniser: bool = False,
         dataset: str | Path | None = None,
         pairs: str | Path | None = None,
+        lpips: str | Path | None = None,
         strict: bool = False,
     ) -> dict[str, Any]:
         """Scores redrawn held-out photos, and `count` invented people or else those of `dataset`.
 
         `second_encoder` is a file, or "none"; by default one is trained. With `recogniser`, one ArcFace is
         trained on synthetic and one on real people. Each verifies held-out people, or a list of `pairs`.
+        `lpips` adds that distance to the photos: give the file of its heads, or "package".
         """
         sets = {"data": data, "unseen": unseen, "count": count, "dataset": dataset, "pairs": pairs}
-        judges = {"second_encoder": second_encoder, "recogniser": recogniser}
+        judges = {"second_encoder": second_encoder, "recogniser": recogniser, "lpips": lpips}
         return evaluate(self, Evaluate.of({"seed": seed, "strict": strict, **sets, **judges}))
 
     def inputs_for_export(self, count: int) -> dict[str, Tensor]:

@@ -9,7 +9,7 @@ from ganloom.config.settings import Share
 from ganloom.faces.tools import DetectorFolder, PairList, SecondEncoder, Unseen
 from ganloom.tools import declaring
 from ganloom.tools.declaring import Flag, Request
-from ganloom.tools.fields import FileName, Seed, Strict
+from ganloom.tools.fields import FileName, LPIPSHeads, Seed, Strict
 from ganloom.tools.limits import require_at_most
 
 MOST_PICTURES = 1_000_000_000  # in a data set
@@ -44,6 +44,8 @@ class Evaluate(declaring.Evaluate):
     dataset: Annotated[FileName, Flag("DIR")] = None
     """A synthetic set, instead of drawing one."""
     pairs: PairList = None
+    lpips: LPIPSHeads = None
+    """Also score LPIPS, on VGG-16 (550 MB). Its heads are the lpips extra's, or this file's."""
     strict: Strict = False
 
     def require_possible(self) -> None:

@@ -13,7 +13,8 @@ from ganloom.faces.data.augment import mirrored
 from ganloom.faces.data.people import FaceSet, People
 from ganloom.faces.encoding.identities import Identities
 from ganloom.faces.recipe import FaceGeneratorRecipe
-from ganloom.losses.similarity import LPIPS, Perceptual
+from ganloom.losses.lpips import LPIPS
+from ganloom.losses.similarity import Perceptual
 from ganloom.media.pictures import contact_sheet
 from ganloom.nets.backbones import require_backbone
 from ganloom.recipes.arcface.methods.augmented import Augmented

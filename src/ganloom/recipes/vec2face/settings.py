@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from ganloom.config.citing import conference_paper
 from ganloom.config.options import Averaging, ExampleCount, MuonRate
 from ganloom.config.settings import PUBLISHED, Method, Section, Share
 from ganloom.faces.settings import (
@@ -14,6 +15,7 @@ from ganloom.faces.settings import (
     OwnEncoderSettings,
     Recogniser,
 )
+from ganloom.weights.hub import PACKAGED
 
 Masking = tuple[Annotated[float, Field(ge=0, le=0.9)], Share]
 
@@ -89,7 +91,8 @@ class PublishedLosses(Section):
     backbone_weights: str | None = None
     """Its weights, instead of downloading them. With loss.lpips, VGG-16's."""
     lpips: str | None = None
-    """The file of LPIPS's linear heads, vgg.pth. The perceptual term is then LPIPS itself."""
+    """Makes the perceptual term LPIPS itself, on VGG-16 (550 MB). Give the file of its heads, vgg.pth, or
+    package for those of the lpips extra. With none, the term uses the backbone."""
 
 
 class Losses(PublishedLosses):
@@ -162,6 +165,7 @@ _GPU: dict[str, Any] = {
     "critic.width": 64,
     "optim": {"examples": 3_000_000, "lr": 0.0003},
 }
+_LPIPS: dict[str, Any] = {"loss.lpips": PACKAGED}
 _PAPERS_SIZES: dict[str, Any] = {
     "width": 768,
     "blocks": (12, 8),
@@ -198,9 +202,10 @@ class ConditionedSettings(Vec2FaceSettings, OwnEncoderSettings):
 class PublishedSettings(Vec2FaceSettings):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": _TINY,
-        "cpu": _CPU,
-        "gpu": _GPU,
+        "cpu": _CPU | _LPIPS,
+        "gpu": _GPU | _LPIPS,
         "paper": {
+            **_LPIPS,
             "size": 112,
             "epochs": 100,
             "train": {"batch": 128, "microbatch": 32, "clip": 2, "workers": 8},
@@ -225,11 +230,17 @@ class PublishedSettings(Vec2FaceSettings):
 
 PAPERS_NETWORKS = PublishedSettings().networks.model_copy(update=_PAPERS_SIZES)
 PAPER = "Wu et al., Vec2Face, ICLR 2025"
-_DEPARTURES = (
-    "the discriminator learns only from its own loss",
-    "ResNet-18 features instead of LPIPS, unless loss.lpips is given",
-)
+_ISOLATED = "the discriminator learns only from its own loss"
 
+Vec2FaceSettings.papers = (
+    conference_paper(
+        "wu2025vec2face",
+        "Vec2Face: Scaling Face Dataset Generation with Loosely Constrained Vectors",
+        "Wu, Haiyu; Singh, Jaskirat; Tian, Sicong; Zheng, Liang; Bowyer, Kevin W.",
+        "International Conference on Learning Representations",
+        2025,
+    ),
+)
 Vec2FaceSettings.methods = (
     Method(
         name="conditioned",
@@ -243,7 +254,8 @@ Vec2FaceSettings.methods = (
             "invented identities, jitter and other loss weights",
             "an encoder trained on these people",
             "Muon and a weight average",
-            *_DEPARTURES,
+            _ISOLATED,
+            "ResNet-18 features instead of LPIPS, unless loss.lpips is given",
         ),
     ),
     Method(
@@ -252,6 +264,10 @@ Vec2FaceSettings.methods = (
         settings=PublishedSettings,
         summary="Redraws each photo from its identity vector, with a feature masked autoencoder.",
         paper=PAPER,
-        departures=(*_DEPARTURES, "without a pretrained encoder, one is trained first"),
+        departures=(
+            _ISOLATED,
+            "outside the paper preset, the narrower networks have a higher learning rate",
+            "without a pretrained encoder, one is trained first",
+        ),
     ),
 )

@@ -20,7 +20,7 @@ from ganloom.optim.ema import EMA
 from ganloom.optim.muon import adam_or_muon
 from ganloom.recipes.cmcgan.augment import add_noise, random_equaliser, shift_pitch_and_tempo
 from ganloom.recipes.cmcgan.data.pairs import PairSet
-from ganloom.recipes.cmcgan.methods.published import PairMaps, Published
+from ganloom.recipes.cmcgan.methods.published import PairMaps, Published, Translations
 from ganloom.recipes.cmcgan.networks import PairCritic
 from ganloom.recipes.cmcgan.settings import MatchingLosses, MatchingSettings, Networks
 
@@ -47,8 +47,8 @@ class Matching(Published):
 
     def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
         weights, translations = self.settings.loss, self.translate(batch)
-        v, a, v_hat, a_hat, _, fake_pairs = translations
-        terms = self.adversarial_term(translations)
+        (v, a, v_hat, a_hat, _), fake_pairs = translations, self.fake_pairs(translations)
+        terms = self.adversarial_term(fake_pairs)
         if weights.match:
             terms["match"] = weights.match * torch.stack([self.info_nce(batch, p) for p in fake_pairs]).sum()
         if weights.energy and self.data.layout.by_class:
@@ -56,7 +56,15 @@ class Matching(Published):
             terms["energy"] = weights.energy * (energy_score(v_hat, v, kinds) + energy_score(a_hat, a, kinds))
         return terms | self.consistency_terms(translations)
 
+    def path_targets(self, translations: Translations) -> tuple[Tensor, Tensor]:
+        """L1 to a partner that shares only the class would pull each result to the class's blurred mean, and
+        teach the generators to ignore z. So for such pairs the targets are the direct translations."""
+        if self.data.layout.by_class:
+            return translations.v_hat.detach(), translations.a_hat.detach()
+        return super().path_targets(translations)
+
     def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
+        """The generators have stepped first, so their translations are at hand."""
         loss, real_pairs = self.criticise(batch)
         terms = {"adversarial": loss}
         if self.settings.loss.match:

@@ -7,7 +7,8 @@ With sp for softplus, and v' and a' from an example that does not match:
     L_G = sp(−D(v, â)) + sp(−D(v̂, a)) + 2·L_cons
     L_D = ⅓·[2·sp(−D(v, a)) + sp(D(v, a')) + sp(D(v', a)) + sp(D(v, â)) + sp(D(v̂, a))]
 
-The weights are those of the reference trainer, excitohe/VAMG.
+The critic steps first. The generators then step on the same â and v̂, as the updated critic scores them.
+The weights and that order are those of the reference trainer, excitohe/VAMG.
 """
 
 from typing import NamedTuple
@@ -32,7 +33,6 @@ class Translations(NamedTuple):
     v_hat: Tensor
     a_hat: Tensor
     condition: Tensor  # [y, z], which all eight generator calls share
-    fake_pairs: tuple[PairMaps, PairMaps]  # (v, â) and (v̂, a)
 
 
 class Published(CMCGANRecipe):
@@ -45,35 +45,40 @@ class Published(CMCGANRecipe):
     def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
         """L_G."""
         translations = self.translate(batch)
-        return self.adversarial_term(translations) | self.consistency_terms(translations)
+        return self.adversarial_term(self.fake_pairs(translations)) | self.consistency_terms(translations)
 
     def translate(self, batch: Batch) -> Translations:
-        v, a = self.real(batch, "picture", "sound")
-        condition = self.model.condition(batch.examples["kind"], batch.randn(self.settings.model.latent))
+        """Both phases of a step get the same v, a and z."""
+        drawn = *self.real(batch, "picture", "sound"), batch.randn(self.settings.model.latent)
+        v, a, z = (batch.stashed(name, default=value) for name, value in zip("vaz", drawn, strict=True))
+        condition = self.model.condition(batch.examples["kind"], z)
         a_hat = self.generators.to_sound(v, condition)
         v_hat = self.generators.to_picture(self.input_sound(batch, a), condition)
-        for name, value in (("v", v), ("a", a), ("v_hat", v_hat), ("a_hat", a_hat)):
-            batch.stash(name, value)
+        batch.stash("v_hat", v_hat)
+        batch.stash("a_hat", a_hat)
+        return Translations(v, a, v_hat, a_hat, condition)
+
+    def fake_pairs(self, translations: Translations) -> list[PairMaps]:
+        """(v, â) and (v̂, a)."""
+        v, a, v_hat, a_hat, _ = translations
         (v_maps,), (a_maps,) = self.critic.maps([v], [a])
         (v_hat_maps,), (a_hat_maps,) = self.critic.maps([v_hat], [a_hat])
-        return Translations(v, a, v_hat, a_hat, condition, ((v_maps, a_hat_maps), (v_hat_maps, a_maps)))
+        return [(v_maps, a_hat_maps), (v_hat_maps, a_maps)]
 
     def input_sound(self, batch: Batch, a: Tensor) -> Tensor:
         """What F_AV is given for a real sound."""
         return a
 
-    def adversarial_term(self, translations: Translations) -> dict[str, Tensor]:
+    def adversarial_term(self, fake_pairs: list[PairMaps]) -> dict[str, Tensor]:
         """sp(−D(v, â)) + sp(−D(v̂, a))."""
-        terms = [softplus(-self.critic(*pair)).mean() for pair in translations.fake_pairs]
+        terms = [softplus(-self.critic(*pair)).mean() for pair in fake_pairs]
         return {"adversarial": torch.stack(terms).sum()}
 
     def consistency_terms(self, translations: Translations) -> dict[str, Tensor]:
         """L_cons. Its first two paths are the cycles, and its last two end at the partner."""
-        v, a, v_hat, a_hat, condition, _ = translations
+        v, a, v_hat, a_hat, condition = translations
         weights, nets = self.settings.loss, self.generators
-        # L1 to a partner that shares only the class would pull each result to the class's blurred mean, and
-        # teach the generators to ignore z. So for such pairs the targets are the direct translations.
-        target_v, target_a = (v_hat.detach(), a_hat.detach()) if self.data.layout.by_class else (v, a)
+        target_v, target_a = self.path_targets(translations)
         halfway = {"cycle": (v_hat, a_hat)} if weights.cycle else {}
         if weights.paired:
             halfway["paired"] = nets.within_picture(v, condition), nets.within_sound(a, condition)
@@ -87,7 +92,11 @@ class Published(CMCGANRecipe):
             for name, end_v, end_a in zip(halfway, *(end.split(len(v)) for end in ends), strict=True)
         }
 
+    def path_targets(self, translations: Translations) -> tuple[Tensor, Tensor]:
+        return translations.v, translations.a
+
     def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
+        self.translate(batch)
         loss, _ = self.criticise(batch)
         return {"adversarial": loss}
 
@@ -115,6 +124,6 @@ class Published(CMCGANRecipe):
 
         last_weights = EMA(self.model.generators, self.generators, 0)
         return [
-            Phase("generator", adam(self.generators), self.generator_loss, ema=last_weights),
             Phase("critic", adam(self.critic), self.critic_loss),
+            Phase("generator", adam(self.generators), self.generator_loss, ema=last_weights),
         ]

@@ -5,11 +5,13 @@ For a target a and a source's vector e, the result is y = G(a, e).
 """
 
 from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ganloom.config.settings import PUBLISHED
 from ganloom.engine.recipe import Batch, Phase
 from ganloom.faces.data.augment import mirrored
 from ganloom.faces.model import identity_distance
@@ -23,6 +25,13 @@ from ganloom.recipes.simswap.settings import PublishedSettings, VectorSettings, 
 
 class Published(SimSwapRecipe):
     settings: PublishedSettings | VectorSettings | WarpCycleSettings
+
+    @classmethod
+    def defaults_here(cls, settings: Any) -> dict[str, Any]:
+        """The public trainer has its own identity weight and learning rate."""
+        is_public = settings.method == PUBLISHED and settings.loss.schedule == "public"
+        public = {"loss.identity": 30, "optim.lr": min(settings.optim.lr, 0.0004)} if is_public else {}
+        return super().defaults_here(settings) | public
 
     def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
         loss, task = self.settings.loss, self.task(batch)
