@@ -2,7 +2,9 @@
 
 import shutil
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
+from statistics import fmean
 from typing import ClassVar
 
 from PIL import Image
@@ -11,10 +13,12 @@ import ganloom
 from benchmarks import shapes
 from benchmarks.cartoons import write_cartoons
 from benchmarks.shape_generator import taught, write_generator
+from ganloom.faces.data.split import held_out_first
 from ganloom.media.pictures import read_picture
 from ganloom.nets.backbones import FeatureMaps, InceptionStem
 from ganloom.recipes.mocogan_hd.clip_scores import ClipEvaluator
 from ganloom.recipes.singan.scores import diversity, feature_distance
+from tests.support import dlib_file
 
 PUBLISHED = {"method": "published"}
 DEFAULT, CONTROL, FLOOR = "default", "untrained", "real data"
@@ -215,6 +219,75 @@ class Redrawings(Cartoons):
         return ours, {"recognised": found["second_encoder_real_retrieval"]}
 
 
+class Faces(Task):
+    """A default on real people, thrice with 16 others held out. The judge is an encoder that it lacked."""
+
+    minutes = 6
+    entries: ClassVar = {f"{column}, split {n}": {} for column in ("no file", "dlib") for n in range(3)}
+
+    def all_entries(self):
+        return list(self.entries)
+
+    def data(self, entry):
+        people, split = self.given / "faces-colour", int(entry[-1])
+
+        def write(folder):
+            for place, name in enumerate(held_out_first(person.name for person in people.iterdir())):
+                shutil.copytree(people / name, folder / ("val" if place // 16 == split else "train") / name)
+
+        return self.made(f"faces-{split}", write, shared=True)
+
+    def options(self, entry):
+        return {"identity_encoder": str(dlib_file()) if entry.startswith("dlib") else "none"}
+
+    def judge(self, entry):
+        def train(run):
+            ganloom.train("arcface", self.data(entry), run, seed=77)
+
+        return (
+            self.made(f"judge-{entry[-1]}", train, shared=True) if entry.startswith("dlib") else dlib_file()
+        )
+
+    def rows(self, found):
+        rows = []
+        for column in dict.fromkeys(entry.partition(",")[0] for entry in found):
+            splits = [own["scores"] for entry, own in found.items() if entry.startswith(column)]
+            for name in splits[0]:
+                values = [scores[name] for scores in splits]
+                each = ", ".join(f"{value:.3f}" for value in values)
+                rows.append(
+                    {"run": column, "minutes": self.minutes, "scores": f"{name} {fmean(values):.3f} ({each})"}
+                )
+        return rows
+
+
+class RealSwaps(Faces):
+    recipe = "simswap"
+
+    def scores(self, model, entry):
+        found = model.evaluate(count=500, second_encoder=self.judge(entry))
+        kinds = product(("source_retrieval", "target_leakage"), ("", "_in_targets_colour"))
+        names = [
+            *(f"second_encoder_{whom}{colour}" for whom, colour in kinds),
+            "pose_kept",
+            "expression_kept",
+        ]
+        return {name.removeprefix("second_encoder_"): found[name] for name in names}, {}
+
+
+class RealRedrawings(Faces):
+    recipe = "vec2face"
+
+    def scores(self, model, entry):
+        found = model.evaluate(count=50, second_encoder=self.judge(entry))
+        names = [
+            f"second_encoder_{name}" for name in ("retrieval", "separability", "leakage", "real_leakage")
+        ]
+        return {
+            name.removeprefix("second_encoder_"): found[name] for name in (*names, "rejected_as_leaks")
+        }, {}
+
+
 TASKS = {
     "singan": Gravel,
     "stylegan2": Horses,
@@ -223,4 +296,6 @@ TASKS = {
     "cmcgan": Digits,
     "simswap": Swaps,
     "vec2face": Redrawings,
+    "real-simswap": RealSwaps,
+    "real-vec2face": RealRedrawings,
 }

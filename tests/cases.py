@@ -54,6 +54,7 @@ OTHER_METHODS = {
     "simswap-vector": ("simswap", {"method": "vector"}),
     "simswap-warp-cycle": ("simswap", {"method": "warp-cycle"}),
     "simswap-published": ("simswap", {"method": "published"}),
+    "vec2face-conditioned": ("vec2face", {"method": "conditioned"}),
     "vec2face-published": ("vec2face", {"method": "published"}),
     "arcface-published": ("arcface", {"method": "published"}),
 }

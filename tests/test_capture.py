@@ -74,7 +74,8 @@ def test_a_captured_step_equals_the_plain_one(case, tmp_path, monkeypatch):
     monkeypatch.setattr(proxy_tensor, "set_meta", lambda proxy, value: proxy)  # slow, and only for compilers
     microbatch = 2 if case.recipe == "arcface" else None  # accumulation is the engine's, and doubles a trace
     options = {"train.microbatch": microbatch}
-    if case.recipe == "vec2face":  # a graph seeds the global generator once a step, and so drops other units
+    # A graph seeds the global generator once a step, and so drops other units.
+    if case.recipe == "vec2face" and case.options:
         options["model.dropout"] = 0
     for name in ("plain", "captured"):
         case.train(tmp_path / name, cuda_graphs=name == "captured", **options)

@@ -95,7 +95,7 @@ def test_a_sheet_that_is_too_large_is_refused(recipe, options, tmp_path):
         ("mocogan-hd --method trace --image-generator nowhere", "nowhere does not exist"),
         ("simswap --identity-encoder nowhere", "nowhere does not exist"),
         ("simswap --critic.backbone nowhere", "not a timm model"),
-        ("vec2face --loss.lpips nowhere", "Cannot read weights from nowhere"),
+        ("vec2face --method published --loss.lpips nowhere", "Cannot read weights from nowhere"),
     ],
 )
 def test_a_bad_setting_is_refused_before_the_data_is_read(

@@ -40,7 +40,7 @@ def test_every_phase_has_the_gradients_that_it_has_on_a_cpu(case, tmp_path, monk
 
 def without_dropout(case):
     """It draws from the global generator, which differs between devices, and within a CUDA graph."""
-    return {"model.dropout": 0} if case.recipe == "vec2face" else {}
+    return {"model.dropout": 0} if case.recipe == "vec2face" and case.options else {}
 
 
 @every_case

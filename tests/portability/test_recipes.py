@@ -28,7 +28,7 @@ SHORT_RECOGNISER = {"recogniser.examples": 16}
 FURTHER = {
     "mocogan-hd": {"model": {"layers": 4, "bases": 8, "code_steps": 2, "pose_steps": 2}},
     "simswap": SHORT_RECOGNISER,
-    "vec2face": SHORT_RECOGNISER | {"model": {"heads": [2, 2], "blocks": [1, 1], "groups": 2}},
+    "vec2face": {"model.components": 16, "optim.pairs": 32},
 }
 
 

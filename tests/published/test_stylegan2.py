@@ -7,7 +7,7 @@ from ganloom import Progress
 from tests.published.fixed import assert_terms, built, fixed_batch, flat, softplus, swap_in, updates
 from tests.support import draw_pictures
 
-ENTRIES, BATCH = 3 * 16 * 16, 32
+ENTRIES, BATCH = 3 * 16 * 16, 8
 
 
 @pytest.fixture(scope="module")

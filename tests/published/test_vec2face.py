@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from ganloom.config.resolve import resolve
-from ganloom.recipes.vec2face.settings import Vec2FaceSettings
+import ganloom
+from ganloom.api.options import settings_from
 from tests.published.fixed import assert_terms, built, fixed_batch, flat, swap_in, updates
 
 X, Y, TOKEN_ERROR, DISTANCE = 0.6, 0.2, 0.3, 0.7
@@ -78,8 +78,16 @@ def test_the_generator_warms_up_and_follows_a_cosine_and_the_critic_joins_at_its
     assert [phase.optimizer.defaults["weight_decay"] for phase in phases] == [0.01, 0.01]
 
 
-@pytest.mark.parametrize("preset", ["cpu", "gpu", "paper"])
-def test_the_published_method_has_lpips_and_clips_and_the_default_needs_no_vgg(preset):
-    settings = resolve(Vec2FaceSettings, {"method": "published", "preset": preset}, None, "cpu")
-    assert (settings.loss.lpips, settings.train.clip) == ("package", 2)
-    assert resolve(Vec2FaceSettings, {}, None, "cpu").loss.lpips is None
+@pytest.mark.parametrize(
+    ("options", "lpips"),
+    [
+        ({"method": "published"}, "package"),
+        ({"preset": "paper"}, "package"),
+        ({"method": "published", "loss.lpips": None}, None),
+        ({"method": "published", "loss.backbone": "timm/resnet18.a1_in1k"}, None),
+        ({"method": "conditioned"}, None),
+    ],
+)
+def test_only_the_published_method_takes_lpips_unasked(options, lpips):
+    settings = settings_from(ganloom.Vec2FaceRecipe, options, None, ["train", "vec2face", "faces"])
+    assert (settings.loss.lpips, settings.train.clip) == (lpips, 2)

@@ -1,7 +1,9 @@
 """Where an augmentation gets its randomness."""
 
+from dataclasses import dataclass
 from typing import Protocol
 
+import torch
 from torch import Tensor
 
 
@@ -12,3 +14,17 @@ class Draws(Protocol):
 
     def rand(self, *shape: int) -> Tensor: ...
     def randn(self, *shape: int) -> Tensor: ...
+
+
+@dataclass
+class SeededDraws:
+    """For `size` examples outside a training step."""
+
+    size: int
+    rng: torch.Generator
+
+    def rand(self, *shape: int) -> Tensor:
+        return torch.rand(self.size, *shape, generator=self.rng)
+
+    def randn(self, *shape: int) -> Tensor:
+        return torch.randn(self.size, *shape, generator=self.rng)

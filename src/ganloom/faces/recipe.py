@@ -46,7 +46,9 @@ class FaceGeneratorRecipe(Recipe):
 
     @classmethod
     def read_data(cls, path: Path, settings: FaceGeneratorSettings) -> FaceSet:
-        require_batch_statistics(settings.trains_encoder and settings.recogniser.batch_norm, settings.train)
+        require_batch_statistics(
+            settings.trains_encoder and getattr(settings.recogniser, "batch_norm", False), settings.train
+        )
         data = read_faces(path, settings.size, settings.faces, settings.train.batch)
         if not settings.identity_encoder:
             data.warnings.append(NO_ENCODER)

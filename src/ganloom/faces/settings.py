@@ -91,7 +91,7 @@ class FaceGeneratorSettings(FaceSettings):
     identity_encoder: str | tuple[str, ...] | None = None
     """A pretrained recogniser: an ArcFace or SFace file, dlib's .dat, or a ganloom face model. Repeat it for
     several. Default: that of `ganloom faces setup`. Without one, or with none, the run trains its own."""
-    recogniser: Recogniser = Recogniser()
+    recogniser: Section = Section()  # which each method declares
 
     @property
     def adds_own_encoder(self) -> bool:
@@ -123,7 +123,7 @@ class FaceGeneratorSettings(FaceSettings):
         if not self.trains_encoder:
             return {"recogniser": "when the run trains an encoder, as with --identity-encoder none"}
         idle = {} if self.identity_encoder else {"own_encoder": "with a pretrained encoder"}
-        return self.recogniser.idle_options() | idle
+        return idle | (self.recogniser.idle_options() if isinstance(self.recogniser, Recogniser) else {})
 
     @model_validator(mode="before")
     @classmethod

@@ -33,7 +33,7 @@ def _settings(options: Table) -> Table:
         method, unused = "published", ["optim.reposing_examples", *_PUBLISHED]
     else:
         method, unused = "vector", ["optim.reposing_examples"]
-    options = options if method == "published" else without_paper(options)
+    options = options if method == "published" else without_paper(options) | {"loss.toned": 0.0}
     return without(options, "model.source_picture", *unused) | {"method": method, "averages_photos": True}
 
 

@@ -44,7 +44,8 @@ def as_csv(groups: Sequence[Summary], settings: Sequence[str], cautions: Sequenc
         )
     columns = list(dict.fromkeys(chain(*rows)))
     writer = csv.writer(text := io.StringIO())
-    for cells in (columns, *([row.get(name) for name in columns] for row in rows)):
+    for row in (dict(zip(columns, columns, strict=True)), *rows):
+        cells = map(row.get, columns)
         writer.writerow(as_cell(cell) if isinstance(cell, str) else cell for cell in cells)
     return text.getvalue()
 

@@ -22,7 +22,7 @@ def run(faces, face_encoder, tmp_path_factory):
 
 
 def test_every_encoder_weighs_the_same(run, faces):
-    assert metrics(run)[0]["stage"] == "recogniser"
+    assert metrics(run)[0]["stage"] == "sketching"
     vectors = ganloom.load(run).encoder.vectors(read_faces(faces, 32, FaceOptions()).training.batches())
     weights = [float(part.square().sum(1).mean()) for part in vectors.split([8, 16, 16], 1)]
     assert weights == pytest.approx([1, 1, 1], abs=0.3)

@@ -11,13 +11,14 @@ from ganloom.faces.encoding.scores import cosines
 from ganloom.losses.similarity import ssim
 from ganloom.nets.faces.resnets import IResNet
 from ganloom.recipes.vec2face.networks import Generator, PatchCritic
-from ganloom.recipes.vec2face.settings import PAPERS_NETWORKS, Critic
+from ganloom.recipes.vec2face.sections import Critic
+from ganloom.recipes.vec2face.settings import PAPERS_NETWORKS
 from ganloom.recipes.vec2face.spreading import spread
 from tests.support import draw_faces, final_state, metrics
 
 
 def train(faces, out, **options):
-    drawing_only = {"own_encoder": False, "optim.sketching_examples": 0}
+    drawing_only = {"method": "conditioned", "own_encoder": False, "optim.sketching_examples": 0}
     return ganloom.train("vec2face", faces, out, **{"preset": "tiny", "steps": 4} | drawing_only | options)
 
 
@@ -87,7 +88,7 @@ def test_published_has_the_papers_terms_and_none_of_ours(faces, face_encoder, tm
     }
     assert model.pose is model.expressions is None
     for ours in ("loss.invent", "loss.jitter", "optim.sketching_examples", "optim.muon_lr", "own_encoder"):
-        with pytest.raises(InputError, match="--method conditioned"):
+        with pytest.raises(InputError, match=r"--method (conditioned|autoencoder)"):
             ganloom.check("vec2face", faces, **published, **{ours: 1})
 
 

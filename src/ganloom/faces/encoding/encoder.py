@@ -23,6 +23,7 @@ from ganloom.faces.memory import ModelOfPeople
 from ganloom.faces.settings import Depths
 from ganloom.media.pictures import PictureLike
 from ganloom.nets.faces.dlib import DlibResNet
+from ganloom.nets.faces.eigenfaces import EigenEncoder
 from ganloom.nets.faces.resnets import IResNet, SqueezedResNet
 from ganloom.nets.imagenet import to_imagenet
 
@@ -30,7 +31,7 @@ DLIB_CROP = (24 / 128, 12 / 128, 104 / 128)  # top, left and side of dlib's chip
 
 
 class EncoderSpec(Section):
-    kind: Literal["iresnet", "simswap", "dlib", "onnx", "joined"]
+    kind: Literal["iresnet", "eigenfaces", "simswap", "dlib", "onnx", "joined"]
     side: int
     length: int
     width: int = 64
@@ -67,6 +68,8 @@ class IdentityEncoder(ModelOfPeople):
             self.network = OnnxNetwork(spec.file_size)
         elif spec.kind == "joined":
             self.network = Joined([*map(IdentityEncoder, spec.parts)], [part.length for part in spec.parts])
+        elif spec.kind == "eigenfaces":
+            self.network = EigenEncoder(spec.side, spec.width, spec.length)
         elif spec.kind == "simswap":
             self.network = SqueezedResNet(spec.width, spec.depths, spec.length)
         else:

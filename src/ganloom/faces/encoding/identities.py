@@ -1,13 +1,12 @@
 """A face generator's encoder, given or trained in a first stage, and its vectors of the training photos."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple
 
-from torch import Tensor
+from torch import Tensor, nn
 
-from ganloom.engine.recipe import Recipe, Stage
+from ganloom.engine.recipe import Stage
 from ganloom.faces.data.people import FaceSet
 from ganloom.faces.encoding.encoder import IdentityEncoder
 from ganloom.faces.encoding.encoder_files import read_encoder
@@ -15,23 +14,26 @@ from ganloom.faces.encoding.space import IdentitySpace
 from ganloom.faces.settings import FaceGeneratorSettings
 
 
-class Identities:
-    """A recipe holds one. It keeps `people` among its modules, and gives `encoder` to its model.
+class Recogniser(NamedTuple):
+    """The run's own encoder, and any weights for each person and stages that train it alone."""
 
-    `recogniser_cls` is the recipe that trains an encoder of the run's own. Its stage becomes the run's first.
-    """
+    encoder: IdentityEncoder
+    people: nn.Embedding | None
+    stages: list[Stage]
+
+
+class Identities:
+    """A recipe holds one. It keeps `people` among its modules, and gives `encoder` to its model."""
 
     def __init__(
-        self, settings: FaceGeneratorSettings, data: FaceSet, recogniser_cls: Callable[[Any, FaceSet], Recipe]
+        self, settings: FaceGeneratorSettings, data: FaceSet, build_recogniser: Callable[[], Recogniser]
     ) -> None:
         self.settings, self.data = settings, data
         self.people, self.stages = None, list[Stage]()
         parts = [read_encoder(Path(file)) for file in settings.encoder_files]
         if settings.trains_encoder:
-            recogniser = recogniser_cls(settings, data)
-            self.people = recogniser.people
-            self.stages = [replace(stage, cost=0.15) for stage in recogniser.stages()]
-            parts.append(cast(IdentityEncoder, recogniser.model))
+            own, self.people, self.stages = build_recogniser()
+            parts.append(own)
         self.encoder = IdentityEncoder.joining(parts) if len(parts) > 1 else parts[0]
         template = settings.faces.template
         self.spec: dict[str, Any] = {"side": data.side, "template": template}

@@ -209,7 +209,7 @@ class PublishedSettings(CMCGANSettings):
             "pairs.aspect": 1,
             "sound.bands": 128,
             "model": {"width": 64, "code": 64, "latent": 100},
-        }
+        },
     }
 
     pairs: PublishedPairs = PublishedPairs()

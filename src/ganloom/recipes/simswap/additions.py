@@ -21,6 +21,7 @@ from ganloom.recipes.simswap.losses import l1
 from ganloom.recipes.simswap.pairs import Pairs, Task, is_swap
 from ganloom.recipes.simswap.recipe import SimSwapRecipe
 from ganloom.recipes.simswap.settings import AdditionsSettings
+from ganloom.recipes.simswap.skin import toned_like
 
 BETAS = (0.0, 0.99)
 
@@ -42,6 +43,9 @@ class Additions(SimSwapRecipe):
     def identity_terms(self, batch: Batch, task: Task, result: Tensor) -> dict[str, Tensor]:
         """The identity loss after jitter, and a hinge on likeness to the target beyond the source's own."""
         loss = self.settings.loss
+        if is_swap(batch.progress) and loss.toned:
+            toned = toned_like(result, task.target, self.disguise.face)
+            result = torch.where(batch.rand(1, 1, 1) < loss.toned, toned, result)
         seen = self.model.encoder(random_affine(result, batch, loss.jitter))
         terms = {"identity": loss.identity * identity_distance(seen, task.wanted)}
         if is_swap(batch.progress) and loss.leakage:

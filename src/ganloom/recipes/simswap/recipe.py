@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -44,7 +45,9 @@ class SimSwapRecipe(FaceGeneratorRecipe):
 
     def __init__(self, settings: PublishedSettings | AdditionsSettings, data: FaceSet) -> None:
         super().__init__(settings, data)
-        self.identities = Identities(settings, data, Augmented)
+        self.identities = Identities(
+            settings, data, lambda: Augmented(cast(Any, settings), data).as_recogniser()
+        )
         self.people = self.identities.people
         self.model = SimSwap(Spec(networks=settings.networks, **self.identities.spec))
         self.model.encoder = self.identities.encoder

@@ -85,6 +85,8 @@ class PublishedLosses(Weights):
 class Losses(Weights):
     leakage: NonNegativeFloat = 0
     """The weight of a swap looking no more like the target than the source does."""
+    toned: Share = 0
+    """The share of swaps that the encoder sees in the target's skin colour, as they are in whole photos."""
     disguised: Share = 0.5
     """The share of same-person steps whose target is disguised, so that copying it does not pay."""
     invented: Share = 0.75
@@ -120,6 +122,7 @@ class WarpOptimisation(Optimisation):
 
 
 class SimSwapSettings(FaceGeneratorSettings):
+    recogniser: Recogniser = Recogniser()
     model: Sizes = Sizes()
     critic: CriticBase = CriticBase()
     loss: Weights = Weights()
@@ -231,7 +234,9 @@ class WarpSettings(AdditionsSettings):
         "gpu": AdditionsSettings.presets["gpu"] | {"optim.reposing_examples": 600_000},
     }
 
-    loss: Losses = Losses(adversarial=0.3, identity=3, features=5, leakage=4, disguised=0.9, invented=0.1)
+    loss: Losses = Losses(
+        adversarial=0.3, identity=3, features=5, leakage=4, toned=0.5, disguised=0.9, invented=0.1
+    )
     optim: WarpOptimisation = WarpOptimisation()
 
     @property

@@ -177,7 +177,7 @@ class AdversarialSettings(AdversarialOptions, StyleGAN2Settings):
 class PublishedSettings(PublishedOptions, StyleGAN2Settings):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": _TINY | {"critic.group": 2, "loss.penalty_every": 4, "optim.ema_examples": 16},
-        "cpu": {"size": 32, "train.batch": 32, "optim.ema_examples": 2500, "augment.ramp_examples": 100_000},
+        "cpu": {"size": 32, "train.batch": 8, "optim.ema_examples": 2500, "augment.ramp_examples": 100_000},
         "gpu": _GPU | {"augment.ramp_examples": 100_000},
         "paper": {
             "size": 256,

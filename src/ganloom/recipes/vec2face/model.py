@@ -19,6 +19,7 @@ from ganloom.recipes.vec2face.dataset import write_dataset
 from ganloom.recipes.vec2face.evaluation import evaluate
 from ganloom.recipes.vec2face.options import MOST_PROCESSES, Checking, DatasetOptions, Evaluate
 from ganloom.recipes.vec2face.rendering import Renderer
+from ganloom.recipes.vec2face.sections import SketchNetworks
 from ganloom.tools.limits import MOST_FILES
 
 MOST_DRAWS = 200  # for one sample
@@ -180,7 +181,16 @@ class Vec2Face(Renderer):
         return {"vectors": vectors, "chances": torch.rand(count, self.generator.tokens)}
 
     def forward_for_export(self, vectors: Tensor, chances: Tensor) -> dict[str, Tensor]:
-        """Uniform `chances` choose the masked tokens, of which there are always the usual number."""
+        """Uniform `chances` vary the detail, or choose the usual number of masked tokens."""
+        codes = self.codes(self.encoder.centred(vectors))
+        if isinstance(self.spec.networks, SketchNetworks):
+            return {"faces": self(codes, (chances,))}
         least, usual = self.spec.networks.render_masking
-        mask = self.generator.mask_of(chances, max(least, usual), least)
-        return {"faces": self(self.codes(self.encoder.centred(vectors)), mask)}
+        return {"faces": self(codes, self.generator.mask_of(chances, max(least, usual), least))}
+
+    def held_data(self) -> str | None:
+        if isinstance(self.spec.networks, SketchNetworks):
+            return (
+                "This model holds its people's average face, and the main ways in which their faces differ."
+            )
+        return None

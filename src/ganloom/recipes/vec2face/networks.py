@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ganloom.backend.kernels import padded_avg_pool, routed
 from ganloom.recipes.vec2face import expression
-from ganloom.recipes.vec2face.settings import Critic, Networks
+from ganloom.recipes.vec2face.sections import Critic, Networks
 
 PATCH = 16  # pixels per token, each way
 MASK_DEVIATION = 0.25

@@ -2,26 +2,26 @@
 
 import copy
 from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
 from ganloom.base.errors import InputError
 from ganloom.engine.health import Advice, Diagnostics, variety
-from ganloom.engine.recipe import Batch, Phase, Stage, method_hook
+from ganloom.engine.recipe import Batch, Examples, Phase, Stage, method_hook
 from ganloom.faces.data.augment import mirrored
 from ganloom.faces.data.people import FaceSet, People
-from ganloom.faces.encoding.identities import Identities
+from ganloom.faces.encoding.identities import Identities, Recogniser
 from ganloom.faces.recipe import FaceGeneratorRecipe
-from ganloom.losses.lpips import LPIPS
-from ganloom.losses.similarity import Perceptual
 from ganloom.media.pictures import contact_sheet
 from ganloom.nets.backbones import require_backbone
 from ganloom.recipes.arcface.methods.augmented import Augmented
 from ganloom.recipes.vec2face.importing import import_vec2face
 from ganloom.recipes.vec2face.model import Vec2Face
-from ganloom.recipes.vec2face.networks import Generator, PatchCritic
 from ganloom.recipes.vec2face.rendering import Spec
+from ganloom.recipes.vec2face.sections import Networks
 from ganloom.recipes.vec2face.settings import Vec2FaceSettings
 from ganloom.storage.archive import is_archive
 from ganloom.storage.loading import fitting, read_model
@@ -65,21 +65,18 @@ class Vec2FaceRecipe(FaceGeneratorRecipe):
     )
     settings: Vec2FaceSettings
     model: Vec2Face
-    generator: Generator
+    generator: Any
 
     @classmethod
     def require_downloads(cls, settings: Vec2FaceSettings) -> None:
-        loss = settings.loss
-        if loss.perceptual and loss.lpips:
-            LPIPS(loss.lpips, loss.backbone_weights)
-        elif loss.perceptual:
-            remedy = "That is --loss.backbone-weights. --loss.perceptual 0 needs no download."
-            require_backbone(loss.backbone, loss.backbone_weights, remedy)
+        require_backbone(
+            settings.loss.backbone, settings.loss.backbone_weights, "That is --loss.backbone-weights."
+        )
 
     def __init__(self, settings: Vec2FaceSettings, data: FaceSet) -> None:
         super().__init__(settings, data)
-        self.identities = Identities(settings, data, Augmented)
-        self.people, self.examples = self.identities.people, Numbered(data.training)
+        self.identities = Identities(settings, data, self.build_recogniser)
+        self.people = self.identities.people
         known = len(data.training.names) + _earlier_people(settings)
         self.model = Vec2Face(Spec(networks=settings.networks, people=known, **self.identities.spec))
         self.model.encoder = self.identities.encoder
@@ -87,13 +84,17 @@ class Vec2FaceRecipe(FaceGeneratorRecipe):
         self.private = RealPeople(known, self.model.spec.encoder.length)
         self.register_load_state_dict_post_hook(Vec2FaceRecipe._tell_model_of_people)
         self._tell_model_of_people()
-        self.generator, loss = copy.deepcopy(self.model.generator), settings.loss
-        self.critic = PatchCritic(settings.critic) if loss.adversarial else nn.Module()
-        if loss.perceptual:
-            weights = loss.backbone_weights
-            self.perceptual = (
-                LPIPS(loss.lpips, weights) if loss.lpips else Perceptual(loss.backbone, weights, 2)
-            )
+        self.generator, self.critic = copy.deepcopy(self.model.generator), self.build_critic()
+
+    def build_recogniser(self) -> Recogniser:
+        return Augmented(cast(Any, self.settings), self.data).as_recogniser()
+
+    def build_critic(self) -> nn.Module:
+        raise NotImplementedError
+
+    @cached_property
+    def examples(self) -> Examples:  # type: ignore[override]
+        return Numbered(self.data.training)
 
     @method_hook
     def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
@@ -134,11 +135,6 @@ class Vec2FaceRecipe(FaceGeneratorRecipe):
         (pictures, numbers), views = batch.examples, (batch.rand() * self.vectors.shape[1]).long()
         return mirrored(pictures / 127.5 - 1, views == 1), (numbers, views)
 
-    def draw(self, batch: Batch, vectors: Tensor, *conditions: Tensor) -> tuple[Tensor, Tensor]:
-        """Faces under a random mask, and the token loss."""
-        mask = self.generator.mask(batch.rand(1 + self.generator.tokens), self.settings.model.masking)
-        return self.generator(self.model.codes(vectors.float(), *conditions), *mask)
-
     def _diagnose(self) -> Diagnostics:
         photos = self.data.training.pictures(self.data.training.spread(12))
         vectors = self.model.encoder.vectors([photos])
@@ -158,8 +154,12 @@ class Vec2FaceRecipe(FaceGeneratorRecipe):
     def init_from(self, model: Model, state: Mapping[str, Tensor] | None) -> None:
         assert isinstance(model, Vec2Face)
         self.model.require_encoder_of(model)
+        theirs, ours = model.spec.networks, self.model.spec.networks
+        if type(theirs) is not type(ours):
+            methods = "conditioned or published" if isinstance(theirs, Networks) else "autoencoder"
+            raise InputError(f"its generator is that of --method {methods}")
         # It changes no weight's name, and at some widths no shape, so loading would not notice.
-        if model.spec.networks.published_shortcut != self.model.spec.networks.published_shortcut:
+        if len({getattr(networks, "published_shortcut", None) for networks in (theirs, ours)}) > 1:
             raise InputError("its generator has another kind of shortcut")
         load_strict(self.model, model.state_dict())
         self.model.inherit_people(model)

@@ -15,12 +15,13 @@ from ganloom.faces.model import FaceModel, FaceSpec
 from ganloom.recipes.vec2face.expression import Expressions
 from ganloom.recipes.vec2face.networks import Generator
 from ganloom.recipes.vec2face.pose import STRENGTH, HeadPose
-from ganloom.recipes.vec2face.settings import Networks
+from ganloom.recipes.vec2face.sections import Networks, SketchNetworks
+from ganloom.recipes.vec2face.sketcher import Sketcher
 from ganloom.storage.loading import read_model
 
 
 class Spec(FaceSpec):
-    networks: Networks
+    networks: Networks | SketchNetworks
     people: Annotated[int, Field(ge=0, le=10_000_000)] = 0  # how many it was trained on
 
 
@@ -32,7 +33,10 @@ class Renderer(FaceModel):
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
-        self.generator = Generator(spec.networks, spec.encoder.length, spec.side)
+        if isinstance(spec.networks, SketchNetworks):
+            self.generator = Sketcher(spec.networks, spec.encoder.length, spec.side)
+        else:
+            self.generator = Generator(spec.networks, spec.encoder.length, spec.side)
         self.pose = HeadPose(spec.encoder.length) if spec.networks.pose else None
         self.expressions = Expressions(spec.encoder.length) if spec.networks.expression else None
         self._given: dict[Path, Tensor] = {}  # the people in each run that was named
@@ -102,8 +106,11 @@ class Renderer(FaceModel):
         """They were fitted to the people's vectors, and so tell which model those belong to."""
         return self.space.between.diagonal().cpu().contiguous()
 
-    def mask(self, count: int, rng: torch.Generator) -> tuple[Tensor, Tensor]:
+    def mask(self, count: int, rng: torch.Generator) -> tuple[Tensor, ...]:
+        """What is random in a face: its masked and its kept tokens, or else a sketcher's uniform numbers."""
         chances = torch.rand(count, 1 + self.generator.tokens, generator=rng).to(self.device)
+        if isinstance(self.spec.networks, SketchNetworks):
+            return (chances[:, 1:],)
         return self.generator.mask(chances, self.spec.networks.render_masking)
 
     def codes(self, vectors: Tensor, yaws: Tensor | None = None, expressions: Tensor | None = None) -> Tensor:
@@ -122,8 +129,9 @@ class Renderer(FaceModel):
     def any_expressions(self, count: int, rng: torch.Generator) -> Tensor | None:
         return self.expressions.at(torch.rand(count, generator=rng)) if self.expressions else None
 
-    def forward(self, codes: Tensor, mask: tuple[Tensor, Tensor]) -> Tensor:
-        return self.generator(codes, *mask)[0].clamp(-1, 1)
+    def forward(self, codes: Tensor, mask: tuple[Tensor, ...]) -> Tensor:
+        drawn = self.generator(codes, *mask)
+        return (drawn if isinstance(self.generator, Sketcher) else drawn[0]).clamp(-1, 1)
 
     @torch.no_grad()
     def faces(

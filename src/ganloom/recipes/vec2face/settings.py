@@ -1,12 +1,11 @@
 """Vec2Face's methods, with their options and presets."""
 
-from typing import Annotated, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import model_validator
 
 from ganloom.config.citing import conference_paper
-from ganloom.config.options import Averaging, ExampleCount, MuonRate
-from ganloom.config.settings import PUBLISHED, Method, Section, Share
+from ganloom.config.settings import PUBLISHED, Method, Section
 from ganloom.faces.settings import (
     LARGE_RECOGNISER,
     TINY_RECOGNISER,
@@ -15,123 +14,53 @@ from ganloom.faces.settings import (
     OwnEncoderSettings,
     Recogniser,
 )
-from ganloom.weights.hub import PACKAGED
-
-Masking = tuple[Annotated[float, Field(ge=0, le=0.9)], Share]
-
-
-class Sizes(Section):
-    width: PositiveInt = 128
-    """The length of a token. There is one for every 16×16 pixels."""
-    blocks: tuple[PositiveInt, PositiveInt] = (1, 1)
-    """Transformer blocks of the encoder and of the decoder."""
-    heads: tuple[PositiveInt, PositiveInt] = (2, 2)
-    """Their attention heads."""
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0
-    """Within the transformer."""
-    masking: Masking = (0.5, 0.75)
-    """The least and the usual share of tokens that are masked in training."""
-    render_masking: Masking = (0.5, 0.75)
-    """The same afterwards."""
-    positions: PositiveFloat = 0.7
-    """The first deviation of the position vectors. Small ones take long to tell the tokens apart."""
-    projection: PositiveInt = 96
-    """Channels that pass from the transformer to the picture decoder."""
-    widths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (96, 64, 48, 24, 16)
-    """The picture decoder's channels, from coarse to fine."""
-    depth: PositiveInt = 1
-    """Its residual blocks at each size."""
-    groups: PositiveInt = 2
-    """Of its group norms."""
-
-    @model_validator(mode="after")
-    def _divisible(self) -> Self:
-        if any(self.width % heads for heads in self.heads):
-            raise ValueError(f"model.heads {list(self.heads)} must divide model.width ({self.width})")
-        if any(width % self.groups for width in self.widths):
-            raise ValueError(f"model.groups ({self.groups}) must divide model.widths {list(self.widths)}")
-        return self
-
-
-class Networks(Sizes):
-    pose: bool = True
-    """Also tell the generator how far the head is turned, as measured from the photos' symmetry."""
-    expression: bool = True
-    """Also tell it the expression, as measured from the edges around the mouth."""
-    published_shortcut: bool = False
-    """Where the width changes, leave the input out of the sum, as the original's weights need."""
-
-
-class Critic(Section):
-    width: Annotated[int, Field(ge=8, multiple_of=8)] = 16
-    """Channels of its first layer."""
-    kernels: tuple[PositiveInt, PositiveInt, PositiveInt] = (3, 3, 3)
-    """The sizes of that layer's three parallel convolutions."""
-
-
-class PublishedLosses(Section):
-    pixel: NonNegativeFloat = 1
-    """The weight of the squared error."""
-    perceptual: NonNegativeFloat = 0.2
-    """The weight of the distance between the backbone's features."""
-    structure: NonNegativeFloat = 0.1
-    """The weight of 1 − SSIM."""
-    identity: NonNegativeFloat = 0.25
-    """The weight of the cosine distance between identity vectors."""
-    token: NonNegativeFloat = 0.01
-    """The weight of restoring the masked tokens."""
-    adversarial: NonNegativeFloat = 0.1
-    """The weight of fooling the critic. At 0 there is no critic."""
-    adversarial_start: Annotated[float, Field(ge=0, lt=1)] = 0
-    """The share of the last stage that passes before the critic joins."""
-    adaptive: bool = False
-    """Also scale that weight by the ratio of the other terms' gradient to its own, at the last layer."""
-    backbone: str = "timm/resnet18.a1_in1k"
-    """The timm model of the perceptual term, or random."""
-    backbone_weights: str | None = None
-    """Its weights, instead of downloading them. With loss.lpips, VGG-16's."""
-    lpips: str | None = None
-    """Makes the perceptual term LPIPS itself, on VGG-16 (550 MB). Give the file of its heads, vgg.pth, or
-    package for those of the lpips extra. With none, the term uses the backbone."""
-
-
-class Losses(PublishedLosses):
-    invent: bool = True
-    """Give every second example a random identity and no photo, so that few people teach the whole space."""
-    jitter: Annotated[float, Field(ge=0, le=2)] = 0.5
-    """Affine jitter before the encoder and the critic, so that fine noise cannot fool those."""
-
-
-class PublishedOptimisation(Section):
-    examples: ExampleCount = 40_000
-    lr: PositiveFloat = 0.001
-    """AdamW's learning rate. The generator's warms up, and then falls to 0 along a cosine."""
-    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.02
-    """The share of training that warms up."""
-
-
-class Optimisation(PublishedOptimisation):
-    sketching_examples: NonNegativeInt = 25_000
-    """Pictures of a quick first stage, without the encoder or the critic. At 0 there is none."""
-    muon_lr: MuonRate = 0.001
-    ema: Averaging = 0.99
+from ganloom.recipes.vec2face.sections import (
+    AutoencoderLosses,
+    Critic,
+    Losses,
+    Networks,
+    Optimisation,
+    PlainOptimisation,
+    PublishedLosses,
+    PublishedOptimisation,
+    QuickOptimisation,
+    Sizes,
+    SketchNetworks,
+    SketchOptimisation,
+    Traits,
+    VectorLength,
+    Weights,
+)
 
 
 class Vec2FaceSettings(FaceGeneratorSettings):
     smallest_size = 32
     adjustable = (*FaceGeneratorSettings.adjustable, "loss.lpips")
 
+    model: Section = Section()
+    loss: Weights = Weights()
+    optim: PlainOptimisation = PlainOptimisation()
+
+    @property
+    def networks(self) -> Networks | SketchNetworks:
+        assert isinstance(self.model, Networks | SketchNetworks)
+        return self.model
+
+    def idle_options(self) -> dict[str, str]:
+        return super().idle_options() | self.idle_length("optim.examples", is_shared=True)
+
+
+class PaperLossSettings(Vec2FaceSettings):
+    """Of the methods that have the paper's terms and its critic."""
+
+    recogniser: Recogniser = Recogniser()
     model: Sizes = Sizes()
     critic: Critic = Critic()
     loss: PublishedLosses = PublishedLosses()
     optim: PublishedOptimisation = PublishedOptimisation()
 
-    @property
-    def networks(self) -> Networks:
-        return Networks(**self.model.model_dump())
-
     def idle_options(self) -> dict[str, str]:
-        idle, loss = super().idle_options() | self.idle_length("optim.examples", is_shared=True), self.loss
+        idle, loss = super().idle_options(), self.loss
         if not loss.adversarial:
             names = ("critic", "loss.adversarial_start", "loss.adaptive")
             idle |= dict.fromkeys(names, "with --loss.adversarial above 0")
@@ -143,6 +72,17 @@ class Vec2FaceSettings(FaceGeneratorSettings):
             names = ("loss.backbone", "loss.backbone_weights", "loss.lpips")
             idle |= dict.fromkeys(names, "with --loss.perceptual above 0")
         return idle
+
+
+class PosedSettings(Vec2FaceSettings, OwnEncoderSettings):
+    """Of the methods whose generator is told the pose and expression."""
+
+    model: Traits = Traits()
+    optim: QuickOptimisation = QuickOptimisation()
+
+    def idle_options(self) -> dict[str, str]:
+        idle = {"optim.sketching_examples": "without --init-from"} if self.init_from else {}
+        return super().idle_options() | idle
 
 
 _TINY: dict[str, Any] = {
@@ -165,7 +105,6 @@ _GPU: dict[str, Any] = {
     "critic.width": 64,
     "optim": {"examples": 3_000_000, "lr": 0.0003},
 }
-_LPIPS: dict[str, Any] = {"loss.lpips": PACKAGED}
 _PAPERS_SIZES: dict[str, Any] = {
     "width": 768,
     "blocks": (12, 8),
@@ -177,20 +116,51 @@ _PAPERS_SIZES: dict[str, Any] = {
 }
 
 
-class ConditionedSettings(Vec2FaceSettings, OwnEncoderSettings):
+class AutoencoderSettings(PosedSettings):
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "tiny": {name: _TINY[name] for name in ("size", "loss.backbone", "optim", "log.every")}
+        | {"train": {"batch": 4, "microbatch": 2}, "recogniser.length": 16}
+        | {"model": {"components": 16, "sharpener": [8, 8]}}
+        | {"optim.sketching_examples": 100, "optim.muon_lr": 0.00005, "optim.pairs": 64},
+        "cpu": {"size": 64, "train.batch": 16},
+        "gpu": {
+            "size": 112,
+            "train": {"batch": 64, "workers": 8},
+            "recogniser.length": 256,
+            "model": {"components": 1024, "sharpener": [64, 128, 256, 384]},
+            "optim": {"examples": 2_000_000, "sketching_examples": 200_000, "pairs": 40_000, "ema": 0.998}
+            | {"lr": 0.0006, "muon_lr": 0.0006},
+        },
+    }
+
+    recogniser: VectorLength = VectorLength()
+    model: SketchNetworks = SketchNetworks()
+    loss: AutoencoderLosses = AutoencoderLosses(adversarial=1, perceptual=8, pixel=12, identity=2)
+    optim: SketchOptimisation = SketchOptimisation(sketching_examples=8000, examples=32_000)
+
+    @model_validator(mode="after")
+    def _can_sketch(self) -> Self:
+        if not self.optim.sketching_examples and not self.init_from:
+            raise ValueError("optim.sketching_examples must be above 0, except with --method conditioned")
+        return self
+
+    def idle_options(self) -> dict[str, str]:
+        idle = {"optim.pairs": "without --init-from"} if self.init_from else {}
+        idle |= {"loss.backbone_weights": "with a timm backbone"} if self.loss.backbone == "random" else {}
+        return super().idle_options() | idle
+
+
+class ConditionedSettings(PosedSettings, PaperLossSettings):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": _TINY | {"optim.sketching_examples": 100, "optim.muon_lr": 0.00005},
         "cpu": _CPU,
         "gpu": _GPU | {"optim.sketching_examples": 600_000, "optim.muon_lr": 0.0003, "optim.ema": 0.998},
     }
 
+    recogniser: Recogniser = Recogniser()
     model: Networks = Networks()
     loss: Losses = Losses()
     optim: Optimisation = Optimisation()
-
-    def idle_options(self) -> dict[str, str]:
-        idle = {"optim.sketching_examples": "without --init-from"} if self.init_from else {}
-        return super().idle_options() | idle
 
     @model_validator(mode="after")
     def _can_invent(self) -> Self:
@@ -199,13 +169,12 @@ class ConditionedSettings(Vec2FaceSettings, OwnEncoderSettings):
         return self
 
 
-class PublishedSettings(Vec2FaceSettings):
+class PublishedSettings(PaperLossSettings):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": _TINY,
-        "cpu": _CPU | _LPIPS,
-        "gpu": _GPU | _LPIPS,
+        "cpu": _CPU,
+        "gpu": _GPU,
         "paper": {
-            **_LPIPS,
             "size": 112,
             "epochs": 100,
             "train": {"batch": 128, "microbatch": 32, "clip": 2, "workers": 8},
@@ -243,6 +212,21 @@ Vec2FaceSettings.papers = (
 )
 Vec2FaceSettings.methods = (
     Method(
+        name="autoencoder",
+        recipe="ganloom.recipes.vec2face.methods.autoencoder:Autoencoder",
+        settings=AutoencoderSettings,
+        summary="Sketches a face from eigenfaces, which it learns with its own encoder, and sharpens that.",
+        paper=PAPER,
+        departures=(
+            "an encoder that learns with the generator, from pixels",
+            "composite people and invented identities",
+            "eigenfaces and a U-Net in the place of the masked autoencoder, with pose and expression inputs",
+            "a critic on frozen pretrained features, and L1 losses on those and on pixels",
+            "no LPIPS, SSIM or token term",
+            "Muon and a weight average",
+        ),
+    ),
+    Method(
         name="conditioned",
         recipe="ganloom.recipes.vec2face.methods.conditioned:Conditioned",
         settings=ConditionedSettings,
@@ -266,6 +250,7 @@ Vec2FaceSettings.methods = (
         paper=PAPER,
         departures=(
             _ISOLATED,
+            "another backbone's features instead of LPIPS, if one is given",
             "outside the paper preset, the narrower networks have a higher learning rate",
             "without a pretrained encoder, one is trained first",
         ),

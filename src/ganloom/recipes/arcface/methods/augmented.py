@@ -1,10 +1,13 @@
 """ArcFace for few people: the published loss, with strong augmentation and a quicker optimiser."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
 from ganloom.engine.recipe import Batch
 from ganloom.faces.data.augment import colour_jitter, random_affine, random_degrade
+from ganloom.faces.encoding.identities import Recogniser
 from ganloom.optim.muon import adam_or_muon
 from ganloom.recipes.arcface.methods.published import Published
 from ganloom.recipes.arcface.settings import AugmentedSettings
@@ -14,6 +17,10 @@ class Augmented(Published):
     """It reads only `recogniser`, `faces` and `train`, so the other face recipes' settings can train it."""
 
     settings: AugmentedSettings
+
+    def as_recogniser(self) -> Recogniser:
+        """For another recipe, whose first stage it becomes."""
+        return Recogniser(self.model, self.people, [replace(stage, cost=0.15) for stage in self.stages()])
 
     def augmented(self, faces: Tensor, batch: Batch) -> Tensor:
         faces = super().augmented(faces, batch)

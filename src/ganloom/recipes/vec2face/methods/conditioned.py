@@ -1,10 +1,6 @@
-"""Vec2Face for few people: the terms of published.py, for a generator that is told the pose and expression.
-
-A recogniser is trained to ignore those two, so a small generator that has only the vector averages over them.
-"""
+"""Vec2Face for few people: the terms of published.py, for a generator told the pose and expression."""
 
 from dataclasses import replace
-from functools import cached_property
 
 import torch
 import torch.nn.functional as F
@@ -17,15 +13,13 @@ from ganloom.faces.data.filters import gaussian_blur
 from ganloom.faces.data.people import FaceSet
 from ganloom.faces.data.templates import mouth_mask
 from ganloom.losses.similarity import ssim
-from ganloom.optim.ema import EMA
 from ganloom.optim.muon import Muon
-from ganloom.recipes.vec2face.expression import measure_expressions
 from ganloom.recipes.vec2face.methods.published import BETAS, Published
-from ganloom.recipes.vec2face.pose import measure_yaws
+from ganloom.recipes.vec2face.posed import Posed
 from ganloom.recipes.vec2face.settings import ConditionedSettings
 
 
-class Conditioned(Published):
+class Conditioned(Posed, Published):
     advice = replace(Published.advice, divergence="a lower --optim.lr and --optim.muon-lr")
     settings: ConditionedSettings
     mouth: Tensor
@@ -72,28 +66,6 @@ class Conditioned(Published):
         photos, index = self.photos(batch)
         return photos, self.vectors[index], (self.yaws[index], self.expressions[index[0]])
 
-    @cached_property
-    def yaws(self) -> Tensor:
-        views = 2 if self.settings.faces.mirror else 1
-        return measure_yaws(self.data.training, views).to(self.model.device)
-
-    @cached_property
-    def expressions(self) -> Tensor:
-        people, template = self.data.training, self.settings.faces.template
-        if not self.model.expressions:
-            return torch.zeros(len(people), 0, device=self.model.device)
-        return measure_expressions(people, self.yaws[:, 0].cpu(), template).to(self.model.device)
-
-    def precompute(self) -> None:
-        super().precompute()
-        _ = self.yaws, self.expressions
-
-    def fit_conditions(self, vectors: Tensor) -> None:
-        if self.model.pose:
-            self.model.pose.fit(vectors, self.yaws)
-        if self.model.expressions:
-            self.model.expressions.fit(vectors, self.expressions)
-
     def generator_stages(self) -> list[Stage]:
         count = self.settings.optim.sketching_examples
         if not count or self.settings.init_from:
@@ -110,6 +82,3 @@ class Conditioned(Published):
         if not optim.muon_lr:
             return super().generator_optimizer()
         return Muon(self.generator.parameters(), optim.lr, BETAS, optim.muon_lr, momentum=0.8)
-
-    def average(self) -> EMA:
-        return EMA(self.model.generator, self.generator, self.settings.optim.ema)

@@ -6,22 +6,60 @@ The weights, and the SSIM and token terms, are those of the authors' trainer.
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ganloom.config.settings import PUBLISHED
 from ganloom.engine.recipe import Batch, Phase, Progress
+from ganloom.faces.data.people import FaceSet
 from ganloom.faces.model import identity_distance
 from ganloom.losses.adversarial import LEAST_SQUARES
-from ganloom.losses.similarity import ssim
+from ganloom.losses.lpips import LPIPS
+from ganloom.losses.similarity import Perceptual, ssim
+from ganloom.nets.backbones import require_backbone
 from ganloom.optim.ema import EMA
+from ganloom.recipes.vec2face.networks import PatchCritic
 from ganloom.recipes.vec2face.recipe import Vec2FaceRecipe
+from ganloom.recipes.vec2face.settings import PaperLossSettings
+from ganloom.weights.hub import PACKAGED
 
 BETAS, WEIGHT_DECAY = (0.9, 0.99), 0.01
 
 
 class Published(Vec2FaceRecipe):
+    settings: PaperLossSettings
+
+    @classmethod
+    def defaults_here(cls, settings: Any) -> dict[str, Any]:
+        """The published method has LPIPS, unless the options choose other features."""
+        loss = settings.loss
+        has_lpips = settings.method == PUBLISHED and loss.backbone != "random" and not loss.backbone_weights
+        has_lpips &= not settings.was_given("loss.backbone")
+        return super().defaults_here(settings) | ({"loss.lpips": PACKAGED} if has_lpips else {})
+
+    @classmethod
+    def require_downloads(cls, settings: Any) -> None:
+        loss = settings.loss
+        if loss.perceptual and loss.lpips:
+            LPIPS(loss.lpips, loss.backbone_weights)
+        elif loss.perceptual:
+            remedy = "That is --loss.backbone-weights. --loss.perceptual 0 needs no download."
+            require_backbone(loss.backbone, loss.backbone_weights, remedy)
+
+    def __init__(self, settings: PaperLossSettings, data: FaceSet) -> None:
+        super().__init__(settings, data)
+        loss, weights = settings.loss, settings.loss.backbone_weights
+        if loss.perceptual:
+            self.perceptual = (
+                LPIPS(loss.lpips, weights) if loss.lpips else Perceptual(loss.backbone, weights, 2)
+            )
+
+    def build_critic(self) -> nn.Module:
+        return PatchCritic(self.settings.critic) if self.settings.loss.adversarial else nn.Module()
+
     def generator_loss(self, batch: Batch) -> dict[str, Tensor]:
         x, index = self.photos(batch)
         v = self.vectors[index]
@@ -30,6 +68,11 @@ class Published(Vec2FaceRecipe):
         batch.stash("real", x)
         terms = self.pixel_terms(y, x) | self.vector_terms(y, v, token_error) | self.perceptual_term(y, x)
         return terms | self.adversarial_term(batch, y, terms)
+
+    def draw(self, batch: Batch, vectors: Tensor, *conditions: Tensor) -> tuple[Tensor, Tensor]:
+        """Faces under a random mask, and the token loss."""
+        mask = self.generator.mask(batch.rand(1 + self.generator.tokens), self.settings.model.masking)
+        return self.generator(self.model.codes(vectors.float(), *conditions), *mask)
 
     def pixel_terms(self, y: Tensor, x: Tensor) -> dict[str, Tensor]:
         """(y − x)² and 1 − SSIM(y, x)."""
