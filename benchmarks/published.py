@@ -20,10 +20,7 @@ def result_file(task: Task, entry: str) -> Path:
 def measure(task: Task, entry: str) -> None:
     """Trains or resumes its run, and keeps the scores beside it."""
     run = result_file(task, entry).with_suffix("")
-    if entry == CONTROL:
-        options = task.entries["published"] | {"steps": task.stages}
-    else:
-        options = task.entries[entry] | {"minutes": task.minutes}
+    options = task.entries["published" if entry == CONTROL else entry] | task.length(entry)
     if (run / "config.toml").exists():
         model = ganloom.resume(run)
     else:

@@ -18,7 +18,7 @@ from ganloom.media.pictures import read_picture
 from ganloom.nets.backbones import FeatureMaps, InceptionStem
 from ganloom.recipes.mocogan_hd.clip_scores import ClipEvaluator
 from ganloom.recipes.singan.scores import diversity, feature_distance
-from tests.support import dlib_file
+from tests.support import dlib_file, draw_pairs
 
 PUBLISHED = {"method": "published"}
 DEFAULT, CONTROL, FLOOR = "default", "untrained", "real data"
@@ -48,9 +48,12 @@ class Task:
     def all_entries(self) -> list[str]:
         return [*self.entries, CONTROL]
 
+    def length(self, entry: str) -> dict:
+        return {"steps": self.stages} if entry == CONTROL else {"minutes": self.minutes}
+
     def rows(self, found: dict[str, dict[str, Scores]]) -> list[dict]:
         """From what each entry has scored."""
-        rows = [(entry, self.minutes * (entry != CONTROL), own["scores"]) for entry, own in found.items()]
+        rows = [(entry, self.length(entry).get("minutes"), own["scores"]) for entry, own in found.items()]
         return [
             {
                 "run": entry,
@@ -154,6 +157,10 @@ class OtherShapes(Shapes):
 
 class Digits(Task):
     recipe, minutes = "cmcgan", 5
+    entries: ClassVar = Task.entries | {"published, longer": PUBLISHED}
+
+    def length(self, entry):
+        return {"minutes": 20} if entry.endswith("longer") else super().length(entry)
 
     def data(self, entry):
         return self.given / "spoken-digits"
@@ -167,6 +174,18 @@ class Digits(Task):
             }
             for first, second in (("sound_to_", "picture_to_"), ("real_", "real_"))
         )
+
+
+class Tones(Digits):
+    """Balls of three colours, each with its tone."""
+
+    minutes, entries = 1, Task.entries
+
+    def data(self, entry):
+        return self.made("pairs", lambda folder: draw_pairs(folder.parent, 200))
+
+    def options(self, entry):
+        return {"size": 16, "sound.bands": 16, "pairs.by_class": True}
 
 
 class Cartoons(Task):
@@ -294,6 +313,7 @@ TASKS = {
     "mocogan-hd": Shapes,
     "mocogan-hd-cross": OtherShapes,
     "cmcgan": Digits,
+    "cmcgan-tones": Tones,
     "simswap": Swaps,
     "vec2face": Redrawings,
     "real-simswap": RealSwaps,

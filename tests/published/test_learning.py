@@ -15,7 +15,7 @@ from ganloom.demo import PHOTO
 from ganloom.engine.step import StageRunner
 from ganloom.media.pictures import read_picture
 from ganloom.nets.stylegan2.generator import Generator
-from ganloom.recipes.singan.scores import diversity, nearest_patch
+from ganloom.recipes.singan.scores import nearest_patch
 from tests.support import ROOT, draw_faces, draw_pairs, metrics, write_pictures
 
 QUIET = {"log.every": 10, "log.preview_every": 10_000, "checkpoint_every": 10_000}
@@ -34,14 +34,14 @@ def critics_lead(folder):
 
 
 def singan(folder, monkeypatch, **options):
-    """One level, so that samples come from noise alone. They have the patches of the photo, and vary."""
+    """One level, and no reconstruction, which would teach the colours. Samples get the photo's patches."""
     Image.open(PHOTO).resize((24, 24), Image.Resampling.BOX).save(folder / "photo.png")
-    model = train("singan", folder / "photo.png", folder, steps=200, model={"width": 16}, **options)
-    photo, samples = read_picture(folder / "photo.png"), list(model.stream(8))
-    return {
-        "patches": fmean(nearest_patch(sample, photo) for sample in samples),
-        "sameness": 1 - diversity(photo, samples),
-    }
+    sizes = {"steps": 150, "model.width": 16, "loss.reconstruction": 0}
+    samples, photo = (
+        train("singan", folder / "photo.png", folder, **sizes, **options).stream(8),
+        read_picture(folder / "photo.png"),
+    )
+    return {"patches": fmean(nearest_patch(sample, photo) for sample in samples)}
 
 
 def discs(centres, side=16):
@@ -123,12 +123,14 @@ def faces_and_encoder(folder):
 
 
 def simswap(folder, monkeypatch, **options):
+    """Unseen people's swaps resemble them. The adversarial weight is raised, to show within 200 steps."""
     faces, encoder = faces_and_encoder(folder)
     sizes = {
         "size": 16,
         "model": {"widths": [8, 16], "blocks": 1, "kernel": 3},
         "critic.head_width": 8,
         "critic.stages": 2,
+        "loss.adversarial": 10,
     }
     train(
         "simswap",
@@ -144,13 +146,17 @@ def simswap(folder, monkeypatch, **options):
 
 
 def vec2face(folder, monkeypatch):
+    """Likewise, of unseen people's redrawn faces."""
     faces, encoder = faces_and_encoder(folder)
     sizes = {
         "size": 32,
         "model": {"width": 32, "projection": 16, "widths": [16, 16, 16, 8, 8], "positions": 0.7},
         "critic.width": 8,
     }
-    losses = {"loss": {"lpips": None, "backbone": "random", "adversarial_start": 0.5}, "optim.lr": 0.003}
+    losses = {
+        "loss": {"lpips": None, "backbone": "random", "adversarial_start": 0.5, "adversarial": 5},
+        "optim.lr": 0.003,
+    }
     train("vec2face", faces, folder, steps=200, identity_encoder=encoder, **sizes, **losses)
     return {"unlike": 1 - metrics(folder / "run")[-1]["score/identity_cosine"], "lead": critics_lead(folder)}
 

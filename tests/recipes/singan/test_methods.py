@@ -22,7 +22,7 @@ METHODS = [method.name for method in SinGANSettings.methods]
         ({"preset": "reference", "loss.kind": "lsgan"}, "reference"),
         ({"model.design": "official"}, "published"),
         ({"model.design": "spliced"}, "spliced"),
-        ({"method": "reference", "preset": "paper"}, "published"),
+        ({"method": "fast", "preset": "paper"}, "published"),
         ({"preset": "cpu", "method": "published", "loss.kind": "lsgan"}, "spliced"),
         ({"method": "reference", "optim.shifts": 4}, "spliced"),
     ],

@@ -227,6 +227,9 @@ class VectorSettings(AdditionsSettings):
     loss: ScheduledLosses = ScheduledLosses(adversarial=0.2, identity=6)
 
 
+_ON_WARPS: dict[str, Any] = {"adversarial": 0.3, "features": 5, "disguised": 0.9, "invented": 0.1}
+
+
 class WarpSettings(AdditionsSettings):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": AdditionsSettings.presets["tiny"] | {"optim.reposing_examples": 160},
@@ -234,9 +237,7 @@ class WarpSettings(AdditionsSettings):
         "gpu": AdditionsSettings.presets["gpu"] | {"optim.reposing_examples": 600_000},
     }
 
-    loss: Losses = Losses(
-        adversarial=0.3, identity=3, features=5, leakage=4, toned=0.5, disguised=0.9, invented=0.1
-    )
+    loss: Losses = Losses(identity=9, leakage=13, toned=0.75, **_ON_WARPS)
     optim: WarpOptimisation = WarpOptimisation()
 
     @property
@@ -245,7 +246,7 @@ class WarpSettings(AdditionsSettings):
 
 
 class WarpCycleSettings(WarpSettings):
-    loss: ScheduledLosses = ScheduledLosses(**WarpSettings.model_fields["loss"].default.model_dump())
+    loss: ScheduledLosses = ScheduledLosses(identity=3, leakage=4, **_ON_WARPS)
 
 
 PAPER = "Chen et al., SimSwap, ACM MM 2020"
@@ -275,7 +276,11 @@ SimSwapSettings.methods = (
         settings=WarpSettings,
         summary="Warps the source photo into the target's pose, and repairs it with a GAN.",
         paper=PAPER,
-        departures=(_WARP, "shading and leakage losses instead of a cycle loss", *_ADDITIONS),
+        departures=(
+            _WARP,
+            "shading and leakage losses instead of a cycle loss, also in the target's colour",
+            *_ADDITIONS,
+        ),
         instead_of={"model.source_picture": True, "loss.schedule": "warped"},
     ),
     Method(
