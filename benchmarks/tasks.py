@@ -78,7 +78,7 @@ class Task:
 class Gravel(Task):
     """One corner of a photo of gravel is trained on, and samples are compared with the opposite one."""
 
-    recipe, minutes, stages = "singan", 4, 5
+    recipe, minutes, stages = "singan", 4, 6
     entries: ClassVar = Task.entries | {
         f"reference, {kind}": {"method": "reference", "loss.kind": kind}
         for kind in ("zerogp", "wgangp", "lsgan")

@@ -57,7 +57,7 @@ def test_every_number_of_every_tool_is_bounded_in_its_declaration():
         ("evaluate simswap --count 1000000000", "count cannot be"),
         ("evaluate vec2face --pairs list.txt", "only with --recogniser"),
         ("singan animate singan --frames 1000000000", "frames cannot be"),
-        ("stylegan2 interpolate stylegan2 --stops 200", "Raise --frames, or lower --stops"),
+        ("stylegan2 interpolate stylegan2 --stops 200", "give fewer stops"),
         ("vec2face dataset vec2face --identities 9000000 --per-identity 9000", "Lower one of them"),
     ],
 )

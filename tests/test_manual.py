@@ -38,8 +38,8 @@ def commands(page, language):
 def tiny(words):
     pairs = pairwise(["", *words])
     words = [str(min(SMALL[flag], int(word))) if flag in SMALL else word for flag, word in pairs]
-    if "--minutes" in words:
-        del words[words.index("--minutes") : words.index("--minutes") + 2]
+    for length in {"--minutes", "--seconds"}.intersection(words):
+        del words[words.index(length) : words.index(length) + 2]
     added = ADDED.get(words[0], "") or ADDED.get(words[1], "")
     return [*words, *added.split(), *["--steps", "2"] * (words[:2] == ["mocogan-hd", "animate"])]
 

@@ -8,14 +8,11 @@ from statistics import fmean
 
 import pytest
 import torch
-from PIL import Image
 
 import ganloom
-from ganloom.demo import PHOTO
 from ganloom.engine.step import StageRunner
-from ganloom.media.pictures import read_picture
+from ganloom.media.pictures import read_picture, to_pil
 from ganloom.nets.stylegan2.generator import Generator
-from ganloom.recipes.singan.scores import nearest_patch
 from tests.support import ROOT, draw_faces, draw_pairs, metrics, write_pictures
 
 QUIET = {"log.every": 10, "log.preview_every": 10_000, "checkpoint_every": 10_000}
@@ -34,14 +31,20 @@ def critics_lead(folder):
 
 
 def singan(folder, monkeypatch, **options):
-    """One level, and no reconstruction, which would teach the colours. Samples get the photo's patches."""
-    Image.open(PHOTO).resize((24, 24), Image.Resampling.BOX).save(folder / "photo.png")
-    sizes = {"steps": 150, "model.width": 16, "loss.reconstruction": 0}
-    samples, photo = (
-        train("singan", folder / "photo.png", folder, **sizes, **options).stream(8),
-        read_picture(folder / "photo.png"),
-    )
-    return {"patches": fmean(nearest_patch(sample, photo) for sample in samples)}
+    """At one level, samples get the stripes. Reconstruction, which would teach them too, is off."""
+    rows = (torch.arange(20) * 2 * torch.pi / 6).sin()[:, None].expand(3, 20, 20)
+    to_pil(0.7 * rows).save(folder / "photo.png")
+    sizes = {
+        "steps": 150,
+        "optim.lr": 0.002,
+        "model.width": 16,
+        "loss.reconstruction": 0,
+        "pyramid.min_side": 20,
+    }
+    samples = train("singan", folder / "photo.png", folder, **sizes, **options).generate(8)
+    # Batch norms hide brightness and contrast from the critic, so only the pattern is judged.
+    along, across = (samples.diff(dim=axis).abs().mean() for axis in (3, 2))
+    return {"change along the stripes": float(along / across)}
 
 
 def discs(centres, side=16):
@@ -146,19 +149,34 @@ def simswap(folder, monkeypatch, **options):
 
 
 def vec2face(folder, monkeypatch):
-    """Likewise, of unseen people's redrawn faces."""
+    """Unseen people are redrawn alike. In a second run, the adversarial term alone teaches faces."""
     faces, encoder = faces_and_encoder(folder)
-    sizes = {
+    model = {"width": 32, "projection": 16, "widths": [16, 16, 16, 8, 8], "positions": 0.7}
+    options = {
         "size": 32,
-        "model": {"width": 32, "projection": 16, "widths": [16, 16, 16, 8, 8], "positions": 0.7},
+        "model": model,
         "critic.width": 8,
+        "identity_encoder": encoder,
     }
-    losses = {
-        "loss": {"lpips": None, "backbone": "random", "adversarial_start": 0.5, "adversarial": 5},
-        "optim.lr": 0.003,
+    train(
+        "vec2face",
+        faces,
+        folder,
+        steps=200,
+        optim={"lr": 0.003},
+        loss={"backbone": "random", "token": 0.01},
+        **options,
+    )
+    alone = dict.fromkeys(("pixel", "structure", "identity", "token", "perceptual", "adversarial_start"), 0)
+    drawn = train("vec2face", faces, folder / "alone", steps=150, loss=alone, **options).generate(
+        8, unchecked=True
+    )
+    real = torch.stack(list(map(read_picture, faces.glob("*/*.png"))))
+    return {
+        "unlike": 1 - metrics(folder / "run")[-1]["score/identity_cosine"],
+        "distance": float(torch.cdist(drawn.flatten(1), real.flatten(1), p=1).amin(1).mean())
+        / real[0].numel(),
     }
-    train("vec2face", faces, folder, steps=200, identity_encoder=encoder, **sizes, **losses)
-    return {"unlike": 1 - metrics(folder / "run")[-1]["score/identity_cosine"], "lead": critics_lead(folder)}
 
 
 # Each run's function, its options, and the most that each of its errors may be.

@@ -64,6 +64,23 @@ def test_other_data_is_refused_before_a_new_seed_trains(seeds, tmp_path):
     assert not (seeds / "seed-5").exists()
 
 
+@pytest.mark.parametrize("command", ["resume", "evaluate", "sample --out nowhere"])
+def test_a_command_for_one_run_names_a_seeds_folder(seeds, command, capsys):
+    assert run_here(*command.split(), seeds) == 2
+    assert f"such as {seeds / 'seed-0'}" in capsys.readouterr().err
+
+
+def test_a_seed_on_other_hardware_joins_its_group(photo, seeds, tmp_path):
+    ganloom.train("singan", photo, tmp_path, seed=2, train={"threads": 1}, device="cpu", **TINY)
+    (group,) = ganloom.run_tool("compare", runs=[seeds, tmp_path]).scores["groups"]
+    assert group["seeds"] == [0, 1, 10, 2]
+
+
+def test_the_card_says_that_a_face_run_had_no_encoder(faces, tmp_path):
+    ganloom.train("vec2face", faces, tmp_path, preset="tiny", steps=2)
+    assert "--identity-encoder none" in " ".join(commands_on_card(tmp_path)[0])
+
+
 def test_seeds_become_one_column_with_their_mean_and_deviation(seeds, tmp_path):
     values = [metrics(seeds / f"seed-{seed}")[-1]["score/diversity"] for seed in (0, 1, 10)]
     result = ganloom.run_tool("compare", runs=[seeds], out=tmp_path / "table.csv")

@@ -1,6 +1,7 @@
 """`compare`: runs side by side."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from ganloom.base.errors import InputError, printable
 from ganloom.base.files import require_new, write_atomically
@@ -17,7 +18,7 @@ ACROSS_SEEDS = "Across seeds, scores are the mean ± the standard deviation, and
 
 
 def compare(model: None, request: Compare, progress: ProgressSink) -> Result:
-    paths = [run for path in request.runs for run in RunFolder(path).seed_runs() or [path]]
+    paths = [run for path in request.runs for run in _runs_in(RunFolder(path))]
     groups = grouped(runs := [summary_of(path, stored_method) for path in paths])
     whole, warned = table_of(groups), cautions(groups)
     remarks = [*warned, *([ACROSS_SEEDS] if len(groups) < len(runs) else [])]
@@ -38,3 +39,7 @@ def compare(model: None, request: Compare, progress: ProgressSink) -> Result:
         write_atomically(out, writers[out.suffix.lower()]().encode(errors="replace"))
         result.files, result.summary = [out], f"{result.summary}\nWrote {printable(str(out))}"
     return result
+
+
+def _runs_in(folder: RunFolder) -> list[Path]:
+    return [folder.path] if folder.config.exists() else folder.seed_runs() or [folder.path]

@@ -24,6 +24,7 @@ from ganloom.weights.hub import is_on_hub, located, located_original
 def load(model: str | Path, *, device: str = "auto", recipe: "RecipeLike | None" = None) -> Model:
     """Open a run folder, a checkpoint, a model file or hf://owner/name. Name your own recipe again."""
     chosen, path = choose_device(device), located(model)
+    RunFolder(path).refuse_seeds()
     archive = read_model(path)
     built = model_of(archive, recipe, path)
     for folder in (RunFolder(path), RunFolder(path.parent), RunFolder(path.parent.parent)):

@@ -114,6 +114,7 @@ def _run_shared(tool: Tool, model: Model, options: dict[str, Any]) -> Result:
 def _evaluate_path(path: Path, options: dict[str, Any]) -> Result:
     """A folder that is no run holds pictures to score. A run keeps its scores."""
     folder, loading = RunFolder(path), _loading(path, options)
+    folder.refuse_seeds()
     holds_model = folder.config.exists() or folder.model.exists() or folder.checkpoints.exists()
     is_packed = path.name.lower().endswith(PACKED_SUFFIXES)
     if (path.is_dir() and not holds_model) or (is_packed and path.is_file()):

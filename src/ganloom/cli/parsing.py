@@ -120,6 +120,8 @@ def add_field(parser: Any, name: str, field: FieldInfo, shows_default: bool = Tr
             form["type"] = _value
         if flag.positional and flag.repeats:
             form |= {"action": "store", "nargs": "+"}
+        elif flag.takes_several:
+            form |= {"action": "extend", "nargs": "+"}
         elif flag.bare is not None or (flag.positional and not field.is_required()):
             form |= {"nargs": "?", "const": flag.bare}
     if flag.positional:

@@ -6,10 +6,12 @@ from fnmatch import fnmatchcase
 from statistics import fmean, stdev
 from typing import Any
 
+from ganloom.runs.resuming import ADJUSTABLE
+
 Summary = Mapping[str, Any]  # of a run, or of a group
 
-# They change nothing that is learned.
-INCIDENTAL = ("seed", "log.*", "checkpoint_every", "keep_every", "train.keep_last", "train.workers")
+# They change at most the rounding.
+INCIDENTAL = ("seed", *(pattern for pattern in ADJUSTABLE if pattern != "train.clip"))
 UNCERTAINTIES = ("_spread", "_low", "_high")  # of one run's score, which the deviation across seeds replaces
 # What `evaluate` says of how it scored.
 PROTOCOL = (
@@ -21,6 +23,9 @@ PROTOCOL = (
     "scored_against",
     "scored_on",
     "truncation",
+    "variety",
+    "width",
+    "height",
 )
 
 
@@ -67,7 +72,7 @@ def _averaged(scores: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     averaged: dict[str, Any] = {}
     for name in scores[0]:
         values = [own.get(name) for own in scores]
-        if name.endswith(UNCERTAINTIES) and name.rpartition("_")[0] in scores[0]:
+        if name == "seed" or (name.endswith(UNCERTAINTIES) and name.rpartition("_")[0] in scores[0]):
             continue
         if all(isinstance(value, Mapping) for value in values):
             averaged[name] = _averaged([own[name] for own in scores])

@@ -26,7 +26,7 @@ def _chosen_options(record: Record, recipe: Recipe) -> dict[str, Any]:
     presets = presets_of(recipe.settings_type, settings.method_named(settings.method))
     implied = json.loads(json.dumps(settings.defaults() | presets.get(settings.preset, {}), default=str))
     # What depends on the machine or on other options is always named.
-    named = {"method", "preset", "seed", *flatten(recipe.defaults_here(settings))}
+    named = {"method", "preset", "seed", "identity_encoder", *flatten(recipe.defaults_here(settings))}
     chosen = {}
     for name, _ in options_of(type(settings)):
         value = None if name == "train.microbatch" and record.fits_microbatch else stored.get(name)

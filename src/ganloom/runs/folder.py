@@ -26,6 +26,14 @@ class RunFolder(RunLayout):
         runs = (config.parent for config in self.path.glob(f"seed-*/{self.config.name}"))
         return sorted(runs, key=lambda run: (len(run.name), run.name))
 
+    def require_run(self) -> None:
+        self.refuse_seeds()
+        super().require_run()
+
+    def refuse_seeds(self) -> None:
+        if not self.config.exists() and (runs := self.seed_runs()):
+            raise InputError(f"{self.path} holds a run for each seed. Give one of them, such as {runs[0]}.")
+
     def require_unused(self) -> None:
         if self.config.exists():
             raise InputError(

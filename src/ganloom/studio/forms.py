@@ -18,7 +18,7 @@ from ganloom.tools.flags import choices_for, choices_of, dashed, flag_of, kinds_
 
 WIDEST_SLIDER = 16
 MOST_UNFOLDED = 3  # of the entries that may be left alone
-ROUTINE = ("grid", "format", "strict", "device", "backbone")  # always folded
+ROUTINE = ("grid", "format", "strict", "device", "backbone", "steps")  # always folded
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def folded(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def _is_main(entry: Entry) -> bool:
-    return entry.is_needed or entry.flag.role is not None
+    return entry.is_needed or entry.flag.role is not None or entry.flag.is_prominent
 
 
 def settings_of(recipe_settings: type[Settings]) -> dict[str, Entry]:
@@ -126,7 +126,7 @@ def _entry(name: str, declared: FieldInfo, spelled: str | None) -> Entry:
         return replace(entry, kind="switch")
     if choices := choices_of(declared):
         return replace(entry, kind="choice", choices=choices)
-    if Path in kinds or Any in kinds or flag.role:
+    if {Path, Any, list[Any]} & {*kinds} or flag.role:
         return replace(entry, kind="file")
     if (
         kinds == [float]

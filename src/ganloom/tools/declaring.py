@@ -33,6 +33,8 @@ class Flag:
     bare: Any = None
     """The value of the flag alone, with none after it."""
     repeats: bool = False
+    takes_several: bool = False
+    """Of one that repeats: whether several values may follow it."""
     python_only: bool = False
     required: bool = False
     """On the command line, although Python may leave it out."""
@@ -40,6 +42,8 @@ class Flag:
     """What a file is to the tool. The studio shows the subject beside the result, has a brush to paint a mask
     on the subject, and runs a tool that takes a sample when one is clicked."""
     in_studio: bool = True
+    is_prominent: bool = False
+    """Whether the studio shows it without unfolding the form."""
 
 
 class Request(Section):
@@ -85,6 +89,23 @@ class Arranging(Request):
             raise InputError("--grid, --atlas and --as-frames each arrange the frames. Give only one.")
         if self.is_arranged and (given := getattr(self, "format", None)) in ("mp4", "gif"):
             raise InputError(f"--atlas and --as-frames write pictures, not {given}. Leave --format out.")
+
+
+class FilmRequest(Arranging):
+    """For a tool that makes one clip, which can be a film with sound."""
+
+    music: Annotated[Path | None, Flag("FILE", is_prominent=True)] = None
+    """The film gets its sound and its length, and follows its beats and loudness."""
+    quality: Annotated[int | None, Field(ge=1, le=100)] = None
+    """Of an MP4. Higher makes a larger file. Default: 67."""
+
+    def require_format(self, suffix: str) -> None:
+        """Frames that are timed to music are of use in an editor, but a silent GIF is a surprise."""
+        is_video = suffix.lower() == ".mp4" and not self.is_arranged
+        if self.quality and not is_video:
+            raise InputError("--quality has an effect only on an MP4. Leave it out.")
+        if self.music and not (is_video or self.is_arranged):
+            raise InputError(f"A {suffix} file holds no music. End the name with .mp4.")
 
 
 @dataclass

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from ganloom.tools.declaring import Flag
-from ganloom.tools.limits import MOST_FILES
+from ganloom.tools.limits import LARGEST_DELIVERED, MOST_FILES
 from ganloom.weights.hub import PACKAGED
 
 FileName = str | Path | None
@@ -19,6 +19,11 @@ Variations = Annotated[int, Field(ge=1, le=MOST_FILES, description="Results per 
 PictureFormat = Annotated[
     Literal["png", "jpg", "webp", "tif"] | None,
     Field(description="Default: png, or tif for floating-point data."),
+]
+DeliveredSize = Annotated[
+    int | None,
+    Field(ge=1, le=LARGEST_DELIVERED, description="The longer side to deliver. Default: as trained."),
+    Flag("PX"),
 ]
 FrameRate = Annotated[float, Field(ge=0.1, le=240, description="Frames per second.")]
 Truncation = Annotated[float, Field(ge=-2, le=2, description="Below 1 trades variety for quality.")]

@@ -8,17 +8,18 @@ from typing import Any, TypeVar
 from PIL import Image
 
 from ganloom.base.errors import InputError
-from ganloom.base.files import require_empty, require_new, write_atomically
+from ganloom.base.files import replacing, require_empty, require_new, write_atomically
 from ganloom.base.progress import current_sink
 from ganloom.base.skipped import warn_of_refused
 from ganloom.base.warnings import warn
 from ganloom.data.sources import files_in, without_suffixes
 from ganloom.media import SUFFIXES, require_suffix, save, usual_suffix
+from ganloom.media.clips import write_mp4
 from ganloom.media.kinds import PICTURE_FORMATS
 from ganloom.media.pictures import PICTURE_SUFFIXES, with_own_channels
 from ganloom.media.scales import Scale
 from ganloom.tools.arranging import frame_paths, write_clip_atlas, write_frames
-from ganloom.tools.declaring import PICTURE, Arranging, Request, Result, Tool
+from ganloom.tools.declaring import PICTURE, Arranging, FilmRequest, Request, Result, Tool
 from ganloom.tools.limits import MOST_FILES, require_at_most
 from ganloom.tools.paths import new_numbered
 
@@ -27,6 +28,8 @@ Content = TypeVar("Content")
 
 def output_path(out: Path, tool: Tool, request: Request) -> Path:
     """For a tool that makes one picture or clip."""
+    if isinstance(request, FilmRequest):
+        request.require_format(tool.makes[0] if out.is_dir() or not out.suffix else out.suffix)
     if isinstance(request, Arranging) and request.as_frames:
         require_empty(out)
         return out
@@ -44,7 +47,11 @@ def write_result(result: Result, path: Path, request: Request, is_named: bool = 
     if not is_named:
         is_picture = isinstance(result.content, Image.Image)
         path = path.with_suffix(usual_suffix(result.content) if is_picture else result.suffix or path.suffix)
-    save(result.content, path, fps=result.fps or 10, edited=result.edited)
+    if isinstance(request, FilmRequest) and path.suffix.lower() == ".mp4":
+        with replacing(path) as file:
+            write_mp4(file, result.content, result.fps or 10, result.edited, request.quality, request.music)
+    else:
+        save(result.content, path, fps=result.fps or 10, edited=result.edited)
     for suffix, content in result.sidecars.items():
         write_atomically(path.with_suffix(suffix), content)
     if result.is_exact and path.suffix.lower() not in (".png", ".tif", ".tiff"):

@@ -51,5 +51,5 @@ def test_an_export_takes_the_first_encoders_vectors(run, tmp_path):
 
 
 def test_a_fine_tuning_keeps_all_the_encoders(run, faces, tmp_path):
-    tuned = ganloom.train("vec2face", faces, tmp_path, config=run / "config.toml", steps=1, init_from=run)
+    tuned = ganloom.train("vec2face", faces, tmp_path, config=run / "config.toml", steps=2, init_from=run)
     torch.testing.assert_close(tuned.encoder.state_dict(), ganloom.load(run).encoder.state_dict())

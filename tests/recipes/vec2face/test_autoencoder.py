@@ -20,10 +20,15 @@ LEARNING = {"preset": "tiny", "optim": {"lr": 0.002, "muon_lr": 0.002, "pairs": 
 def test_eigenfaces_give_back_unseen_pictures_of_the_same_kind():
     eigenfaces = Eigenfaces(16, 48)  # a blob has 48 degrees of freedom
     with seeded(0):
-        eigenfaces.fit(blobs(200), torch.linspace(0.2, 1, 16).expand(1, 16, 16))
+        eigenfaces.fit(blobs(200), torch.linspace(0.2, 1, 16).expand(1, 16, 16), 48)
     torch.testing.assert_close(
         eigenfaces.pictures(eigenfaces(blobs(5, seed=1))), blobs(5, seed=1), atol=1e-3, rtol=0
     )
+
+
+def test_there_are_no_more_eigenfaces_than_photos(faces, tmp_path):
+    model = ganloom.train("vec2face", faces, tmp_path, preset="tiny", steps=2, model={"components": 64})
+    assert model.generator.eigenfaces.axes.any(1).sum() == 8 * 4
 
 
 def test_a_composites_two_photos_are_of_one_person_and_its_double_is_posed_alike(faces):
@@ -61,6 +66,22 @@ def test_unseen_people_are_sketched_from_their_vectors_and_sharpening_leaves_the
         if not torch.equal(value, final_state(run)[f"recipe.model.{name}"])
     }
     assert {name.split(".")[1] for name in changed if name.startswith("generator.")} == {"sharpener"}
+
+
+def test_fine_tuning_teaches_the_sketch_too_and_keeps_the_encoder(vec2face_run, faces, tmp_path):
+    source, tuned = (
+        ganloom.load(vec2face_run),
+        ganloom.train("vec2face", faces, tmp_path, preset="tiny", steps=4, init_from=vec2face_run),
+    )
+    changed = {
+        name
+        for name, value in source.state_dict().items()
+        if not torch.equal(value, tuned.state_dict()[name])
+    }
+    assert {name.split(".")[1] for name in changed if name.startswith(("generator.", "encoder."))} == {
+        "to_coefficients",
+        "sharpener",
+    }
 
 
 def test_fine_tuning_names_the_method_that_fits_its_source(vec2face_run, faces, tmp_path):

@@ -14,7 +14,7 @@ from ganloom.faces.encoding.space import IdentitySpace
 from ganloom.faces.settings import FaceGeneratorSettings
 
 
-class Recogniser(NamedTuple):
+class OwnEncoder(NamedTuple):
     """The run's own encoder, and any weights for each person and stages that train it alone."""
 
     encoder: IdentityEncoder
@@ -26,13 +26,13 @@ class Identities:
     """A recipe holds one. It keeps `people` among its modules, and gives `encoder` to its model."""
 
     def __init__(
-        self, settings: FaceGeneratorSettings, data: FaceSet, build_recogniser: Callable[[], Recogniser]
+        self, settings: FaceGeneratorSettings, data: FaceSet, build_own_encoder: Callable[[], OwnEncoder]
     ) -> None:
         self.settings, self.data = settings, data
         self.people, self.stages = None, list[Stage]()
         parts = [read_encoder(Path(file)) for file in settings.encoder_files]
         if settings.trains_encoder:
-            own, self.people, self.stages = build_recogniser()
+            own, self.people, self.stages = build_own_encoder()
             parts.append(own)
         self.encoder = IdentityEncoder.joining(parts) if len(parts) > 1 else parts[0]
         template = settings.faces.template

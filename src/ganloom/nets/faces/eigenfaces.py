@@ -36,14 +36,14 @@ class Eigenfaces(nn.Module):
         self.register_buffer("axes", torch.zeros(components, 3 * side * side))
         self.register_buffer("scales", torch.ones(components))
 
-    def fit(self, faces: Tensor, weights: Tensor) -> None:
-        """To more faces than components. It draws from the global random state."""
+    def fit(self, faces: Tensor, weights: Tensor, most: int) -> None:
+        """To more faces than components, of which it keeps at `most`. It uses the global random state."""
         self.weights.copy_(weights)
         rows = self._rows(faces)
         _, lengths, axes = torch.svd_lowrank(rows - rows.mean(0), len(self.axes), niter=1)
         deviations = (lengths / math.sqrt(len(rows))).clamp(min=1e-3)
         self.mean.copy_(rows.mean(0))
-        self.axes.copy_(axes.T)
+        self.axes.copy_(axes.T)[most:] = 0
         self.scales.copy_((deviations * deviations[:USUAL][-1]).sqrt())
 
     def forward(self, faces: Tensor) -> Tensor:

@@ -26,7 +26,7 @@ class Playing(Arranging):
             require_playable(self.frames, self.interpolate, self.loop)
 
 
-class Animate(Playing, stylegan2.Project):
+class Animate(Playing, stylegan2.OfPicture):
     """Set a picture in motion."""
 
     like: Annotated[FileName, Flag("CLIP")] = None

@@ -46,7 +46,7 @@ class SimSwapRecipe(FaceGeneratorRecipe):
     def __init__(self, settings: PublishedSettings | AdditionsSettings, data: FaceSet) -> None:
         super().__init__(settings, data)
         self.identities = Identities(
-            settings, data, lambda: Augmented(cast(Any, settings), data).as_recogniser()
+            settings, data, lambda: Augmented(cast(Any, settings), data).as_own_encoder()
         )
         self.people = self.identities.people
         self.model = SimSwap(Spec(networks=settings.networks, **self.identities.spec))

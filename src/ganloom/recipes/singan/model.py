@@ -369,7 +369,7 @@ class SinGAN(Model):
             found = score_large_samples(detail.photo.cpu(), large, size_of(real), inception)
             scores |= {f"full_size_{name}": value for name, value in found.items()}
         protocol = {"samples": count, "seed": seed, "width": real.shape[2], "height": real.shape[1]}
-        return scores | {"backbone": backbone} | protocol
+        return scores | {"backbone": backbone} | protocol | ({} if variety is None else {"variety": variety})
 
     def evaluate_upscale(
         self,

@@ -9,16 +9,30 @@ from ganloom.base.files import is_done
 from ganloom.base.progress import ProgressSink
 from ganloom.data.items import is_path
 from ganloom.media import save
+from ganloom.recipes.stylegan2.finding import Matching
 from ganloom.recipes.stylegan2.model import StyleGAN2
-from ganloom.recipes.stylegan2.tools import Interpolate, Mix, Project, Vary
+from ganloom.recipes.stylegan2.tools import Directions, Edit, Interpolate, Mix, Project, Vary
 from ganloom.tools.declaring import Result
 from ganloom.tools.outputs import picture_suffix
 from ganloom.tools.paths import joined, new_numbered
 
 
 def interpolate(model: StyleGAN2, request: Interpolate, progress: ProgressSink) -> Result:
-    frames = model.interpolation(**request.model_dump(exclude={"fps"}))
-    return Result(progress.track(frames, request.frames, "interpolating", "frame"), fps=request.fps)
+    film = model.film(request)
+    return Result(film.frames, fps=request.fps, length=film.length, notes=film.notes)
+
+
+def directions(model: StyleGAN2, request: Directions, progress: ProgressSink) -> Result:
+    return Result(model.directions(**dict(request)))
+
+
+def edit(model: StyleGAN2, request: Edit, progress: ProgressSink) -> Result:
+    picture, found = model.edited(request.picture, dict(request.direction), _matching(request))
+    return Result(picture, notes=found.notes())
+
+
+def _matching(request: Edit | Vary) -> Matching:
+    return Matching(request.steps, request.label, request.backbone, request.backbone_weights, request.seed)
 
 
 def mix(model: StyleGAN2, request: Mix, progress: ProgressSink) -> Result:
@@ -35,9 +49,8 @@ def vary(model: StyleGAN2, request: Vary, progress: ProgressSink) -> Result:
     stem = Path(request.picture).stem if is_path(request.picture) else "picture"
     name, suffix = f"{stem}-varied-{request.seed}", picture_suffix(request.format, model.value_scale)
     paths = new_numbered(request.out / name, request.count, suffix) if request.out else []
-    options = {key: value for key, value in request if key not in ("out", "count", "format")}
-    variation, is_projected = model.variations(**options)
-    notes = ["It is not a sample of these weights, so it was projected first."] if is_projected else []
+    variation, found = model.variations(request.picture, request.amount, _matching(request))
+    notes = found.notes()
     numbers = progress.track(range(request.count), request.count, "varying", "picture")
     if not paths:
         return Result(map(variation, numbers), notes=notes)

@@ -22,6 +22,8 @@ from ganloom.nets.stylegan2.generator import Generator
 from ganloom.nets.stylegan2.plain import PlainGenerator
 from ganloom.recipes.stylegan2.spec import Drawn, Spec
 from ganloom.storage.model import Model, evaluating, require_holdable
+from ganloom.tools.delivering import resized
+from ganloom.tools.limits import LARGEST_DELIVERED
 from ganloom.weights.state_dicts import checksum_of
 
 
@@ -61,21 +63,30 @@ class Drawing(Model):
         )
         return styles, maps
 
-    def sample(self, count: int = 1, seed: int = 0, **options: Any) -> list[Any]:
-        """Samples as PIL images, each of which knows how it was drawn."""
+    @property
+    def side(self) -> int:
+        return max(self.spec.arch.height, self.spec.arch.width)
+
+    def sample(self, count: int = 1, seed: int = 0, *, size: int | None = None, **options: Any) -> list[Any]:
+        """Samples as PIL images, each of which knows how it was drawn. `size` is their longer side."""
         require_holdable(count)
+        require_range("size", 1 if size is None else size, 1, LARGEST_DELIVERED)
         drawn = Drawn(model=self.checksum(), seed=seed, **options)
-        return [self.redraw(drawn.model_copy(update={"index": index})) for index in range(count)]
+        return [self.redraw(drawn.model_copy(update={"index": index}), size) for index in range(count)]
 
     @torch.no_grad()
-    def redraw(self, drawn: Drawn) -> Image.Image:
+    def redraw(self, drawn: Drawn, size: int | None = None) -> Image.Image:
+        """`size` is the longer side to deliver."""
+        with evaluating(self):
+            picture = lifted_from_white(self.synthesise(*self.inputs_of(drawn))[0])
+        return with_record(self.as_image(resized(picture, size)), drawn.model_dump(exclude_none=True))
+
+    @torch.no_grad()
+    def inputs_of(self, drawn: Drawn) -> tuple[Tensor, list[Tensor]]:
+        """Its styles and noise maps."""
         rng = generator_for(drawn.seed, "sample", drawn.index)
         styles, maps = self.choose(rng, drawn.truncation, drawn.label, drawn.noise)
-        if drawn.style:
-            styles = styles.new_tensor(drawn.style).expand_as(styles)
-        with evaluating(self):
-            picture = lifted_from_white(self.synthesise(styles, maps)[0])
-        return with_record(self.as_image(picture), drawn.model_dump(exclude_none=True))
+        return styles.new_tensor(drawn.style).expand_as(styles) if drawn.style else styles, maps
 
     def checksum(self) -> str:
         return f"{checksum_of(self):08x}"
@@ -85,8 +96,7 @@ class Drawing(Model):
         return held if self.spec.arch.codes else None
 
     def preview(self) -> dict[str, Tensor]:
-        side = max(self.spec.arch.height, self.spec.arch.width)
-        return {"samples": contact_sheet(self.generate(min(8, max(2, 1024 // side)) ** 2))}
+        return {"samples": contact_sheet(self.generate(min(8, max(2, 1024 // self.side)) ** 2))}
 
     def inputs_for_export(self, count: int) -> dict[str, Tensor]:
         labels = self.labels_at(torch.rand(count))

@@ -1,4 +1,4 @@
-"""Interpolating, mixing and varying styles w."""
+"""Interpolating, editing, mixing and varying styles w."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -8,14 +8,25 @@ from torch import Tensor
 FEWEST_NEIGHBOURS = 64
 
 
-def catmull_rom_loop(stop: Callable[[int], Tensor], stops: int, frames: int) -> Iterator[Tensor]:
-    """Points on the closed Catmull-Rom spline through `stop(0)`, `stop(1)` and so on."""
-    for number in range(frames):
-        index, remainder = divmod(number * stops, frames)
-        t = remainder / frames
-        weights = (-t * (1 - t) ** 2, 2 - 5 * t**2 + 3 * t**3, t + 4 * t**2 - 3 * t**3, -(t**2) * (1 - t))
-        parts = [weight / 2 * stop((index + n - 1) % stops) for n, weight in enumerate(weights)]
-        yield torch.stack(parts).sum(0)
+def catmull_rom(stop: Callable[[int], Tensor], stops: int, leg: int, t: float) -> Tensor:
+    """`t` of the way from `stop(leg)` to the next, on the closed spline through all."""
+    weights = (-t * (1 - t) ** 2, 2 - 5 * t**2 + 3 * t**3, t + 4 * t**2 - 3 * t**3, -(t**2) * (1 - t))
+    return torch.stack([weight / 2 * stop((leg + n - 1) % stops) for n, weight in enumerate(weights)]).sum(0)
+
+
+def crossfade(first: Tensor, second: Tensor, t: float) -> Tensor:
+    """Between noise maps, at their strength: the plain mean of two is weaker than either."""
+    mixed = first.lerp(second, t)
+    return mixed * (first.norm().lerp(second.norm(), t) / mixed.norm().clamp(min=1e-12))
+
+
+def principal_directions(styles: Tensor) -> Tensor:
+    """Rows, each one standard deviation long, the longest first (GANSpace; Härkönen et al., 2020)."""
+    variances, axes = torch.linalg.eigh(styles.double().T.cov())
+    rows = (axes * variances.clamp(min=0).sqrt()).T.flip(0).float()
+    return (
+        rows * rows.gather(1, rows.abs().argmax(1, keepdim=True)).sign()
+    )  # eigh's sign differs between machines
 
 
 def mixing_grid(rows: Sequence[Tensor], columns: Sequence[Tensor], cut: int) -> Iterator[Tensor]:

@@ -15,6 +15,8 @@ from ganloom.data.pictures import PictureSet
 from ganloom.losses.lpips import LPIPS
 from ganloom.metrics.copies import CopyFinder
 from ganloom.recipes.stylegan2 import evaluation
+from ganloom.recipes.stylegan2.editing import Editing
+from ganloom.recipes.stylegan2.filming import Filming
 from ganloom.recipes.stylegan2.latent_tools import LatentTools
 from ganloom.recipes.stylegan2.reading import read_as_trained, split_as_trained, training_part
 from ganloom.tools.fields import FileName, Truncation
@@ -24,7 +26,7 @@ from ganloom.tools.picture_scores import Scoring, require_scorable
 from ganloom.weights.hub import DINOV2
 
 
-class StyleGAN2(LatentTools):
+class StyleGAN2(Filming, Editing, LatentTools):
     """Everywhere, `truncation` below 1 trades variety for quality, and `label` is a class's name."""
 
     @cached_property

@@ -12,7 +12,7 @@ from ganloom.losses.lpips import LPIPS
 from ganloom.nets.backbones import FeatureMaps
 from ganloom.nets.stylegan2.generator import Generator
 
-STEPS, STEPS_AFTER_ENCODER = 500, 24
+STEPS, STEPS_FROM_NEARBY = 500, 24
 PEAK_LR, JITTER = 0.1, 0.05  # the jitter is in units of the styles' deviation
 LPIPS_SIDE = 256
 

@@ -16,6 +16,7 @@ from ganloom.metrics.copies import CopyFinder, Nearest
 from ganloom.recipes.stylegan2.model import StyleGAN2
 from ganloom.recipes.stylegan2.spec import Drawn
 from ganloom.recipes.stylegan2.tools import Sample
+from ganloom.tools.delivering import enlargement_notes
 from ganloom.tools.limits import MOST_FILES
 
 MOST_TRIES = 200  # for one sample
@@ -32,7 +33,7 @@ class Redrawing:
     """Sample n is the seed's n-th, unless that is a copy. So redrawing one changes no other."""
 
     def __init__(self, model: StyleGAN2, request: Sample, labels: Sequence[str | None]) -> None:
-        self.model, self.labels = model, labels
+        self.model, self.labels, self.size = model, labels, request.size
         is_usual = not (request.keep_copies or model.held_data())  # all that such a model draws is a blend
         self.redraws = request.drop_copies or is_usual
         self.finder = _finder(model, request, self.redraws)
@@ -44,11 +45,12 @@ class Redrawing:
     def samples(self, numbers: Iterable[int]) -> Iterator[Checked]:
         rest, arch = iter(numbers), self.model.spec.arch
         while batch := list(islice(rest, batch_for((arch.height, arch.width)) if self.finder else 1)):
-            yield from self._batch(batch)
+            for one in self._batch(batch):  # which are checked at the model's own size
+                yield one._replace(image=self.model.redraw(one.drawn, self.size)) if self.size else one
 
     def notes(self) -> list[str]:
         note = f"Redrew {self.redrawn:,} of {self.count:,} samples for being copies or plain blends."
-        return [note] if self.redraws and self.finder else []
+        return [note] * bool(self.redraws and self.finder) + enlargement_notes(self.model.side, self.size)
 
     def _batch(self, numbers: list[int]) -> list[Checked]:
         samples, left = dict[int, Checked](), numbers

@@ -23,6 +23,7 @@ from ganloom.media.pictures import (
     with_channels,
     with_own_channels,
 )
+from ganloom.media.resize import scaled_to
 from ganloom.recipes.stylegan2.model import StyleGAN2
 from ganloom.recipes.stylegan2.redrawing import Checked, Redrawing
 from ganloom.recipes.stylegan2.tools import Sample
@@ -50,7 +51,9 @@ def sample(model: StyleGAN2, request: Sample, progress: ProgressSink) -> Result:
         )
         require_new([paths[0].with_suffix(".json")] if request.atlas else [])
     if request.grid or request.atlas:
-        require_sheet(count, model.spec.arch.height, model.spec.arch.width)
+        require_sheet(
+            count, *scaled_to((model.spec.arch.height, model.spec.arch.width), request.size or model.side)
+        )
     drawing = Redrawing(model, request, labels)
     numbers = progress.track(range(count), count, "sampling", "sample")
     samples = drawing.samples(numbers)

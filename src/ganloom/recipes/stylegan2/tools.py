@@ -3,20 +3,25 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+from pydantic import BeforeValidator, Field
+
 from ganloom.base.errors import InputError
 from ganloom.config.settings import Share
 from ganloom.recipes.stylegan2.arguments import (
+    USUAL_FRAMES,
+    DirectionCount,
     FileCount,
-    Frames,
     GridSide,
+    Moves,
     Steps,
     require_frame_for_each_stop,
 )
 from ganloom.tools import declaring
-from ganloom.tools.declaring import CLIP, PICTURE, Flag, Request, Tool
+from ganloom.tools.declaring import CLIP, PICTURE, FilmRequest, Flag, Request, Tool
 from ganloom.tools.fields import (
     Backbone,
     BackboneWeights,
+    DeliveredSize,
     FrameRate,
     Label,
     LPIPSHeads,
@@ -24,8 +29,13 @@ from ganloom.tools.fields import (
     Seed,
     Truncation,
 )
+from ganloom.tools.limits import MOST_FRAMES
 from ganloom.tools.picture_requests import ScorePictures
 from ganloom.weights.hub import DEFAULT_MAPS
+
+
+def _as_list(given: Any) -> Any:
+    return given if isinstance(given, list | tuple) else [given]
 
 
 class Styled(Request):
@@ -40,6 +50,7 @@ class Drawing(Styled, declaring.Sample):
 
 
 class Sample(Drawing):
+    size: DeliveredSize = None
     atlas: bool = False
     """Write one sprite sheet without padding, and its JSON."""
     by_class: bool = False
@@ -69,17 +80,79 @@ class Evaluate(ScorePictures):
     """Also score LPIPS, on VGG-16 (550 MB). Its heads are the lpips extra's, or this file's."""
 
 
-class Interpolate(Styled):
+class MayProject(Request):
+    """For a tool that projects any picture which is not one of the model's samples."""
+
+    steps: Steps = None
+    """Of a projection. Default: 24 from where the model's encoder points, or 500 if it has none."""
+    backbone: Backbone = DEFAULT_MAPS
+    backbone_weights: BackboneWeights = None
+
+
+class Interpolate(FilmRequest, MayProject, Styled):
     """Morph through samples in a loop, as an MP4 or a GIF."""
 
-    stops: Frames = 6
-    """Samples to pass through."""
-    frames: Frames = 120
-    """The clip's length."""
+    through: Annotated[
+        list[Any],
+        BeforeValidator(_as_list),
+        Flag("SAMPLE", repeats=True, takes_several=True, is_prominent=True),
+    ] = []  # noqa: RUF012
+    """Favourites or any pictures to pass through in this order, or a folder of them."""
+    stops: Annotated[int | None, Field(ge=2, le=MOST_FRAMES)] = None
+    """Instead, how many samples to pass through. Default: 6, or one for every 4 seconds of music."""
+    seconds: Annotated[float | None, Field(gt=0, le=MOST_FRAMES / 240), Flag(is_prominent=True)] = None
+    """The film's length."""
+    frames: Annotated[int | None, Field(ge=2, le=MOST_FRAMES)] = None
+    """Instead, its frames. Default: 120."""
     fps: FrameRate = 20
+    size: DeliveredSize = None
+
+    @property
+    def length(self) -> int | None:
+        return max(1, round(self.seconds * self.fps)) if self.seconds else self.frames
 
     def require_possible(self) -> None:
-        require_frame_for_each_stop(self.frames, self.stops)
+        super().require_possible()
+        if sum(value is not None for value in (self.seconds, self.frames, self.music)) > 1:
+            raise InputError("--seconds, --frames and --music each set the film's length. Give only one.")
+        idle = ("stops", "truncation") if self.through else MayProject.model_fields
+        if name := min(self.model_fields_set.intersection(idle), default=None):
+            condition = "without" if self.through else "with"
+            raise InputError(f"Option {name} has an effect only {condition} --through. Leave it out.")
+        if self.stops and not self.music:
+            require_frame_for_each_stop(self.length or USUAL_FRAMES, self.stops)
+
+
+class Directions(MayProject):
+    """Show the main ways in which samples differ, a row for each."""
+
+    picture: Annotated[Any, Flag("SAMPLE", positional=True, is_prominent=True)] = None
+    """The one to show them on. Default: the seed's first."""
+    count: DirectionCount = 8
+    """How many directions."""
+    label: Label = None
+    seed: Seed = 0
+
+    def require_possible(self) -> None:
+        name = min(self.model_fields_set.intersection(MayProject.model_fields), default=None)
+        if name and self.picture is None:
+            raise InputError(f"Option {name} has an effect only with a SAMPLE. Leave it out.")
+
+
+class OfPicture(MayProject):
+    picture: Annotated[Any, Flag("PICTURE", positional=True, role="subject")]
+    """The picture to match."""
+    label: Label = None
+    seed: Seed = 0
+
+
+class Edit(OfPicture):
+    """Move a sample along the main directions."""
+
+    picture: Annotated[Any, Flag("SAMPLE", positional=True, role="subject")]
+    """One of this model's samples. Any other picture is projected first."""
+    direction: Annotated[Moves, Flag("N=AMOUNT", repeats=True)]
+    """A direction's number and how far to go, as the sheet of `directions` shows them. It may be repeated."""
 
 
 class Mix(Styled):
@@ -93,19 +166,11 @@ class Mix(Styled):
     """The rows' share of the layers."""
 
 
-class Project(Request):
+class Project(OfPicture):
     """Find a picture's latent, and write its rendering with the latent beside it as .npy."""
 
-    picture: Annotated[Any, Flag("PICTURE", positional=True, role="subject")]
-    """The picture to match."""
-    steps: Steps = None
-    """Of gradient descent. Default: 24 from where the model's encoder points, or 500 if it has none."""
-    label: Label = None
-    backbone: Backbone = DEFAULT_MAPS
-    backbone_weights: BackboneWeights = None
     lpips: LPIPSHeads = None
     """Minimise LPIPS instead, on VGG-16 (550 MB). Its heads are the lpips extra's, or this file's."""
-    seed: Seed = 0
 
     def require_possible(self) -> None:
         if self.lpips and self.backbone != DEFAULT_MAPS:
@@ -135,5 +200,7 @@ class Vary(Request):
 SAMPLE = Tool(Sample, f"{__package__}.sampling:sample")
 VARY = Tool(Vary, f"{__package__}.applications:vary")
 INTERPOLATE = Tool(Interpolate, f"{__package__}.applications:interpolate", CLIP)
+DIRECTIONS = Tool(Directions, f"{__package__}.applications:directions", PICTURE)
+EDIT = Tool(Edit, f"{__package__}.applications:edit", PICTURE)
 MIX = Tool(Mix, f"{__package__}.applications:mix", PICTURE)
 PROJECT = Tool(Project, f"{__package__}.applications:project", (*PICTURE, ".npy"))

@@ -190,7 +190,5 @@ class Vec2Face(Renderer):
 
     def held_data(self) -> str | None:
         if isinstance(self.spec.networks, SketchNetworks):
-            return (
-                "This model holds its people's average face, and the main ways in which their faces differ."
-            )
+            return "This model holds its people's eigenfaces, which fit their photos better than others."
         return None

@@ -13,7 +13,7 @@ from ganloom.engine.health import Advice, Diagnostics, variety
 from ganloom.engine.recipe import Batch, Examples, Phase, Stage, method_hook
 from ganloom.faces.data.augment import mirrored
 from ganloom.faces.data.people import FaceSet, People
-from ganloom.faces.encoding.identities import Identities, Recogniser
+from ganloom.faces.encoding.identities import Identities, OwnEncoder
 from ganloom.faces.recipe import FaceGeneratorRecipe
 from ganloom.media.pictures import contact_sheet
 from ganloom.nets.backbones import require_backbone
@@ -75,7 +75,7 @@ class Vec2FaceRecipe(FaceGeneratorRecipe):
 
     def __init__(self, settings: Vec2FaceSettings, data: FaceSet) -> None:
         super().__init__(settings, data)
-        self.identities = Identities(settings, data, self.build_recogniser)
+        self.identities = Identities(settings, data, self.build_own_encoder)
         self.people = self.identities.people
         known = len(data.training.names) + _earlier_people(settings)
         self.model = Vec2Face(Spec(networks=settings.networks, people=known, **self.identities.spec))
@@ -86,8 +86,8 @@ class Vec2FaceRecipe(FaceGeneratorRecipe):
         self._tell_model_of_people()
         self.generator, self.critic = copy.deepcopy(self.model.generator), self.build_critic()
 
-    def build_recogniser(self) -> Recogniser:
-        return Augmented(cast(Any, self.settings), self.data).as_recogniser()
+    def build_own_encoder(self) -> OwnEncoder:
+        return Augmented(cast(Any, self.settings), self.data).as_own_encoder()
 
     def build_critic(self) -> nn.Module:
         raise NotImplementedError

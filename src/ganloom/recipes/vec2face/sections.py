@@ -58,7 +58,8 @@ class Traits(Section):
 
 class SketchNetworks(Traits):
     components: Annotated[int, Field(ge=1, le=2048)] = 384
-    """Eigenfaces, from which the generator sketches and in which the run's own encoder sees a face."""
+    """Eigenfaces, from which the generator sketches and in which the run's own encoder sees a face.
+    At most one for each training photo is used."""
     sharpener: Annotated[tuple[PositiveInt, ...], Field(min_length=1, max_length=4)] = (32, 64, 96)
     """Channels of the U-Net that sharpens a sketch, at half its size and after each halving."""
 

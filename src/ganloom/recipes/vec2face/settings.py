@@ -80,10 +80,6 @@ class PosedSettings(Vec2FaceSettings, OwnEncoderSettings):
     model: Traits = Traits()
     optim: QuickOptimisation = QuickOptimisation()
 
-    def idle_options(self) -> dict[str, str]:
-        idle = {"optim.sketching_examples": "without --init-from"} if self.init_from else {}
-        return super().idle_options() | idle
-
 
 _TINY: dict[str, Any] = {
     "size": 32,
@@ -140,13 +136,12 @@ class AutoencoderSettings(PosedSettings):
 
     @model_validator(mode="after")
     def _can_sketch(self) -> Self:
-        if not self.optim.sketching_examples and not self.init_from:
+        if not self.optim.sketching_examples:
             raise ValueError("optim.sketching_examples must be above 0, except with --method conditioned")
         return self
 
     def idle_options(self) -> dict[str, str]:
-        idle = {"optim.pairs": "without --init-from"} if self.init_from else {}
-        idle |= {"loss.backbone_weights": "with a timm backbone"} if self.loss.backbone == "random" else {}
+        idle = {"loss.backbone_weights": "with a timm backbone"} if self.loss.backbone == "random" else {}
         return super().idle_options() | idle
 
 
@@ -161,6 +156,10 @@ class ConditionedSettings(PosedSettings, PaperLossSettings):
     model: Networks = Networks()
     loss: Losses = Losses()
     optim: Optimisation = Optimisation()
+
+    def idle_options(self) -> dict[str, str]:
+        idle = {"optim.sketching_examples": "without --init-from"} if self.init_from else {}
+        return super().idle_options() | idle
 
     @model_validator(mode="after")
     def _can_invent(self) -> Self:

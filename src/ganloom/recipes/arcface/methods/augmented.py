@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ganloom.engine.recipe import Batch
 from ganloom.faces.data.augment import colour_jitter, random_affine, random_degrade
-from ganloom.faces.encoding.identities import Recogniser
+from ganloom.faces.encoding.identities import OwnEncoder
 from ganloom.optim.muon import adam_or_muon
 from ganloom.recipes.arcface.methods.published import Published
 from ganloom.recipes.arcface.settings import AugmentedSettings
@@ -18,9 +18,9 @@ class Augmented(Published):
 
     settings: AugmentedSettings
 
-    def as_recogniser(self) -> Recogniser:
+    def as_own_encoder(self) -> OwnEncoder:
         """For another recipe, whose first stage it becomes."""
-        return Recogniser(self.model, self.people, [replace(stage, cost=0.15) for stage in self.stages()])
+        return OwnEncoder(self.model, self.people, [replace(stage, cost=0.15) for stage in self.stages()])
 
     def augmented(self, faces: Tensor, batch: Batch) -> Tensor:
         faces = super().augmented(faces, batch)

@@ -30,7 +30,7 @@ from ganloom.faces.data.augment import random_affine
 from ganloom.faces.data.people import BATCH, FaceSet
 from ganloom.faces.data.templates import face_mask
 from ganloom.faces.encoding.encoder import EncoderSpec, IdentityEncoder
-from ganloom.faces.encoding.identities import Recogniser
+from ganloom.faces.encoding.identities import OwnEncoder
 from ganloom.faces.model import identity_distance
 from ganloom.losses.adversarial import LOGISTIC
 from ganloom.losses.reconstruction import laplacian_l1, perceptual_l1
@@ -143,11 +143,11 @@ class Autoencoder(Posed):
                 batch.stash(f"{origin}_{n}", maps)
         return found
 
-    def build_recogniser(self) -> Recogniser:
+    def build_own_encoder(self) -> OwnEncoder:
         sizes = {"width": self.settings.model.components, "length": self.settings.recogniser.length}
         encoder = IdentityEncoder(EncoderSpec(kind="eigenfaces", side=self.data.side, **sizes))
         encoder.begin_training(self.data)
-        return Recogniser(encoder, people=None, stages=[])
+        return OwnEncoder(encoder, people=None, stages=[])
 
     def build_critic(self) -> nn.Module:
         loss, people = self.settings.loss, self.data.training
@@ -170,15 +170,13 @@ class Autoencoder(Posed):
         return Doubles(self.data.training, traits.cpu(), self.settings.seed)
 
     def generator_stages(self) -> list[Stage]:
-        if self.settings.init_from:
-            return super().generator_stages()
         steps = math.ceil(self.settings.optim.sketching_examples / self.settings.train.batch)
         sketching = Stage(
             "sketching",
             steps,
             cost=0.25,
             least_steps=min(steps, LEAST_SKETCHING_STEPS),
-            begin=self._fit_eigenfaces,
+            begin=self._begin_sketching,
             phases=self.sketching_phases,
             diagnostics=Diagnostics,
         )
@@ -192,17 +190,23 @@ class Autoencoder(Posed):
         ):
             yield composites(doubles, SeededDraws(len(doubles), rng), self.settings.loss.composites), numbers
 
+    def _begin_sketching(self) -> None:
+        """A fine-tuning keeps its source's eigenfaces and encoder, and learns to sketch from those."""
+        if not self.settings.init_from:
+            self._fit_eigenfaces()
+        if not self.settings.trains_encoder:
+            self.fit_statistics()
+
     def _fit_eigenfaces(self) -> None:
         fitted = Eigenfaces(self.data.side, self.settings.model.components)
         pairs = self._composite_pairs(FACES_PER_COMPONENT * len(fitted.axes) // 2)
         with seeded(self.settings.seed, "eigenfaces"):
             weights = SURROUNDINGS + face_mask(fitted.side, self.settings.faces.template)
-            fitted.fit(torch.cat([photos.flatten(0, 1) for photos, _ in pairs]), weights)
+            faces = torch.cat([photos.flatten(0, 1) for photos, _ in pairs])
+            fitted.fit(faces, weights, most=len(self.data.training))  # more would span the very photos
         users = [self.generator, self.model.generator, *([self._own] if self.settings.trains_encoder else [])]
         for network in users:
             network.eigenfaces.load_state_dict(fitted.state_dict())
-        if not self.settings.trains_encoder:
-            self.fit_statistics()
 
     def sketching_phases(self) -> list[Phase]:
         optim, is_own, device, rows = self.settings.optim, self.settings.trains_encoder, self.model.device, []

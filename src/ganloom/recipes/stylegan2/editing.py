@@ -1,0 +1,92 @@
+"""A StyleGAN2's main directions, and moving a sample along them."""
+
+from collections.abc import Mapping
+
+import torch
+from PIL import Image, ImageDraw, ImageFont
+from torch import Tensor
+
+from ganloom.backend.randomness import generator_for
+from ganloom.base.errors import InputError
+from ganloom.base.progress import current_sink
+from ganloom.media.pictures import PictureLike, contact_sheet, opaque, read_picture, to_pil
+from ganloom.recipes.stylegan2.arguments import DirectionCount, Moves, Steps
+from ganloom.recipes.stylegan2.finding import Finding, Found, Matching
+from ganloom.recipes.stylegan2.latent_space import principal_directions
+from ganloom.recipes.stylegan2.spec import Drawn
+from ganloom.tools.delivering import resized
+from ganloom.tools.fields import FileName, Label
+from ganloom.tools.keywords import validated
+from ganloom.weights.hub import DEFAULT_MAPS
+
+STYLES = 10_000  # from which the directions are found
+SHOWN = (-2, -1, 0, 1, 2)  # standard deviations
+CELL_SIDES = (96, 256)  # pixels of a sheet's cell, at least and at most
+
+
+class Editing(Finding):
+    @torch.no_grad()
+    def main_directions(self) -> Tensor:
+        """Rows to add to a style w, each one standard deviation long. Direction 1 is the first."""
+        styles = self.styles(generator_for("directions"), STYLES)[:, 0]
+        return principal_directions(styles.cpu()).to(self.device)
+
+    @validated
+    def directions(
+        self,
+        picture: PictureLike | None = None,
+        *,
+        count: DirectionCount = 8,
+        label: Label = None,
+        seed: int = 0,
+        steps: Steps = None,
+        backbone: str = DEFAULT_MAPS,
+        backbone_weights: FileName = None,
+    ) -> Image.Image:
+        """A sheet with a row for each direction, on `picture` or else on the seed's first sample."""
+        drawn = Drawn(model=self.checksum(), seed=seed, label=label)
+        if picture is not None:
+            drawn = self.find(picture, Matching(steps, label, backbone, backbone_weights, seed)).drawn
+        rows, side = self.main_directions()[:count], min(max(self.side, CELL_SIDES[0]), CELL_SIDES[1])
+        cells = []
+        for number, row in enumerate(current_sink().track(rows, len(rows), "drawing", "direction"), 1):
+            for amount in SHOWN:
+                cell = resized(opaque(read_picture(self._moved(drawn, amount * row)), 3), side)
+                cells.append(_captioned(cell, f"{number}={amount}"))
+        return to_pil(contact_sheet(cells, len(SHOWN)))
+
+    @validated
+    def edit(
+        self,
+        picture: PictureLike,
+        *,
+        direction: Moves = (),
+        label: Label = None,
+        seed: int = 0,
+        steps: Steps = None,
+        backbone: str = DEFAULT_MAPS,
+        backbone_weights: FileName = None,
+    ) -> Image.Image:
+        """A sample, or any picture's projection, moved by `direction={2: 1.5}` in standard deviations."""
+        return self.edited(
+            picture, dict(direction), Matching(steps, label, backbone, backbone_weights, seed)
+        )[0]
+
+    def edited(
+        self, picture: PictureLike, moves: Mapping[int, float], matching: Matching
+    ) -> tuple[Image.Image, Found]:
+        if not moves or max(moves) > self.spec.arch.latent:
+            raise InputError(f"--direction must name one from 1 to {self.spec.arch.latent}, as in 2=1.5.")
+        found, rows = self.find(picture, matching), self.main_directions()
+        offset = torch.stack([amount * rows[number - 1] for number, amount in moves.items()]).sum(0)
+        return self._moved(found.drawn, offset), found
+
+    def _moved(self, drawn: Drawn, offset: Tensor) -> Image.Image:
+        return self.redraw(drawn.model_copy(update={"style": (self.style_of(drawn) + offset).tolist()}))
+
+
+def _captioned(cell: Tensor, text: str) -> Tensor:
+    """With a white strip above it."""
+    strip = Image.new("L", (cell.shape[2], 18), "white")
+    ImageDraw.Draw(strip).text((2, 1), text, "black", ImageFont.load_default(14))
+    return torch.cat([opaque(read_picture(strip), 3), cell], dim=1)
