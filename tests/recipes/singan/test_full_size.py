@@ -13,6 +13,7 @@ from ganloom.backend.randomness import generator_for
 from ganloom.demo import PHOTO
 from ganloom.media.pictures import read_picture, to_pil
 from ganloom.media.resize import resize, size_of
+from ganloom.recipes.singan import filling
 from ganloom.recipes.singan.animation import moved_like
 from ganloom.recipes.singan.scores import sharpness
 from ganloom.recipes.singan.search import patches
@@ -159,6 +160,26 @@ def test_inpainting_leaves_no_trace_of_the_object_and_changes_nothing_else(model
     result, original, hole = read_picture(results[0]), read_picture(picture), read_picture(MASK)[0] > 0
     assert torch.equal(result[:, ~hole], original[:, ~hole])
     assert (result - original)[:, hole].abs().mean() < 0.15
+
+
+def test_a_small_hole_in_a_large_picture_is_searched_for_only_nearby(model, large, monkeypatch):
+    picture, searched = resize(read_picture(large), (516, 772)), []
+    monkeypatch.setattr(
+        filling, "Detail", lambda photo, *rest: searched.append(photo) or Detail(photo, *rest)
+    )
+    mask, marked = -torch.ones(1, 516, 772), picture.clone()
+    mask[:, 20:30, 700:710], marked[:, 20:30, 700:710] = 1, 1
+    result = read_picture(model.inpaint(marked, mask))
+    assert searched[0].numel() < picture.numel() / 4
+    assert (result - picture)[:, 20:30, 700:710].abs().mean() < 0.15
+
+
+def test_an_upscaled_tile_is_enlarged_as_if_it_went_on(model):
+    x = torch.arange(40) * 2 * torch.pi / 40
+    tile = (0.4 * x.sin() + 0.4 * torch.linspace(-1, 1, 30)[:, None]).expand(3, -1, -1)  # only sideways
+    large, moved = (read_picture(model.upscale(p, factor=2, detail=0)) for p in (tile, tile.roll(8, 2)))
+    torch.testing.assert_close(large.roll(16, 2), moved, atol=1 / 127, rtol=0)
+    assert (large[:, 0] - large[:, -1]).abs().min() > 0.7
 
 
 @pytest.mark.parametrize("margins", [(40, 0, 0, 0), (0, 301, 0, 0), (1, 2, 33, 17)])

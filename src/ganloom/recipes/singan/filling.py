@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ganloom.media.pictures import opaque, split_alpha
 from ganloom.media.resize import continued, resize, size_of
+from ganloom.recipes.singan.pyramid import Size
 from ganloom.recipes.singan.search import seams
 from ganloom.recipes.singan.search.detail import Detail, max_pooled_mask, push_pull
 from ganloom.recipes.singan.search.holes import filled_layout
@@ -20,7 +21,9 @@ from ganloom.recipes.singan.search.pasting import pasted
 from ganloom.recipes.singan.stacks.base import Stack
 
 Margins = Sequence[int]  # pixels at the left, right, top and bottom
+Window = tuple[slice, ...]
 
+LEAST_REACH = 16  # pixels at the training scale
 MIRRORED_CELLS = 2
 SMOOTH_GUESS, MIRROR_GUESS = 0.1, 0.5  # the weight of a cell that is still to be filled, beside a known one
 
@@ -31,14 +34,31 @@ def inpaint(stack: Stack, picture: Tensor, hole: Tensor, rng: torch.Generator) -
     if abs(math.log(size[0] * trained[1] / size[1] / trained[0])) > 0.02:
         scale = math.sqrt(math.prod(trained) / math.prod(size))
         trained = math.ceil(scale * size[0]), math.ceil(scale * size[1])
-    small, small_hole = resize(push_pull(picture, ~hole), trained), max_pooled_mask(hole, trained)
+    small_hole, result = max_pooled_mask(hole, trained), picture.clone()
+    small_window, window = _windows_around(small_hole, size)
+    result[window] = push_pull(picture[window], ~hole[window])
+    small = resize(result, trained)
     features = torch.from_numpy(seams.cell_features(small[None], stack.pyramid)).permute(2, 0, 1)
     # A smooth guess would attract smooth parts, so the cells' roughness is interpolated too.
     cells = (
         push_pull(features, ~max_pooled_mask(small_hole.cpu(), size_of(features))).permute(1, 2, 0).numpy()
     )
-    guide = _completed(stack, small, small_hole, cells, SMOOTH_GUESS, rng)
-    return Detail(picture, trained, hole).added_to(guide, size, rng, around=(picture, hole))
+    guide = _completed(stack, small, small_hole, cells, SMOOTH_GUESS, rng)[small_window]
+    near, gap = picture[window], hole[window]
+    result[window] = Detail(near, size_of(guide), gap).added_to(guide, size_of(near), rng, around=(near, gap))
+    return result
+
+
+def _windows_around(hole: Tensor, size: Size) -> tuple[Window, Window]:
+    """The part that lends a hole its fine detail, at the hole's scale and in a picture of `size`."""
+    rows, columns = (hole[0].any(axis).nonzero()[:, 0].tolist() or [0] for axis in (1, 0))
+    reach = max(LEAST_REACH, 2 * max(rows[-1] - rows[0], columns[-1] - columns[0]))
+    small, large = [], []
+    for places, side, full in zip((rows, columns), size_of(hole), size, strict=True):
+        first, last = max(0, places[0] - reach), min(side, places[-1] + 1 + reach)
+        small.append(slice(first, last))
+        large.append(slice(first * full // side, -(-last * full // side)))
+    return (slice(None), *small), (slice(None), *large)
 
 
 def extend(stack: Stack, photo: Tensor, margins: Margins, rng: torch.Generator) -> Tensor:
