@@ -112,7 +112,7 @@ def cmcgan(folder, monkeypatch):
     )
     last = metrics(folder / "run")[-1]
     ways = ("sound_to_picture", "picture_to_sound")
-    return {way: 1 - last[f"score/{way}_neighbour"] for way in ways} | {"lead": critics_lead(folder)}
+    return {way: 1 - last[f"score/{way}_neighbour"] for way in ways}
 
 
 def faces_and_encoder(folder):
@@ -179,31 +179,33 @@ def vec2face(folder, monkeypatch):
     }
 
 
+STRIPES = {"change along the stripes": 0.58}  # beside that across them, so noise has 1
+SLIDING = {"wrong speed": 0.6, "up or down": 0.7}  # in real speeds
+SWAPS = {"unlike": 0.7, "lead": 1.8}
 # Each run's function, its options, and the most that each of its errors may be.
 RUNS = {
-    "singan": (singan, {}, {}),
+    "singan": (singan, {}, STRIPES),
     **{
-        f"singan-{kind}": (singan, {"method": "reference", "loss.kind": kind}, {})
+        f"singan-{kind}": (singan, {"method": "reference", "loss.kind": kind}, STRIPES)
         for kind in ("zerogp", "wgangp", "lsgan")
     },
-    "stylegan2": (stylegan2, {}, {}),
-    "mocogan-hd": (mocogan_hd, {}, {}),
+    "stylegan2": (stylegan2, {}, {"distance": 1.5}),
+    "mocogan-hd": (mocogan_hd, {}, SLIDING),
     "mocogan-hd-cross": (
         mocogan_hd,
         {"domain": "cross", "critic.contrastive_width": 4, "critic.queue": 64},
-        {},
+        SLIDING,
     ),
-    "cmcgan": (cmcgan, {}, {}),
-    "simswap": (simswap, {}, {}),
-    "simswap-public": (simswap, {"loss.schedule": "public"}, {}),
-    "vec2face": (vec2face, {}, {}),
+    "cmcgan": (cmcgan, {}, {"sound_to_picture": 0.34, "picture_to_sound": 0.34}),  # chance is 0.67
+    "simswap": (simswap, {}, SWAPS),
+    "simswap-public": (simswap, {"loss.schedule": "public"}, SWAPS),
+    "vec2face": (vec2face, {}, {"unlike": 0.85, "distance": 0.35}),  # a stranger is about 1 unlike
 }
 
 
 def excesses(name, folder, monkeypatch):
     run, options, bounds = RUNS[name]
     errors = run(folder, monkeypatch, **options)
-    open("/tmp/r/learn.txt", "a").write(f"{folder.name} {name} {errors}\n")
     return {error: errors[error] for error, most in bounds.items() if not errors[error] <= most}
 
 
