@@ -182,7 +182,7 @@ def test_an_edited_setting_is_refused_by_name_unless_it_is_harmless(tiny_run, tm
     config = shutil.copytree(tiny_run, tmp_path / "run") / "config.toml"
     text = config.read_text()
     config.write_text(text.replace("seed = 0", "seed = 1"))
-    with pytest.raises(ganloom.InputError, match=r"seed is 1 in .* trained with 0"):
+    with pytest.raises(ganloom.InputError, match=r"seed is 1 in .* but was 0"):
         ganloom.resume(config.parent, steps=13)
     config.write_text(text.replace("keep_last = 3", "keep_last = 1"))
     ganloom.resume(config.parent, steps=13)

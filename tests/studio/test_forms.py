@@ -41,6 +41,7 @@ def test_every_field_of_every_tool_reaches_its_option(name):
         "sheet",
         "visible_label",
         "attributes",
+        "lpips",  # a download of 550 MB, for researchers
     }
     assert not any(entry.is_needed for entry in folded(entries(name)))
 

@@ -52,16 +52,17 @@ def migrated(name, section, **changes):
 
 
 @pytest.mark.parametrize(
-    ("section", "changes", "method", "preset"),
+    ("section", "changes"),
     [
-        ("loss", {"cycle": 0.5}, "published", "paper"),
-        ("loss", {"match": 1}, "matching", "gpu"),
-        ("optim", {"ema": 0.9}, "matching", "gpu"),
-        ("model", {"sound_encoder": "pooled"}, "matching", "gpu"),
-        ("sound", {"noise": 0.1}, "matching", "gpu"),
+        ("loss", {"cycle": 0.5}),
+        ("loss", {"match": 1}),
+        ("optim", {"ema": 0.9}),
+        ("model", {"sound_encoder": "pooled"}),
+        ("sound", {"noise": 0.1}),
     ],
 )
-def test_a_paper_run_with_any_of_our_additions_is_not_called_published(section, changes, method, preset):
+def test_a_released_paper_run_keeps_its_options_and_is_not_called_published(section, changes):
+    """It stepped its generators first, and aimed its paths as `matching` does."""
     settings = migrated("cmcgan-paper", section, **changes)
-    assert (settings.method, settings.preset, settings.keeps_real_pairs) == (method, preset, None)
+    assert (settings.method, settings.preset, settings.keeps_real_pairs) == ("matching", "gpu", None)
     assert dict(getattr(settings, section)).items() >= changes.items()

@@ -37,7 +37,7 @@ def test_the_official_pyramid():
 
 def test_the_reference_pyramid():
     sides = [25, 33, 44, 59, 79, 105, 140, 187, 249]
-    assert levels((300, 400), method="reference").sizes == [(side, side) for side in sides]
+    assert levels((300, 400), method="reference", preset="paper").sizes == [(side, side) for side in sides]
 
 
 @pytest.mark.parametrize(("photo", "finest"), [((2056, 3088), (166, 250)), ((300, 3000), (139, 1389))])

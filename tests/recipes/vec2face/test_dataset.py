@@ -108,7 +108,7 @@ def test_a_fine_tuning_still_keeps_away_from_the_first_people(vec2face_run, mode
         draw_faces(tmp_path, 4),
         tmp_path / "run",
         preset="tiny",
-        steps=1,
+        steps=2,
         init_from=vec2face_run / "model.safetensors",
     )
     assert torch.equal(tuned.people[4:], model.people)
