@@ -93,7 +93,7 @@ def test_a_model_and_its_card_name_nothing_and_say_what_they_hold(name, home):
     run = home / f"{MARKER}-run"
     held = train(recipe, marked(DATA[recipe](home)), run, **options).held_data()
     assert leaks(*shared_files(run)) == set()
-    assert bool(held) == (name in WITH_CODES or recipe in ("singan", "simswap"))
+    assert bool(held) == (name in WITH_CODES or recipe in ("singan", "simswap") or name == "vec2face")
     assert all((held or "") in (run / file).read_text("utf-8") for file in ("README.md", "log.txt"))
 
 

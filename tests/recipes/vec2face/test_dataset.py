@@ -194,3 +194,12 @@ def test_a_model_with_little_room_is_still_scored(vec2face_run, separation, any_
     assert ("consistency" in scores) == (scores["invented_people"] > 1) == any_fit
     with pytest.raises(ganloom.InputError, match="not 200"):
         model.evaluate(count=200, second_encoder="none")
+
+
+def test_a_model_whose_every_picture_is_rejected_is_still_scored(vec2face_run):
+    model = ganloom.load(vec2face_run)
+    model.space.separation.fill_(1)
+    model.space.match.fill_(-0.99)
+    with pytest.warns(UserWarning, match="pictures are left out"):
+        scores = model.evaluate(count=2, second_encoder="none")
+    assert (scores["rejected_as_leaks"], scores["invented_people"]) == (1, 0)

@@ -47,7 +47,7 @@ def evaluate(model: Renderer, request: Evaluate) -> dict[str, Any]:
     with TemporaryDirectory() as temporary:
         pictures = PER_IDENTITY_FOR_RECOGNISER if recogniser else PER_IDENTITY
         if dataset is None and not _invent(model, real, temporary, count, pictures, seed):
-            return result | {"invented_people": 0} | facts
+            return result | _rejected_share(Path(temporary)) | {"invented_people": 0} | facts
         invented = given or read_everyone(Path(temporary), side, strict)
         result |= _invented(model, invented, real) | _rejected_share(Path(dataset or temporary))
         if judge and training is not None:
@@ -75,7 +75,7 @@ def _real_people(model: Renderer, training: People | None) -> Tensor:
 
 
 def _invent(model: Renderer, real: Tensor, out: str, count: int | None, pictures: int, seed: int) -> bool:
-    """Whether there is a set to score. Few training people leave room for few invented ones."""
+    """Whether two people or more are there to score. Few may fit, and their pictures may all be rejected."""
     try:
         options = {"identities": count or IDENTITIES, "per_identity": pictures, "seed": seed}
         write_dataset(model, Path(out), DatasetOptions.of(options | {"unchecked": not len(real)}), real)
@@ -84,7 +84,7 @@ def _invent(model: Renderer, real: Tensor, out: str, count: int | None, pictures
             raise
         warn(f"Only {crowded.fitting} invented people fit. Train on more people.")
         return crowded.fitting > 1 and _invent(model, real, out, crowded.fitting, pictures, seed)
-    return True
+    return len({picture.parent for picture in Path(out).glob("*/*")}) > 1
 
 
 def _reconstruction(
