@@ -15,6 +15,7 @@ from ganloom.nets.stylegan2.layers import Conv
 
 STAGES, WIDTH = 3, 64
 SMALLEST_INPUT = 64  # pixels on the longer side
+SHIFT = 4  # pixels each way. Unshifted, the generator learns patterns that fit only the backbone's grid.
 CLASSIFIER_GAIN = 0.4  # sets its speed of learning, since it shares the heads' rate
 
 
@@ -52,6 +53,11 @@ class FeatureCritic(nn.Module):
         colours = F.interpolate(pictures[:, :3], self.size, mode="bilinear").expand(-1, 3, -1, -1)
         colours = colours if shifts is None else window_at(colours, shifts, *self.size)
         return self.backbone(colours.contiguous(memory_format=torch.channels_last))
+
+
+def shifts_at(chances: Tensor) -> Tensor:
+    """From uniform numbers (batch, 2), the `shifts` that `FeatureCritic.features` takes."""
+    return (chances * (2 * SHIFT + 1)).long() - SHIFT
 
 
 def over_grey(pictures: Tensor, darkening: Tensor) -> Tensor:

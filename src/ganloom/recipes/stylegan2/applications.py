@@ -27,12 +27,8 @@ def directions(model: StyleGAN2, request: Directions, progress: ProgressSink) ->
 
 
 def edit(model: StyleGAN2, request: Edit, progress: ProgressSink) -> Result:
-    picture, found = model.edited(request.picture, dict(request.direction), _matching(request))
+    picture, found = model.edited(request.picture, dict(request.direction), Matching.of(request))
     return Result(picture, notes=found.notes())
-
-
-def _matching(request: Edit | Vary) -> Matching:
-    return Matching(request.steps, request.label, request.backbone, request.backbone_weights, request.seed)
 
 
 def mix(model: StyleGAN2, request: Mix, progress: ProgressSink) -> Result:
@@ -49,7 +45,7 @@ def vary(model: StyleGAN2, request: Vary, progress: ProgressSink) -> Result:
     stem = Path(request.picture).stem if is_path(request.picture) else "picture"
     name, suffix = f"{stem}-varied-{request.seed}", picture_suffix(request.format, model.value_scale)
     paths = new_numbered(request.out / name, request.count, suffix) if request.out else []
-    variation, found = model.variations(request.picture, request.amount, _matching(request))
+    variation, found = model.variations(request.picture, request.amount, Matching.of(request))
     notes = found.notes()
     numbers = progress.track(range(request.count), request.count, "varying", "picture")
     if not paths:

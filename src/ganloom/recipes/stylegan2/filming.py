@@ -63,10 +63,7 @@ class Filming(Finding):
         stops, notes = len(pictures) or request.stops or usual, enlargement_notes(self.side, request.size)
         require_frame_for_each_stop(frames, stops)
         if pictures:
-            matching = Matching(
-                request.steps, request.label, request.backbone, request.backbone_weights, request.seed
-            )
-            found = [self.find(picture, matching) for picture in pictures]
+            found = [self.find(picture, Matching.of(request)) for picture in pictures]
             for number, (picture, one) in enumerate(zip(pictures, found, strict=True), 1):
                 notes += one.notes(str(picture) if is_path(picture) else f"Picture {number}")
         if rhythm and not rhythm.beats.any():

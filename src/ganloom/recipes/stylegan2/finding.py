@@ -26,6 +26,7 @@ from ganloom.recipes.stylegan2.arguments import (
 )
 from ganloom.recipes.stylegan2.drawing import Drawing
 from ganloom.recipes.stylegan2.spec import Drawn
+from ganloom.recipes.stylegan2.tools import Edit, Interpolate, Vary
 from ganloom.tools.fields import FileName, Label
 from ganloom.tools.keywords import validated
 from ganloom.weights.hub import DEFAULT_MAPS
@@ -43,6 +44,10 @@ class Matching(NamedTuple):
     backbone_weights: FileName = None
     seed: int = 0
     lpips: FileName = None
+
+    @classmethod
+    def of(cls, request: Edit | Interpolate | Vary) -> "Matching":
+        return cls(request.steps, request.label, request.backbone, request.backbone_weights, request.seed)
 
 
 class Found(NamedTuple):

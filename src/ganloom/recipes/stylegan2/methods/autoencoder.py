@@ -33,7 +33,7 @@ from ganloom.engine.recipe import Batch, Phase, Progress, Stage
 from ganloom.engine.schedules import named_schedule
 from ganloom.losses.adversarial import LOGISTIC
 from ganloom.losses.reconstruction import laplacian_l1, perceptual_l1
-from ganloom.nets.feature_critic import STAGES, FeatureCritic, over_grey
+from ganloom.nets.feature_critic import STAGES, FeatureCritic, over_grey, shifts_at
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.nets.stylegan2.flow import with_noise
 from ganloom.optim.muon import adam_or_muon
@@ -47,7 +47,6 @@ from ganloom.storage.model import Model
 from ganloom.weights.state_dicts import strip_prefix
 
 RECONSTRUCTED = 0.5  # the share of the fakes that are drawn from their own picture's code
-SHIFT = 4  # pixels each way. Unshifted, the generator learns patterns that fit only the backbone's grid.
 ENOUGH_PICTURES = 400  # With fewer, the flow would soon learn each one's code, and samples would be copies.
 PRIOR_DRAWS = 16  # codes for each example of the batch, since the flow is cheap
 THUMBNAIL_BYTES = 4000  # for each picture, while duplicates and copies are sought
@@ -167,7 +166,7 @@ class Autoencoder(Fitted):
         return {"classes": weight * F.cross_entropy(self.critic.classifier(features), batch.examples[1])}
 
     def _with_features(self, batch: Batch, pairs: list[tuple[Tensor, Tensor]]) -> list[View]:
-        darkening, shifts = batch.rand(1, 1, 1), (batch.rand(2) * (2 * SHIFT + 1)).long() - SHIFT
+        darkening, shifts = batch.rand(1, 1, 1), shifts_at(batch.rand(2))
 
         def features(pictures: Tensor) -> list[Tensor]:
             return self.critic.features(over_grey(pictures, darkening), shifts)

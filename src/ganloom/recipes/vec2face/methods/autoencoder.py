@@ -35,7 +35,7 @@ from ganloom.faces.model import identity_distance
 from ganloom.losses.adversarial import LOGISTIC
 from ganloom.losses.reconstruction import laplacian_l1, perceptual_l1
 from ganloom.nets.faces.eigenfaces import EigenEncoder, Eigenfaces
-from ganloom.nets.feature_critic import STAGES, FeatureCritic
+from ganloom.nets.feature_critic import STAGES, FeatureCritic, shifts_at
 from ganloom.optim.ema import EMA
 from ganloom.optim.muon import adam_or_muon
 from ganloom.recipes.vec2face.composites import Doubles, composites
@@ -49,7 +49,6 @@ SAME_PHOTO = 0.3  # their share in which x' is x. More keeps more detail, and le
 NOISE = 0.15  # on a vector, in its entries' deviation, so that near vectors draw alike
 CENTRING = 0.3
 INVENTED = 0.25  # the share of the last stage's vectors
-SHIFT = 4  # pixels each way. Unshifted, the generator learns patterns that fit only the backbone's grid.
 SURROUNDINGS = 0.2  # their pixels' weight in the eigenfaces, to which the face adds 1
 LEAST_SKETCHING_STEPS = 500
 FACES_PER_COMPONENT = 6  # from which the eigenfaces are found
@@ -135,7 +134,7 @@ class Autoencoder(Posed):
 
     def _features(self, batch: Batch, **pictures: Tensor) -> list[list[Tensor]]:
         """Of each, shifted alike. They are stashed for the critic, as are the pictures."""
-        shifts, found = (batch.rand(2) * (2 * SHIFT + 1)).long() - SHIFT, []
+        shifts, found = shifts_at(batch.rand(2)), []
         for origin, faces in pictures.items():
             batch.stash(origin, faces)
             found.append(self.critic.features(faces, shifts))
