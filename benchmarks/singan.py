@@ -7,13 +7,19 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from statistics import fmean, median
 
+import torch
+import torch.nn.functional as F
+
 import ganloom
 from benchmarks.measuring import ganloom_command, print_table
+from ganloom.media.flow import gaussian_blur
 from ganloom.media.pictures import read_picture
+from ganloom.media.resize import resize
 from ganloom.nets.backbones import FeatureMaps, InceptionStem
 from ganloom.recipes.singan.scores import score_samples, sharpness
 from ganloom.recipes.singan.settings import PublishedSettings
 
+ROWS = 320  # of a photo whose panoramas are measured
 SCORES = ("sifid", "feature_distance", "patch_distance", "diversity")
 
 
@@ -114,6 +120,60 @@ def edge_ratio(picture, axis):
     return float(across.abs().mean() / picture.diff(dim=axis).abs().mean())
 
 
+def wide(runs, out):
+    """Faults of 3:1 panoramas and of `extend`, each the mean of three seeds, on finished RUNS."""
+    rows = []
+    for run in runs:
+        model = ganloom.load(run)
+        photo = read_picture(model.training_data)
+        photo = resize(photo, (ROWS, ROWS * photo.shape[2] // photo.shape[1])).clamp(-1, 1)
+        margin = 3 * photo.shape[2] // 10
+        panoramas = model.generate(3, full_size=True, photo=photo, width=2 * photo.shape[2])
+        extended = [
+            read_picture(model.extend(left=margin, right=margin, photo=photo, seed=n)) for n in range(3)
+        ]
+        ganloom.save(torch.cat([panoramas[0], extended[0]], 2), out / f"{run.name}.png")
+        rows.append(
+            {
+                "run": run.name,
+                "panorama: worst join": fmean(worst_join(one, photo) for one in panoramas),
+                "repetition": fmean(repetition(one, photo.shape[2]) for one in panoramas),
+                "symmetry": fmean(map(symmetry, panoramas)),
+                "extend: worst join": fmean(worst_join(one, photo) for one in extended),
+                "its symmetry": fmean(map(symmetry, extended)),
+                "the photo's": symmetry(photo),
+            }
+        )
+    return [*rows, {"run": "mean"} | {name: fmean(row[name] for row in rows) for name in list(rows[0])[1:]}]
+
+
+def worst_join(picture, photo):
+    """Grey levels from the strangest column's 7×7 patches to the photo's or its mirror's, at 64 rows."""
+    small, known = (F.avg_pool2d(one, ROWS // 64)[None] for one in (picture, photo))
+    ours, theirs = F.unfold(small, 7)[0].T, F.unfold(torch.cat([known, known.flip(3)]), 7).mT.flatten(0, 1)
+    squares = torch.cdist(ours, theirs).amin(1).square().view(small.shape[2] - 6, -1) / ours.shape[1]
+    return 127.5 * float(squares.mean(0).max().sqrt())
+
+
+def fine_detail(picture):
+    grey = picture.mean(0)[None, None]
+    return (grey - gaussian_blur(grey, ROWS / 40))[0, 0]
+
+
+def repetition(picture, width):
+    """The highest correlation between a stretch of half the photo's width and any other. 1 is a copy."""
+    stretches = F.normalize(
+        F.avg_pool2d(fine_detail(picture)[None], 2)[0].unfold(1, width // 4, 1).movedim(1, 0).flatten(1)
+    )
+    return float((stretches @ stretches.T).triu(width // 4).max())
+
+
+def symmetry(picture):
+    """The highest correlation across an upright axis, within 5% of the height. 1 is a mirror."""
+    left, right = fine_detail(picture).unfold(1, 2 * (ROWS // 20), 1).movedim(1, 0).chunk(2, 2)
+    return float(F.cosine_similarity(left.flip(2).flatten(1), right.flatten(1)).max())
+
+
 def scaling(photo, out):
     """Time per step and memory as the picture grows, from short runs."""
     rows = []
@@ -146,6 +206,7 @@ def main():
     add(baseline, "folder", minutes=3.0, seeds=3, paper_steps=20)
     add(photos, "files", "+", size=250, minutes=5.0, steps=0)
     add(full_size, "run")
+    add(wide, "runs", "+")
     add(scaling, "photo")
     options = vars(parser.parse_args())
     with tempfile.TemporaryDirectory() as scratch:

@@ -80,6 +80,7 @@ def main(run, out):
     ]
     save("singan-steps", steps, [picture.crop(CROP) for picture in steps], height=300)
     (banner,) = model.sample(full_size=True, **BANNER)
+    save("singan-panorama", model.sample(seed=1, full_size=True, width=6000), height=400)
     save("demo", [photo, *samples[2:]], [banner, samples[0].crop((1400, 900, 1400 + 150, 1200))], height=300)
 
 

@@ -42,6 +42,7 @@ OTHER_METHODS = {
     "singan-fast": ("singan", {"method": "fast"}),
     "singan-published": ("singan", {"method": "published"}),
     "singan-reference": ("singan", {"method": "reference"}),
+    "stylegan2-parts": ("stylegan2", {"method": "parts"}),
     "stylegan2-blend": ("stylegan2", {"method": "blend"}),
     "stylegan2-adversarial": ("stylegan2", {"method": "adversarial"}),
     "stylegan2-published": ("stylegan2", {"method": "published"}),

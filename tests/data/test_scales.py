@@ -77,7 +77,7 @@ def test_pixels_without_data_stay_out_of_the_scale(tmp_path, marker, tags):
 
 def test_colour_with_12_bits_keeps_them(tmp_path):
     values = (4095 * np.dstack([TEXTURE, TEXTURE.T, 1 - TEXTURE])).astype(np.uint16)
-    (tmp_path / "scan.png").write_bytes(encode_values(values, ".png", ""))
+    (tmp_path / "scan.png").write_bytes(encode_values(values, ".png", "", {}))
     pictures = read_pictures(tmp_path, 32, keep_depth=True)
     expected = torch.tensor(values / 4095 * 2 - 1).permute(2, 0, 1).float()
     torch.testing.assert_close(read_picture(tmp_path / "scan.png"), expected)

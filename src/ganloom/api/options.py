@@ -12,6 +12,7 @@ from ganloom.config.methods import OtherMethod, preset_names
 from ganloom.config.resolve import resolve, shared_settings
 from ganloom.config.settings import Settings
 from ganloom.data.in_memory import options_implied_by
+from ganloom.data.items import is_path
 from ganloom.engine.recipe import Recipe, class_to_train
 from ganloom.recipes import BUILT_IN, name_of
 from ganloom.runs.given_models import open_source
@@ -48,7 +49,9 @@ def settings_from(
         raise InputError(f"{error.cause} Use: {command_line(list(map(_as_word, command)), flags)}") from None
     if file and "run" in read_config(file):  # a run's config.toml leaves nothing to defaults
         return resolved(implied=implied)
-    return resolved(implied=flatten(class_to_train(recipe_cls, draft).defaults_here(draft)) | implied)
+    method_cls, data = class_to_train(recipe_cls, draft), command[2]
+    of_data = method_cls.defaults_for(Path(data), draft) if is_path(data) else {}
+    return resolved(implied=flatten(method_cls.defaults_here(draft)) | of_data | implied)
 
 
 def _as_word(argument: object) -> str | Path:

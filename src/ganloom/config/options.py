@@ -30,6 +30,13 @@ ValueRange = Annotated[
         "Default: their own range, and that of --init-from."
     ),
 ]
+PixelArt = Annotated[
+    bool | None,
+    Field(
+        description="Resize only by whole factors, and give results the set's palette and hard edges. "
+        "Default: if the files look like pixel art. --size then defaults to its own grid."
+    ),
+]
 Mirror = Annotated[bool, Field(description="Also train on left-right mirror images.")]
 CacheSize = Annotated[
     NonNegativeInt, Field(description="Keep the set in memory if it fits in this; else stream it.")

@@ -48,7 +48,8 @@ def resolve(
     used = {name: value for name, value in from_file.items() if name not in given}
     check_escapes(used, config, ["init_from", *recipe_settings.model_options])
 
-    method = choose_method(recipe_settings, given, used, config, subclass)
+    suggested = {name: value for name, value in (implied or {}).items() if name == "method"}
+    method = choose_method(recipe_settings, suggested | given, used, config, subclass)
     settings_cls, presets = settings_of(recipe_settings, method), presets_of(recipe_settings, method)
     preset = (from_file | {n: v for n, v in given.items() if v is not None}).get("preset", default_preset)
     if not isinstance(preset, str) or preset not in presets:

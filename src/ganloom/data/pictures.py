@@ -28,6 +28,7 @@ from ganloom.data.grids import Grid, Pair, find_grid
 from ganloom.data.kept import KeptPictures
 from ganloom.data.label_tables import standard_tables
 from ganloom.data.labels import Labelling, arrange
+from ganloom.data.pixel_art import LINE_ON_PIXEL_ART
 from ganloom.data.scales import Span, scale_of, scale_summary, scale_warnings
 from ganloom.data.sources import Source
 from ganloom.data.sprites import cells_of, grid_summary
@@ -35,6 +36,7 @@ from ganloom.data.variety import require_content, require_different
 from ganloom.media.kinds import PICTURE_FORMATS
 from ganloom.media.picture_files import UnreadablePicture, open_picture
 from ganloom.media.pictures import contact_sheet, cover, decode_picture, opaque, to_levels, with_channels
+from ganloom.media.pixel_art import on_grid
 from ganloom.media.resize import scaled_to
 from ganloom.media.scales import Scale
 
@@ -158,6 +160,7 @@ class PictureFiles(PictureSet):
     cache: KeptPictures | None  # filled as pictures are first used
     tables: list[str] = field(default_factory=list)  # those that list the pictures
     deep: set[str] = field(default_factory=set)  # the names of those that keep more than 8 bits
+    is_pixel_art: bool = False
 
     def __getitem__(self, index: int) -> tuple[Tensor, int]:
         picture = None if self.cache is None else self.cache.get(index)
@@ -168,13 +171,18 @@ class PictureFiles(PictureSet):
         return picture.float() if self.deep else picture, self.labels[index]
 
     def _read(self, name: str) -> Tensor:
+        enough = None if self.is_pixel_art else max(self.shape[1:])
         with self.source.reading_again(name):
-            picture, _ = decode_picture(self.source.read(name), max(self.shape[1:]), self.value_scale)
+            picture, _ = decode_picture(self.source.read(name), enough, self.value_scale)
         return self.fitted(picture, name)
 
     def fitted(self, picture: Tensor, name: str) -> Tensor:
-        channels, height, width = self.shape
-        return to_levels(cover(with_channels(picture, channels), (height, width)), name in self.deep)
+        return to_levels(fitted(picture, self.shape, self.is_pixel_art), name in self.deep)
+
+
+def fitted(picture: Tensor, shape: tuple[int, int, int], is_pixel_art: bool) -> Tensor:
+    """In the form of a set's examples."""
+    return (on_grid if is_pixel_art else cover)(with_channels(picture, shape[0]), shape[1:])
 
 
 def batch_for(shape: Sequence[int]) -> int:
@@ -195,6 +203,7 @@ def read_pictures(
     labelled: bool | None = False,
     labelling: Labelling | None = None,
     keep_depth: bool = False,
+    is_pixel_art: bool = False,
     cache_bytes: int = 1 << 30,
     tile: Pair | None = None,
     margin: Pair | None = None,
@@ -261,7 +270,7 @@ def read_pictures(
     deep = {name for name, file in origins.items() if file in deep_files}
     is_cached = bool(tile) or (len(names) + 3 * len(deep)) * shape[0] * size[0] * size[1] <= cache_bytes
     small = sum(count for (height, width), count in sizes.items() if height < size[0] or width < size[1])
-    if small:
+    if small and not is_pixel_art:
         warnings.append(f"{small:,} of the pictures are smaller than that, and are enlarged.")
     found = PictureFiles(
         summary=f"{len(names):,} {'pictures' if len(names) > 1 else 'picture'}"
@@ -271,7 +280,7 @@ def read_pictures(
         + grid_summary(grids.values())
         + conversion_summary(files, shape[0])
         + scale_summary(files, scale)
-        + crop_summary(sizes, size),
+        + (LINE_ON_PIXEL_ART if is_pixel_art else crop_summary(sizes, size)),
         fingerprint=digest.hexdigest(),
         skipped=skipped,
         warnings=warnings + conversion_warnings(files, shape[0], keep_depth) + scale_warnings(files, scale),
@@ -287,6 +296,7 @@ def read_pictures(
         shape=shape,
         cache=(kept := KeptPictures(len(names), shape)) if is_cached else None,
         deep=deep,
+        is_pixel_art=is_pixel_art,
         value_scale=scale,
         tables=arranged.tables,
         held_out=frozenset(n for n, file in enumerate(origins.values()) if file in arranged.held_out),

@@ -8,8 +8,10 @@ from torch import Tensor
 
 from ganloom.data.grids import Grid
 from ganloom.media.pictures import with_channels
+from ganloom.media.pixel_art import Palette, in_palette
 
 LARGEST_TILE = 64  # pixels; larger ones train at this size unless --size says otherwise
+FEWEST_DOLLS, MOST_LEFT_OVER = 30, 0.05  # pictures; a share of their variance
 HAZE, MOST_HAZY = 0.2, 0.1  # an opacity; the share of pixels, which smooth edges stay under
 
 
@@ -52,12 +54,30 @@ def pair_of(text: str | None) -> tuple[int, int] | None:
     return height, width
 
 
+def share_their_parts(pictures: Tensor) -> bool:
+    """Whether a picture is nearly a sum of the others, which a paper doll is and a free drawing is not."""
+    rows = pictures.flatten(1).double().unique(dim=0)
+    if len(rows) < FEWEST_DOLLS:
+        return False
+    products = (rows := rows - rows[0]) @ rows.T
+    products = products[1:, 1:] + 1e-6 * products.diagonal().mean() * torch.eye(len(rows) - 1)
+    left_over = 1 / products.inverse().diagonal()  # of each, by least squares on all the others
+    return bool(left_over.median() < MOST_LEFT_OVER * rows.var(0).sum())
+
+
 def alpha_margin(pictures: Tensor) -> float:
     """How near to clear or solid an opacity must be to count as such: 0 for smoke, glass and their like."""
     if pictures.shape[1] < 4:
         return 0
     from_ends = (1 - pictures[:, 3].abs()) / 2
     return HAZE if ((from_ends > 0.02) & (from_ends < HAZE)).float().mean() < MOST_HAZY else 0
+
+
+def finished(pictures: Tensor, margin: float, palette: Palette) -> Tensor:
+    """A generator's batch on white, with the edges of its data, and its palette if that is pixel art."""
+    if palette:
+        return torch.stack([in_palette(picture, palette) for picture in pictures])
+    return without_haze(pictures, margin)
 
 
 def without_haze(pictures: Tensor, margin: float) -> Tensor:

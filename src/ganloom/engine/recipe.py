@@ -251,6 +251,11 @@ class Recipe(nn.Module):
         return {}
 
     @classmethod
+    def defaults_for(cls, data: Path, settings: Any) -> dict[str, Any]:
+        """Likewise by dotted name, from a quick look at the data. Reading it will report any fault."""
+        return {}
+
+    @classmethod
     def settings_to_match(cls, model: Model, state: Mapping[str, Tensor] | None) -> dict[str, Any]:
         """Settings that --init-from puts over the preset, so that the networks fit the source's."""
         return {}

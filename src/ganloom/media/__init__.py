@@ -14,7 +14,8 @@ from ganloom.media.clips import CLIP_SUFFIXES, write_clip
 from ganloom.media.deep_files import encode_values, suffixes_that_hold
 from ganloom.media.deep_images import stored_values
 from ganloom.media.marking import xmp_packet
-from ganloom.media.pictures import PICTURE_SUFFIXES, encode_picture, from_pil
+from ganloom.media.pictures import PICTURE_SUFFIXES, encode_picture, from_pil, to_pil, with_own_channels
+from ganloom.media.print_tags import tagged, tags_of, unconverted
 from ganloom.media.sounds import encode_sound
 
 # A path that ends in one of these names a file, and not a folder.
@@ -70,26 +71,34 @@ def save(
 
     A clip may be an iterator of frames, which are written as they come.
     `edited` marks real content that a model changed. `rate` is a sound's samples per second.
-    An image of more than 8 bits keeps its values where the format can hold them.
+    An image keeps its colour profile, its DPI and more than 8 bits, where the format can hold them.
     """
-    record = getattr(content, "ganloom_record", None)
-    values = stored_values(content) if isinstance(content, Image.Image) else None
-    content, path = from_pil(content) if isinstance(content, Image.Image) else content, Path(path)
+    if isinstance(content, Image.Image):
+        _save_image(content, Path(path), edited)
+        return
+    path = Path(path)
     dimensions, suffix = content.ndim if isinstance(content, Tensor) else 4, path.suffix.lower()
     if dimensions > 1:
         require_suffix(path, is_clip=dimensions == 4)
     elif suffix != ".wav":
         raise InputError(f"Cannot write {path}: end its name with .wav.")
     require_new([path])
-    if values is not None:
-        if suffix in (suffixes := suffixes_that_hold(values)):
-            write_atomically(path, encode_values(values, suffix, xmp_packet(edited, record)))
-            return
-        warn(f"A {suffix} file shows the picture in 8 bits. A {suffixes[0]} keeps its values.")
     if not isinstance(content, Tensor) or dimensions == 4:
         with replacing(path) as file:
             write_clip(file, content, suffix, fps, edited)
-    elif record:
-        write_atomically(path, encode_picture(content, suffix, edited, record))
     else:
         write_atomically(path, encode(content, suffix, fps, edited, rate))
+
+
+def _save_image(image: Image.Image, path: Path, edited: bool) -> None:
+    require_suffix(path, is_clip=False)
+    require_new([path])
+    record, values, suffix = getattr(image, "ganloom_record", None), stored_values(image), path.suffix.lower()
+    if values is not None:
+        if suffix in (suffixes := suffixes_that_hold(values)):
+            write_atomically(path, encode_values(values, suffix, xmp_packet(edited, record), tags_of(image)))
+            return
+        warn(f"A {suffix} file shows the picture in 8 bits. A {suffixes[0]} keeps its values.")
+    with unconverted(image) as tags:
+        picture = with_own_channels(tagged(to_pil(from_pil(image)), tags))
+    write_atomically(path, encode_picture(picture, suffix, edited, record, tags))

@@ -21,6 +21,7 @@ from ganloom.media.deep_files import TIFF_SUFFIXES, encode_marked
 from ganloom.media.deep_values import TWELVE_BITS, colours_of, deep_values
 from ganloom.media.marking import record_in, xmp_packet
 from ganloom.media.picture_files import UnreadablePicture, open_picture, orientation_of
+from ganloom.media.print_tags import Tags
 from ganloom.media.scales import Extent, Scale, span_text
 
 PictureLike: TypeAlias = str | Path | Image.Image | Tensor
@@ -58,7 +59,7 @@ def read_picture(source: PictureLike, scale: Scale | None = None) -> Tensor:
                     f"{'The picture' if image is source else source} has values from "
                     f"{span_text(extent.low, extent.high)}, and the model knows only those from {scale}."
                 )
-            return _on_scale(image, values, scale, None)
+            return on_scale(image, values, scale, None)
         return from_pil(image, scale=scale)
 
 
@@ -88,7 +89,7 @@ def decode_picture(
     far quicker, but with at least twice that many pixels each way."""
     with open_picture(io.BytesIO(content) if isinstance(content, bytes) else content) as image:
         if not (scale and scale.by_type) and (values := deep_values(image)) is not None:
-            return _on_scale(image, values, scale, enough), (values.shape[0], values.shape[1])
+            return on_scale(image, values, scale, enough), (values.shape[0], values.shape[1])
         stored = image.size
         is_drafted = enough and image.draft(None, (2 * enough, 2 * enough))
         is_sideways = _orientation(image) >= 5
@@ -99,11 +100,11 @@ def decode_picture(
 def from_pil(image: Image.Image, enough: int | None = None, scale: Scale | None = None) -> Tensor:
     scale = scale or getattr(image, "ganloom_scale", None)  # which a model's own results carry
     if not (scale and scale.by_type) and (values := deep_values(image)) is not None:
-        return _on_scale(image, values, scale, enough)
+        return on_scale(image, values, scale, enough)
     return _as_pillow_reads(image, enough)
 
 
-def _on_scale(image: Image.Image, values: NDArray, scale: Scale | None, enough: int | None) -> Tensor:
+def on_scale(image: Image.Image, values: NDArray, scale: Scale | None, enough: int | None) -> Tensor:
     extent, colours = Extent.of(values, image.mode != "F"), colours_of(values)
     profile = image.info.get("icc_profile") if colours.shape[2] == 1 else None
     is_photo = profile and TWELVE_BITS < extent.high <= 65535
@@ -275,17 +276,21 @@ def record_of(picture: PictureLike) -> Mapping[str, Any]:
 
 
 def encode_picture(
-    picture: Tensor, suffix: str, edited: bool = False, record: Mapping[str, Any] | None = None
+    picture: Tensor,
+    suffix: str,
+    edited: bool = False,
+    record: Mapping[str, Any] | None = None,
+    tags: Tags | None = None,
 ) -> bytes:
-    file, xmp = io.BytesIO(), xmp_packet(edited, record)
+    file, xmp, tags = io.BytesIO(), xmp_packet(edited, record), tags or {}
     if suffix in (".png", *TIFF_SUFFIXES):
-        return encode_marked(to_pil(picture), suffix, xmp)
+        return encode_marked(to_pil(picture), suffix, xmp, tags)
     if max(picture.shape) > (limit := 16_383 if suffix == ".webp" else 65_500):
         raise InputError(f"A {suffix} file holds at most {limit:,} pixels a side. Write a PNG instead.")
     if suffix == ".webp":
-        to_pil(picture).save(file, "WEBP", quality=95, xmp=xmp.encode())
+        to_pil(picture).save(file, "WEBP", quality=95, xmp=xmp.encode(), **tags)
     else:
-        to_pil(opaque(picture)).save(file, "JPEG", quality=95, subsampling=0, xmp=xmp.encode())
+        to_pil(opaque(picture)).save(file, "JPEG", quality=95, subsampling=0, xmp=xmp.encode(), **tags)
     return file.getvalue()
 
 

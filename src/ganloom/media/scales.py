@@ -9,6 +9,8 @@ from pydantic import model_validator
 from ganloom.config.settings import Section
 from ganloom.media.deep_values import colours_of
 
+Results = Literal["8-bit", "16-bit", "float"]
+
 USUAL_WHITES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16, 31))
 
 
@@ -40,7 +42,7 @@ class Scale(Section):
 
     low: float = 0
     high: float = 255
-    results: Literal["8-bit", "16-bit", "float"] = "8-bit"
+    results: Results = "8-bit"
     """How results are stored. The last two hold the data's own values."""
     by_type: bool = False
     """Instead, each file spans what its type can hold, for a model that was trained so."""
@@ -52,7 +54,7 @@ class Scale(Section):
         return self
 
     @classmethod
-    def spanning(cls, low: float, high: float, results: Literal["8-bit", "16-bit", "float"]) -> Self:
+    def spanning(cls, low: float, high: float, results: Results) -> Self:
         """Values that are all equal, or all missing, get a span too."""
         low = float(np.nan_to_num(low))
         return cls(low=low, high=high if high > low else low + max(1, abs(low)), results=results)

@@ -15,6 +15,7 @@ from ganloom.base.files import existing_data
 from ganloom.config.settings import Section
 from ganloom.media.deep_images import to_image
 from ganloom.media.pictures import contact_sheet, to_pil, with_record
+from ganloom.media.print_tags import Tags
 from ganloom.media.scales import Scale
 
 MOST_HELD = 10_000_000  # samples that are returned together. `stream` holds none, and has no limit.
@@ -46,9 +47,9 @@ class Model(nn.Module):
         """That of data with more than 8 bits, if the spec keeps it under this name."""
         return getattr(self.spec, "value_scale", None)
 
-    def as_image(self, picture: Tensor) -> Image.Image:
+    def as_image(self, picture: Tensor, tags: Tags | None = None) -> Image.Image:
         """One of its pictures in −1..1, in the range and depth of its data."""
-        return to_image(picture, self.value_scale)
+        return to_image(picture, self.value_scale, tags)
 
     def draw(self, rng: torch.Generator) -> Tensor:
         """One picture (channels, height, width) in −1..1, decided by the CPU generator `rng`.
@@ -88,7 +89,12 @@ class Model(nn.Module):
         samples = self.stream(count, seed, **options)
         if self.fps:
             return [list(map(to_pil, sample)) for sample in samples]
-        return [with_record(self.as_image(sample), self.record_for(**options)) for sample in samples]
+        tags, record = self.tags_for(**options), self.record_for(**options)
+        return [with_record(self.as_image(sample, tags), record) for sample in samples]
+
+    def tags_for(self, **options: Any) -> Tags:
+        """The colour profile and DPI of a picture that was drawn with these options."""
+        return {}
 
     def record_for(self, **options: Any) -> dict[str, Any]:
         """What the metadata of a picture that was drawn with these options says. It is made to be shared."""

@@ -36,8 +36,8 @@ def sample(
         samples = [contact_sheet(within_sheet_limit(pictures, count), count=count)]
     else:
         samples = model.stream(count, seed, **options)
-        if model.value_scale:
-            samples = map(model.as_image, samples)
+        if (tags := model.tags_for(**options)) or model.value_scale:
+            samples = (model.as_image(picture, tags) for picture in samples)
     if not model.fps and (record := model.record_for(**options)):
         images: Iterable[Any] = (to_pil(one) if isinstance(one, Tensor) else one for one in samples)
         samples = (with_record(image, record) for image in images)

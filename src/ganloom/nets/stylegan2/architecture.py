@@ -36,6 +36,8 @@ class Architecture(Section):
     """The length of an encoder's code, to which a flow takes the first entries of a normal latent."""
     layered: Layered | None = None
     """Set where a layered generator takes the place of StyleGAN2's. Its one width is its number of bases."""
+    settling: NonNegativeInt | None = None
+    """Set where a dense generator does, whose width is likewise: how often it redraws its own picture."""
 
     def grid(self, level: int) -> tuple[int, int]:
         """A level's height and width. The finest may exceed the picture, which is cut from it."""

@@ -43,7 +43,7 @@ def animated(model: Player, request: Animate) -> tuple[Iterator[Tensor], int]:
         picture = image.as_target(request.picture)[: len(drawn)].cpu()
         clip = (_with_own_pixels(frame, drawn, picture) for frame in clip)
     length = lengths.played_frames(frames, request.interpolate, request.loop)
-    return current_sink().track(map(model.finished, clip), length, "animating", "frame"), length
+    return current_sink().track(map(model.delivered, clip), length, "animating", "frame"), length
 
 
 def _with_own_pixels(frame: Tensor, drawn: Tensor, picture: Tensor) -> Tensor:

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from ganloom.data.base import Data
+from ganloom.data.pictures import fitted
 from ganloom.data.sources import Source
 from ganloom.data.variety import require_motion
-from ganloom.media.pictures import cover, to_levels, with_channels
+from ganloom.media.pictures import to_levels
 from ganloom.media.scales import Scale
 from ganloom.recipes.mocogan_hd.clip_files import Clip
 
@@ -38,6 +39,7 @@ class ClipSet(Data):
     shape: tuple[int, int, int]
     cache: list[Tensor] = field(default_factory=list)  # every clip whole, or none
     is_deep: bool = False
+    is_pixel_art: bool = False
     value_scale: Scale | None = None
 
     def __post_init__(self) -> None:
@@ -55,13 +57,11 @@ class ClipSet(Data):
     def read(self, clip: int, frames: range) -> Tensor:
         if self.cache:
             return self.cache[clip][frames.start : frames.stop : frames.step]
-        channels, height, width = self.shape
+        enough = max(self.clips[clip].size if self.is_pixel_art else self.shape[1:])
         with self.source.reading_again(self.clips[clip].file):
-            pictures = self.clips[clip].read(
-                self.source, frames, self.rate, max(height, width), self.value_scale
-            )
-            fitted = (cover(with_channels(picture, channels), (height, width)) for picture in pictures)
-            return torch.stack([to_levels(picture, self.is_deep) for picture in fitted])
+            pictures = self.clips[clip].read(self.source, frames, self.rate, enough, self.value_scale)
+            shaped = (fitted(picture, self.shape, self.is_pixel_art) for picture in pictures)
+            return torch.stack([to_levels(picture, self.is_deep) for picture in shaped])
 
     def whole(self, clip: int) -> Iterator[Tensor]:
         """All its frames, in runs."""

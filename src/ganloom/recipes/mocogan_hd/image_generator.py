@@ -35,6 +35,7 @@ def read_training_clips(path: Path, settings: Any) -> ClipSet:
         literal_layout=bool(options.literal_layout),
         cache_bytes=options.cache_mb << 20,
         slicing=slicing_of(options),
+        is_pixel_art=bool(options.pixel_art),
         keeps_short=not isinstance(settings, SteeredSettings),
     )
     if not settings.given_generator:

@@ -10,6 +10,7 @@ from ganloom.config.options import (
     CacheSize,
     LearningRate,
     MuonRate,
+    PixelArt,
     Schedule,
     Spacing,
     Tile,
@@ -43,6 +44,7 @@ class Clips(Section):
     """Pixels before a sheet's first cell, or ACROSSxDOWN. Default: what the sheet shows."""
     gap: Spacing = None
     """Likewise between its cells."""
+    pixel_art: PixelArt = None
     hold_out: Annotated[float, Field(ge=0, le=0.5)] | None = None
     """The share of the clips to keep from training, if the data has no val or test part. Scores are against
     those. Default: 0.1, with 20 files or more, except in the paper preset."""

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ganloom.backend.randomness import generator_for
 from ganloom.base.errors import require_range
-from ganloom.data.sprites import without_haze
+from ganloom.data.sprites import finished
 from ganloom.media.pictures import contact_sheet, lifted_from_white
 from ganloom.recipes.mocogan_hd import lengths, paths
 from ganloom.recipes.mocogan_hd.clip_files import slicing_of
@@ -22,7 +22,8 @@ from ganloom.recipes.mocogan_hd.reading import read_clips
 from ganloom.recipes.mocogan_hd.spec import Spec
 from ganloom.recipes.stylegan2.model import StyleGAN2
 from ganloom.storage.model import Model
-from ganloom.tools.limits import MOST_FRAMES, require_at_most
+from ganloom.tools.delivering import resized
+from ganloom.tools.limits import LARGEST_DELIVERED, MOST_FRAMES, require_at_most
 
 PIXELS_AT_ONCE = 1 << 17  # drawn per pass when sampling
 OFFSET_SAMPLES = 128
@@ -42,7 +43,7 @@ class Player(Model):
             else Motion(arch.latent, spec.directions, spec.step_size, spec.state, spec.feedback)
         )
         self.fps, self.channels = spec.rate / spec.stride, 4 if spec.has_alpha else 3
-        self.clip_suffix = ".webp" if spec.has_alpha else ".mp4"
+        self.clip_suffix = ".webp" if spec.has_alpha or spec.palette else ".mp4"
 
     def render(self, styles: Tensor, noise: list[Tensor]) -> Tensor:
         """Styles (clips, frames, latent) to clips on white. A clip's frames share its maps of `noise`."""
@@ -75,6 +76,7 @@ class Player(Model):
         truncation: float = 1.0,
         label: str | None = None,
         noise: str = "random",
+        size: int | None = None,
     ) -> Iterator[Iterator[Tensor]]:
         """A longer clip begins with the shorter, unless it is to `loop`.
 
@@ -88,6 +90,7 @@ class Player(Model):
             ("interpolate", interpolate, 0),
         ):
             require_range(name, value, least)
+        require_range("size", 1 if size is None else size, 1, LARGEST_DELIVERED)
         if loop:  # any other clip is drawn as it is read, and may be endless
             lengths.require_playable(frames, interpolate, loop)
         for index in range(count):
@@ -98,7 +101,8 @@ class Player(Model):
                 own = self.image.styles(generator_for(seed, "sample", mover), 1, truncation)[0, 0]
                 first = torch.cat([first[: -self.motion.pose], own[-self.motion.pose :]])
             rng = generator_for(seed, "motion", mover)
-            yield map(self.finished, self.play(self.walk(first, rng), maps, frames, interpolate, loop))
+            clip = self.play(self.walk(first, rng), maps, frames, interpolate, loop)
+            yield (self.delivered(frame, size) for frame in clip)
 
     def clip_length(self, **options: Any) -> int:
         frames = options.get("frames") or self.spec.frames
@@ -121,11 +125,10 @@ class Player(Model):
         while part := list(islice(path, max(1, PIXELS_AT_ONCE // (arch.height * arch.width)))):
             yield from self.render(torch.stack(part)[None], maps)[0].clamp(-1, 1).cpu()
 
-    def finished(self, frame: Tensor) -> Tensor:
-        """With its alpha as files store it."""
-        if len(frame) < 4:
-            return frame
-        return lifted_from_white(without_haze(frame[None], self.spec.image.alpha_margin)[0])
+    def delivered(self, frame: Tensor, size: int | None = None) -> Tensor:
+        """With its alpha as files store it, and that longer side if one is given."""
+        margin, palette = self.spec.image.alpha_margin if len(frame) == 4 else 0, self.spec.palette
+        return resized(lifted_from_white(finished(frame[None], margin, palette)[0]), size, bool(palette))
 
     def _max_offsets(self) -> Tensor:
         """How far clips of the trained length get from their start, along each direction of the basis."""
@@ -172,6 +175,7 @@ class Player(Model):
         trained: dict[str, Any] = spec.model_dump(include={"frames", "stride", "rate"}) | {
             "channels": min(3, spec.image.arch.channels),
             "keeps_short": spec.is_posed,
+            "is_pixel_art": bool(spec.palette),
             "slicing": slicing_of(spec),
             "literal_layout": bool(spec.literal_layout),
             "value_scale": spec.value_scale,

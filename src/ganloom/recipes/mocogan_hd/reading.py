@@ -19,6 +19,7 @@ from ganloom.data.changes import (
 )
 from ganloom.data.holding_out import USUAL_SHARE, choose_held_out, count_to_hold_out, without_duplicates
 from ganloom.data.pictures import usual_size
+from ganloom.data.pixel_art import LINE_ON_PIXEL_ART
 from ganloom.data.scales import Span, scale_of, scale_summary, scale_warnings
 from ganloom.data.sources import Source
 from ganloom.data.splits import places_of
@@ -56,6 +57,7 @@ def read_clips(
     channels: int | None = 3,
     slicing: Slicing | None = None,
     keeps_short: bool = False,
+    is_pixel_art: bool = False,
     cache_bytes: int = 1 << 30,
     animations: bool = True,
     literal_layout: bool = False,
@@ -117,7 +119,7 @@ def read_clips(
         + (f"; {retimed:,} resampled to that rate" if retimed else "")
         + ("; with transparency" if channels == 4 else "")
         + grid_summary(grids.values())
-        + crop_summary(sizes, size)
+        + (LINE_ON_PIXEL_ART if is_pixel_art else crop_summary(sizes, size))
         + conversion_summary(stills, channels)
         + scale_summary(stills, scale)
         + (f"; {len(held_out):,} more held out, as the data's own split says" if held_out else ""),
@@ -131,6 +133,7 @@ def read_clips(
         stride=stride,
         shape=(channels, *size),
         is_deep=is_deep,
+        is_pixel_art=is_pixel_art,
         value_scale=scale,
     )
     if is_cached:

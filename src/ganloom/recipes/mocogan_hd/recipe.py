@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 
 from ganloom.data.holding_out import MOST_HELD_OUT
+from ganloom.data.pixel_art import pixel_art_defaults
 from ganloom.data.sprites import size_for_tiles
 from ganloom.engine.health import Diagnostics
 from ganloom.engine.recipe import Batch, Recipe, method_hook
+from ganloom.media.pixel_art import palette_of
 from ganloom.recipes.mocogan_hd.clip_scores import motion_statistics
 from ganloom.recipes.mocogan_hd.clips import ClipSet
 from ganloom.recipes.mocogan_hd.image_generator import (
@@ -25,6 +27,8 @@ from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
 from ganloom.recipes.stylegan2.spec import Spec as ImageSpec
 from ganloom.storage.model import Model
 from ganloom.weights.state_dicts import strip_prefix
+
+PALETTE_CLIPS = 300
 
 
 class MoCoGANRecipe(Recipe):
@@ -41,6 +45,10 @@ class MoCoGANRecipe(Recipe):
         return size_for_tiles(settings.clips.tile, settings.smallest_size)
 
     @classmethod
+    def defaults_for(cls, data: Path, settings: Any) -> dict[str, Any]:
+        return {} if settings.given_generator else pixel_art_defaults(data, settings, "clips")
+
+    @classmethod
     def read_data(cls, path: Path, settings: MoCoGANSettings) -> ClipSet:
         return read_training_clips(path, settings)
 
@@ -54,6 +62,9 @@ class MoCoGANRecipe(Recipe):
             size=data.shape[1:],
             value_scale=data.value_scale,
             has_alpha=image.arch.channels == 4 and options.channels != 3,
+            palette=palette_of(f for clip in data.spread(PALETTE_CLIPS) for f in clip)
+            if options.pixel_art
+            else [],
             held_out=[clip.checksum for clip in data.held_out[:MOST_HELD_OUT]],
             **options.model_dump(include={"tile", "margin", "gap", "literal_layout"}),
             **motion,

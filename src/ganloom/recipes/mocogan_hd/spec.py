@@ -3,6 +3,7 @@
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ganloom.config.settings import Pinned, Section
+from ganloom.media.pixel_art import Palette
 from ganloom.media.scales import Scale
 from ganloom.recipes.stylegan2.spec import Spec as ImageSpec
 
@@ -23,6 +24,7 @@ class Spec(Section):
     feedback: bool = False
     value_scale: Scale | None = None
     has_alpha: bool = False
+    palette: Palette = []  # noqa: RUF012 (of pixel art)
     tile: str | None = None
     margin: str | None = None
     gap: str | None = None

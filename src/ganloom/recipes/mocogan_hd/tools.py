@@ -8,7 +8,7 @@ from ganloom.recipes.mocogan_hd.lengths import ClipCount, FrameCount, FramesBetw
 from ganloom.recipes.stylegan2 import tools as stylegan2
 from ganloom.tools import declaring
 from ganloom.tools.declaring import CLIP, Arranging, Flag, Request, Tool
-from ganloom.tools.fields import Backbone, BackboneWeights, FileName, Seed, Strict
+from ganloom.tools.fields import Backbone, BackboneWeights, DeliveredSize, FileName, Seed, Strict
 from ganloom.weights.hub import DEFAULT_MAPS
 
 
@@ -36,6 +36,7 @@ class Animate(Playing, stylegan2.OfPicture):
 
 
 class Sample(Playing, stylegan2.Drawing):
+    size: DeliveredSize = None
     content: int | None = None
     """Give every clip the content of this sample."""
     motion: int | None = None

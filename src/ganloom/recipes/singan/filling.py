@@ -17,6 +17,7 @@ from ganloom.recipes.singan.pyramid import Size
 from ganloom.recipes.singan.search import seams
 from ganloom.recipes.singan.search.detail import Detail, max_pooled_mask, push_pull
 from ganloom.recipes.singan.search.holes import filled_layout
+from ganloom.recipes.singan.search.panoramas import Panorama
 from ganloom.recipes.singan.search.pasting import pasted
 from ganloom.recipes.singan.stacks.base import Stack
 
@@ -24,7 +25,6 @@ Margins = Sequence[int]  # pixels at the left, right, top and bottom
 Window = tuple[slice, ...]
 
 LEAST_REACH = 16  # pixels at the training scale
-MIRRORED_CELLS = 2
 SMOOTH_GUESS, MIRROR_GUESS = 0.1, 0.5  # the weight of a cell that is still to be filled, beside a known one
 
 
@@ -62,30 +62,30 @@ def _windows_around(hole: Tensor, size: Size) -> tuple[Window, Window]:
 
 
 def extend(stack: Stack, photo: Tensor, margins: Margins, rng: torch.Generator) -> Tensor:
-    """The photo's edge cuts through things that it shows nowhere else, so only its mirror image can continue
-    it without a line. That serves for the first cells, and as a guess beyond them."""
-    trained, cell = stack.sizes[-1], round(stack.pyramid.cell)
+    """Above and below, the margins are filled like holes. To the sides, it goes on as a panorama does."""
+    trained = stack.sizes[-1]
     growth = [photo.shape[axis] / trained[axis] for axis in (-1, -1, -2, -2)]
-    small = [round(margin / factor) for margin, factor in zip(margins, growth, strict=True)]
-    # Whole cells are added, so that the generators meet the photo as they learned it. The excess is cut off.
-    whole = [cell * math.ceil(margin / cell) for margin in small]
-    mirrored = [MIRRORED_CELLS * cell * (margin > 0) for margin in margins]
-
-    shrunk = resize(photo, trained)
-    guess, kept = _mirrored(shrunk, whole), _mirrored(shrunk, mirrored)
-    hole = _hole_around(kept, [drawn - part for drawn, part in zip(whole, mirrored, strict=True)])
-    guide = _completed(stack, guess, hole, seams.cell_features(guess[None], stack.pyramid), MIRROR_GUESS, rng)
-    guide = F.pad(guide, [wanted - drawn for wanted, drawn in zip(small, whole, strict=True)])
-
-    source = _mirrored(photo, [round(part * factor) for part, factor in zip(mirrored, growth, strict=True)])
-    picture = F.pad(photo, margins)
-    around = picture, _hole_around(photo, margins)
-    return Detail(source, size_of(kept)).added_to(guide, size_of(picture), rng, around=around)
+    left, right, top, bottom = (
+        round(margin / factor) for margin, factor in zip(margins, growth, strict=True)
+    )
+    guide = resize(photo, trained)
+    if top or bottom:
+        guide = _taller(stack, guide, top, bottom, rng)
+    if left or right:
+        guide = Panorama(guide).around(left, right, seams.numpy_generator(rng)).to(photo.device)
+    around = F.pad(photo, margins), _hole_around(photo, margins)
+    return Detail(photo, trained).added_to(guide, size_of(around[0]), rng, around=around, mirrors=True)
 
 
-def _mirrored(picture: Tensor, margins: Margins) -> Tensor:
-    left, right, top, bottom = margins
-    return continued(picture, (top + picture.shape[1] + bottom, left + picture.shape[2] + right), (top, left))
+def _taller(stack: Stack, picture: Tensor, top: int, bottom: int, rng: torch.Generator) -> Tensor:
+    """Whole cells are added, so that the generators meet the photo as they learned it, and then cut off."""
+    cell, (height, width) = round(stack.pyramid.cell), size_of(picture)
+    above, below = (cell * math.ceil(margin / cell) for margin in (top, bottom))
+    guess = continued(picture, (above + height + below, width), (above, 0))
+    hole, cells = _hole_around(picture, (0, 0, above, below)), seams.cell_features(guess[None], stack.pyramid)
+    return _completed(stack, guess, hole, cells, MIRROR_GUESS, rng).narrow(
+        1, above - top, top + height + bottom
+    )
 
 
 def _hole_around(picture: Tensor, margins: Margins) -> Tensor:

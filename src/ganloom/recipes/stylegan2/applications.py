@@ -19,7 +19,9 @@ from ganloom.tools.paths import joined, new_numbered
 
 def interpolate(model: StyleGAN2, request: Interpolate, progress: ProgressSink) -> Result:
     film = model.film(request)
-    return Result(film.frames, fps=request.fps, length=film.length, notes=film.notes)
+    is_lossless = model.spec.palette and not (request.music or request.quality)
+    suffix = ".webp" if is_lossless else None
+    return Result(film.frames, fps=request.fps, length=film.length, notes=film.notes, suffix=suffix)
 
 
 def directions(model: StyleGAN2, request: Directions, progress: ProgressSink) -> Result:

@@ -5,35 +5,40 @@ from typing import Any
 
 import torch
 from PIL import Image
-from torch import Tensor
+from torch import Tensor, nn
 
 from ganloom.backend.randomness import generator_for
 from ganloom.base.errors import InputError, class_number, require_range
 from ganloom.data.pictures import batch_for
-from ganloom.data.sprites import without_haze
+from ganloom.data.sprites import finished, without_haze
 from ganloom.media.pictures import (
     as_saved,
     contact_sheet,
     lifted_from_white,
     with_record,
 )
+from ganloom.nets.dense import DenseGenerator
 from ganloom.nets.layered import LayeredGenerator
+from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.nets.stylegan2.generator import Generator
-from ganloom.nets.stylegan2.plain import PlainGenerator
 from ganloom.recipes.stylegan2.spec import Drawn, Spec
 from ganloom.storage.model import Model, evaluating, require_holdable
-from ganloom.tools.delivering import resized
+from ganloom.tools.delivering import enlargement_notes, resized
 from ganloom.tools.limits import LARGEST_DELIVERED
 from ganloom.weights.state_dicts import checksum_of
+
+
+def generator_type(arch: Architecture) -> type[Generator | LayeredGenerator | DenseGenerator]:
+    return LayeredGenerator if arch.layered else Generator if arch.settling is None else DenseGenerator
 
 
 class Drawing(Model):
     spec_type = Spec
     spec: Spec
 
-    def __init__(self, spec: Spec, generator: Generator | PlainGenerator | None = None) -> None:
+    def __init__(self, spec: Spec, generator: nn.Module | None = None) -> None:
         super().__init__(spec)
-        self.generator: Any = generator or (LayeredGenerator if spec.arch.layered else Generator)(spec.arch)
+        self.generator: Any = generator or generator_type(spec.arch)(spec.arch)
 
     def draw(
         self,
@@ -47,7 +52,14 @@ class Drawing(Model):
         return lifted_from_white(self.synthesise(*self.choose(rng, truncation, label, noise))[0])
 
     def synthesise(self, styles: Tensor, noise: list[Tensor]) -> Tensor:
-        return without_haze(self.generator(styles, noise), self.spec.alpha_margin)
+        return finished(self.generator(styles, noise), self.spec.alpha_margin, self.spec.palette)
+
+    def delivered(self, picture: Tensor, size: int | None) -> Tensor:
+        """With that longer side, if one is given."""
+        return resized(picture, size, bool(self.spec.palette))
+
+    def notes_on_size(self, size: int | None) -> list[str]:
+        return enlargement_notes(self.side, size, bool(self.spec.palette))
 
     def choose(
         self, rng: torch.Generator, truncation: float, label: str | int | None, noise: str
@@ -79,7 +91,7 @@ class Drawing(Model):
         """`size` is the longer side to deliver."""
         with evaluating(self):
             picture = lifted_from_white(self.synthesise(*self.inputs_of(drawn))[0])
-        return with_record(self.as_image(resized(picture, size)), drawn.model_dump(exclude_none=True))
+        return with_record(self.as_image(self.delivered(picture, size)), drawn.model_dump(exclude_none=True))
 
     @torch.no_grad()
     def inputs_of(self, drawn: Drawn) -> tuple[Tensor, list[Tensor]]:
@@ -106,9 +118,10 @@ class Drawing(Model):
     def forward_for_export(
         self, latents: Tensor, truncation: Tensor, labels: Tensor | None = None
     ) -> dict[str, Tensor]:
-        """With the stored noise. Colours under alpha lie on white."""
+        """With the stored noise, and without a palette. Colours under alpha lie on white."""
         styles = self.styles_for_export(latents, truncation, labels)
-        return {"pictures": self.synthesise(styles, self.generator.stored_noise).clamp(-1, 1)}
+        pictures = self.generator(styles, self.generator.stored_noise)
+        return {"pictures": without_haze(pictures, self.spec.alpha_margin).clamp(-1, 1)}
 
     def styles_for_export(self, latents: Tensor, truncation: Tensor, labels: Tensor | None) -> Tensor:
         mean = self.generator.mean_style

@@ -14,7 +14,6 @@ from ganloom.recipes.stylegan2.arguments import DirectionCount, Moves, Steps
 from ganloom.recipes.stylegan2.finding import Finding, Found, Matching
 from ganloom.recipes.stylegan2.latent_space import principal_directions
 from ganloom.recipes.stylegan2.spec import Drawn
-from ganloom.tools.delivering import resized
 from ganloom.tools.fields import FileName, Label
 from ganloom.tools.keywords import validated
 from ganloom.weights.hub import DEFAULT_MAPS
@@ -51,7 +50,7 @@ class Editing(Finding):
         cells = []
         for number, row in enumerate(current_sink().track(rows, len(rows), "drawing", "direction"), 1):
             for amount in SHOWN:
-                cell = resized(opaque(read_picture(self._moved(drawn, amount * row)), 3), side)
+                cell = self.delivered(opaque(read_picture(self._moved(drawn, amount * row)), 3), side)
                 cells.append(_captioned(cell, f"{number}={amount}"))
         return to_pil(contact_sheet(cells, len(SHOWN)))
 

@@ -25,7 +25,6 @@ from ganloom.recipes.stylegan2.finding import Finding, Matching
 from ganloom.recipes.stylegan2.latent_space import catmull_rom, crossfade
 from ganloom.recipes.stylegan2.spec import Drawn
 from ganloom.recipes.stylegan2.tools import Interpolate
-from ganloom.tools.delivering import enlargement_notes, resized
 
 USUAL_STOPS = 6
 SECONDS_A_STOP = 4  # of music
@@ -60,7 +59,7 @@ class Filming(Finding):
         frames = len(rhythm.loudness) if rhythm else request.length or USUAL_FRAMES
         usual = max(2, round(frames / request.fps / SECONDS_A_STOP)) if rhythm else USUAL_STOPS
         pictures = _listed(request.through)
-        stops, notes = len(pictures) or request.stops or usual, enlargement_notes(self.side, request.size)
+        stops, notes = len(pictures) or request.stops or usual, self.notes_on_size(request.size)
         require_frame_for_each_stop(frames, stops)
         if pictures:
             found = [self.find(picture, Matching.of(request)) for picture in pictures]
@@ -87,7 +86,9 @@ class Filming(Finding):
         places = current_sink().track(
             _places(picture_at, stops, frames, rhythm), frames, "interpolating", "frame"
         )
-        return Film((to_pil(resized(picture_at(*place), request.size)) for place in places), frames, notes)
+        return Film(
+            (to_pil(self.delivered(picture_at(*place), request.size)) for place in places), frames, notes
+        )
 
 
 def _places(

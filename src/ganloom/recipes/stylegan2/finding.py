@@ -11,13 +11,12 @@ from torch import Tensor
 from ganloom.backend.randomness import generator_for
 from ganloom.base.errors import class_number
 from ganloom.base.version import FORMAT_VERSION
+from ganloom.data.pictures import fitted
 from ganloom.losses.lpips import LPIPS
 from ganloom.media.pictures import (
     PictureLike,
-    cover,
     read_picture,
     record_of,
-    with_channels,
 )
 from ganloom.nets.backbones import optional_maps
 from ganloom.recipes.stylegan2 import projection
@@ -136,7 +135,9 @@ class Finding(Drawing):
     def as_target(self, picture: PictureLike) -> Tensor:
         """In the form of the generator's pictures."""
         arch, given = self.spec.arch, read_picture(picture, self.value_scale)
-        return cover(with_channels(given, arch.channels), (arch.height, arch.width)).to(self.device)
+        return fitted(given, (arch.channels, arch.height, arch.width), bool(self.spec.palette)).to(
+            self.device
+        )
 
     def _encoded(self, picture: Tensor, label: str | None) -> Tensor:
         """The encoder's w. Without a label, that of the class which draws the picture best."""

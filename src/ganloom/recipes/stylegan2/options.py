@@ -122,6 +122,34 @@ class BlendOptions(FittedOptions):
     fit: FittingCodes = FittingCodes()
 
 
+class DenseNetworks(Section):
+    latent: PositiveInt = 32
+    """The length of z and w."""
+    bases: PositiveInt = 128
+    """Learned pictures, of which a sample is a sum."""
+    settling: Annotated[int, Field(ge=0, le=100)] = 4
+    """How often a sample is encoded and drawn again. More gives cleaner parts, and more copies."""
+
+
+class PartsFitting(Section):
+    noise: Annotated[float, Field(ge=0, lt=1)] = 0.4
+    """The noise on a code, which the generator learns to remove."""
+    prior_noise: Annotated[float, Field(ge=0, lt=1)] = 0.6
+    """The noise on the codes that the flow learns from, which keeps it from remembering each."""
+    prior_lr: PositiveFloat = 0.06
+    """Adam's learning rate for the flow."""
+
+
+class PartsOptimisation(Optimisation):
+    muon_lr: MuonRate = 0.03
+
+
+class PartsOptions(GeneratorOptions):
+    model: DenseNetworks = DenseNetworks()  # type: ignore[assignment]
+    optim: PartsOptimisation = PartsOptimisation(lr=0.01, ema_examples=1000)
+    fit: PartsFitting = PartsFitting()
+
+
 class ResidualCritic(Section):
     group: PositiveInt = 4
     """Pictures per group of the minibatch standard deviation."""

@@ -28,6 +28,7 @@ def read_as_trained(spec: Spec, path: Path) -> PictureSet:
             literal_layout=spec.literal_layout,
         ),
         keep_depth=True,
+        is_pixel_art=bool(spec.palette),
     )
 
 

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -22,12 +23,14 @@ from ganloom.data.holding_out import (
 )
 from ganloom.data.labels import Labelling
 from ganloom.data.pictures import PictureSet, read_pictures
+from ganloom.data.pixel_art import pixel_art_defaults
 from ganloom.data.scales import results_summary, span_of
-from ganloom.data.sprites import alpha_margin, pair_of, size_for_tiles
+from ganloom.data.sprites import alpha_margin, pair_of, share_their_parts, size_for_tiles
 from ganloom.data.thumbnails import Thumbnails
 from ganloom.engine.recipe import Batch, Progress, Recipe, Stage, method_hook
 from ganloom.losses.adversarial import LOGISTIC, AdversarialLoss
 from ganloom.media.kinds import medium_by_name
+from ganloom.media.pixel_art import palette_of
 from ganloom.metrics.picture_sets import FEWEST_REAL, PictureEvaluator, evaluator_for, set_scores
 from ganloom.nets.backbones import RESTORING
 from ganloom.nets.embedders import Embedder
@@ -36,6 +39,7 @@ from ganloom.nets.stylegan2.generator import Generator
 from ganloom.nets.stylegan2.layers import ToPicture
 from ganloom.nets.stylegan2.plain import PlainGenerator
 from ganloom.optim.ema import EMA
+from ganloom.recipes.stylegan2.drawing import generator_type
 from ganloom.recipes.stylegan2.importing import import_stylegan2
 from ganloom.recipes.stylegan2.model import StyleGAN2
 from ganloom.recipes.stylegan2.settings import Pictures, StyleGAN2Settings
@@ -75,6 +79,23 @@ class StyleGAN2Recipe(Recipe):
         return size_for_tiles(settings.pictures.tile, settings.smallest_size)
 
     @classmethod
+    def defaults_for(cls, data: Path, settings: StyleGAN2Settings) -> dict[str, Any]:
+        """Sprites that share their parts get the method for that, unless the options lead elsewhere."""
+        defaults = pixel_art_defaults(data, settings, "pictures")
+        is_open = not (
+            settings.init_from or any(map(settings.was_given, ("method", "model", "fit", "optim")))
+        )
+        if defaults and is_open and settings.method == settings.methods[0].name:
+            options = settings.pictures.model_copy(update={"pixel_art": True})
+            size = defaults.get("size", settings.size)
+            with suppress(InputError):  # reading it for training will say why
+                found = cls.read_data(data, settings.model_copy(update={"size": size, "pictures": options}))
+                defaults |= (
+                    {"method": "parts"} if share_their_parts(found.pictures(found.spread(256))) else {}
+                )
+        return defaults
+
+    @classmethod
     def read_data(cls, path: Path, settings: StyleGAN2Settings) -> PictureSet:
         options, slicing = settings.pictures, settings.pictures.slicing()
         if not options.tile and path.is_file() and medium_by_name(path.name) == "picture":
@@ -86,6 +107,7 @@ class StyleGAN2Recipe(Recipe):
             channels=cls._channels(settings),
             labelled=None if options.labels and settings.init_from else options.labels,  # the source had some
             keep_depth=True,
+            is_pixel_art=bool(options.pixel_art),
             cache_bytes=options.cache_mb << 20,
             value_range=settings.value_range,
             tile=pair_of(slicing["tile"]),
@@ -130,6 +152,7 @@ class StyleGAN2Recipe(Recipe):
             class_names=data.classes,
             class_counts=torch.tensor(data.labels).bincount().tolist() if data.classes else [],
             alpha_margin=alpha_margin(data.pictures(data.spread(16))),
+            palette=palette_of(p for batch in data.batches() for p in batch) if options.pixel_art else [],
             value_scale=data.value_scale,
             hold_out=(options.plain_split and options.hold_out) or 0,
             # A larger part is the data's own, which is found again without the record.
@@ -167,6 +190,8 @@ class StyleGAN2Recipe(Recipe):
 
     @classmethod
     def model_from_spec(cls, spec: Spec) -> StyleGAN2:
+        if generator_type(spec.arch) is not Generator:
+            return StyleGAN2(spec)
         network = cls.build_generator(spec.arch)
         return StyleGAN2(
             spec, network if isinstance(network, Generator) else PlainGenerator(network, spec.arch)

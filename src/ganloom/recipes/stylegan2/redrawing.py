@@ -16,7 +16,6 @@ from ganloom.metrics.copies import CopyFinder, Nearest
 from ganloom.recipes.stylegan2.model import StyleGAN2
 from ganloom.recipes.stylegan2.spec import Drawn
 from ganloom.recipes.stylegan2.tools import Sample
-from ganloom.tools.delivering import enlargement_notes
 from ganloom.tools.limits import MOST_FILES
 
 MOST_TRIES = 200  # for one sample
@@ -50,7 +49,7 @@ class Redrawing:
 
     def notes(self) -> list[str]:
         note = f"Redrew {self.redrawn:,} of {self.count:,} samples for being copies or plain blends."
-        return [note] * bool(self.redraws and self.finder) + enlargement_notes(self.model.side, self.size)
+        return [note] * bool(self.redraws and self.finder) + self.model.notes_on_size(self.size)
 
     def _batch(self, numbers: list[int]) -> list[Checked]:
         samples, left = dict[int, Checked](), numbers

@@ -5,13 +5,14 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from ganloom.config.citing import conference_paper
-from ganloom.config.options import Aspect, CacheSize, Mirror, Spacing, Tile, ValueRange
+from ganloom.config.options import Aspect, CacheSize, Mirror, PixelArt, Spacing, Tile, ValueRange
 from ganloom.config.settings import PUBLISHED, Method, Pinned, Section, Settings
 from ganloom.recipes.stylegan2.options import (
     AdversarialOptions,
     AutoencoderOptions,
     BlendOptions,
     GeneratorOptions,
+    PartsOptions,
     PublishedOptions,
 )
 
@@ -48,6 +49,7 @@ class Pictures(Section):
     """Pixels before a sheet's first cell, or ACROSSxDOWN. Default: what the sheet shows."""
     gap: Spacing = None
     """Likewise between its cells."""
+    pixel_art: PixelArt = None
     mirror: Mirror = False
     cache_mb: CacheSize = 1024
     ignores_tables: Pinned = None
@@ -142,6 +144,14 @@ class AutoencoderSettings(AutoencoderOptions, StyleGAN2Settings):
         return super().idle_options() | idle
 
 
+class PartsSettings(PartsOptions, StyleGAN2Settings):
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "tiny": _TINY | {"model": {"bases": 8, "latent": 4, "settling": 1}, "optim.muon_lr": 0.002},
+        "cpu": {"size": 32, "train.batch": 32},
+        "gpu": {"size": 64, "train.batch": 32},  # a larger network would only learn the set by heart
+    }
+
+
 class BlendSettings(BlendOptions, StyleGAN2Settings):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": _TINY | {"fit.backbone": "random", "optim.muon_lr": 0.002},
@@ -219,6 +229,15 @@ StyleGAN2Settings.methods = (
             "fine levels are trained on windows",
             "2 mapping layers, and Muon with a decaying rate",
         ),
+        calls_hooks=False,
+    ),
+    Method(
+        name="parts",
+        recipe=f"{__package__}.methods.parts:Parts",
+        settings=PartsSettings,
+        summary="Draws new combinations of the parts that the sprites of a set share. It is not a GAN.",
+        paper=PAPER,
+        departures=("a dense autoencoder and a flow instead of its networks", "no critic"),
         calls_hooks=False,
     ),
     Method(

@@ -2,6 +2,7 @@
 
 from ganloom.base.version import FORMAT_VERSION
 from ganloom.config.settings import Section
+from ganloom.media.pixel_art import Palette
 from ganloom.media.scales import Scale
 from ganloom.nets.stylegan2.architecture import Architecture
 from ganloom.recipes.stylegan2.settings import LabelOrigin
@@ -13,6 +14,7 @@ class Spec(Section):
     class_names: list[str] = []  # noqa: RUF012 (pydantic copies defaults)
     class_counts: list[int] = []  # noqa: RUF012
     alpha_margin: float = 0
+    palette: Palette = []  # noqa: RUF012 (of pixel art)
     # How its data was read, and the fingerprint of the part that it trained on.
     value_scale: Scale | None = None
     tile: str | None = None

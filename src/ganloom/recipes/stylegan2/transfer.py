@@ -29,7 +29,9 @@ def matching_settings(arch: Architecture, state: Mapping[str, Tensor] | None) ->
         "model": arch.model_dump(include={"latent", "mapping_layers", "clamp"})
         | _matching_widths(arch.widths),
     }
-    if arch.encoded:
+    if arch.settling is not None:
+        matched["model"] = {"latent": arch.latent, "bases": arch.widths[0], "settling": arch.settling}
+    elif arch.encoded:
         matched["model.code"] = arch.encoded
     if state and "critic.score.weight" in state:
         layers = len(strip_prefix("critic.mapping.layers.", state)) // 2

@@ -4,6 +4,7 @@ The small picture, the guide, decides what lies where and the broad colours. All
 """
 
 import math
+from functools import cached_property
 
 import torch
 import torch.nn.functional as F
@@ -27,14 +28,29 @@ class Detail:
     """
 
     def __init__(self, photo: Tensor, trained: Size, barred: Tensor | None = None) -> None:
-        self.photo, self.size, self.trained = photo, size_of(photo), trained
+        self.photo, self.size, self.trained, self.barred = photo, size_of(photo), trained, barred
         sizes = [trained if math.prod(trained) < math.prod(self.size) else self.size]
         steps = math.ceil(math.log(math.prod(self.size) / math.prod(sizes[0]), 4))
         sizes += [_between(sizes[0], self.size, (n + 1) / steps) for n in range(steps)]
         while math.prod(sizes[0]) > FIRST_AREA and min(sizes[0]) >= 2 * PATCH:
             sizes.insert(0, (math.ceil(sizes[0][0] / 2), math.ceil(sizes[0][1] / 2)))
         self.guided = len(sizes) - steps  # how many scales the guide covers
-        self.sources = [Source(*scale) for scale in _pyramid(photo, barred, sizes)]
+        self.sizes = sizes
+
+    @cached_property
+    def _sources(self) -> list[Source]:
+        return [Source(*scale) for scale in _pyramid(self.photo, self.barred, self.sizes)]
+
+    @cached_property
+    def _sources_with_mirror(self) -> list[Source]:
+        """No patch may lie across the axis, where it would look like an inkblot."""
+        sources = []
+        for picture, _ in _pyramid(self.photo, None, self.sizes):
+            both, width = torch.cat([picture, picture.flip(2)], 2), picture.shape[2]
+            at_axis = torch.zeros_like(both[:1])
+            at_axis[..., width] = 1
+            sources.append(Source(both, at_axis))
+        return sources
 
     def guide_size(self, size: Size) -> Size:
         return rescaled(size, self.size, self.trained)
@@ -46,12 +62,15 @@ class Detail:
         rng: torch.Generator,
         wrap: Wrap = NO_WRAP,
         around: tuple[Tensor, Tensor] | None = None,
+        mirrors: bool = False,
     ) -> Tensor:
         """The picture of `size` that `guide` is a small version of.
 
         `around` is a picture of that size with a mask of its hole. Then only the hole is drawn.
+        With `mirrors`, the patches are also those of the photo's mirror image.
         """
-        canvases = [Canvas(rescaled(size, self.size, source.size), wrap, source) for source in self.sources]
+        sources = zip(self.sizes, self._sources_with_mirror if mirrors else self._sources, strict=True)
+        canvases = [Canvas(rescaled(size, self.size, scale), wrap, source) for scale, source in sources]
         given = (
             _pyramid(*around, [canvas.size for canvas in canvases])
             if around

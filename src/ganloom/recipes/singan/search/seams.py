@@ -38,12 +38,19 @@ def cell_features(photo: Tensor, pyramid: Pyramid) -> NDArray:
     """`cells`: each one's four quarters, and how rough the photo (1, channels, height, width) is in it."""
     photo, (height, width) = photo.cpu(), pyramid.stretched_to(size_of(photo))[0]
     quarters = F.pixel_unshuffle(pyramid.half_cells(photo, (height, width)), 2)
-    grey = photo.mean(1, keepdim=True)
-    roughness = [
-        F.adaptive_avg_pool2d(grey.diff(dim=axis, prepend=grey.narrow(axis, 0, 1)).abs(), (height, width))
-        for axis in (2, 3)
-    ]
-    cells = torch.cat([quarters, *(ROUGHNESS * part for part in roughness)], 1)[0].permute(1, 2, 0)
+    roughness = F.adaptive_avg_pool2d(roughness_of(photo[0]), (height, width))
+    return normalised(torch.cat([quarters[0], ROUGHNESS * roughness]))
+
+
+def roughness_of(picture: Tensor) -> Tensor:
+    """(2, height, width): its steps in brightness, down and across."""
+    grey = picture.mean(0, keepdim=True)
+    return torch.cat([grey.diff(dim=axis, prepend=grey.narrow(axis, 0, 1)).abs() for axis in (1, 2)])
+
+
+def normalised(features: Tensor) -> NDArray:
+    """From (features, height, width) to `cells`."""
+    cells = features.permute(1, 2, 0)
     cells = cells - cells.mean((0, 1))
     return (cells / (2 * cells.square().sum(2).mean() + 1e-8).sqrt()).contiguous().numpy()
 

@@ -91,25 +91,27 @@ def _differences(picture: NDArray, ends: NDArray, starts: NDArray) -> NDArray:
     return differences + BEYOND * (is_beyond & (ends[:, None] != starts)[..., None])[:, :, None]
 
 
-def path_costs(costs: NDArray) -> list[NDArray]:
+def path_costs(costs: NDArray, turning: float = 0) -> list[NDArray]:
     """For `costs` (..., steps, places): at each step, the least sum along a path that ends at each place.
 
-    A path moves by at most one place in a step.
+    A path moves by at most one place in a step, which costs `turning`.
     """
     totals = [costs[..., 0, :]]
     for step in range(1, costs.shape[-2]):
-        last, least = totals[-1], totals[-1].copy()
+        last, least = totals[-1] + turning, totals[-1].copy()
         np.minimum(least[..., 1:], last[..., :-1], out=least[..., 1:])
         np.minimum(least[..., :-1], last[..., 1:], out=least[..., :-1])
         totals.append(least + costs[..., step, :])
     return totals
 
 
-def cheapest_path(costs: NDArray) -> NDArray:
+def cheapest_path(costs: NDArray, turning: float = 0) -> NDArray:
     """Its place at each step, for `costs` (steps, places)."""
-    *earlier, last = path_costs(costs)
+    *earlier, last = path_costs(costs, turning)
     path = [int(last.argmin())]
     for totals in reversed(earlier):
         low = max(0, path[-1] - 1)
-        path.append(low + int(totals[low : path[-1] + 2].argmin()))
+        near = totals[low : path[-1] + 2] + turning
+        near[path[-1] - low] = totals[path[-1]]
+        path.append(low + int(near.argmin()))
     return np.array(path[::-1])
