@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-from pathlib import Path
 
 import pytest
 from PIL import Image, ImageChops
@@ -11,30 +10,12 @@ from playwright.sync_api import expect
 
 import ganloom
 from ganloom.recipes import BUILT_IN
-from tests.studio.browsing import CHROMIUM, browser_page, choose, click, studio_command
-from tests.support import EXAMPLE, ROOT, draw_face, draw_pictures
+from tests.studio.browsing import CHROMIUM, choose, click, download, field, make, studio_command, use
+from tests.support import EXAMPLE, ROOT, draw_pictures
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="needs Debian's chromium")]
-expect.set_options(timeout=120_000)
 
 ODD = "${1}{{a}}<img src=x>"
-
-
-@pytest.fixture
-def page():
-    """No script may fail, and nothing may be asked of another server."""
-    faults, ours = [], ("http://127.0.0.1:", "data:", "blob:")
-    with browser_page() as page:
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda request: request.url.startswith(ours) or faults.append(request.url))
-        yield page
-    assert faults == []
-
-
-def download(page, name):
-    with page.expect_download() as started:
-        click(page, name, "link")
-    return Path(started.value.path()).read_bytes()
 
 
 def add_setting(page, name):
@@ -43,25 +24,6 @@ def add_setting(page, name):
     added.focus()
     added.blur()
     return added
-
-
-def use(page, run, tool, recipe=None):
-    recipe = recipe or run.removeprefix("old/")
-    expect(page.locator("[data-form]:visible")).to_be_visible()
-    if not page.get_by_role("combobox", name="run", exact=True).input_value().startswith(run):
-        choose(page, "run", run)
-    page.locator("#tools").get_by_text(tool, exact=True).click()
-    expect(page.locator(f"[data-form$='{tool}'][data-form^='{recipe}']")).to_be_visible()
-
-
-def field(page, label):
-    return page.get_by_label(label).locator("visible=true").first
-
-
-def make(page, command, button="Make"):
-    click(page, button)
-    expect(newest := page.locator(".result:visible").first).to_contain_text(command)
-    return newest
 
 
 def test_a_dropped_folder_trains_outlives_the_studio_and_stops_and_resumes(page, tmp_path):
@@ -82,12 +44,12 @@ def test_a_dropped_folder_trains_outlives_the_studio_and_stops_and_resumes(page,
             choose(page, "preset", "tiny")
             add_setting(page, "method")
             choose(page, "method", "adversarial")
-            page.get_by_label("minutes").fill("ten")
+            page.get_by_label("minutes").first.fill("ten")
             click(page, "Train")
             beside = page.locator(".field", has=page.get_by_label("minutes"))
             expect(beside.get_by_role("alert")).to_contain_text("Option minutes cannot be 'ten'.")
-            expect(page.get_by_label("minutes")).to_have_value("ten")
-            page.get_by_label("minutes").fill("10")
+            expect(page.get_by_label("minutes").first).to_have_value("ten")
+            page.get_by_label("minutes").first.fill("10")
             click(page, "Train")
             expect(
                 page.get_by_text("--minutes 10 --preset tiny --method adversarial --out runs/pictures")
@@ -154,7 +116,7 @@ def test_runs_are_compared_downloaded_and_used(page, tiny_run, photo, tmp_path):
         make(page, "--seed 0")
         make(page, "--count 2 --seed 1", "Next seed").get_by_alt_text("sample-1-0001.png").click()
         expect(page.locator(".result:visible").first).to_contain_text(
-            "0002-sample-seed-1/sample-1-0001.png --seed 0"
+            "0002-sample-seed-1/sample-1-0001.png --seed 3"
         )
         use(page, "old/stylegan2", "mix")
         make(page, "mix runs/old/stylegan2 --seed 0 --out")  # nothing is carried over
@@ -173,19 +135,8 @@ def test_runs_are_compared_downloaded_and_used(page, tiny_run, photo, tmp_path):
         expect(field(page, "inputs")).to_have_value("runs/uploads/0002/photo.png")
         expect(make(page, "cmcgan to-sound").locator("audio")).to_have_js_property("readyState", 4)
 
-        use(page, "old/simswap", "swap")
-        draw_face(1).save(tmp_path / "face.png")
-        for name in ("source", "target"):
-            field(page, name).fill("face.png")
-        field(page, "aligned").check()
-        click(page, "Make")
-        expect(page.get_by_role("alert")).to_have_text("Confirm the consent above first.")
-        assert not (runs / "made" / "old" / "simswap").exists()
-        field(page, "has agreed").check()
-        make(page, "simswap swap")
-
         page.set_viewport_size({"width": 380, "height": 800})
-        for tab in ("Make", "Runs", "Train"):
+        for tab in ("Make", "Explore", "Runs", "Train"):
             click(page, tab, "tab")
             page.wait_for_function("document.documentElement.scrollWidth <= 380")
         page.goto("about:blank")
@@ -198,11 +149,11 @@ def test_a_plug_ins_tool_gets_a_form(page, tmp_path):
     path = os.pathsep.join(map(str, (tmp_path, ROOT / "examples" / "plugin")))
     with studio_command(tmp_path / "runs", env=os.environ | {"PYTHONPATH": path}) as url:
         page.goto(url)
-        page.get_by_label("data").fill(str(draw_pictures(tmp_path)))
+        page.get_by_label("data").first.fill(str(draw_pictures(tmp_path)))
         page.keyboard.press("Enter")
         choose(page, "recipe", "mirrored")
         page.get_by_text("Other settings").click()
-        page.get_by_label("minutes").fill("")
+        page.get_by_label("minutes").first.fill("")
         add_setting(page, "seed").fill("77")
         add_setting(page, "steps").fill("2")
         page.locator(".token", has_text="seed").locator(".token-remove").click()

@@ -7,6 +7,7 @@ import pytest
 from ganloom.cli import build_parser
 from ganloom.recipes import BUILT_IN, toolboxes
 from ganloom.studio.forms import culprit, entries_of, folded, settings_of, tools_of, words_of
+from ganloom.studio.wording import for_page
 
 TOOLS = {
     f"{name}: {command}": (command, tool)
@@ -40,6 +41,7 @@ def test_every_field_of_every_tool_reaches_its_option(name):
         "out",
         "sheet",
         "visible_label",
+        "label_crops",
         "attributes",
         "lpips",  # a download of 550 MB, for researchers
     }
@@ -74,7 +76,7 @@ def test_paths_are_taken_as_people_paste_them(typed, path):
 @pytest.mark.parametrize(
     ("message", "name"),
     [
-        ("Option seed cannot be 'x'. Input should be a valid integer.", "seed"),
+        ("Option seed cannot be 'x'. Give a whole number.", "seed"),
         ("the following arguments are required: PICTURE. See `ganloom singan edit --help`.", "picture"),
         ("The mask my mask.png is empty. Paint the changed area white on black.", "mask"),
         ("Cannot read the picture a.png: there is no such file.", "picture"),
@@ -86,3 +88,9 @@ def test_paths_are_taken_as_people_paste_them(typed, path):
 def test_an_error_is_laid_at_its_field(message, name):
     found = culprit(message, entries("singan: singan edit"), {"picture": "./a.png", "mask": "my mask.png"})
     assert (found and found.name) == name
+
+
+def test_messages_name_fields_and_leave_commands_alone():
+    message = "Give --full-size, or run `ganloom resume a --minutes 5`. See `ganloom singan edit --help`."
+    assert for_page(message) == "Give “full size”, or run `ganloom resume a --minutes 5`."
+    assert for_page("Leave --no-blend out.", entries("singan: singan edit")) == "Leave “blend” out."

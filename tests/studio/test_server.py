@@ -88,7 +88,7 @@ def test_a_password_guards_the_page_and_the_files(folder):
     paths = ("config", url_of(folder / "tiny #1" / "log.txt"))
     with ganloom.open_studio(folder, browser=False, password="sésame") as studio, client_of(studio) as client:
         for password, status in (("sesame", 401), ("sésame", 200)):
-            client.post("login", data={"username": "me", "password": password})
+            client.post("login", data={"password": password})
             assert [client.get(path).status_code for path in paths] == [status, status]
 
 

@@ -14,7 +14,7 @@ from ganloom.runs.folder import RunFolder
 from ganloom.runs.metrics_log import MetricsLog
 from ganloom.studio import results, views
 from ganloom.studio.workspace import Workspace
-from tests.support import ROOT, assert_same_state, draw_pictures, run_python
+from tests.support import ROOT, assert_same_state, draw_clips, draw_pictures, run_python
 
 
 @pytest.fixture
@@ -51,6 +51,15 @@ def test_runs_of_the_first_release_and_damaged_ones_are_shown(workspace):
     }
     assert all("Download model" in views.run_page(run) for run in runs.values())
     assert "is not valid TOML" in views.run_page(runs["tiny"])
+
+
+def test_a_run_behind_a_link_is_listed_once_and_only_its_own_files_are_served(workspace, tiny_run):
+    (workspace.folder / "linked").symlink_to(tiny_run)
+    (workspace.folder / "loop").symlink_to(workspace.folder)
+    (workspace.folder / "tiny" / "notes.txt").touch()
+    assert workspace.runs().keys() == {"tiny", "linked"}
+    assert workspace.may_serve(workspace.folder / "linked" / "model.safetensors")
+    assert not workspace.may_serve(workspace.folder / "tiny" / "notes.txt")
 
 
 def test_a_run_whose_process_is_gone_is_not_said_to_be_training(workspace):
@@ -126,6 +135,7 @@ def test_a_worker_does_what_the_command_does_and_can_be_cancelled(workspace, pho
 
     assert workspace.workers.ask(survey=str(photo))["size"] == [40, 32]
     assert workspace.workers.ask(survey=str(draw_pictures(tmp_path)))["media"] == {"picture": 7}
+    assert len(workspace.workers.ask(survey=str(draw_clips(tmp_path)))["pictures"]) == 3
     with pytest.raises(ganloom.InputError, match="absent does not exist"):
         workspace.workers.ask(survey="absent")
 
@@ -133,7 +143,7 @@ def test_a_worker_does_what_the_command_does_and_can_be_cancelled(workspace, pho
     while not job.progress and not job.answer.done():
         time.sleep(0.01)
     job.cancel()
-    assert job.answer.result()["error"] == results.newest(workspace, "tiny")[0].remarks == "Cancelled."
+    assert job.answer.result()["error"] == next(results.newest(workspace, "tiny")).remarks == "Cancelled."
 
 
 def test_without_gradio_the_command_says_what_to_install(tmp_path):

@@ -15,6 +15,28 @@ class InputError(ValueError):
     """A file or an option is wrong. The message gives the culprit, the cause and the remedy. Exit 2."""
 
 
+class DataProblem(InputError):
+    """A run's data is not as it was. The studio offers its own remedy for the `cause`."""
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(
+            in_lines([*cause.split("\n"), remedy]) if isinstance(cause, _Lines) else f"{cause} {remedy}"
+        )
+        self.cause = cause
+
+
+class DataMissing(DataProblem):
+    """It has moved, or cannot be used any more."""
+
+
+class DataChanged(DataProblem):
+    """The run could go on with it."""
+
+
+class DataUnfit(DataProblem):
+    """It needs other networks than the run's."""
+
+
 class RunFailed(RuntimeError):
     """Training started and could not go on. Exit 1."""
 

@@ -14,7 +14,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Protocol
 
-from ganloom.base.errors import InputError, cause_of
+from ganloom.base.errors import DataMissing, InputError, cause_of
 from ganloom.base.warnings import warn
 
 ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]  # in order of preference
@@ -163,8 +163,8 @@ def existing_data(path: object) -> Path:
     if not isinstance(path, str | os.PathLike | None):
         raise InputError(f"The data must be a path here, and not a {type(path).__name__}. Save it first.")
     if path is None or not Path(path).exists():
-        raise InputError(
-            f"The data is {f'not at {path}' if path else 'unknown'}. Say where it is with --data."
+        raise DataMissing(
+            f"The data is {f'not at {path}' if path else 'unknown'}.", "Say where it is with --data."
         )
     return Path(path)
 

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from ganloom.base.errors import ERROR_PREFIX, InputError, Interrupted, RunFailed, is_out_of_memory, printable
@@ -19,7 +19,9 @@ from ganloom.tools.flags import dashed
 
 
 @surviving_closed_output()
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(
+    arguments: Sequence[str] | None = None, on_error: Callable[[InputError], object] = lambda error: None
+) -> int:
     """Returns the exit status: 2 for bad input, 1 for a failed run, 128 plus the number of a signal."""
     _adapt_to_system()
     words = [dashed(word) for word in (sys.argv[1:] if arguments is None else arguments)]
@@ -29,7 +31,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             options = vars(build_parser(words).parse_args(words))
             options.pop("handler")(**options)
     except InputError as error:
-        return _fail(str(error), 2)
+        _fail(str(error), 2)
+        on_error(error)
+        return 2
     except RunFailed as error:
         return _fail(str(error), 1)
     except (PermissionError, NotADirectoryError, IsADirectoryError) as error:

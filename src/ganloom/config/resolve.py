@@ -14,6 +14,16 @@ from ganloom.config.methods import choose_method, every_option, methods_of, pres
 from ganloom.config.settings import LENGTH_OPTIONS, Section, Settings, is_pinned, options_of
 
 SectionT = TypeVar("SectionT", bound=Section)
+REMEDIES = {  # by pydantic's type of error
+    **dict.fromkeys(("int_parsing", "int_from_float", "int_type"), "Give a whole number"),
+    **dict.fromkeys(("float_parsing", "float_type", "finite_number"), "Give a number, such as 2 or 0.5"),
+    "bool_parsing": "Give true or false",
+    "literal_error": "Give {expected}",
+    "greater_than": "Give more than {gt}",
+    "greater_than_equal": "Give at least {ge}",
+    "less_than": "Give less than {lt}",
+    "less_than_equal": "Give at most {le}",
+}
 
 
 def shared_settings(options: Mapping[str, Any], config: Path | None, names: Iterable[str]) -> Settings:
@@ -108,6 +118,11 @@ def stored_settings(
     )
 
 
+def _remedy(problem: Mapping[str, Any]) -> str:
+    plain = REMEDIES.get(problem["type"])
+    return plain.format(**problem.get("ctx", {})) if plain else problem["msg"]
+
+
 def validate(section: type[SectionT], values: Mapping[str, Any], origins: Mapping[str, Any]) -> SectionT:
     """`origins` gives the file that each option came from, for the message."""
     try:
@@ -122,5 +137,5 @@ def validate(section: type[SectionT], values: Mapping[str, Any], origins: Mappin
                 problems.append(f"Option {name} is needed. Give it.")
             else:
                 origin = f" in {origins[name]}" if name in origins else ""
-                problems.append(f"Option {name}{origin} cannot be {problem['input']!r}. {problem['msg']}.")
+                problems.append(f"Option {name}{origin} cannot be {problem['input']!r}. {_remedy(problem)}.")
         raise InputError(in_lines(problems)) from None

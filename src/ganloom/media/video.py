@@ -110,6 +110,14 @@ def frames_at(file: IO[bytes], facts: VideoFacts, times: Sequence[float], enough
         lead = 2 * lead + 1
 
 
+def first_frame(file: IO[bytes], enough: int) -> Tensor:
+    """Without reading the rest."""
+    with open_container(file, "video") as container:
+        for frame in decoded_frames(container):
+            return to_picture(frame, _reduced(_shown_size(container, frame), enough))
+    raise UnreadableMedia("none of its frames can be decoded")
+
+
 def decoded_frames(container: "InputContainer") -> "Iterator[VideoFrame]":
     """Like a player, this passes over damaged packets."""
     import av

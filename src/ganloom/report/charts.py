@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from itertools import groupby, pairwise
 from statistics import fmean
 from typing import Any
@@ -20,6 +21,7 @@ class Chart:
     lowest: float
     highest: float
     last: float
+    end: str  # what the right end of the x axis stands for
 
 
 def make_charts(rows: Sequence[Mapping[str, Any]]) -> list[Chart]:
@@ -37,18 +39,27 @@ def _chart(name: str, rows: Sequence[Mapping[str, Any]]) -> Chart:
     lines = [_line(points, end, min(values), max(values)) for points in stages]
     changes = [row["step"] for row, following in pairwise(rows) if row["stage"] != following["stage"]]
     return Chart(
-        name, lines, [round(WIDTH * step / end, 1) for step in changes], min(values), max(values), values[-1]
+        name,
+        lines,
+        [round(WIDTH * step / end, 1) for step in changes],
+        min(values),
+        max(values),
+        values[-1],
+        f"step {end:,}",
     )
 
 
 def overlaid_charts(runs: Sequence[Sequence[Mapping[str, Any]]]) -> list[Chart]:
     """With a line for each run, against the time. It is empty where a run lacks that metric."""
     longest, charts = max((rows[-1]["seconds"] for rows in runs if rows), default=0) or 1, []
+    end = str(timedelta(seconds=math.ceil(longest)))
     for name in sorted({name for rows in runs for row in rows for name in row if "/" in name}):
         series = [_downsampled([row for row in rows if name in row], name, "seconds") for rows in runs]
+        if all(len(points) < 2 for points in series):  # a single score is no curve, and the table has it
+            continue
         values = [value for points in series for _, value in points]
         lines = [_line(points, longest, min(values), max(values)) for points in series]
-        charts.append(Chart(name, lines, [], min(values), max(values), values[-1]))
+        charts.append(Chart(name, lines, [], min(values), max(values), values[-1], end))
     return charts
 
 

@@ -47,7 +47,10 @@ def table_of(runs: Sequence[Mapping[str, Any]]) -> list[list[str]]:
         for run in runs
     ]
     rows = [[name, *(own.get(name, "") for own in facts)] for name in dict.fromkeys(chain(*facts))]
-    settings = [[name, *(str(run["settings"].get(name, "")) for run in runs)] for name in differing(runs)]
+    settings = [
+        [f"--{name}" if name in facts[0] else name, *(str(run["settings"].get(name, "")) for run in runs)]
+        for name in differing(runs)
+    ]
     return [row for row in rows if any(row[1:])] + settings
 
 

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from ganloom.base.errors import InputError, in_lines
+from ganloom.base.errors import DataChanged, DataMissing, DataUnfit, InputError, in_lines
 from ganloom.base.files import existing_data, quoted
 from ganloom.base.nested import flatten
 from ganloom.base.warnings import warn
@@ -177,7 +177,7 @@ def _changed_files(
             else "To continue on the data as it is now, add --allow-changed-data."
         )
         cause = f"{path} is not the data that this run was trained on. {changes}"
-        raise InputError(in_lines([cause, *files.warnings(), remedy]))
+        raise (DataMissing if is_one_picture else DataChanged)(in_lines([cause, *files.warnings()]), remedy)
     warn(
         f"The data has changed. {changes} Scores from here on may not compare with earlier ones, and "
         "examples that are now held out may have been trained on."
@@ -193,15 +193,16 @@ def _require_same_networks(recipe: Recipe, checkpoint: Archive, path: Path) -> N
     for key in ("classes", "class_names"):
         if key in now and key in then and now[key] != then[key]:
             names = ", ".join(sorted(map(str, set(now[key]) ^ set(then[key])))[:10]) or "in another order"
-            raise InputError(f"{path} now has other classes than the run's networks ({names}). {remedy}")
+            raise DataUnfit(f"{path} now has other classes than the run's networks ({names}).", remedy)
     if now.get("value_scale") != then.get("value_scale"):
-        raise InputError(f"{path} now has another range of values than the run has learned. {remedy}")
+        raise DataUnfit(f"{path} now has another range of values than the run has learned.", remedy)
     try:
         load_strict(recipe, checkpoint.recipe_state or {})
     except InputError as error:
-        raise InputError(
-            f"{path} has changed so that the run's networks do not fit: {error}. {remedy}"
-        ) from None
+        cause = "Their shape follows the data's, such as its channels or, for fitted codes, its count."
+        raise DataUnfit(
+            f"{path} has changed so that the run's networks do not fit. {cause}", remedy
+        ) from error
 
 
 def _extend(record: Record, steps: int, done: int, folder: RunFolder) -> None:

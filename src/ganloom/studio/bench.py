@@ -6,7 +6,7 @@ from typing import Any
 from ganloom.base.errors import InputError
 from ganloom.recipes import toolboxes
 from ganloom.studio import results
-from ganloom.studio.forms import Entry, entries_of, tools_of, words_of
+from ganloom.studio.forms import Entry, entries_of, fixed_words, tool_named, tools_of, words_of
 from ganloom.studio.workspace import Work, Workspace
 
 WITHOUT_RUN = "/"  # begins the key of such a toolbox, as no run's does
@@ -25,6 +25,9 @@ class Bench:
         file = self.run and self.run.single_input
         return self.workspace.typed(file) if file else None
 
+    def made(self) -> list[results.Made]:
+        return list(results.newest(self.workspace, self.name, self.run))
+
     def varier(self) -> tuple[str, Entry] | None:
         """The command that a click on a sample runs, and its entry for that. A click confirms no consent."""
         for command, tool in tools_of(self.box).items():
@@ -34,15 +37,19 @@ class Bench:
         return None
 
     def start(self, command: str, entered: Mapping[str, Any]) -> Work:
-        tool, entered = tools_of(self.box)[command], dict(entered)
+        tool, entered = tools_of(self.box).get(command) or tool_named(command), dict(entered)
         entries, seed, before = entries_of(tool.request), None, None
         for entry in entries:
             given = entry.values(entered.get(entry.name))
+            if entry.is_needed and not given:
+                raise InputError(f"Option {entry.name} is empty. {entry.request}")
             if entry.name == "seed" and (given or entry.default is not None):
                 seed = entered["seed"] = given[0] if given else str(entry.default)
             elif entry.flag.role in ("subject", "sample"):
                 before = given[0] if given else self.own_input()
         model = [self.workspace.typed(self.run.files.path)] if self.run and tool.needs_model else []
         out = "" if tool.makes or "out" in tool.request.model_fields else None
-        arguments = [*model, *words_of(entries, entered)]
-        return results.make(self.workspace, self.name, command, arguments, out=out, seed=seed, before=before)
+        arguments = [*model, *words_of(entries, entered), *fixed_words(tool.request)]
+        return results.make(
+            self.workspace, self.name, command, arguments, run=self.run, out=out, seed=seed, before=before
+        )

@@ -1,5 +1,5 @@
 // Paints a mask over a picture. Gradio runs this with `element`, `props` and `trigger` in scope.
-// The value is {picture, size, mask}, where the pictures are data URLs, and only painted pixels are opaque.
+// The value is {picture, size, mask, of}, where the pictures are data URLs, and only painted pixels are opaque.
 const part = (selector) => element.querySelector(selector);
 let last = null;
 
@@ -23,7 +23,7 @@ function clear() {
 
 setTimeout(() => trigger("expand"));  // asks for the first picture, so that the form need not wait for it
 element.addEventListener("load", clear, true);
-element.addEventListener("click", ({ target }) => target.matches("button") && clear());
+element.addEventListener("click", ({ target }) => target.matches("button") && (clear(), trigger("input")));
 element.addEventListener("pointerdown", (event) => {
   if (!event.target.matches("canvas")) return;
   event.target.setPointerCapture(event.pointerId);
@@ -32,5 +32,6 @@ element.addEventListener("pointerdown", (event) => {
 element.addEventListener("pointermove", (event) => last && stroke(event));
 element.addEventListener("lostpointercapture", () => {
   if (last) props.value = { ...props.value, mask: part("canvas").toDataURL() };
+  if (last) trigger("input");
   last = null;
 });

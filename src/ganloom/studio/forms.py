@@ -13,6 +13,7 @@ from ganloom.base.errors import InputError
 from ganloom.base.files import quoted
 from ganloom.config.methods import every_option
 from ganloom.config.settings import Settings
+from ganloom.recipes import toolboxes
 from ganloom.tools.declaring import SHARED, Flag, RecipeInfo, Request, Tool, Toolbox
 from ganloom.tools.flags import choices_for, choices_of, dashed, flag_of, kinds_of, spelling
 
@@ -35,6 +36,17 @@ class Entry:
     choices: Sequence[str] = ()
     bounds: tuple[float, float] = (0, 1)
     flag: Flag = field(default_factory=Flag)
+
+    @property
+    def label(self) -> str:
+        return self.name.replace("_", " ")
+
+    @property
+    def request(self) -> str:
+        """What to do if it is needed and empty."""
+        if self.flag.role == "mask":
+            return "Paint on the picture, or choose a file."
+        return "Choose a file, or type its path." if self.kind == "file" else "Fill it in."
 
     def values(self, entered: Any) -> list[str]:
         if entered is None or (self.kind == "slider" and entered == self.default):
@@ -73,6 +85,18 @@ def tools_of(box: Toolbox) -> dict[str, Tool]:
     return first | own | last
 
 
+def tool_named(command: str) -> Tool:
+    return tools_of(toolboxes()[command.split()[0]])[command]
+
+
+def fixed_words(request: type[Request]) -> list[str]:
+    return [
+        spelling(name, field)
+        for name, field in request.model_fields.items()
+        if flag_of(field).always_in_studio
+    ]
+
+
 def summary_of(command: str, tool: Tool) -> str:
     return next((shared for shared in SHARED if shared.name == command), tool).summary
 
@@ -82,7 +106,9 @@ def entries_of(request: type[Request]) -> list[Entry]:
     entries = [
         _entry(name, declared, None if flag.positional else spelling(name, declared))
         for name, declared in request.model_fields.items()
-        if name != "out" and (flag := flag_of(declared)).in_studio and not flag.python_only
+        if name != "out"
+        and (flag := flag_of(declared)).in_studio
+        and not (flag.python_only or flag.always_in_studio)
     ]
     return sorted(entries, key=lambda entry: (entry.spelling is not None, not _is_main(entry)))
 
@@ -102,7 +128,9 @@ def settings_of(recipe_settings: type[Settings]) -> dict[str, Entry]:
     entries = {}
     for name, declared in every_option(recipe_settings).items():
         entry = Entry(name, "text", dashed(f"--{name}"), declared.description or "")
-        choices = ["true", "false"] if declared.annotation is bool else choices_for(recipe_settings, name)
+        choices = (
+            ["true", "false"] if bool in kinds_of(declared.annotation) else choices_for(recipe_settings, name)
+        )
         if choices:
             entry = replace(entry, kind="choice", choices=choices)
         elif name in ("init_from", *recipe_settings.model_options):

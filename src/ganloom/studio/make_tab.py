@@ -1,26 +1,22 @@
 """Make: any tool of a run's method, and what it has made."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import gradio as gr
 
-from ganloom.base.errors import InputError, printable
+from ganloom.base.errors import InputError
 from ganloom.recipes import installed, toolboxes
-from ganloom.studio import results
-from ganloom.studio.bench import WITHOUT_RUN, Bench
 from ganloom.studio.forms import tools_of
 from ganloom.studio.navigation import Navigation
+from ganloom.studio.shelf import RunChoice, Shelf, bench_for
 from ganloom.studio.tool_form import ToolForm
 from ganloom.studio.views import render
 from ganloom.studio.widgets import QUIETLY, Updates, view
-from ganloom.studio.workspace import Workspace, file_at
-from ganloom.tools.declaring import RecipeInfo, Toolbox
-
-SECONDS_BETWEEN_LOOKS = 1
+from ganloom.studio.wording import for_page
+from ganloom.studio.workspace import Workspace, file_at, next_number
+from ganloom.tools.declaring import Toolbox
 
 
 @dataclass(frozen=True)
@@ -37,10 +33,10 @@ class Slot:
 
 class MakeTab:
     def __init__(self, workspace: Workspace, navigation: Navigation, tab: gr.Tab) -> None:
-        self.workspace, self.timer = workspace, gr.Timer(SECONDS_BETWEEN_LOOKS, active=False)
-        self.key = gr.Dropdown([], value=None, label="run", interactive=True, render=False)
-        self.results, self.problem = view(render=False), view(render=False)
-        self.redraw: dict[str, Any] = {"fn": self._draw, "inputs": self.key, "outputs": self.results}
+        self.workspace, self.wanted = workspace, navigation.wanted_tool
+        self.key = RunChoice(workspace, navigation, tab, lambda box: True).input
+        self.shelf, self.problem = Shelf(workspace, self.key, tab), view(render=False)
+        self.timer = self.shelf.timer
         with gr.Row(elem_classes="columns"):
             with gr.Column(scale=2, elem_classes="controls"):
                 self.key.render()
@@ -49,16 +45,21 @@ class MakeTab:
                 self.style = gr.HTML(elem_classes="slot")  # shows one of them
             with gr.Column(scale=4):
                 self.problem.render()
-                self.results.render()
+                self.shelf.view.render()
 
-        tab.select(self._list, [navigation.making, self.key], [navigation.making, self.key], **QUIETLY)
         places = {part for slot in self.slots.values() for part in (slot.is_built, slot.key)}
-        choice = self._choose, [self.key, self.tool], {self.tool, self.style, *places}
-        gr.on([self.key.change, self.tool.input], *choice, trigger_mode="always_last", **QUIETLY)
-        gr.on([tab.select, self.key.change, self.timer.tick], **self.redraw, **QUIETLY)
-        self.results.click(self._cancel, self.key, None, **QUIETLY)
-        varied = self.results.select(self._vary, self.key, self.problem, trigger_mode="multiple", **QUIETLY)
-        varied.then(**self.redraw, **QUIETLY)
+        outputs = {self.tool, self.style, self.problem, self.wanted, *places}
+        choice = self._choose, [self.key, self.tool, self.wanted], outputs
+        gr.on(
+            [self.key.change, self.tool.input, self.wanted.change],
+            *choice,
+            trigger_mode="always_last",
+            **QUIETLY,
+        )
+        varied = self.shelf.view.select(
+            self._vary, self.key, self.problem, trigger_mode="multiple", **QUIETLY
+        )
+        varied.then(**self.shelf.redraw)
 
     def _slots(self) -> dict[tuple[str, str], Slot]:
         slots: dict[tuple[str, str], Slot] = {}
@@ -72,52 +73,29 @@ class MakeTab:
         return slots
 
     def _build(self, box: Toolbox, command: str, slot: Slot) -> None:
-        ToolForm(self.workspace, box, command, slot.key, self.redraw)
+        ToolForm(self.workspace, box, command, slot.key, self.shelf.redraw)
 
-    def _bench(self, key: str | None) -> Bench | None:
-        with suppress(InputError):
-            return Bench(self.workspace, key) if key else None
-        return None
-
-    def _list(self, wanted: str, current: str | None) -> tuple[str, Any]:
-        runs = {key: run for key, run in self.workspace.runs().items() if run.info and run.model}
-        choices = {key: f"{printable(run.name)} ({run.recipe})" for key, run in runs.items()} | {
-            WITHOUT_RUN + name: f"{name} (needs no run)"
-            for name, box in toolboxes().items()
-            if not isinstance(box, RecipeInfo)
-        }
-        key = next((key for key in (wanted, current, *runs) if key in choices), None)
-        return "", gr.update(choices=[(label, key) for key, label in choices.items()], value=key)
-
-    def _choose(self, key: str | None, command: str | None) -> Updates:
-        if not (bench := self._bench(key)):
+    def _choose(self, key: str | None, command: str | None, wanted: str) -> Updates:
+        if not (bench := bench_for(self.workspace, key)):
             return {self.style: "", self.tool: gr.update(choices=[], value=None)}
         tools = tools_of(bench.box)
-        command = command if command and command in tools else next(iter(tools))
-        slot, choices = self.slots[bench.box.name, command], [(name.split()[-1], name) for name in tools]
-        shown = {self.style: render("unhidden", slot.element), slot.is_built: True, slot.key: key}
-        return shown | {self.tool: gr.update(choices=choices, value=command)}
-
-    def _draw(self, key: str | None) -> str:
-        if not key:
-            return render("empty", "Nothing to make with yet", "Train a run first.")
-        if not (bench := self._bench(key)):
-            return render("empty", "That run is no longer in the folder", "Choose another.")
-        varied = ["sample", varier[0]] if (varier := bench.varier()) else []
-        under_way = results.under_way(self.workspace, bench.name)
-        return render("results", key, under_way, results.newest(self.workspace, bench.name), varied)
-
-    def _cancel(self, key: str | None, event: gr.EventData) -> None:
-        if bench := self._bench(key):
-            for work in results.under_way(self.workspace, bench.name):
-                if work.folder.name == event.subject:
-                    work.job.cancel()
+        chosen = next(one for one in (wanted, command, *tools) if one and one in tools)
+        slot, choices = self.slots[bench.box.name, chosen], [(name.split()[-1], name) for name in tools]
+        return {
+            self.style: render("unhidden", slot.element) + render("address", run=key, tool=chosen),
+            self.tool: gr.update(choices=choices, value=chosen),
+            self.problem: "",
+            self.wanted: "" if wanted == chosen else wanted,  # or it waits for its run
+            slot.is_built: True,
+            slot.key: key,
+        }
 
     def _vary(self, key: str | None, event: gr.EventData) -> Iterator[str]:
         yield ""
         try:
-            if (bench := self._bench(key)) and (varier := bench.varier()):
-                command, entry = varier
-                bench.start(command, {entry.name: self.workspace.typed(file_at(event.sample))}).wait()
+            if (bench := bench_for(self.workspace, key)) and (varier := bench.varier()):
+                (command, entry), seed = varier, next_number(self.workspace.made / bench.name)
+                sample = self.workspace.typed(file_at(event.sample))
+                bench.start(command, {entry.name: sample, "seed": seed}).wait()
         except (InputError, OSError) as error:
-            yield render("problem", str(error))
+            yield render("problem", for_page(str(error)))

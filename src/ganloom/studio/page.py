@@ -1,46 +1,64 @@
 """The whole page."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl
 
 import gradio as gr
 
+from ganloom.recipes import installed
+from ganloom.studio.explore_tab import ExploreTab
 from ganloom.studio.make_tab import MakeTab
 from ganloom.studio.navigation import Navigation
 from ganloom.studio.runs_tab import RunsTab
 from ganloom.studio.train_tab import TrainTab
-from ganloom.studio.widgets import QUIETLY, Updates
+from ganloom.studio.views import render
+from ganloom.studio.widgets import QUIETLY, Updates, view
 from ganloom.studio.workspace import Workspace
 
 
-def build(workspace: Workspace) -> gr.Blocks:
+def build(workspace: Workspace, has_password: bool = False) -> gr.Blocks:
+    explorer = next(info.explorer for info in installed().values() if info.explorer)
     with gr.Blocks(title="ganloom studio", analytics_enabled=False, fill_width=True) as page:
-        gr.HTML("<h1>ganloom <span>studio</span></h1>", apply_default_css=False, elem_id="name")
-        navigation = Navigation()
+        header, navigation = view(script="address", value=render("header", has_password)), Navigation()
         with navigation.tabs.render():
-            with gr.Tab("Train", id="train") as train:
-                TrainTab(workspace, navigation)
-            with gr.Tab("Runs", id="runs") as runs:
-                runs_timer = RunsTab(workspace, navigation, runs).timer
-            with gr.Tab("Make", id="make") as make:
-                make_timer = MakeTab(workspace, navigation, make).timer
+            with _tab("Train") as train:
+                TrainTab(workspace, navigation).restore_on(page.load)
+            with _tab("Runs") as runs:
+                timers = {runs: RunsTab(workspace, navigation, runs).timer}
+            with _tab("Explore") as explore:
+                timers[explore] = (exploring := ExploreTab(workspace, navigation, explore, explorer)).timer
+                exploring.form.restore_on(page.load)
+            with _tab("Make") as make:
+                timers[make] = MakeTab(workspace, navigation, make).timer
 
-        for tab in (train, runs, make):  # only what is seen is kept up to date
-            timers = gr.update(active=tab is runs), gr.update(active=tab is make)
+        for tab in (train, *timers):  # only what is seen is kept up to date
             tab.select(
-                lambda timers=timers: tuple(map(dict, timers)), None, [runs_timer, make_timer], **QUIETLY
+                lambda tab=tab: [gr.update(active=own is tab) for own in timers],
+                None,
+                [*timers.values()],
+                **QUIETLY,
             )
+
+        def go(query: Mapping[str, str]) -> Updates:
+            usual = "make" if workspace.under_way else "runs" if workspace.runs() else "train"
+            return navigation.to_address(query) or navigation.to_tab(usual)
 
         def arrive(request: gr.Request) -> Updates:
             workspace.workers.warm_up()
-            if workspace.under_way:
-                return navigation.to_tab("make")
-            if keys := dict(request.query_params).get("runs"):
-                return navigation.to_runs(*keys.split(",")[:2])
-            return navigation.to_tab("runs" if workspace.runs() else "train")
+            return go(dict(request.query_params)) | {header: render("header", has_password, has_arrived=True)}
 
-        page.load(arrive, None, {navigation.tabs, navigation.opened}, **QUIETLY)
+        def go_back(event: gr.EventData) -> Updates:
+            return go(dict(parse_qsl(event.query.removeprefix("?"))))
+
+        page.load(arrive, None, {header, *navigation.outputs}, **QUIETLY)
+        header.click(go_back, None, navigation.outputs, trigger_mode="always_last", **QUIETLY)
     return page.queue(default_concurrency_limit=None)
+
+
+def _tab(name: str) -> gr.Tab:
+    return gr.Tab(name, id=name.lower(), elem_id=name.lower())
 
 
 def looks() -> dict[str, Any]:

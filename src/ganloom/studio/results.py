@@ -3,20 +3,22 @@
 import base64
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from zipfile import ZipFile
 
-from ganloom.base.errors import InputError
+from ganloom.base.errors import InputError, printable
 from ganloom.base.files import write_atomically
 from ganloom.base.version import FORMAT_VERSION
 from ganloom.studio.forms import command_line
+from ganloom.studio.runs import RunView
 from ganloom.studio.workers import Answer
 from ganloom.studio.workspace import Work, Workspace, medium_shown, numbered_folder
 
-MOST_RESULTS, MOST_FILES = 8, 64  # that the page shows
+PAGE, MOST_FILES = 8, 64  # results that are shown at once, and files of each
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,11 @@ class Made:
     command: str
     output: str
     remarks: str
+    run: str | None = None
+    """The identity of the run that it came from, which format 1 lacks."""
+    step: int | None = None
+    repeating: str = ""
+    """The command with an --out that is still free. It is not stored."""
 
     @property
     def before(self) -> Path | None:
@@ -42,6 +49,11 @@ class Made:
     def shown(self) -> list[Path]:
         return [file for file in self.files() if medium_shown(self.view_of(file))]
 
+    def download_name(self, file: Path) -> str:
+        """With the run and its step, since every run's files are named alike."""
+        origin = [self.folder.parent.name, self.run, self.step is not None and f"step-{self.step}"]
+        return "-".join(map(str, filter(None, [*origin, file.name])))
+
     def files(self) -> list[Path]:
         return list(islice(_files_in(self.folder), MOST_FILES))
 
@@ -55,10 +67,13 @@ def read(folder: Path) -> Made | None:
     return None
 
 
-def newest(workspace: Workspace, shelf: str) -> list[Made]:
-    """`shelf` is the name of a run, or of a toolbox that needs none."""
-    records = sorted((workspace.made / shelf).glob("*.json"), reverse=True)[:MOST_RESULTS]
-    return [made for record in records if (made := read(record.with_suffix("")))]
+def newest(workspace: Workspace, shelf: str, run: RunView | None = None) -> Iterator[Made]:
+    """`shelf` is the name of a run, or of a toolbox that needs none. Only `run`'s own are given."""
+    for record in sorted((workspace.made / shelf).glob("*.json"), reverse=True):
+        if (made := read(record.with_suffix(""))) and made.run in (None, run and run.identity):
+            command, has_out, out = made.command.rpartition(" --out ")
+            name = made.folder.name.partition("-")[2] + Path(out.strip("'\"")).suffix
+            yield replace(made, repeating=workspace.with_new_out(command, name) if has_out else made.command)
 
 
 def under_way(workspace: Workspace, shelf: str) -> list[Work]:
@@ -71,6 +86,7 @@ def make(
     tool: str,
     arguments: Sequence[str],
     *,
+    run: RunView | None = None,
     out: str | None = "",
     seed: str | None = None,
     before: str | None = None,
@@ -83,6 +99,8 @@ def make(
     folder = numbered_folder(workspace.made / shelf, "-" + re.sub(r"[^\w-]+", "-", name)[:60])
     words = [*tool.split(), *arguments, *([] if out is None else ["--out", workspace.typed(folder / out)])]
 
+    origin = {"run": run.identity, "step": run.model_step} if run else {}
+
     def keep(answer: Answer) -> None:
         with suppress(OSError):
             folder.rmdir()  # if nothing was written
@@ -90,7 +108,7 @@ def make(
             return
         remarks = answer.get("remarks", "") + answer["error"]
         record = {"tool": tool, "seed": seed, "command": command_line(words), "remarks": remarks}
-        record |= {"output": answer.get("output", "")}
+        record |= {"output": answer.get("output", "")} | origin
         content = json.dumps({"format_version": FORMAT_VERSION, **record}, indent=1)
         if folder.exists():
             _write_views(workspace, folder)
@@ -108,6 +126,12 @@ def make(
     work = workspace.under_way[folder] = Work(folder, tool, command_line(words), job)
     job.answer.add_done_callback(lambda _: workspace.under_way.pop(folder))
     return work
+
+
+def write_zip(folder: Path, zip_file: Path, is_allowed: Callable[[Path], bool]) -> None:
+    with ZipFile(zip_file, "w") as packed:
+        for file in filter(is_allowed, _files_in(folder)):
+            packed.write(file, printable(file.relative_to(folder).as_posix()))
 
 
 def _write_views(workspace: Workspace, folder: Path) -> None:

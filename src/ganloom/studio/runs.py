@@ -1,11 +1,14 @@
 """A run as the studio sees it from outside, whoever trains it."""
 
+import hashlib
+import json
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import psutil
+from safetensors import SafetensorError, safe_open
 
 from ganloom.base.errors import InputError
 from ganloom.base.nested import flatten
@@ -36,13 +39,23 @@ class RunView:
         latest = {"step": 0, "seconds": 0} | last | self.status
         self.step: int = latest["step"]
         self.seconds: float = latest["seconds"]
+        self.data = str(self._record.get("data", ""))
+        self.identity = _identity_of(files)
 
     def is_current(self) -> bool:
         return self._stamp == self._changed()
 
     def _changed(self) -> list[int]:
         files = self.files
-        watched = (files.path, files.config, files.status, files.metrics, files.samples, files.evaluations)
+        watched = (
+            files.path,
+            files.config,
+            files.status,
+            files.metrics,
+            files.samples,
+            files.evaluations,
+            files.checkpoints,
+        )
         return [path.stat().st_mtime_ns for path in watched if path.exists()]
 
     @property
@@ -95,10 +108,28 @@ class RunView:
         saved = [self.files.model, *map(self.files.checkpoint, reversed(self.files.checkpoint_steps()))]
         return next(filter(Path.exists, saved), None)
 
+    @cached_property
+    def model_step(self) -> int:
+        """How far the weights that tools use were trained."""
+        with (
+            suppress(OSError, SafetensorError, LookupError, TypeError, ValueError),
+            safe_open(str(self.model), "np") as file,
+        ):
+            return int(json.loads(file.metadata()["config"])["step"])
+        return self.step
+
+    @property
+    def stamp(self) -> tuple[str, int, str]:
+        return self.identity, self.step, self.state
+
+    def download_name(self, suffix: str, step: int | None = None) -> str:
+        words = (Path(self.name).name, self.identity, f"step-{self.model_step if step is None else step}")
+        return "-".join(filter(None, words)) + suffix
+
     @property
     def single_input(self) -> Path | None:
         """What it learned from, if that is one file."""
-        data = self.files.find_data(str(self._record.get("data", "")))
+        data = self.files.find_data(self.data)
         return data if data.is_file() and not data.name.lower().endswith(PACKED_SUFFIXES) else None
 
     def summary(self) -> dict[str, Any]:
@@ -106,3 +137,14 @@ class RunView:
         facts = {"run": self.name, "recipe": self.recipe, "steps": self.step, "seconds": self.seconds}
         facts |= facts_of(stored_method(self.recipe, self.settings.get("method")), self.status)
         return facts | {"scores": self.scores, "settings": self.settings}
+
+
+def _identity_of(files: RunFolder) -> str:
+    """What tells it from another run in its place: the losses and the time of its first logged step.
+
+    Their names are left out, since a later format may change those. It is empty until there is such a step.
+    """
+    with suppress(OSError, ValueError, AttributeError), files.metrics.open("rb") as file:
+        values = sorted(map(str, json.loads(file.readline()).values()))
+        return hashlib.sha256(repr(values).encode()).hexdigest()[:8]
+    return ""

@@ -68,17 +68,14 @@ def open_studio(
     from ganloom.studio import guard, page
 
     workspace = Workspace(Path(folder))
-    blocks = page.build(workspace)
+    blocks = page.build(workspace, has_password=bool(password))
     try:
         # Gradio takes what is left out here from the environment, and in Colab it shares by default.
         blocks.launch(
             server_name=host,
             server_port=port,
             share=share,
-            auth=guard.login(password) if password else None,
-            auth_message="Give any name, and the studio's password.",
-            app_kwargs={"middleware": guard.middleware(workspace, None if password else LOOPBACK)},
-            allowed_paths=[str(workspace.folder)],
+            app_kwargs={"middleware": guard.middleware(workspace, password, LOOPBACK)},
             max_file_size=LARGEST_UPLOAD_BYTES,
             inbrowser=browser and not in_notebook(),
             inline=in_notebook(),

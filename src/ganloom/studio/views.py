@@ -12,6 +12,7 @@ from ganloom.report.charts import HEIGHT, WIDTH, Chart, make_charts, overlaid_ch
 from ganloom.report.scores import shown_scores
 from ganloom.report.tables import table_of
 from ganloom.studio.runs import RunView
+from ganloom.studio.wording import for_page
 from ganloom.studio.workspace import medium_shown, url_of
 
 COLOURS = ("var(--first)", "var(--second)")  # of two runs
@@ -22,9 +23,11 @@ def render(view: str, *arguments: Any, **options: Any) -> str:
     return str(getattr(_macros(), view)(*arguments, **options)).encode(errors="replace").decode()
 
 
-def run_page(run: RunView, everyone: Iterable[RunView] = (), notice: str = "") -> str:
+def run_page(
+    run: RunView, everyone: Iterable[RunView] = (), notice: str = "", exports: Sequence[Any] = ()
+) -> str:
     """`notice` is what `render` gave."""
-    return render("run_page", run, everyone, Markup(notice), _main(make_charts(run.rows)))
+    return render("run_page", run, everyone, Markup(notice), exports, _main(make_charts(run.rows)))
 
 
 def comparison(runs: Sequence[RunView], everyone: Iterable[RunView], command: str) -> str:
@@ -54,6 +57,7 @@ def _macros() -> Any:
     environment.globals |= {"chart_size": (WIDTH, HEIGHT), "colours": COLOURS}
     environment.filters |= {
         "url": url_of,
+        "plain": for_page,
         "medium": medium_shown,
         "numbers": _numbers,
         "duration": lambda seconds: timedelta(seconds=round(seconds)),

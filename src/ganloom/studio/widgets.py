@@ -1,6 +1,7 @@
 """Gradio components for a form's entries."""
 
 import io
+import json
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
@@ -15,6 +16,7 @@ from ganloom.base.errors import InputError, cause_of
 from ganloom.studio.forms import Entry, as_path, culprit
 from ganloom.studio.results import bytes_of
 from ganloom.studio.views import render
+from ganloom.studio.wording import for_page
 from ganloom.studio.workspace import (
     LARGEST_UPLOAD_BYTES,
     MOST_UPLOADED_FILES,
@@ -41,21 +43,24 @@ BRUSH = """<div ${value.picture ? "" : "hidden"}>
 
 
 @cache
-def script(name: str) -> str:
+def source_of(name: str) -> str:
     return Path(__file__).with_name(f"{name}.js").read_text("utf-8")
 
 
-def view(**options: Any) -> Any:
-    """For what `render` gives. It takes no room while it is empty."""
-    return gr.HTML(js_on_load=script("view"), apply_default_css=False, elem_classes="view", **options)
+def view(script: str | None = None, **options: Any) -> Any:
+    """For what `render` gives, with perhaps a script of its own. It takes no room while it is empty."""
+    code = "\n".join(f"{{\n{source_of(name)}}}" for name in ("view", script) if name)
+    return gr.HTML(js_on_load=code, apply_default_css=False, elem_classes="view", **options)
 
 
 class Field:
-    """An entry's input, and the line below it for its error."""
+    """An entry's input, and the line below it for its error. It starts as that `form` was left."""
 
-    def __init__(self, entry: Entry, workspace: Workspace, **options: Any) -> None:
-        self.entry, self.workspace = entry, workspace
-        options = {"label": entry.name.replace("_", " "), "info": entry.help or None} | options
+    def __init__(self, entry: Entry, workspace: Workspace, form: str, **options: Any) -> None:
+        self.entry, self.workspace, self.memory = entry, workspace, workspace.typed_into[form]
+        options = {"label": entry.label, "info": for_page(entry.help) or None} | options
+        self.usual = options.get("value", entry.default if entry.kind in ("switch", "slider") else "")
+        options["value"] = self.remembered()
         with gr.Column(min_width=140, elem_classes=["field", f"{entry.kind}-field"]):
             self.input: Any = _input(entry, options)
             self.drop = self._drop_zone() if entry.kind == "file" else None
@@ -63,10 +68,14 @@ class Field:
         if self.drop:
             self.uploaded = self.drop.upload(self._keep, self.input, [self.input, self.problem], **QUIETLY)
 
+    def remembered(self) -> Any:
+        value = self.memory.get(self.entry.name, self.usual)
+        return "" if self.entry.kind == "choice" and value not in self.entry.choices else value
+
     def _drop_zone(self) -> Any:
         return gr.HTML(
             html_template=DROP_ONE if self.entry.flag.metavar in ONE_FILE else DROP_MANY,
-            js_on_load=script("drop"),
+            js_on_load=source_of("drop"),
             apply_default_css=False,
             elem_classes="drop",
             most_files=MOST_UPLOADED_FILES,
@@ -93,14 +102,14 @@ class Field:
 def _input(entry: Entry, options: dict[str, Any]) -> Any:
     options["interactive"] = True
     if entry.kind == "switch":
-        return gr.Checkbox(bool(entry.default), **options)
+        return gr.Checkbox(**options)
     if entry.kind == "slider":
-        return gr.Slider(*entry.bounds, entry.default, step=0.01, buttons=[], **options)
+        return gr.Slider(*entry.bounds, step=0.01, buttons=[], **options)
     has_default = isinstance(entry.default, str | int | float) and not isinstance(entry.default, bool)
     default = str(entry.default) if has_default else ""
     if entry.kind == "choice":
         others = [(choice, choice) for choice in entry.choices if choice != default]
-        return gr.Dropdown([(default or "default", ""), *others], **{"value": ""} | options)
+        return gr.Dropdown([(default or "default", ""), *others], **options)
     options.setdefault("placeholder", "Drop here, or type a path" if entry.kind == "file" else default)
     return gr.Textbox(max_lines=6 if entry.flag.repeats else 1, **options)
 
@@ -113,7 +122,7 @@ class Brush:
         self.input: Any = gr.HTML(
             {"picture": None},
             html_template=BRUSH,
-            js_on_load=script("brush"),
+            js_on_load=source_of("brush"),
             apply_default_css=False,
             elem_classes="brush",
         )
@@ -128,13 +137,17 @@ class Brush:
     def _blank(self, typed: str | None) -> dict[str, Any]:
         with suppress(InputError):  # the tool will say what is wrong with it
             if typed and "size" in (found := self.workspace.workers.ask(survey=as_path(typed))):
-                return {"picture": found["pictures"][0], "size": found["size"], "mask": None}
+                return {"picture": found["pictures"][0], "size": found["size"], "mask": None, "of": typed}
         return {"picture": None}
 
-    def saved(self, value: Mapping[str, Any]) -> str | None:
-        """The path of a new file, white on black and as large as the picture. None if nothing is painted."""
-        if not value.get("mask"):
-            return None
+    def mask_for(self, value: Mapping[str, Any], picture: str | None, chosen: str | None) -> str | None:
+        """A new file of the strokes, white on black, if they were painted on `picture`. Or `chosen`."""
+        if not value.get("mask") or value["of"] != picture:
+            return chosen
+        if chosen and chosen.strip():
+            raise InputError(
+                "Option mask names a file, and the picture is painted too. Empty it, or press Clear."
+            )
         file = numbered_folder(self.workspace.uploads) / "mask.png"
         with Image.open(io.BytesIO(bytes_of(value["mask"])), formats=["PNG"]) as painted:
             painted.getchannel("A").resize(value["size"], Image.Resampling.BILINEAR).save(file)
@@ -145,21 +158,46 @@ class Consent:
     def __init__(self, text: str | None) -> None:
         self.input = gr.Checkbox(label=text or "", visible=bool(text), interactive=True, container=False)
 
+    def hold_for(self, *inputs: Any) -> None:
+        """It is unticked when one of these changes. The browser does that, so no click can come first."""
+        gr.on([one.change for one in inputs], None, None, self.input, js="() => false", **QUIETLY)
+
     @staticmethod
     def require(text: str | None, is_given: bool) -> None:
         if text and not is_given:
-            raise InputError("Confirm the consent above first.")
+            raise InputError("Confirm the consent first.")
 
 
 class Form:
     """Fields, some of which may be in `fold`, and a line for errors that belong to none."""
 
-    def __init__(self, fields: Iterable[Field], problem: Any, fold: Any, folded: Iterable[Field]) -> None:
+    def __init__(
+        self, fields: Iterable[Field], problem: Any, fold: Any = None, folded: Iterable[Field] = ()
+    ) -> None:
         self.folded = list(folded)
         self.fields, self.problem, self.fold = [*fields, *self.folded], problem, fold
         self.entries = [field.entry for field in self.fields]
         self.inputs = {field.input for field in self.fields}
-        self.outputs = {problem, fold, *(field.problem for field in self.fields)}
+        self.files = [field.input for field in self.fields if field.entry.kind == "file"]
+        self.outputs = {problem, fold, *(field.problem for field in self.fields)} - {None}
+
+    def follow(self, *others: Any) -> None:
+        """Remember what is typed. Errors go when that changes, and on the `others` events."""
+
+        def remember(values: Updates) -> None:
+            for field in self.fields:
+                field.memory[field.entry.name] = values[field.input]
+
+        changes, errors = [one.change for one in self.inputs], list(self.outputs - {self.fold})
+        gr.on(changes, remember, self.inputs, trigger_mode="always_last", **QUIETLY)
+        gr.on(
+            [*changes, *others], None, None, errors, js=f"() => {json.dumps([''] * len(errors))}", **QUIETLY
+        )
+
+    def restore_on(self, load: Any) -> None:
+        """For a form that is built with the page, and so before anything was typed."""
+        inputs = [field.input for field in self.fields]
+        load(lambda: [field.remembered() for field in self.fields], None, inputs, **QUIETLY)
 
     def entered(self, values: Updates) -> dict[str, Any]:
         return {field.entry.name: values[field.input] for field in self.fields}
@@ -173,7 +211,7 @@ class Form:
         for line in error.splitlines():
             entry = culprit(line, self.entries, entered)
             place = next((field.problem for field in self.fields if field.entry is entry), self.problem)
-            lines.setdefault(place, []).append(line)
+            lines.setdefault(place, []).append(for_page(line, self.entries))
         is_in_fold = any(field.problem in lines for field in self.folded)
         shown = {place: render("problem", "\n".join(own)) for place, own in lines.items()}
         return self.cleared() | shown | ({self.fold: gr.update(open=True)} if is_in_fold else {})

@@ -1,29 +1,26 @@
 """The program of the studio's workers. It answers each line of JSON with progress, and then one answer."""
 
-import base64
 import io
 import json
 import os
 import sys
 import traceback
-from collections import Counter
+from argparse import ArgumentParser
 from collections.abc import Callable
-from contextlib import redirect_stderr, redirect_stdout, suppress
+from contextlib import redirect_stderr, redirect_stdout
+from functools import cache, lru_cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-import ganloom.api.tools  # noqa: F401 (loaded before the first job waits for it)
+import ganloom.api.tools  # before the first job waits for it
 from ganloom import cli
 from ganloom.base.errors import InputError, split_error
 from ganloom.base.progress import ProgressSink, reporting_to
-from ganloom.data.changes import facts_of
-from ganloom.data.scales import scale_of
-from ganloom.data.sources import Source
-from ganloom.media.picture_files import UnreadablePicture
-from ganloom.media.pictures import decode_picture, to_pil
-
-MOST_SURVEYED, MOST_THUMBNAILS = 200, 24
-PICTURE_SIDE, THUMBNAIL_SIDE = 1600, 160
+from ganloom.media import usual_suffix
+from ganloom.media.pictures import from_pil, to_pil
+from ganloom.storage.model import Model
+from ganloom.studio.survey import data_url, survey, url_of_image
 
 
 def run(words: list[str], report: Callable[[str, int, int], object]) -> dict[str, Any]:
@@ -38,25 +35,27 @@ def run(words: list[str], report: Callable[[str, int, int], object]) -> dict[str
     return {"output": output.getvalue(), "remarks": said, "error": error}
 
 
-def survey(path: Path) -> dict[str, Any]:
-    """Of files spread over the data: the count of each of their "media", and some "pictures" as URLs.
+def draw(words: list[str], version: str) -> dict[str, Any]:
+    """The "file" that `ganloom WORDS --out FILE` writes, its "suffix", and a "view" of it for a browser."""
+    options = vars(_parser().parse_args([*words, "--out", ""]))
+    model = _loaded(options["model"], version)
+    given = {name: value for name, value in options.items() if name not in ("handler", "model", "out")}
+    image = ganloom.run_tool(" ".join(words[:2]), model, **given).content
+    with TemporaryDirectory() as folder:
+        ganloom.save(image, file := Path(folder, f"picture{usual_suffix(image)}"))
+        view = url_of_image(to_pil(from_pil(image)), lossless=True)
+        return {"file": data_url(file.read_bytes()), "suffix": file.suffix, "view": view}
 
-    A single picture comes large, and with its own "size".
-    """
-    source = Source(path, may_be_one_file=path.suffix.lower() != ".zip")
-    names = source.names[:: -(-len(source.names) // MOST_SURVEYED) or 1]
-    pictures = [name for name in names if source.medium(name) == "picture"]
-    found: dict[str, Any] = {"media": Counter(filter(None, map(source.medium, names))), "pictures": []}
-    side = PICTURE_SIDE if len(names) == 1 else THUMBNAIL_SIDE
-    for name in pictures[:: len(pictures) // MOST_THUMBNAILS or 1][:MOST_THUMBNAILS]:
-        with suppress(OSError, UnreadablePicture):  # `check` names it
-            scale = scale_of(path, {name: facts_of(content := source.read(name))})
-            pixels, (height, width) = decode_picture(content, side // 2, scale)
-            (image := to_pil(pixels)).thumbnail((side, side))
-            image.save(file := io.BytesIO(), "WEBP", quality=90, method=0)
-            found["pictures"].append("data:image/webp;base64," + base64.b64encode(file.getvalue()).decode())
-            found |= {"size": [width, height]} if len(names) == 1 else {}
-    return found
+
+@cache
+def _parser() -> ArgumentParser:
+    return cli.build_parser([])
+
+
+@lru_cache(1)
+def _loaded(path: str, version: str) -> Model:
+    """The version only tells the weights apart."""
+    return ganloom.load(path)
 
 
 def main() -> None:
@@ -70,7 +69,9 @@ def main() -> None:
     for request in map(json.loads, sys.stdin):
         try:
             if "survey" in request:
-                send(survey(Path(request["survey"])))
+                send(survey(Path(request["survey"]), request.get("unpack_to")))
+            elif "draw" in request:
+                send(draw(request["draw"], request["version"]))
             else:
                 send(run(request["words"], lambda *progress: send({"progress": progress})))
         except BrokenPipeError:

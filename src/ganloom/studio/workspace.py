@@ -3,16 +3,20 @@
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path, PurePosixPath
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 from urllib.parse import quote, unquote_to_bytes
 
 from ganloom.base.errors import InputError
+from ganloom.base.files import quoted
 from ganloom.runs.folder import RunFolder
+from ganloom.studio.finding_runs import RunFinder, is_run
+from ganloom.studio.forms import command_line
 from ganloom.studio.runs import RunView
 from ganloom.studio.workers import Job, Workers
 
@@ -56,6 +60,14 @@ class Work:
             raise InputError(error)
 
 
+class Notice(NamedTuple):
+    """What a run's page says of the last action."""
+
+    html: str
+    stamp: object = None
+    """That of the run, if it applies only until the run changes."""
+
+
 class Workspace:
     def __init__(self, folder: Path) -> None:
         if folder.exists() and not folder.is_dir():
@@ -64,21 +76,29 @@ class Workspace:
         self.folder, self.home = folder.resolve(), Path.cwd().resolve()  # commands run in `home`
         self.uploads, self.made = self.folder / "uploads", self.folder / "made"
         self.workers, self.under_way = Workers(self.home), dict[Path, Work]()
-        self.notices: dict[str, str] = {}  # by a run's key, what its page says of the last action, as HTML
+        self.finder = RunFinder(self.folder, left_out=(self.uploads, self.made))
+        self.notices: dict[str, Notice] = {}  # by a run's key
+        self.typed_into = defaultdict[str, dict[str, Any]](
+            dict
+        )  # by form and field, for a page that is reloaded
         self._views: dict[str, RunView] = {}
 
     def runs(self) -> dict[str, RunView]:
-        """By key, newest first: the folder itself, and its sub-folders down to the second level."""
-        views = {}
-        for config in (file for depth in range(3) for file in self.folder.glob("*/" * depth + "config.toml")):
-            files = RunFolder(config.parent)
-            name, key = files.path.relative_to(self.folder).as_posix(), self.key_of(files.path)
+        """By key, newest first."""
+        views, before = {}, self._views
+        for path in self.finder.runs():
+            name, known = path.relative_to(self.folder).as_posix(), before.get(key := self.key_of(path))
             with suppress(OSError):  # it may be deleted meanwhile
-                if files.has_been_trained() and self.may_serve(config):
-                    known = self._views.get(key)
-                    views[key] = known if known and known.is_current() else RunView(files, key, name)
+                views[key] = known if known and known.is_current() else RunView(RunFolder(path), key, name)
+        for key, known in before.items():
+            if key not in views or known.identity not in ("", views[key].identity):
+                self.notices.pop(key, None)
         self._views = dict(sorted(views.items(), key=lambda item: -item[1].created))
         return self._views
+
+    def notice_for(self, run: RunView) -> str:
+        notice = self.notices.get(run.key, Notice(""))
+        return notice.html if notice.stamp in (None, run.stamp) else ""
 
     def key_of(self, run: Path) -> str:
         """Plain ASCII, since a folder's name need not be text that a page can hold."""
@@ -91,16 +111,22 @@ class Workspace:
         return view
 
     def may_serve(self, file: Path) -> bool:
-        """Results, and what is in a run, unless it is hidden or a link leads out of the folder."""
-        if "\0" in str(file) or not file.is_absolute() or ".." in file.parts:
+        """Results, and what a run has written, unless it is hidden or a link leads out of its folder."""
+        if "\0" in str(file) or not file.is_relative_to(self.folder) or ".." in file.parts:
             return False
-        if not (real := Path(os.path.realpath(file))).is_relative_to(self.folder):
+        if any(part.startswith(".") for part in file.relative_to(self.folder).parts):
             return False
-        within = real.relative_to(self.folder)
-        return not any(part.startswith(".") for part in within.parts) and (
-            real.is_relative_to(self.made)
-            or any(RunFolder(self.folder / parent).has_been_trained() for parent in within.parents)
-        )
+        runs = (RunFolder(parent) for parent in file.parents[:2] if parent.is_relative_to(self.folder))
+        homes = [run.path for run in runs if _is_written_by(run, file)]
+        real = Path(os.path.realpath(file))
+        return any(real.is_relative_to(os.path.realpath(home)) for home in (self.made, *homes))
+
+    def with_new_out(self, command: str | Sequence[str], name: str) -> str:
+        """To paste where the studio was started. Its --out is like `name`, and does not exist."""
+        stem, suffix = Path(name).stem, Path(name).suffix
+        names = (name if number == 1 else f"{stem}-{number}{suffix}" for number in count(1))
+        free = next(one for one in names if not os.path.lexists(self.home / one))
+        return f"{command if isinstance(command, str) else command_line(command)} --out {quoted(free)}"
 
     def typed(self, path: Path) -> str:
         """As it stands in a command."""
@@ -136,11 +162,21 @@ class Workspace:
         return folder if len(tops) > 1 else folder / tops.pop()
 
 
+def _is_written_by(run: RunFolder, file: Path) -> bool:
+    is_own = file in (run.model, run.report, run.card, run.log)
+    return (is_own or file.parent in (run.checkpoints, run.samples, run.evaluations)) and is_run(run.path)
+
+
+def next_number(parent: Path) -> int:
+    """Above those that the names in it begin with."""
+    taken = (re.match("[0-9]+", entry.name) for entry in parent.glob("*"))
+    return 1 + max((int(match[0]) for match in taken if match), default=0)
+
+
 def numbered_folder(parent: Path, ending: str = "") -> Path:
     """A new one, whose number is above all others there."""
     parent.mkdir(parents=True, exist_ok=True)
-    taken = (re.match("[0-9]+", entry.name) for entry in parent.iterdir())
-    for number in count(1 + max((int(match[0]) for match in taken if match), default=0)):
+    for number in count(next_number(parent)):
         with suppress(FileExistsError):
             (folder := parent / f"{number:04d}{ending}").mkdir()
             return folder

@@ -42,6 +42,8 @@ class Flag:
     """What a file is to the tool. The studio shows the subject beside the result, has a brush to paint a mask
     on the subject, and runs a tool that takes a sample when one is clicked."""
     in_studio: bool = True
+    always_in_studio: bool = False
+    """Of a switch: the studio gives it, and has no field for it."""
     is_prominent: bool = False
     """Whether the studio shows it without unfolding the form."""
 
@@ -217,6 +219,16 @@ class Evaluate(Request):
     """What to compare with. Default: the training data."""
 
 
+@dataclass(frozen=True)
+class Explorer:
+    """The commands that the studio's sliders and their film run."""
+
+    edit: str
+    """It takes --seed, --direction and --truncation."""
+    film: str
+    """It takes --through, --seconds, --music and --size."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class RecipeInfo(Toolbox):
     recipe: str
@@ -230,6 +242,9 @@ class RecipeInfo(Toolbox):
     """Its fields go to the recipe's `import_model`."""
     suits: Callable[[Counter[str]], bool] | None = None
     """Whether the studio suggests it for data with so many of "picture", "video" and "sound" files."""
+    hint: Callable[[Counter[str]], str | None] | None = None
+    """What the studio says of it for such data, where "folder" also counts the sub-folders."""
+    explorer: Explorer | None = None
 
     def request(self, purpose: str) -> type[Request]:
         """For "sample", "evaluate" or "imports"."""

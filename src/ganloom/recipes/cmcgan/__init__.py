@@ -4,6 +4,10 @@ from ganloom.recipes.cmcgan import tools
 from ganloom.recipes.cmcgan.settings import CMCGANSettings
 from ganloom.tools.declaring import RecipeInfo
 
+SOUNDS_ALONE = (
+    "Sounds are learned together with pictures. Add a picture of the same name for each, or use videos."
+)
+
 RECIPE = RecipeInfo(
     name="cmcgan",
     summary="pictures from sounds, and sounds from pictures",
@@ -12,5 +16,6 @@ RECIPE = RecipeInfo(
     tools=[tools.TO_IMAGE, tools.TO_SOUND],
     sample=tools.Sample,
     evaluate=tools.Evaluate,
+    hint=lambda found: SOUNDS_ALONE if found["sound"] and not (found["picture"] or found["video"]) else None,
     suits=lambda found: found["sound"] > 0 and found["picture"] > 0,
 )

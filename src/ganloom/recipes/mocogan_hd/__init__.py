@@ -2,6 +2,7 @@
 
 from ganloom.recipes.mocogan_hd import tools
 from ganloom.recipes.mocogan_hd.settings import MoCoGANSettings
+from ganloom.recipes.stylegan2.tools import EXPLORER
 from ganloom.tools.declaring import RecipeInfo
 
 RECIPE = RecipeInfo(
@@ -13,5 +14,6 @@ RECIPE = RecipeInfo(
     sample=tools.SAMPLE,
     evaluate=tools.Evaluate,
     imports=tools.Import,
+    explorer=EXPLORER,
     suits=lambda found: found["video"] >= max(1, found["picture"], 10 * found["sound"]),
 )

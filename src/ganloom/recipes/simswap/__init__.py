@@ -5,6 +5,10 @@ from ganloom.recipes.simswap import options, tools
 from ganloom.recipes.simswap.settings import SimSwapSettings
 from ganloom.tools.declaring import RecipeInfo
 
+OF_FACES = (
+    "If these are faces with a folder for each person, simswap swaps them, and vec2face invents new people."
+)
+
 RECIPE = RecipeInfo(
     name="simswap",
     summary="face swaps, with the consent of the people shown",
@@ -13,5 +17,8 @@ RECIPE = RecipeInfo(
     tools=[tools.SWAP],
     evaluate=options.Evaluate,
     imports=tools.Import,
+    hint=lambda found: (
+        OF_FACES if found["folder"] > 1 and found["picture"] > found["sound"] + found["video"] else None
+    ),
     consent=CONSENT,
 )

@@ -28,5 +28,7 @@ class SwapOptions(Finding):
     """Swap only whom this shows. Repeat it, each with a --source."""
     match: Annotated[float | None, Field(ge=-1, le=1), Flag("COS")] = None
     """The least cosine similarity of a face to --person."""
+    label_crops: Annotated[bool, Flag(always_in_studio=True)] = False
+    """With --aligned, also put the visible label on the crops."""
     visible_label: Annotated[bool, Flag(name="--no-label", in_studio=False)] = True
     """Without the label, a result is marked only in its metadata."""

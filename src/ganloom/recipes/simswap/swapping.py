@@ -54,7 +54,7 @@ class Swapper:
         if match is not None and not persons:
             raise InputError("--match has an effect only with --person. Leave it out.")
         self.match = float(model.space.match) if match is None else match
-        self.model, self.has_label = model, options.visible_label and not aligned
+        self.model, self.has_label = model, options.visible_label and (options.label_crops or not aligned)
         self.only_main = not all_faces and not persons
         self.detector = None if aligned else Detector(*finding).to(model.device)
         self.mask = face_mask(model.spec.side, model.spec.template)
@@ -67,7 +67,8 @@ class Swapper:
     def photo(self, target: PictureLike) -> Tensor:
         if self.detector is None:
             self._main_face(target)  # checks that it is a crop, and of the model's template
-            return self._swapped_crop(opaque(read_picture(target), 3))
+            crop = self._swapped_crop(opaque(read_picture(target), 3))
+            return with_label(crop) if self.has_label else crop
         picture = read_picture(target)
         colour = split_alpha(picture)[0].expand(3, -1, -1)
         result = self._swapped(colour, self.detector.find(opaque(picture, 3)))

@@ -23,7 +23,8 @@ Variety = Annotated[
     Field(ge=0, le=1, description="0 repeats the photo, and 1 differs most. Default: as trained."),
 ]
 Margin = Annotated[arguments.Margin, Flag("PX"), Field(description="Pixels to add on that side.")]
-Side = Annotated[int | None, Field(ge=1, le=LONGEST_SIDE), Flag("PX")]
+Pixels = Annotated[int | None, Field(ge=1, le=LONGEST_SIDE)]
+Side = Annotated[Pixels, Flag("PX", is_prominent=True)]
 
 
 class Scaled(Request):
@@ -40,9 +41,9 @@ class Scaled(Request):
 
 
 class Sample(Scaled, declaring.Sample):
-    tileable: Annotated[Tiling | bool, Flag(bare="both")] = False
+    tileable: Annotated[Tiling | bool, Flag(bare="both", is_prominent=True)] = False
     """Opposite edges continue each other. x joins left and right."""
-    size: Side = None
+    size: Annotated[Pixels, Flag("PX")] = None
     """The canvas's longer side. More of the scene fits."""
     width: Side = None
     """The canvas's width."""

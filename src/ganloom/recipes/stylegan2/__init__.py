@@ -12,5 +12,6 @@ RECIPE = RecipeInfo(
     tools=[tools.INTERPOLATE, tools.MIX, tools.PROJECT, tools.VARY, tools.DIRECTIONS, tools.EDIT],
     sample=tools.SAMPLE,
     evaluate=tools.Evaluate,
+    explorer=tools.EXPLORER,
     suits=lambda found: found["picture"] > max(1, found["video"], 10 * found["sound"]),
 )

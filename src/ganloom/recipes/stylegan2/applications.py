@@ -1,6 +1,7 @@
 """The functions of StyleGAN2's tools: each calls the model, and names or saves what it returns."""
 
 import io
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +10,15 @@ from ganloom.base.files import is_done
 from ganloom.base.progress import ProgressSink
 from ganloom.data.items import is_path
 from ganloom.media import save
-from ganloom.recipes.stylegan2.finding import Matching
+from ganloom.recipes.stylegan2.finding import Found, Matching
 from ganloom.recipes.stylegan2.model import StyleGAN2
-from ganloom.recipes.stylegan2.tools import Directions, Edit, Interpolate, Mix, Project, Vary
+from ganloom.recipes.stylegan2.redrawing import Redrawing
+from ganloom.recipes.stylegan2.tools import Directions, Edit, Interpolate, Mix, Project, Sample, Vary
 from ganloom.tools.declaring import Result
 from ganloom.tools.outputs import picture_suffix
 from ganloom.tools.paths import joined, new_numbered
+
+LONGEST_STEM = 120  # bytes
 
 
 def interpolate(model: StyleGAN2, request: Interpolate, progress: ProgressSink) -> Result:
@@ -29,8 +33,12 @@ def directions(model: StyleGAN2, request: Directions, progress: ProgressSink) ->
 
 
 def edit(model: StyleGAN2, request: Edit, progress: ProgressSink) -> Result:
-    picture, found = model.edited(request.picture, dict(request.direction), Matching.of(request))
-    return Result(picture, notes=found.notes())
+    if request.picture is None:  # as `sample` draws it, so that it is no copy
+        first = next(Redrawing(model, Sample(out=Path(), seed=request.seed), [request.label]).samples([0]))
+        found = Found(first.drawn, "recorded")
+    else:
+        found = model.find(request.picture, Matching.of(request))
+    return Result(model.edited(found.drawn, dict(request.direction), request.truncation), notes=found.notes())
 
 
 def mix(model: StyleGAN2, request: Mix, progress: ProgressSink) -> Result:
@@ -45,6 +53,8 @@ def project(model: StyleGAN2, request: Project, progress: ProgressSink) -> Resul
 
 def vary(model: StyleGAN2, request: Vary, progress: ProgressSink) -> Result:
     stem = Path(request.picture).stem if is_path(request.picture) else "picture"
+    if len(stem.encode(errors="replace")) > LONGEST_STEM:  # each generation of variations adds to it
+        stem = f"{stem[: LONGEST_STEM // 4]}-{zlib.crc32(stem.encode(errors='replace')):08x}"
     name, suffix = f"{stem}-varied-{request.seed}", picture_suffix(request.format, model.value_scale)
     paths = new_numbered(request.out / name, request.count, suffix) if request.out else []
     variation, found = model.variations(request.picture, request.amount, Matching.of(request))

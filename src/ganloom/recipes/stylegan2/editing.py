@@ -11,7 +11,7 @@ from ganloom.base.errors import InputError
 from ganloom.base.progress import current_sink
 from ganloom.media.pictures import PictureLike, contact_sheet, opaque, read_picture, to_pil
 from ganloom.recipes.stylegan2.arguments import DirectionCount, Moves, Steps
-from ganloom.recipes.stylegan2.finding import Finding, Found, Matching
+from ganloom.recipes.stylegan2.finding import Finding, Matching
 from ganloom.recipes.stylegan2.latent_space import principal_directions
 from ganloom.recipes.stylegan2.spec import Drawn
 from ganloom.tools.fields import FileName, Label
@@ -24,11 +24,15 @@ CELL_SIDES = (96, 256)  # pixels of a sheet's cell, at least and at most
 
 
 class Editing(Finding):
+    _directions: Mapping[str, Tensor] = {}  # those of the weights that were last asked for, by their checksum
+
     @torch.no_grad()
     def main_directions(self) -> Tensor:
         """Rows to add to a style w, each one standard deviation long. Direction 1 is the first."""
-        styles = self.styles(generator_for("directions"), STYLES)[:, 0]
-        return principal_directions(styles.cpu()).to(self.device)
+        if (checksum := self.checksum()) not in self._directions:
+            styles = self.styles(generator_for("directions"), STYLES)[:, 0]
+            self._directions = {checksum: principal_directions(styles.cpu())}
+        return self._directions[checksum].to(self.device)
 
     @validated
     def directions(
@@ -67,18 +71,19 @@ class Editing(Finding):
         backbone_weights: FileName = None,
     ) -> Image.Image:
         """A sample, or any picture's projection, moved by `direction={2: 1.5}` in standard deviations."""
-        return self.edited(
-            picture, dict(direction), Matching(steps, label, backbone, backbone_weights, seed)
-        )[0]
+        if not direction:
+            raise InputError("There is nothing to do. Give a direction, as in {2: 1.5}.")
+        found = self.find(picture, Matching(steps, label, backbone, backbone_weights, seed))
+        return self.edited(found.drawn, dict(direction))
 
-    def edited(
-        self, picture: PictureLike, moves: Mapping[int, float], matching: Matching
-    ) -> tuple[Image.Image, Found]:
-        if not moves or max(moves) > self.spec.arch.latent:
+    def edited(self, drawn: Drawn, moves: Mapping[int, float], truncation: float = 1) -> Image.Image:
+        if max(moves, default=1) > self.spec.arch.latent:
             raise InputError(f"--direction must name one from 1 to {self.spec.arch.latent}, as in 2=1.5.")
-        found, rows = self.find(picture, matching), self.main_directions()
-        offset = torch.stack([amount * rows[number - 1] for number, amount in moves.items()]).sum(0)
-        return self._moved(found.drawn, offset), found
+        offset = (truncation - 1) * (self.style_of(drawn) - self.generator.mean_style)
+        if moves:
+            rows = self.main_directions()[[number - 1 for number in moves]]
+            offset = offset + rows.new_tensor(list(moves.values())) @ rows
+        return self._moved(drawn, offset)
 
     def _moved(self, drawn: Drawn, offset: Tensor) -> Image.Image:
         return self.redraw(drawn.model_copy(update={"style": (self.style_of(drawn) + offset).tolist()}))

@@ -17,7 +17,7 @@ from ganloom.recipes.stylegan2.arguments import (
     require_frame_for_each_stop,
 )
 from ganloom.tools import declaring
-from ganloom.tools.declaring import CLIP, PICTURE, FilmRequest, Flag, Request, Tool
+from ganloom.tools.declaring import CLIP, PICTURE, Explorer, FilmRequest, Flag, Request, Tool
 from ganloom.tools.fields import (
     Backbone,
     BackboneWeights,
@@ -134,9 +134,13 @@ class Directions(MayProject):
     seed: Seed = 0
 
     def require_possible(self) -> None:
-        name = min(self.model_fields_set.intersection(MayProject.model_fields), default=None)
-        if name and self.picture is None:
-            raise InputError(f"Option {name} has an effect only with a SAMPLE. Leave it out.")
+        _require_sample_to_project(self)
+
+
+def _require_sample_to_project(request: "Directions | Edit") -> None:
+    name = min(request.model_fields_set.intersection(MayProject.model_fields), default=None)
+    if name and request.picture is None:
+        raise InputError(f"Option {name} has an effect only with a SAMPLE. Leave it out.")
 
 
 class OfPicture(MayProject):
@@ -149,10 +153,14 @@ class OfPicture(MayProject):
 class Edit(OfPicture):
     """Move a sample along the main directions."""
 
-    picture: Annotated[Any, Flag("SAMPLE", positional=True, role="subject")]
-    """One of this model's samples. Any other picture is projected first."""
-    direction: Annotated[Moves, Flag("N=AMOUNT", repeats=True)]
+    picture: Annotated[Any, Flag("SAMPLE", positional=True, role="subject")] = None
+    """One of this model's samples, or any picture to project first. Default: the seed's first sample."""
+    truncation: Truncation = 1.0
+    direction: Annotated[Moves, Flag("N=AMOUNT", repeats=True, is_prominent=True)] = ()
     """A direction's number and how far to go, as the sheet of `directions` shows them. It may be repeated."""
+
+    def require_possible(self) -> None:
+        _require_sample_to_project(self)
 
 
 class Mix(Styled):
@@ -197,6 +205,7 @@ class Vary(Request):
     backbone_weights: BackboneWeights = None
 
 
+EXPLORER = Explorer(edit="stylegan2 edit", film="stylegan2 interpolate")
 SAMPLE = Tool(Sample, f"{__package__}.sampling:sample")
 VARY = Tool(Vary, f"{__package__}.applications:vary")
 INTERPOLATE = Tool(Interpolate, f"{__package__}.applications:interpolate", CLIP)
