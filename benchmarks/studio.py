@@ -1,6 +1,6 @@
 """How soon the studio answers, in Chromium: python -m benchmarks.studio RUN
 
-RUN is a finished run that draws pictures. It is copied 200 times, without its checkpoints.
+RUN is a finished StyleGAN2 run. It is copied 200 times, without its checkpoints.
 """
 
 import shutil
@@ -35,6 +35,16 @@ def shown(page, selector: str, count: int = 1, clicked: str = "") -> float:
     return page.evaluate(WAIT, [selector, count, clicked])
 
 
+DRAG = """async (slider) => {
+    const picture = document.querySelector(".stage img"), before = picture.dataset.shows;
+    const started = performance.now();
+    slider.stepUp();
+    slider.dispatchEvent(new Event("input", { bubbles: true }));
+    while (picture.dataset.shows === before) await new Promise(requestAnimationFrame);
+    return (performance.now() - started) / 1000;
+}"""
+
+
 def use(page, times: dict[str, list[float]], when: str, first_seed: int) -> None:
     for seed in range(first_seed, first_seed + REPEATS):
         click(page, "Runs", "tab")
@@ -47,6 +57,10 @@ def use(page, times: dict[str, list[float]], when: str, first_seed: int) -> None
         time.sleep(1)
         sample = f"img[alt^='sample-{seed}-']"
         times[f"a sample appears, {when}"].append(shown(page, sample, clicked=".buttons .primary"))
+    click(page, "Explore", "tab")
+    page.wait_for_selector(".stage img[data-shows]")
+    drags = [page.get_by_label("direction 1").evaluate(DRAG) for _ in range(1 + 2 * REPEATS)]
+    times[f"a slider redraws the picture, {when}"] += drags[1:]  # the first finds the directions
 
 
 def main(run: Path) -> None:

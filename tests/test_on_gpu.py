@@ -7,11 +7,11 @@ import torch
 
 from benchmarks.gpu_setup import Setup
 from benchmarks.gpu_training import round_trip
+from ganloom.engine.device_check import Twin
 from ganloom.engine.step import StageRunner
 from ganloom.recipes import BUILT_IN
 from tests.cases import assert_follows, each_recipe, every_case, first_step, outputs
 from tests.cases import case as case
-from tests.gradients import disagreements, gradients
 from tests.support import (
     EXAMPLE,
     TOY,
@@ -28,7 +28,7 @@ def test_every_phase_has_the_gradients_that_it_has_on_a_cpu(case, tmp_path, monk
 
     def comparing(runner, progress, *arguments):
         if progress.step == progress.steps - 1:  # by when no layer is still zero
-            on_gpu, on_cpu = (gradients(runner.recipe, progress.stage, device) for device in DEVICES)
+            on_gpu, on_cpu = (Twin(runner.recipe, progress.stage, device).gradients() for device in DEVICES)
             compared[progress.stage] = disagreements(on_gpu, on_cpu)
         return step(runner, progress, *arguments)
 
@@ -36,6 +36,19 @@ def test_every_phase_has_the_gradients_that_it_has_on_a_cpu(case, tmp_path, monk
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     case.train(tmp_path / "run", **without_dropout(case))
     assert compared and not any(compared.values()), compared
+
+
+def disagreements(ours, reference, tolerance=0.02):
+    """Each weight is held to its own gradient's norm, unless that is next to nothing in its phase."""
+    wrong = {}
+    for phase, expected in reference.items():
+        assert ours[phase].keys() == expected.keys()
+        floor = 0.01 * torch.nn.utils.get_total_norm(expected.values()) + 1e-8
+        for name, gradient in expected.items():
+            error = float((ours[phase][name] - gradient).norm() / (gradient.norm() + floor))
+            if not error <= tolerance:
+                wrong[phase, name] = error
+    return wrong
 
 
 def without_dropout(case):
@@ -47,7 +60,7 @@ def without_dropout(case):
 @pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
 def test_each_precision_follows_float32_and_resumes(case, tmp_path, precision):
     for name, dtype in (("full", "float32"), ("run", precision)):
-        case.train(tmp_path / name, precision=dtype, device="cuda", keep_every=5)
+        case.train(tmp_path / name, precision=dtype, device="cuda", cuda_graphs=False, keep_every=5)
     assert_follows(tmp_path / "run", tmp_path / "full", precision)
     before = shutil.copytree(tmp_path / "run", tmp_path / "before")
     case.resume(tmp_path / "run", from_step=5)
@@ -70,7 +83,7 @@ def test_a_gpu_is_not_waited_for_within_a_step(case, tmp_path, monkeypatch, prec
             torch.cuda.set_sync_debug_mode("default")
 
     monkeypatch.setattr(StageRunner, "step", strict)
-    case.train(tmp_path / "run", device="cuda", precision=precision, steps=40)
+    case.train(tmp_path / "run", device="cuda", precision=precision, steps=40, check_device=False)
     assert any(checked)
 
 
@@ -83,7 +96,12 @@ def test_cuda_graphs_change_nothing_but_rounding(case, tmp_path, monkeypatch, pr
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
     # Without the noise of atomic sums, which a GAN amplifies, the two runs can be held close together.
     monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
-    options = {"device": "cuda", "precision": precision, "steps": 32} | without_dropout(case)
+    options = {
+        "device": "cuda",
+        "precision": precision,
+        "steps": 32,
+        "check_device": False,
+    } | without_dropout(case)
     for name in ("plain", "graphs"):
         case.train(tmp_path / name, cuda_graphs=name == "graphs", **options)
     assert len(replays) >= 8
@@ -108,7 +126,7 @@ def test_the_gpu_preset_trains_resumes_samples_and_exports(recipe, tmp_path, pre
 def test_compiling_changes_nothing_but_rounding(case, tmp_path):
     torch.compiler.reset()
     for name in ("plain", "compiled"):
-        case.train(tmp_path / name, device="cuda", steps=4, compile=name == "compiled")
+        case.train(tmp_path / name, device="cuda", steps=4, check_device=False, compile=name == "compiled")
     assert first_step(tmp_path / "compiled") == pytest.approx(
         first_step(tmp_path / "plain"), rel=0.01, abs=1e-4
     )

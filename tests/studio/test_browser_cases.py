@@ -14,7 +14,16 @@ from playwright.sync_api import expect
 
 import ganloom
 from tests.studio.browsing import CHROMIUM, choose, click, download, field, make, studio_command, use
-from tests.support import ROOT, draw_face, draw_faces, draw_photo, draw_pictures, run_here
+from tests.support import (
+    ROOT,
+    draw_face,
+    draw_faces,
+    draw_photo,
+    draw_pictures,
+    mtcnn_folder,
+    run_here,
+    shared,
+)
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="needs Debian's chromium")]
 TINY = {"preset": "tiny", "device": "cpu"}
@@ -44,8 +53,8 @@ def open_tool(page, url, run, tool):
 def shown_place(page, **parts):
     """Waits for the frame of that place."""
     page.wait_for_function(
-        """parts => Object.entries(parts).every(([name, value]) =>
-          document.querySelector(".stage img")?.dataset.shows?.includes(`"${name}":${JSON.stringify(value)}`))""",
+        """parts => Object.entries(parts).every(([name, value]) => document.querySelector(".stage img")
+            ?.dataset.shows?.includes(`"${name}":${JSON.stringify(value)}`))""",
         arg=parts,
     )
 
@@ -112,6 +121,20 @@ def test_consent_holds_for_one_set_of_faces_and_a_swap_has_its_label(page, url, 
     field(page, "has agreed").check()
     page.get_by_label("data").first.fill("pictures")
     expect(field(page, "has agreed")).not_to_be_checked()
+
+
+def test_a_swap_in_a_photo_finds_its_face(page, url, runs):
+    source, target, *_ = sorted(shared("data/portraits").iterdir())
+    open_tool(page, url, "simswap", "swap")
+    page.locator(".slot:visible").get_by_text("More").click()
+    field(page, "aligned").uncheck()
+    for name, path in (("source", source), ("target", target), ("detector", mtcnn_folder())):
+        field(page, name).fill(str(path))
+    field(page, "has agreed").check()
+    expect(make(page, "--detector").locator("figcaption")).to_have_text(["before", "after"])
+    result = np.asarray(Image.open(max(runs.glob("made/simswap/*/*.png"))))
+    is_changed = (result != np.asarray(Image.open(target))).any(2)
+    assert is_changed[192, 144] and is_changed[-1, -1] and not is_changed[0].any()
 
 
 def test_strokes_belong_to_their_picture(page, url, runs):

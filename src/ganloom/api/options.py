@@ -13,6 +13,7 @@ from ganloom.config.resolve import resolve, shared_settings
 from ganloom.config.settings import Settings
 from ganloom.data.in_memory import options_implied_by
 from ganloom.data.items import is_path
+from ganloom.engine.distributed import World
 from ganloom.engine.recipe import Recipe, class_to_train
 from ganloom.recipes import BUILT_IN, name_of
 from ganloom.runs.given_models import open_source
@@ -51,7 +52,16 @@ def settings_from(
         return resolved(implied=implied)
     method_cls, data = class_to_train(recipe_cls, draft), command[2]
     of_data = method_cls.defaults_for(Path(data), draft) if is_path(data) else {}
-    return resolved(implied=flatten(method_cls.defaults_here(draft)) | of_data | implied)
+    faster = _faster_ways(draft) if name_of(recipe_cls) in BUILT_IN else {}
+    return resolved(implied=faster | flatten(method_cls.defaults_here(draft)) | of_data | implied)
+
+
+def _faster_ways(settings: Settings) -> dict[str, Any]:
+    """Those that the check of the device will try. A graph could freeze the state of a user's code."""
+    if not settings.check_device or choose_device(settings.device).type != "cuda":
+        return {}
+    is_alone = settings.processes == World.from_environment().size == 1
+    return {"precision": "auto", "cuda_graphs": is_alone and not settings.compile}
 
 
 def _as_word(argument: object) -> str | Path:

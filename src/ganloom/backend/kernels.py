@@ -1,11 +1,14 @@
-"""Operators that some supported PyTorch releases get wrong on CUDA, or lack on MPS and leave to the CPU."""
+"""Operators that some supported PyTorch releases get wrong on CUDA or MPS, or lack on MPS."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 
 def grid_sample(values: Tensor, grid: Tensor, padding: str, mode: str = "bilinear") -> Tensor:
@@ -41,15 +44,39 @@ def padded_avg_pool(
     return (sums / counts).to(maps.dtype)
 
 
+def safe_layouts(device: torch.device) -> AbstractContextManager[Any]:
+    """Around a forward pass that gets a backward one."""
+    return _Contiguous() if _is_mps(device) else nullcontext()
+
+
+class _Contiguous(TorchFunctionMode):
+    """On MPS, the gradients of average pooling and batch norm are wrong with channels last (pytorch 175190,
+    181411 and 188371). As a mode, this also reaches pretrained networks and users' own."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function not in (F.avg_pool2d, F.adaptive_avg_pool2d, F.batch_norm) or not args:
+            return function(*args, **kwargs or {})
+        result = function(args[0].contiguous(), *args[1:], **kwargs or {})
+        if result.requires_grad:
+            result.register_hook(Tensor.contiguous)
+        return result
+
+
 def routed(operator: str, function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
     """`function(*tensors)`, which needs `operator`, with its result on their device."""
     return _on_cpu(function, *tensors) if _lacks(tensors[0].device, operator) else function(*tensors)
 
 
 def _lacks(device: torch.device, operator: str) -> bool:
-    return device.type == "mps" and not torch._C._dispatch_has_kernel_for_dispatch_key(
-        f"aten::{operator}", "MPS"
-    )
+    return _is_mps(device) and not _has_mps_kernel(operator)
+
+
+def _is_mps(device: torch.device) -> bool:
+    return device.type == "mps"
+
+
+def _has_mps_kernel(operator: str) -> bool:
+    return torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{operator}", "MPS")
 
 
 def _on_cpu(function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 import psutil
 import torch
 
-WINDOW = 1.0  # seconds over which the load is measured
+WINDOW, GLANCE = 1.0, 0.1  # seconds over which the load is measured
 TAKEN, FREED = 0.4, 0.15  # shares of a core in other work: above one it is taken, below the other free
 QUIET_WINDOWS = 5  # before more threads are used again
 
@@ -29,18 +29,25 @@ def num_threads(count: int | None = None) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+def free_cores(most: int) -> int:
+    """Of so many, by a short look at what other programs are doing."""
+    advisor = ThreadAdvisor(most, window=GLANCE)
+    time.sleep(GLANCE)
+    return advisor.advice(most)
+
+
 class ThreadAdvisor:
     """Watches the machine's load, without trying other thread counts: those would change a run's rounding."""
 
-    def __init__(self, most: int) -> None:
-        self.most, self.quiet = most, 0
+    def __init__(self, most: int, window: float = WINDOW) -> None:
+        self.most, self.window, self.quiet = most, window, 0
         everyone = range(psutil.cpu_count() or 1)
         self.cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(everyone)
         self.time, self.others = time.monotonic(), self._others_seconds()
 
     def advice(self, threads: int) -> int:
         """How many threads to use from now on, instead of `threads`."""
-        if self.most == 1 or time.monotonic() < self.time + WINDOW:
+        if self.most == 1 or time.monotonic() < self.time + self.window:
             return threads
         now, others = time.monotonic(), self._others_seconds()
         free = len(self.cores) - (others - self.others) / (now - self.time)

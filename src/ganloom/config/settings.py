@@ -153,7 +153,9 @@ class Settings(Section):
     compile: bool = False
     """Compile the networks with torch.compile. It takes a while to start, and is meant for GPUs."""
     cuda_graphs: bool = False
-    """Record a step's kernels once and replay them. For one process on an NVIDIA GPU."""
+    """Record a step's kernels once and replay them. It is the default for one process on an NVIDIA GPU."""
+    check_device: bool = True
+    """Compare a GPU's gradients with the CPU's first, and on CUDA try bfloat16 and graphs."""
     processes: Annotated[int, Field(gt=0, le=512)] = 1
     """Processes on this machine, one per GPU if there are GPUs."""
     checkpoint_every: PositiveInt | None = None

@@ -23,6 +23,9 @@ class StagePlan(BaseModel):
     settled: bool = False
     microbatch: int = 0
     """The most examples per pass that fitted the card when the stage began; 0 if that was not measured."""
+    precision: str | None = None
+    cuda_graphs: bool | None = None
+    """Those that passed the check of the device when the stage began. None if there was no check."""
 
     def steps_at(self, step: int) -> int | None:
         return next((steps for start, steps in reversed(self.estimates) if start <= step), None)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial, reduce
 from typing import Any
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from ganloom.backend.compiling import eagerly
 from ganloom.backend.devices import choose_precision
+from ganloom.backend.kernels import safe_layouts
 from ganloom.backend.randomness import derive_seed, reseed
 from ganloom.engine.distributed import World
 from ganloom.engine.graphs import Graphs, HiddenProgress, can_capture, graph_key, is_capturable
@@ -30,12 +31,22 @@ MEMORY_TRIAL_STEPS = (0, 1, 960, 961)
 class StageRunner:
     """Owns the optimisers and loss scalers of one stage."""
 
-    def __init__(self, recipe: Recipe, stage: int, world: World, device: torch.device) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        stage: int,
+        world: World,
+        device: torch.device,
+        precision: str = "",
+        may_capture: bool = True,
+        batch: int | None = None,
+    ) -> None:
+        """The last three overrule the settings."""
         settings = recipe.settings
         self.recipe, self.world, self.device = recipe, world, device
         self.seed, self.clip = settings.seed, settings.train.clip
-        self.batch = settings.train.batch
-        self.dtype = getattr(torch, choose_precision(settings.precision, device))
+        self.batch = batch or settings.train.batch
+        self.dtype = getattr(torch, choose_precision(precision or settings.precision, device))
 
         recipe.requires_grad_(False)
         reseed(device, self.seed, "phases", stage)
@@ -63,7 +74,10 @@ class StageRunner:
         self.zero = torch.zeros((), device=device)
         self.has_run_forward = self.has_updated = False  # since the last `commit`
         self.is_captured = (
-            settings.cuda_graphs and can_capture(device, world) and all(map(is_capturable, self.phases))
+            may_capture
+            and settings.cuda_graphs
+            and can_capture(device, world)
+            and all(map(is_capturable, self.phases))
         )
         if self.is_captured:
             for optimizer in self.optimizers.values():
@@ -74,7 +88,7 @@ class StageRunner:
     def divide(self, most: int) -> None:
         """Before the first step: take the settings' microbatch, or its largest part of at most `most`."""
         usual, share = self.recipe.settings.train.microbatch or self.batch, self.batch // self.world.size
-        self.microbatch = max(size for size in divisors(usual) if size <= most)
+        self.microbatch = max(size for size in divisors(min(usual, self.batch)) if size <= most)
         self.starts = range(self.world.rank * share, (self.world.rank + 1) * share, self.microbatch)
         self.generators = {
             (phase.name, repeat, start): torch.Generator(self.device)
@@ -91,20 +105,28 @@ class StageRunner:
     def peak_bytes(self, stage: int, size: int) -> int:
         """The most that passes over `size` examples take, gradients included. They change nothing."""
         examples = None if self.loader is None else self.loader.read(0, size)
-        steps = {}
-        for progress in (Progress(stage, step, 1000) for step in MEMORY_TRIAL_STEPS):
-            due = [phase for phase in self.phases if phase.when(progress)]
-            steps[graph_key(due, progress)] = progress, due
         self.statistics.begin()
         with PeakMemory() as memory, eagerly():
-            for progress, due in steps.values():
+            for progress, due in self.kinds_of_step(stage, MEMORY_TRIAL_STEPS):
                 generator, stash = torch.Generator(self.device), dict[str, Tensor]()
                 for phase in due:
-                    batch = Batch(examples, size, progress, 0, size, generator, stash)
-                    with _requiring_grad(self.parameters[phase.name]):
-                        self._forward_backward(phase, batch, 1)
+                    self.gradients(phase, Batch(examples, size, progress, 0, size, generator, stash))
         self.statistics.apply(World(), is_bad=self.zero == 0)
         return memory.peak
+
+    def kinds_of_step(self, stage: int, steps: Iterable[int]) -> list[tuple[Progress, list[Phase]]]:
+        """Those of the steps, in a stage of 1,000, that differ in their work. Each has its due phases."""
+        kinds = {}
+        for progress in (Progress(stage, step, 1000) for step in steps):
+            due = [phase for phase in self.phases if phase.when(progress)]
+            kinds[graph_key(due, progress)] = progress, due
+        return list(kinds.values())
+
+    def gradients(self, phase: Phase, batch: Batch) -> dict[Tensor, Tensor]:
+        """Of each weight that the loss reaches. Nothing is updated."""
+        with _requiring_grad(weights := self.parameters[phase.name]):
+            self._forward_backward(phase, batch, 1)
+            return {weight: weight.grad for weight in weights if weight.grad is not None}
 
     def step(self, progress: Progress, lr_factor: float = 1.0) -> dict[str, Tensor | float]:
         """Run the phases that are due and `after_step`. Returns the numbers to log."""
@@ -248,7 +270,7 @@ class StageRunner:
 
     def _forward_backward(self, phase: Phase, batch: Batch, microbatches: int) -> Tensor:
         """Adds one microbatch's gradients, and returns its loss."""
-        with self._precision(), eagerly(phase.eager):
+        with self._precision(), eagerly(phase.eager), safe_layouts(self.device):
             terms = phase.loss(batch)
         loss = reduce(torch.add, (term.float() for term in terms.values()))
         scaled = self.scalers[phase.name].scale(loss / microbatches if microbatches > 1 else loss)

@@ -18,7 +18,8 @@ from ganloom.backend.threads import ThreadSchedule
 from ganloom.base.errors import InputError, RunFailed, is_out_of_memory
 from ganloom.base.progress import Speedometer
 from ganloom.base.warnings import warn
-from ganloom.engine import memory, recovery
+from ganloom.engine import device_check, memory, recovery
+from ganloom.engine.device_check import Verdict
 from ganloom.engine.distributed import World
 from ganloom.engine.plan import Plan, StagePlan, StageTimer
 from ganloom.engine.recipe import Progress, Recipe
@@ -60,6 +61,7 @@ class Trainer:
         self.is_out_of_time = False  # of the plan's deadline
         self.reserved_seconds = 0.0  # of --minutes, for what the caller does after the last step
         self._speedometer = Speedometer()
+        self._verdicts: dict[tuple[str, ...], Verdict] = {}
         self._runner: StageRunner | None = None
         self._unlogged: dict[str, list[Tensor | float]] = defaultdict(list)
         self._started = self._clock_origin = started
@@ -118,7 +120,7 @@ class Trainer:
 
     def begin_stage(self) -> str | None:
         """Set up the first stage, or the one after the stage that is over. May return a note for the user."""
-        closing_seconds, note = 0.0, None
+        closing_seconds, notes = 0.0, list[str]()
         if self._runner:
             closing_seconds = self.now() - (self._step_ended or self.now())
             self.at = Position(self.at.step, self.at.stage + 1, stage_began=self.now())
@@ -126,11 +128,19 @@ class Trainer:
         reseed(self.device, self.settings.seed, "begin", self.at.stage)
         with torch.no_grad(), self.world.together():
             self.recipe.begin_stage(self.at.stage)
-        self._runner = self._new_runner()
+        self._runner = runner = self._new_runner()
+        if (verdict := self._checked(runner)) and self._stage.precision is None:
+            self._stage.precision, self._stage.cuda_graphs, notes = (
+                verdict.precision,
+                verdict.is_captured,
+                verdict.notes,
+            )
+            if (getattr(torch, verdict.precision), verdict.is_captured) != (runner.dtype, runner.is_captured):
+                self._runner = self._new_runner()
         if self.plan.fits_microbatch and not self._stage.microbatch:
-            note = self._fit_to_memory(self._runner)
+            notes = [*notes, *filter(None, [self._fit_to_memory(self._runner)])]
         self._timer = self._new_timer(closing_seconds)
-        return note
+        return " ".join(notes) or None
 
     def step(self) -> str | None:
         """Train one step, which stays open until `close_step`. May return a note for the user."""
@@ -155,19 +165,39 @@ class Trainer:
         self.is_step_open = False
 
     def _new_runner(self) -> StageRunner:
+        precision = self._stage.precision if self.device.type == "cuda" else None
         with self.world.together():
-            runner = StageRunner(self.recipe, self.at.stage, self.world, self.device)
+            runner = StageRunner(
+                self.recipe,
+                self.at.stage,
+                self.world,
+                self.device,
+                precision or "",
+                self._stage.cuda_graphs is not False,
+            )
         if most := self._stage.microbatch:
             runner.divide(most)
         return runner
 
     # Fitting the machine
 
+    def _checked(self, runner: StageRunner) -> Verdict | None:
+        """Stages with the same phases share one check. If one process must use float32, all do."""
+        if self.device.type == "cpu" or not self.settings.check_device:
+            return None
+        if (key := tuple(phase.name for phase in runner.phases)) in self._verdicts:
+            return self._verdicts[key]._replace(notes=[])
+        verdict = device_check.check(self.recipe, self.at.stage, self.device, runner.is_captured)
+        if self.world.maximum(int(verdict.precision == "float32"))[0]:
+            verdict = verdict._replace(precision="float32")
+        return self._verdicts.setdefault(key, verdict)
+
     def _fit_to_memory(self, runner: StageRunner) -> str | None:
         """All processes take the microbatch that fits the GPU with the least free memory."""
         if (free := memory.free_bytes(self.device)) is None:
             return None
         usual, room = runner.microbatch, free - runner.optimizer_bytes()
+        room //= 2 if runner.is_captured else 1  # graphs keep their memory while a rarer step warms up
         with memory.untuned_kernels():
             fitting = memory.fitting_microbatch(usual, room, partial(runner.peak_bytes, self.at.stage))
         self._stage.microbatch = fitting = -self.world.maximum(-fitting)[0]
@@ -337,7 +367,7 @@ class Trainer:
         self._runner = None
         if self.at.stage_step:
             self._threads.apply(self.at.step - self.at.stage_step)  # as when the stage's caches were made
-            runner = self._new_runner()
+            self._checked(runner := self._new_runner())  # this may be another card
             runner.restore(strip_prefix("optimizer.", checkpoint.tensors), training["scalers"])
             self._runner, self._timer = runner, self._new_timer()
 

@@ -4,7 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ganloom.backend.kernels import safe_layouts
 from ganloom.backend.randomness import preserved_random_state, reseed
+from ganloom.base.progress import current_sink
 
 NAME = "a four-layer convolutional classifier, trained on the real training part"
 SIDE, BATCH, EPOCHS = 32, 32, 15
@@ -29,11 +31,13 @@ def train_classifier(
         network.extend([nn.Flatten(), nn.Dropout(0.2), nn.Linear(4 * widths[-1], classes)])
         optimizer = torch.optim.AdamW(network.to(device).parameters(), weight_decay=0.05)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.005, total_steps=steps)
-        for _ in range(steps):
+        for _ in current_sink().track(range(steps), steps, "training a classifier"):
             chosen, shifts = torch.randint(len(examples), (BATCH,)), torch.randint(-1, 2, (2,)).tolist()
             inputs = examples[chosen].roll(shifts, (2, 3)).to(device, memory_format=torch.channels_last)
             optimizer.zero_grad()
-            F.cross_entropy(network(inputs), labels[chosen].to(device)).backward()
+            with safe_layouts(device):
+                loss = F.cross_entropy(network(inputs), labels[chosen].to(device))
+            loss.backward()
             optimizer.step()
             schedule.step()
     return network.eval()

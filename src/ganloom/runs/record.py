@@ -49,7 +49,7 @@ class Record(Plan):
                 encoded.append(text := quote(os.fsencode(text)))
             return text
 
-        facts = self.model_dump(mode="json", exclude={"settings"})
+        facts = self.model_dump(mode="json", exclude={"settings"}, exclude_none=True)
         table = _with_text({"format_version": FORMAT_VERSION, **self.settings, "run": facts}, storable)
         if encoded:
             table["run"]["percent_encoded"] = encoded

@@ -42,6 +42,7 @@ ADJUSTABLE = (
     "train.workers",
     "checkpoint_every",
     "keep_every",
+    "check_device",
     "compile",
     "cuda_graphs",
     "device",

@@ -34,7 +34,8 @@ class ExploreTab:
         def frame(asked: dict[str, Any]) -> dict[str, Any]:
             return self._frame(asked)
 
-        self.key.render()
+        with gr.Column(elem_classes="controls"):
+            self.key.render()
         self.stage = view(script="explore", server_functions=[frame])
         with gr.Column(visible=False, elem_classes="controls") as self.filming:
             self.strip = view()
@@ -97,7 +98,11 @@ class ExploreTab:
         words = [*self.explorer.edit.split(), self.workspace.typed(run.files.path), *place.words()]
         version = asked.get("version") or f"{run.identity}-{run.model_step}"
         self.places[run.key] = place
-        return self.workspace.workers.ask(draw=words, version=version) | {"version": version}, place, words
+        return (
+            self.workspace.painter.ask_in_turn(draw=words, version=version) | {"version": version},
+            place,
+            words,
+        )
 
     def _frame(self, asked: dict[str, Any]) -> dict[str, Any]:
         try:

@@ -25,9 +25,10 @@ class Place(BaseModel):
 
     def words(self) -> list[str]:
         moves = (f"{number}={amount:g}" for number, amount in enumerate(self.directions, 1) if amount)
-        truncation = [f"--truncation={self.truncation:g}"] * (self.truncation != 1)
+        truncation = ["--truncation", f"{self.truncation:g}"] * (self.truncation != 1)
         return [
-            f"--seed={self.seed}",
+            "--seed",
+            str(self.seed),
             *(word for move in moves for word in ("--direction", move)),
             *truncation,
         ]

@@ -24,7 +24,7 @@ def build(workspace: Workspace, has_password: bool = False) -> gr.Blocks:
         header, navigation = view(script="address", value=render("header", has_password)), Navigation()
         with navigation.tabs.render():
             with _tab("Train") as train:
-                TrainTab(workspace, navigation).restore_on(page.load)
+                restored = TrainTab(workspace, navigation).restore_on(page.load)
             with _tab("Runs") as runs:
                 timers = {runs: RunsTab(workspace, navigation, runs).timer}
             with _tab("Explore") as explore:
@@ -52,7 +52,7 @@ def build(workspace: Workspace, has_password: bool = False) -> gr.Blocks:
         def go_back(event: gr.EventData) -> Updates:
             return go(dict(parse_qsl(event.query.removeprefix("?"))))
 
-        page.load(arrive, None, {header, *navigation.outputs}, **QUIETLY)
+        restored.then(arrive, None, {header, *navigation.outputs}, **QUIETLY)
         header.click(go_back, None, navigation.outputs, trigger_mode="always_last", **QUIETLY)
     return page.queue(default_concurrency_limit=None)
 

@@ -30,6 +30,7 @@ class Studio:
     def close(self) -> None:
         """Runs go on training."""
         self._workspace.workers.close()
+        self._workspace.painter.close()
         self._page.close(verbose=False)
 
     def __enter__(self) -> Self:

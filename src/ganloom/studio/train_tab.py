@@ -85,8 +85,8 @@ class TrainTab:
         self.picker.change(lambda names: self.memory.update(picked=names), self.picker, **QUIETLY)
         gr.on([self.surveyed.change, self.recipe.change, self.size.input.change], **self.check)
 
-    def restore_on(self, load: Any) -> None:
-        """After a reload, the form is as it was left."""
+    def restore_on(self, load: Any) -> Any:
+        """After a reload, the form is as it was left. Returns that event."""
         fields = (self.data, self.minutes, self.size)
 
         def remembered() -> list[Any]:
@@ -95,7 +95,8 @@ class TrainTab:
             return [field.remembered() for field in fields] + chosen
 
         outputs = [*(field.input for field in fields), self.recipe, self.suggested, self.picker]
-        load(remembered, None, outputs, **QUIETLY).then(**self.survey)
+        (restored := load(remembered, None, outputs, **QUIETLY)).then(**self.survey)
+        return restored
 
     def _build_panel(self) -> None:
         recipes = [(f"{name}: {info.summary}", name) for name, info in installed().items()]
@@ -128,6 +129,10 @@ class TrainTab:
         with gr.Column(elem_classes="buttons"):
             self.consent, self.problem = Consent(None), view()
             self.button = gr.Button("Train", variant="primary")
+        self.consent.hold_for(self.data.input)
+        Form([self.data, self.minutes, self.size], self.problem).follow(
+            self.recipe.change, self.consent.input.input
+        )
 
     def _example(self) -> str:
         (copy := self.workspace.uploads / PHOTO.name).parent.mkdir(exist_ok=True)
@@ -235,8 +240,9 @@ class TrainTab:
 
         inputs = {self.recipe, self.surveyed, self.suggested, self.consent.input, *form.inputs}
         self.button.click(train, inputs, form.outputs | self.navigation.outputs, **QUIETLY)
-        self.consent.hold_for(*form.files)
-        form.follow(self.recipe.change, self.consent.input.input)
+        if form.folded:  # the others are followed for good, since these events go with each redrawing
+            (picked := Form(form.folded, self.problem)).follow()
+            self.consent.hold_for(*picked.files)
         for field in form.folded:
             getattr(field.input, "blur" if field.entry.kind != "choice" else "change")(**self.check)
 

@@ -160,7 +160,8 @@ class Consent:
 
     def hold_for(self, *inputs: Any) -> None:
         """It is unticked when one of these changes. The browser does that, so no click can come first."""
-        gr.on([one.change for one in inputs], None, None, self.input, js="() => false", **QUIETLY)
+        for one in inputs:
+            one.change(None, None, self.input, js="() => false", **QUIETLY)
 
     @staticmethod
     def require(text: str | None, is_given: bool) -> None:

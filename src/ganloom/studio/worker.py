@@ -13,8 +13,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import torch
+
 import ganloom.api.tools  # before the first job waits for it
 from ganloom import cli
+from ganloom.backend.threads import free_cores, num_threads
 from ganloom.base.errors import InputError, split_error
 from ganloom.base.progress import ProgressSink, reporting_to
 from ganloom.media import usual_suffix
@@ -26,6 +29,7 @@ from ganloom.studio.survey import data_url, survey, url_of_image
 def run(words: list[str], report: Callable[[str, int, int], object]) -> dict[str, Any]:
     """What `ganloom WORDS` prints: its "output", its "remarks", and the "error" that it ends with."""
     with (
+        num_threads(free_cores(torch.get_num_threads())),  # a run may be training
         redirect_stdout(io.StringIO()) as output,
         redirect_stderr(io.StringIO()) as remarks,
         reporting_to(ProgressSink(report)),
@@ -55,6 +59,7 @@ def _parser() -> ArgumentParser:
 @lru_cache(1)
 def _loaded(path: str, version: str) -> Model:
     """The version only tells the weights apart."""
+    torch.set_num_threads(1)  # beside a busy browser or a run, threads would mostly wait for each other
     return ganloom.load(path)
 
 
@@ -71,7 +76,8 @@ def main() -> None:
             if "survey" in request:
                 send(survey(Path(request["survey"]), request.get("unpack_to")))
             elif "draw" in request:
-                send(draw(request["draw"], request["version"]))
+                with reporting_to(ProgressSink(lambda *progress: None)):
+                    send(draw(request["draw"], request["version"]))
             else:
                 send(run(request["words"], lambda *progress: send({"progress": progress})))
         except BrokenPipeError:

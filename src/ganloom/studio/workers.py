@@ -38,7 +38,7 @@ class Job:
 
 class Workers:
     def __init__(self, home: Path) -> None:
-        self.home, self._lock = home, Lock()
+        self.home, self._lock, self._turn = home, Lock(), Lock()
         self._idle: list[subprocess.Popen[bytes]] = []
         self._jobs: set[Job] = set()
 
@@ -64,6 +64,11 @@ class Workers:
         if error := (answer := self.start(request).answer.result()).get("error"):
             raise InputError(error)
         return answer
+
+    def ask_in_turn(self, **request: Any) -> Answer:
+        """If all ask so, one process answers them, and what it has loaded stays of use."""
+        with self._turn:
+            return self.ask(**request)
 
     def close(self) -> None:
         with self._lock:

@@ -76,6 +76,7 @@ class Workspace:
         self.folder, self.home = folder.resolve(), Path.cwd().resolve()  # commands run in `home`
         self.uploads, self.made = self.folder / "uploads", self.folder / "made"
         self.workers, self.under_way = Workers(self.home), dict[Path, Work]()
+        self.painter = Workers(self.home)  # keeps the model that is being explored
         self.finder = RunFinder(self.folder, left_out=(self.uploads, self.made))
         self.notices: dict[str, Notice] = {}  # by a run's key
         self.typed_into = defaultdict[str, dict[str, Any]](

@@ -136,7 +136,7 @@ class PartsFitting(Section):
     """The noise on a code, which the generator learns to remove."""
     prior_noise: Annotated[float, Field(ge=0, lt=1)] = 0.6
     """The noise on the codes that the flow learns from, which keeps it from remembering each."""
-    prior_lr: PositiveFloat = 0.06
+    prior_lr: PositiveFloat = 0.01
     """Adam's learning rate for the flow."""
 
 

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ganloom.backend.kernels import safe_layouts
 from ganloom.base.progress import current_sink
 from ganloom.losses.lpips import LPIPS
 from ganloom.nets.backbones import FeatureMaps
@@ -67,7 +68,10 @@ def project(
             * spread
             * torch.randn(style.shape, generator=rng).to(style.device)
         )
-        pictures = generator((style + jitter).expand(1, generator.num_styles, -1), generator.stored_noise)
-        (style.grad,) = torch.autograd.grad(distance(pictures), style)
+        with safe_layouts(style.device):
+            loss = distance(
+                generator((style + jitter).expand(1, generator.num_styles, -1), generator.stored_noise)
+            )
+        (style.grad,) = torch.autograd.grad(loss, style)
         optimizer.step()
     return style.detach()

@@ -3,7 +3,7 @@
 A dense encoder E and decoder G learn to reconstruct each picture x through a noisy code, and a flow F learns
 how the codes are distributed. A sample is G(F(z)), encoded and decoded again until its parts are clean.
 
-    fitting   ‖G(c) − x‖₁ + 5 ‖G(c) − x‖², with c = √(1 − σ²) E(x) + σ ε
+    fitting   ‖G(c) − x‖₁ + 5 ‖G(c) − x‖², with c = √(1 − σ²) E(x mixed with some G(z)) + σ ε
     prior     ‖v((1 − t) z + t c, t) − (c − z)‖², where v is the velocity that F follows
 """
 
@@ -23,6 +23,7 @@ from ganloom.recipes.stylegan2.recipe import StyleGAN2Recipe
 from ganloom.recipes.stylegan2.settings import PartsSettings
 
 SQUARED_WEIGHT = 5
+MOST_MIXED = 0.45  # of a stray drawing, which the encoder learns to overlook. Otherwise blends can be stable.
 PRIOR_DRAWS = 4  # noisy codes for each example, since the flow is cheap
 
 
@@ -55,7 +56,9 @@ class Parts(StyleGAN2Recipe):
         real = batch.examples[0] / 127.5 - 1
         if self.settings.pictures.mirror:
             real = torch.where(batch.rand(1, 1, 1) < 0.5, real.flip(3), real)
-        codes = self.generator.code_of(real)
+        with torch.no_grad():
+            stray = self.generator.draw(batch.randn(self.generator.arch.latent))
+        codes = self.generator.code_of(real.lerp(stray, MOST_MIXED * batch.rand(1, 1, 1)))
         batch.stash("codes", codes)
         batch.gather("codes", codes)
         noisy = with_noise(codes, self.settings.fit.noise, batch.randn(codes.shape[1]))
