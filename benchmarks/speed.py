@@ -1,8 +1,5 @@
 """Every recipe's speed, memory and engine overhead. Run it on an otherwise idle machine."""
 
-import io
-import subprocess
-import tarfile
 import tempfile
 import time
 from contextlib import ExitStack
@@ -20,9 +17,7 @@ from benchmarks.stepper import Stepper
 from ganloom import Batch
 from ganloom.engine.step import StageRunner
 from ganloom.recipes import BUILT_IN
-from tests.support import ROOT
 
-RELEASE = "5764e8b"
 # StyleGAN2's published losses at a CPU's width, without augmentation.
 NARROW = {
     "size": 32,
@@ -40,25 +35,21 @@ def options_for(recipe, identity_encoder):
     return {"identity_encoder": identity_encoder} if has_encoder else {}
 
 
-def table(recipes, identity_encoder, turns):
-    """Each recipe's longest stage beside the release's, and StyleGAN2 beside the straightforward one."""
-    with tempfile.TemporaryDirectory() as release:
-        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
-        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-            files.extractall(release, filter="data")
-        for recipe in recipes:
-            options = options_for(recipe, identity_encoder)
-            with Stepper(Path(release), recipe, options) as old:
-                same = Stepper(ROOT, recipe, old.settings, is_stored=True)
-                yield from _beside(old, RELEASE, {f"{recipe}, as in {RELEASE}": same}, turns)
-            yield from _beside(None, "", {f"{recipe}, cpu": Stepper(ROOT, recipe, options)}, 1)
-    if "stylegan2" in recipes:
-        with Stepper(ROOT, "stylegan2", PUBLISHED, is_plain=True) as plain:
-            ours = {
-                "stylegan2, published": Stepper(ROOT, "stylegan2", PUBLISHED),
-                "stylegan2, published, reusing fakes": Stepper(ROOT, "stylegan2", REUSING_FAKES),
-            }
-            yield from _beside(plain, "straightforward", ours, turns)
+def steps(recipes, identity_encoder, turns):
+    """Each default's longest stage: its share of the peak, and its gain from the other cores."""
+    for recipe in recipes:
+        with Stepper(recipe, options_for(recipe, identity_encoder)) as one:
+            yield from _beside(None, "", {recipe: one}, turns)
+
+
+def straightforward(turns):
+    """StyleGAN2's published losses beside a plain implementation of them."""
+    with Stepper("stylegan2", PUBLISHED, is_plain=True) as plain:
+        ours = {
+            "published": Stepper("stylegan2", PUBLISHED),
+            "published, reusing fakes": Stepper("stylegan2", REUSING_FAKES),
+        }
+        yield from _beside(plain, "straightforward", ours, turns)
 
 
 def _beside(other, other_name, ours, turns):
@@ -73,6 +64,7 @@ def _beside(other, other_name, ours, turns):
                 "stage": one.stage,
                 "ms/step": 1000 * median(seconds[one] for seconds, _ in rounds),
                 "of the peak": f"{median(gflop / seconds[one] / peak for seconds, peak in rounds):.0%}",
+                "gain over one thread": median(one.ask("alone") / one.ask("seconds") for _ in range(turns)),
                 "GB": gb,
             }
             if other:
@@ -134,7 +126,7 @@ def _overhead(recipe, options):
 if __name__ == "__main__":
     main(
         __doc__,
-        [table, overhead],
+        [steps, straightforward, overhead],
         turns={"type": int, "default": 3},
         recipes={"nargs": "+", "default": list(BUILT_IN)},
         identity_encoder={"help": "for simswap and vec2face; by default they train their own"},

@@ -1,10 +1,6 @@
-"""One recipe's longest stage in a process of its own, which takes some steps whenever it is asked to.
-
-It also runs within an earlier release, and so uses only what that has too.
-"""
+"""One recipe's longest stage in a process of its own, which takes some steps whenever it is asked to."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -15,29 +11,26 @@ from pathlib import Path
 from benchmarks import plain_stylegan2
 from benchmarks.measuring import FlopCounter, built_recipe, clock, drawn_data, main_stage, peak_gb, runner_of
 from ganloom import Progress
+from ganloom.backend.threads import num_threads
 from ganloom.recipes import find_recipe
 
 CYCLE = 16  # steps, in which every lazy penalty has its turn
 
 
 class Stepper:
-    """`tree` is a checkout. With `is_stored`, `options` are a run's whole settings, so no preset applies.
+    """`is_plain` puts the straightforward networks into a StyleGAN2."""
 
-    `is_plain` puts the straightforward networks into a StyleGAN2.
-    """
-
-    def __init__(self, tree: Path, recipe: str, options: dict, is_stored=False, is_plain=False) -> None:
+    def __init__(self, recipe: str, options: dict, is_plain=False) -> None:
         self.process = subprocess.Popen(
-            [sys.executable, "-P", __file__, json.dumps([recipe, options, is_stored, is_plain])],
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (tree / "src", tree)))},
+            [sys.executable, "-m", __spec__.name, json.dumps([recipe, options, is_plain])],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
         )
-        self.stage, self.settings = json.loads(self.process.stdout.readline())
+        self.stage = json.loads(self.process.stdout.readline())
 
     def ask(self, question: str) -> float:
-        """For a step's "seconds" or "flops", over one cycle, or for the peak "gb" so far."""
+        """For a step's "seconds", the same "alone" on one thread, its "flops", or the peak "gb" so far."""
         print(question, file=self.process.stdin, flush=True)
         return float(self.process.stdout.readline())
 
@@ -49,19 +42,10 @@ class Stepper:
             self.process.communicate()
 
 
-def _migrated(recipe_cls, settings: dict):
-    from ganloom import migrate
-    from ganloom.config.files import without_record
-    from ganloom.config.resolve import stored_settings
-
-    table = migrate.config({"format_version": 1, **settings}, Path("the release's settings"))
-    return stored_settings(recipe_cls.settings_type, without_record(table), {})
-
-
-def serve(recipe: str, options: dict, is_stored: bool, is_plain: bool) -> None:
+def serve(recipe: str, options: dict, is_plain: bool) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         recipe_cls, data = find_recipe(recipe), drawn_data(recipe, Path(scratch))
-        built = built_recipe(recipe_cls, data, _migrated(recipe_cls, options) if is_stored else options)
+        built = built_recipe(recipe_cls, data, options)
         if is_plain:
             plain_stylegan2.install(built)
         runner, steps = runner_of(built, stage := main_stage(built)), count(96_000)
@@ -72,16 +56,22 @@ def serve(recipe: str, options: dict, is_stored: bool, is_plain: bool) -> None:
                 runner.step(Progress(stage, next(steps), 100_000))
             return (clock() - started) / length
 
+        def alone() -> float:
+            with num_threads(1):
+                return seconds()
+
         def flops() -> float:
             with FlopCounter() as counter:
                 seconds()
             return counter.total / CYCLE
 
         seconds(2)
-        settings = built.settings.model_dump(mode="json", exclude_none=True)
-        print(json.dumps([built.stages()[stage].name, settings]), flush=True)
+        print(json.dumps(built.stages()[stage].name), flush=True)
         for question in sys.stdin:
-            print({"seconds": seconds, "flops": flops, "gb": peak_gb}[question.strip()](), flush=True)
+            print(
+                {"seconds": seconds, "alone": alone, "flops": flops, "gb": peak_gb}[question.strip()](),
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

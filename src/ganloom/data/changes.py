@@ -6,11 +6,15 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ganloom.media.deep_values import deep_values
 from ganloom.media.picture_files import DEEP_COLOUR, DEEP_GREY, has_more_frames, open_picture, stored_form
-from ganloom.media.pictures import decode_picture
+from ganloom.media.pictures import bytes_of, decode_picture
 from ganloom.media.scales import Extent, Scale
 
+SMALL = 64  # pixels a side, up to which opening a file costs more than decoding it
 NOTICED_CROP = 0.05  # of a side; rounding the size takes about as much
 
 
@@ -23,6 +27,8 @@ class PictureFacts(NamedTuple):
     has_more_frames: bool
     extent: Extent | None
     """Of a deep picture."""
+    pixels: NDArray[np.uint8] | None = None
+    """Of a small 8-bit one, which then need not be decoded again."""
 
 
 def facts_of(content: bytes) -> PictureFacts:
@@ -30,6 +36,9 @@ def facts_of(content: bytes) -> PictureFacts:
         form, values = stored_form(image), deep_values(image)
         extent = None if values is None else Extent.of(values, image.mode != "F")
         header = form, has_more_frames(image), extent
+        if form not in (DEEP_GREY, DEEP_COLOUR) and max(image.size) <= SMALL:
+            channels, height, width = (pixels := bytes_of(image)).shape
+            return PictureFacts(height, width, channels, zlib.crc32(content), *header, pixels)
     if values is not None:
         height, width, channels = values.shape
         return PictureFacts(height, width, channels, zlib.crc32(content), *header)

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -40,6 +41,7 @@ from ganloom.media.pixel_art import on_grid
 from ganloom.media.resize import scaled_to
 from ganloom.media.scales import Scale
 
+LARGE_FILE = 1 << 16  # bytes
 SCAN_CHUNK = 256  # files in flight
 BATCH, BATCH_PIXELS = 32, 1 << 21  # the most pictures and pixels that are measured at a time
 _MODES = {1: "grey", 3: "colour", 4: "colour with transparency"}
@@ -153,6 +155,9 @@ class Part(PictureSet):
     def __getitem__(self, index: int) -> tuple[Tensor, int]:
         return self.whole[self.indices[index]]
 
+    def pictures(self, indices: range | list[int]) -> Tensor:
+        return self.whole.pictures([self.indices[index] for index in indices])
+
 
 @dataclass(kw_only=True)
 class PictureFiles(PictureSet):
@@ -169,6 +174,10 @@ class PictureFiles(PictureSet):
             if self.cache is not None:
                 self.cache.put(index, picture)
         return picture.float() if self.deep else picture, self.labels[index]
+
+    def pictures(self, indices: range | list[int]) -> Tensor:
+        kept = self.cache.all_of(indices) if self.cache else None
+        return super().pictures(indices) if kept is None else kept / 127.5 - 1
 
     def _read(self, name: str) -> Tensor:
         enough = None if self.is_pixel_art else max(self.shape[1:])
@@ -223,7 +232,11 @@ def read_pictures(
     source = Source(path := Path(path), may_be_one_file=tile is not None)
     skipped: dict[str, str] = {}
     tables, how = set(standard_tables(source)), labelling or Labelling()
-    files = dict(inspect_pictures(source, [name for name in source.names if name not in tables], skipped))
+    files = dict(
+        inspect_pictures(
+            source, [name for name in source.names if name not in tables], skipped, cache_bytes // 2
+        )
+    )
     if not files:
         example = "".join(f" ({name}: {cause})" for name, cause in list(skipped.items())[:1])
         raise InputError(
@@ -307,29 +320,43 @@ def read_pictures(
         )
         for index, picture in enumerate(map(found.fitted, cells, names)):
             kept.put(index, picture)
+    elif is_cached:
+        for index, name in enumerate(names):
+            if (pixels := files[name].pixels) is not None and pixels.shape == shape and shape[0] < 4:
+                kept.put(index, pixels)
     found.preview = opaque(contact_sheet(found.pictures(range(0, len(names), -(-len(names) // 16))))[:3])
     return found
 
 
 def inspect_pictures(
-    source: Source, names: list[str], skipped: dict[str, str]
+    source: Source, names: list[str], skipped: dict[str, str], kept_bytes: int = 0
 ) -> Iterator[tuple[str, PictureFacts]]:
-    """The readable ones among `names`. The others go into `skipped`, each with its cause."""
+    """The readable ones among `names`. The others go into `skipped`, each with its cause.
+
+    Up to `kept_bytes` of small pictures come with their pixels.
+    """
+    are_small = False
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
         for start in range(0, len(names), SCAN_CHUNK):
             chunk = names[start : start + SCAN_CHUNK]
-            for name, facts in zip(chunk, pool.map(lambda name: _inspect(source, name), chunk), strict=True):
+            # With small files, threads would spend their time in handing the interpreter's lock round.
+            found = list((map if are_small else pool.map)(partial(_inspect, source), chunk))
+            are_small = 2 * sum(getattr(facts, "pixels", None) is not None for facts in found) > len(found)
+            for name, facts in zip(chunk, found, strict=True):
                 if isinstance(facts, str):
                     skipped[name] = facts
                 else:
-                    yield name, facts
+                    kept_bytes -= 0 if facts.pixels is None else facts.pixels.nbytes
+                    yield name, facts if kept_bytes >= 0 else facts._replace(pixels=None)
 
 
 def _inspect(source: Source, name: str) -> PictureFacts | str:
     """What a file holds, or why it cannot be used."""
     try:
-        if source.size(name) > 16 << 20:  # it may be a video, which the header shows without reading it all
-            with source.open(name) as file, open_picture(file):
+        with source.open(name) as file:
+            if len(content := file.read(LARGE_FILE)) < LARGE_FILE:
+                return facts_of(content)
+            with open_picture(file):  # it may be a video, which the header shows without reading it all
                 pass
         return facts_of(source.read(name))
     except (OSError, UnreadablePicture) as error:

@@ -8,7 +8,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO
 
 from ganloom.base.errors import InputError, cause_of
@@ -69,7 +69,7 @@ class Source:
         else:
             cause = "is not a folder, a shard or a whole zip file" if path.exists() else "does not exist"
             raise InputError(f"{path} {cause}. Give the folder that holds the data.")
-        self.names = sorted(name for name in names if not any(map(is_clutter, PurePosixPath(name).parts)))
+        self.names = sorted(name for name in names if not any(map(is_clutter, name.split("/"))))
         self._known, self._media = set(self.names), dict[str, Medium | None]()
 
     @contextmanager

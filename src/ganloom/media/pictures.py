@@ -118,16 +118,22 @@ def on_scale(image: Image.Image, values: NDArray, scale: Scale | None, enough: i
 
 
 def _as_pillow_reads(image: Image.Image, enough: int | None) -> Tensor:
+    if not image.mode.startswith(("I", "F")):  # which Pillow would clip to 8 bits
+        return from_bytes(bytes_of(image, enough))
     tags = getattr(image, "tag_v2", {})
     is_signed_16 = (tags.get(ExifTags.Base.SampleFormat), tags.get(ExifTags.Base.BitsPerSample)) == (
         (2,),
         (16,),
     )
-    if turn := _orientation(image):
-        image = image.transpose(_UPRIGHTING[turn])
+    image = _upright(image)
     factor, profile = _reduction(image.size, enough), image.info.get("icc_profile")
-    if image.mode.startswith(("I", "F")):  # Pillow would clip these to 8 bits
-        return _grey_by_type(image, factor, profile, black=-(2**15) if is_signed_16 else 0)
+    return _grey_by_type(image, factor, profile, black=-(2**15) if is_signed_16 else 0)
+
+
+def bytes_of(image: Image.Image, enough: int | None = None) -> NDArray[np.uint8]:
+    """(channels, height, width) of an 8-bit image, with the channels that `read_picture` gives."""
+    image = _upright(image)
+    factor, profile = _reduction(image.size, enough), image.info.get("icc_profile")
     # Before reducing, so that the mode it was saved in makes no difference.
     mode = (
         "RGBA" if image.has_transparency_data else {"1": "L", "L": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
@@ -135,11 +141,21 @@ def _as_pillow_reads(image: Image.Image, enough: int | None) -> Tensor:
     image = image if image.mode == mode else image.convert(mode)
     image = image.reduce(factor) if factor > 1 else image
     pixels = np.asarray(_in_srgb(image, profile))
-    if (pixels == pixels[..., :1]).all():
+    if (pixels[0] == pixels[0, :, :1]).all() and (
+        pixels == pixels[..., :1]
+    ).all():  # the first row mostly tells
         pixels = pixels[..., :1]
     if mode == "RGBA" and (alpha := np.asarray(image.getchannel("A"))).min() < 255:
         pixels = np.dstack([pixels, alpha])
-    return torch.from_numpy(pixels.transpose(2, 0, 1).astype(np.float32, order="C")).div_(127.5).sub_(1)
+    return pixels.transpose(2, 0, 1)
+
+
+def from_bytes(pixels: NDArray[np.uint8]) -> Tensor:
+    return torch.from_numpy(pixels.astype(np.float32, order="C")).div_(127.5).sub_(1)
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    return image.transpose(_UPRIGHTING[turn]) if (turn := _orientation(image)) else image
 
 
 def _orientation(image: Image.Image) -> int:
@@ -186,7 +202,7 @@ def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
             assert shown is not None
             # Rounding would tint a grey.
             image = shown.getchannel("G") if is_grey else shown
-    return image.convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def _is_grey(image: Image.Image) -> bool:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ganloom.backend.randomness import generator_for
 from ganloom.data.pictures import PictureSet
-from ganloom.data.thumbnails import QUERIES, Thumbnails, as_rows, shrunk
+from ganloom.data.thumbnails import QUERIES, Found, Thumbnails, as_rows, shrunk
 
 BLENDED, OPPOSITE = 8, 3  # each pair is tried of the nearest pictures, and of those opposite the very nearest
 NEIGHBOURS = 5  # the median distance to these is a picture's spacing
@@ -40,28 +40,33 @@ class CopyFinder:
         self.changes = (as_rows(thumbnails.pictures_of(found)) - as_rows(pictures)[:, None])[
             exists
         ]  # (changes, values)
+        self.squared_changes = self.changes.square().sum(1)
         self.ends = torch.stack([probed[:, None].expand_as(exists)[exists], found.indices[exists]])
         self.usual_distance = float(found.distances[:, 0].nan_to_num(posinf=0).median())
         """From a picture of the set to the nearest other."""
-        own = torch.cat([self._remoteness(thumbnails.pictures[part], part) for part in probed.split(QUERIES)])
+        parts = ((thumbnails.pictures[part], part) for part in probed.split(QUERIES))
+        own = torch.cat(
+            [self._remoteness(one, thumbnails.nearest(one, BLENDED, True), part) for one, part in parts]
+        )
         self.limit = float(own.quantile(FALSE_ALARMS, interpolation="lower").clamp(*LIMITS))
 
     def nearest(self, pictures: Tensor) -> list[Nearest]:
         """For a batch in −1..1."""
         queries = shrunk([pictures])
-        distances, indices, _ = (values[:, 0] for values in self.thumbnails.nearest(queries, 1))
+        found = self.thumbnails.nearest(queries, BLENDED)
+        distances, indices, _ = (values[:, 0] for values in found)
         are_copies = (distances <= self.thumbnails.duplicate_distance) | (
-            self._remoteness(queries) < self.limit
+            self._remoteness(queries, found) < self.limit
         )
         return list(map(Nearest, indices.tolist(), distances.tolist(), are_copies.tolist()))
 
-    def _remoteness(self, queries: Tensor, own: Tensor | None = None) -> Tensor:
+    def _remoteness(self, queries: Tensor, found: Found, own: Tensor | None = None) -> Tensor:
         """The distance to the best blend in spacings, or infinity if an innocent account is nearer.
 
-        `own` are the queries' indices, if they are of the set. Each is then judged as if the set lacked it.
+        `found` are their nearest. `own` are the queries' indices, if they are of the set.
+        Each is then judged as if the set lacked it.
         """
         thumbnails = self.thumbnails
-        found = thumbnails.nearest(queries, BLENDED, skip_duplicates=own is not None)
         near = thumbnails.pictures_of(found)
         partners = thumbnails.nearest(2.0 * queries - near[:, 0], OPPOSITE)
         candidates = torch.cat([near, thumbnails.pictures_of(partners)], 1)
@@ -73,9 +78,7 @@ class CopyFinder:
         to_blend, to_blur = _to_nearest_segment(offsets), offsets[:, :BLENDED].mean(1).norm(dim=1)
         # The squared distance to the nearest picture, once each change is added to it or taken from it.
         first = offsets[:, 0]
-        changed = (
-            first.square().sum(1, True) - 2 * (first @ self.changes.T).abs() + self.changes.square().sum(1)
-        )
+        changed = first.square().sum(1, True) - 2 * (first @ self.changes.T).abs() + self.squared_changes
         if own is not None:
             changed.masked_fill_((self.ends == own[:, None, None]).any(1), math.inf)
         is_new = (changed < to_blend[:, None] ** 2).any(1) | (to_blur < 0.99 * to_blend)

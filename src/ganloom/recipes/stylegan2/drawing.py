@@ -1,6 +1,6 @@
 """Drawing pictures with a StyleGAN2's generator."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -26,6 +26,8 @@ from ganloom.storage.model import Model, evaluating, require_holdable
 from ganloom.tools.delivering import enlargement_notes, resized
 from ganloom.tools.limits import LARGEST_DELIVERED
 from ganloom.weights.state_dicts import checksum_of
+
+BLOCK_PIXELS = 16 * 32 * 32
 
 
 def generator_type(arch: Architecture) -> type[Generator | LayeredGenerator | DenseGenerator]:
@@ -65,15 +67,14 @@ class Drawing(Model):
         self, rng: torch.Generator, truncation: float, label: str | int | None, noise: str
     ) -> tuple[Tensor, list[Tensor]]:
         """One sample's styles and noise maps."""
-        styles = self.styles(rng, 1, truncation, label)
+        return self.styles(rng, 1, truncation, label), self._maps(rng, noise)
+
+    def _maps(self, rng: torch.Generator, noise: str) -> list[Tensor]:
         if noise not in ("random", "stored", "none"):
             raise InputError(f"noise is {noise}, but must be random, stored or none.")
-        maps = (
-            self._noise(rng, 1)
-            if noise == "random"
-            else [m * (noise == "stored") for m in self.generator.stored_noise]
-        )
-        return styles, maps
+        if noise == "random":
+            return self._noise(rng, 1)
+        return [maps * (noise == "stored") for maps in self.generator.stored_noise]
 
     @property
     def side(self) -> int:
@@ -84,14 +85,44 @@ class Drawing(Model):
         require_holdable(count)
         require_range("size", 1 if size is None else size, 1, LARGEST_DELIVERED)
         drawn = Drawn(model=self.checksum(), seed=seed, **options)
-        return [self.redraw(drawn.model_copy(update={"index": index}), size) for index in range(count)]
+        samples = [drawn.model_copy(update={"index": index}) for index in range(count)]
+        return [
+            self.image_of(one, picture, size)
+            for one, picture in zip(samples, self.pictures_of(samples), strict=True)
+        ]
 
     @torch.no_grad()
-    def redraw(self, drawn: Drawn, size: int | None = None) -> Image.Image:
-        """`size` is the longer side to deliver."""
+    def pictures_of(self, samples: Sequence[Drawn]) -> Iterator[Tensor]:
+        """On white. They differ only in their index and label.
+
+        Small ones are drawn several at a time, and always as many, since rounding depends on that number.
+        """
+        block = max(1, BLOCK_PIXELS // max(32, self.side) ** 2)
+        for start in range(0, len(samples), block):
+            some = samples[start : start + block]
+            latents, labels, noise = zip(
+                *map(self._draws_of, [*some, *some[:1] * (block - len(some))]), strict=True
+            )
+            with evaluating(self):
+                styles = self._styled(
+                    torch.cat(latents), None if labels[0] is None else torch.cat(labels), some[0].truncation
+                )
+                pictures = self.synthesise(styles, [torch.cat(maps) for maps in zip(*noise, strict=True)])
+            yield from pictures[: len(some)].cpu()
+
+    def _draws_of(self, drawn: Drawn) -> tuple[Tensor, Tensor | None, list[Tensor]]:
+        rng = generator_for(drawn.seed, "sample", drawn.index)
+        return *self._latents(rng, 1, drawn.label), self._maps(rng, drawn.noise)
+
+    def image_of(self, drawn: Drawn, picture: Tensor, size: int | None = None) -> Image.Image:
+        """With its record. `size` is the longer side to deliver."""
+        delivered = self.delivered(lifted_from_white(picture), size)
+        return with_record(self.as_image(delivered), drawn.model_dump(exclude_none=True))
+
+    @torch.no_grad()
+    def redraw(self, drawn: Drawn) -> Image.Image:
         with evaluating(self):
-            picture = lifted_from_white(self.synthesise(*self.inputs_of(drawn))[0])
-        return with_record(self.as_image(self.delivered(picture, size)), drawn.model_dump(exclude_none=True))
+            return self.image_of(drawn, self.synthesise(*self.inputs_of(drawn))[0])
 
     @torch.no_grad()
     def inputs_of(self, drawn: Drawn) -> tuple[Tensor, list[Tensor]]:
@@ -141,10 +172,17 @@ class Drawing(Model):
     def styles(
         self, rng: torch.Generator, count: int, truncation: float = 1.0, label: str | int | None = None
     ) -> Tensor:
-        require_range("truncation", truncation, -2, 2)
+        return self._styled(*self._latents(rng, count, label), truncation)
+
+    def _latents(
+        self, rng: torch.Generator, count: int, label: str | int | None
+    ) -> tuple[Tensor, Tensor | None]:
         latents = torch.randn(count, self.spec.arch.latent, generator=rng).to(self.device)
-        styles = self.generator.styles(latents, self._labels(rng, count, label))
-        return torch.lerp(self.generator.mean_style, styles, truncation)
+        return latents, self._labels(rng, count, label)
+
+    def _styled(self, latents: Tensor, labels: Tensor | None, truncation: float) -> Tensor:
+        require_range("truncation", truncation, -2, 2)
+        return torch.lerp(self.generator.mean_style, self.generator.styles(latents, labels), truncation)
 
     def _labels(self, rng: torch.Generator, count: int, label: str | int | None) -> Tensor | None:
         names = self.spec.class_names
@@ -161,9 +199,8 @@ class Drawing(Model):
         return torch.bucketize(chances * ends[-1], ends[:-1], right=True)
 
     def _noise(self, rng: torch.Generator, count: int) -> list[Tensor]:
-        return self.generator.draw_noise(
-            lambda *size: torch.randn(count, *size, generator=rng).to(self.device)
-        )
+        device = self.device
+        return self.generator.draw_noise(lambda *size: torch.randn(count, *size, generator=rng).to(device))
 
     @torch.no_grad()
     def picture_of(self, styles: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from ganloom.base.errors import InputError
 from ganloom.base.files import existing_data
 from ganloom.base.warnings import warn
 from ganloom.data.pictures import batch_for
-from ganloom.media.pictures import read_picture, with_channels
+from ganloom.media.pictures import as_saved
 from ganloom.metrics.copies import CopyFinder, Nearest
 from ganloom.recipes.stylegan2.model import StyleGAN2
 from ganloom.recipes.stylegan2.spec import Drawn
@@ -43,9 +43,8 @@ class Redrawing:
 
     def samples(self, numbers: Iterable[int]) -> Iterator[Checked]:
         rest, arch = iter(numbers), self.model.spec.arch
-        while batch := list(islice(rest, batch_for((arch.height, arch.width)) if self.finder else 1)):
-            for one in self._batch(batch):  # which are checked at the model's own size
-                yield one._replace(image=self.model.redraw(one.drawn, self.size)) if self.size else one
+        while batch := list(islice(rest, batch_for((self.size or arch.height, self.size or arch.width)))):
+            yield from self._batch(batch)
 
     def notes(self) -> list[str]:
         note = f"Redrew {self.redrawn:,} of {self.count:,} samples for being copies or plain blends."
@@ -67,16 +66,17 @@ class Redrawing:
         )
 
     def _draw(self, numbers: list[int], attempt: int) -> list[Checked]:
-        samples = []
-        for n in numbers:
-            place = {"index": n + attempt * MOST_FILES, "label": self.labels[n % len(self.labels)]}
-            drawn = self.first.model_copy(update=place)
-            samples.append(Checked(n, self.model.redraw(drawn), drawn))
-        if self.finder is None:
-            return samples
-        pictures = [with_channels(read_picture(one.image), self.model.spec.arch.channels) for one in samples]
-        found = self.finder.nearest(torch.stack(pictures))
-        return [one._replace(nearest=nearest) for one, nearest in zip(samples, found, strict=True)]
+        """They are checked at the model's own size."""
+        places = (
+            {"index": n + attempt * MOST_FILES, "label": self.labels[n % len(self.labels)]} for n in numbers
+        )
+        samples = [self.first.model_copy(update=place) for place in places]
+        pictures = torch.stack(list(self.model.pictures_of(samples)))
+        found = self.finder.nearest(as_saved(pictures)) if self.finder else [None] * len(samples)
+        return [
+            Checked(number, self.model.image_of(drawn, picture, self.size), drawn, nearest)
+            for number, drawn, picture, nearest in zip(numbers, samples, pictures, found, strict=True)
+        ]
 
 
 def _finder(model: StyleGAN2, request: Sample, redraws: bool) -> CopyFinder | None:
