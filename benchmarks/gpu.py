@@ -38,27 +38,35 @@ TITLES = {
 
 
 def all_parts():
-    """By name, in the order in which they run. A name's first word is its table."""
+    """By name, the most valuable first. A name's first word is its table."""
     tests, learn, parts = gpu_training.tests, gpu_training.learn, {}
-    # The tests of the presets are the `runs` parts.
-    usual, recipes = "not compiling and not gpu_preset", " or ".join(BUILT_IN)
-    for recipe in BUILT_IN:
-        parts[f"tests-{recipe}"] = partial(tests, chosen=f"test_on_gpu and {recipe} and {usual}")
-        parts[f"tests-{recipe}-compile"] = partial(tests, chosen=f"test_on_gpu and {recipe} and compiling")
-    parts["tests-others"] = partial(tests, chosen=f"not (test_on_gpu and ({recipes}))")
-    for recipe in BUILT_IN:
-        for precision in ("float32", "bfloat16", "float16"):
-            trip = partial(gpu_training.round_trip, recipe=recipe, precision=precision)
-            parts[f"runs-{recipe}-{precision}"] = trip
-    parts |= {f"memory-{recipe}": partial(gpu_speed.small_card, recipe=recipe) for recipe in BUILT_IN}
+    trip, speed = gpu_training.round_trip, gpu_speed.speed
+
+    def for_each(name, part, **options):
+        parts.update({name.format(recipe): partial(part, recipe=recipe, **options) for recipe in BUILT_IN})
+
+    parts["tests-gradients"] = partial(tests, chosen="gradients")
+    parts["tests-graphs"] = partial(tests, chosen="cuda_graphs and float32")
+    for_each("runs-{}-auto", trip, precision="auto")
+    parts["learns-stylegan2-256"] = partial(learn, recipe="stylegan2", minutes=4, size=256)
     parts["learns-singan-512"] = partial(learn, recipe="singan", minutes=1, size=512)
-    parts["learns-singan-250"] = partial(learn, recipe="singan", minutes=1 / 3, size=250)
-    parts["learns-stylegan2-96"] = partial(learn, recipe="stylegan2", minutes=4, size=96)
     for recipe in (recipe for recipe in BUILT_IN if recipe not in ("singan", "stylegan2")):
         parts[f"learns-{recipe}"] = partial(learn, recipe=recipe, minutes=2)
-    for recipe in BUILT_IN:
-        parts |= {f"speed-{recipe}-{way}": partial(gpu_speed.speed, recipe=recipe, way=way) for way in WAYS}
-    return parts | {f"published-{way}": partial(gpu_speed.published, way=way) for way in (*WAYS, "plain")}
+    parts["learns-singan-250"] = partial(learn, recipe="singan", minutes=1 / 3, size=250)
+    for way in ("float32", "graphs"):
+        for_each(f"speed-{{}}-{way}", speed, way=way)
+    parts |= {f"published-{way}": partial(gpu_speed.published, way=way) for way in ("graphs", "plain")}
+
+    rest = "test_on_gpu and not (gradients or (cuda_graphs and float32) or gpu_preset)"  # those are above
+    parts |= {f"tests-{recipe}": partial(tests, chosen=f"{rest} and {recipe}") for recipe in BUILT_IN}
+    parts["tests-others"] = partial(tests, chosen=f"not (test_on_gpu and ({' or '.join(BUILT_IN)}))")
+    for_each("learns-{}-published", learn, minutes=2, method="published")
+    for_each("memory-{}", gpu_speed.small_card)
+    for_each("runs-{}-float16", trip, precision="float16")
+    for way in ("bfloat16", "compile", "both"):
+        for_each(f"speed-{{}}-{way}", speed, way=way)
+        parts[f"published-{way}"] = partial(gpu_speed.published, way=way)
+    return parts
 
 
 def result_file(out, name):
@@ -133,7 +141,7 @@ def parser():
     add("--data", nargs="+", default=[], metavar="RECIPE=PATH", help="default: a photo, and drawn sets")
     add("--backbone", metavar="FILE", help="ResNet-18's weights. Default: a downloaded copy, or random ones")
     add("--identity-encoder", metavar="FILE", help="for simswap and vec2face, which also train their own")
-    add("--way", choices=WAYS, default="float32", help="how the `learns` parts train. Default: float32")
+    add("--way", choices=WAYS, help="how the `learns` parts train. Default: as a user's run would")
     add("--device", default="cuda", help="cuda, cuda:N, or cpu to try the command")
     add("--tiny", action="store_true", help="the tiny presets and a few steps, to try the command")
     add("--here", metavar="PART", help="run one part in this process, as for a debugger")

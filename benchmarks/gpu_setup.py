@@ -28,7 +28,7 @@ class Setup:
     data: dict[str, str] = field(default_factory=dict)
     backbone: str | None = None
     identity_encoder: str | None = None
-    way: str = "float32"
+    way: str | None = None
 
     @property
     def device(self):
@@ -37,11 +37,16 @@ class Setup:
     def data_for(self, recipe, scratch):
         return Path(self.data[recipe]) if recipe in self.data else drawn_data(recipe, scratch)
 
-    def options(self, recipe):
+    def options(self, recipe, method=None):
         options = {"preset": "tiny" if self.tiny else "gpu", "device": self.device_name}
+        options |= {"method": method} if method else {}
         if self.identity_encoder and recipe in ("simswap", "vec2face"):
             options["identity_encoder"] = self.identity_encoder
-        if (section := BACKBONE_SECTIONS.get(recipe)) and not self.tiny:
+        section = None if (recipe, method) == ("stylegan2", "published") else BACKBONE_SECTIONS.get(recipe)
+        if section and not self.tiny:
+            options |= (
+                {f"{section}.backbone": DEFAULT_MAPS} if method else {}
+            )  # the only one that is asked for
             if self.backbone:
                 options[f"{section}.backbone_weights"] = self.backbone
             elif not _has_backbone():

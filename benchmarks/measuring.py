@@ -38,10 +38,11 @@ class Cost:
     peak_gb: float  # resident memory; a GPU's own is not counted
 
 
-def ganloom_command(*arguments: object) -> Cost:
-    started = time.monotonic()
+def ganloom_command(*arguments: object, source: Path | None = None) -> Cost:
+    """`source` is a folder with another version of the package."""
+    started, environment = time.monotonic(), os.environ | ({"PYTHONPATH": str(source)} if source else {})
     process = subprocess.Popen(
-        [sys.executable, "-m", "ganloom", *map(str, arguments)], stdout=subprocess.DEVNULL
+        [sys.executable, "-m", "ganloom", *map(str, arguments)], stdout=subprocess.DEVNULL, env=environment
     )
     _, status, usage = os.wait4(process.pid, 0)
     if status:

@@ -41,6 +41,10 @@ class Task:
     def options(self, entry: str) -> dict:
         return {}
 
+    def published_options(self, entry: str) -> dict:
+        """For the published method on that entry's data."""
+        return self.options("published") | self.entries["published"]
+
     def scores(self, model, entry: str) -> tuple[Scores, Scores]:
         """The model's, and those that real data gets in its place."""
         raise NotImplementedError
@@ -258,6 +262,9 @@ class Faces(Task):
 
     def options(self, entry):
         return {"identity_encoder": str(dlib_file()) if entry.startswith("dlib") else "none"}
+
+    def published_options(self, entry):
+        return self.options(entry) | (Swaps.published if self.recipe == "simswap" else PUBLISHED)
 
     def judge(self, entry):
         def train(run):

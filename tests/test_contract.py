@@ -173,7 +173,10 @@ def test_accumulation_matches_a_larger_batch(case, tmp_path):
     sizes = Record.read(case.finished / "config.toml").settings["train"]
     assert sizes["microbatch"] < sizes["batch"]
     case.train(tmp_path / "whole", train={"microbatch": sizes["batch"]})
-    assert_same_state(case.finished, tmp_path / "whole", tolerance=1e-3)
+    # On average, since Adam takes a whole step either way where a gradient is zero but for its rounding.
+    parts, whole = final_state(case.finished), final_state(tmp_path / "whole")
+    networks = [name for name in whole if name.startswith("recipe.")]
+    assert not [name for name in networks if (parts[name].float() - whole[name].float()).abs().mean() > 5e-4]
     # Adam hides a wrong gradient scale, so compare the norms as well.
     assert first_step(case.finished) == pytest.approx(first_step(tmp_path / "whole"), rel=1e-3, abs=1e-6)
 

@@ -46,8 +46,8 @@ def test_every_number_of_every_tool_is_bounded_in_its_declaration():
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("sample stylegan2 --count 1000000000", "less than or equal to 10000000"),
-        ("sample singan --count 1000000000 --grid", "less than or equal to 10000000"),
+        ("sample stylegan2 --count 1000000000", "at most 10000000"),
+        ("sample singan --count 1000000000 --grid", "at most 10000000"),
         ("sample singan --width 20000 --height 20000", "--width and --height would make"),
         ("sample stylegan2 --grid --atlas", "Give only one"),
         ("sample mocogan-hd --frames 1000000000", "frames cannot be"),

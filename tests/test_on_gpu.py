@@ -114,10 +114,10 @@ def test_a_gpu_draws_the_same_samples(case):
     torch.testing.assert_close(on_gpu, on_cpu, atol=0.02, rtol=0)
 
 
-@pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
+@pytest.mark.parametrize("precision", ["auto", "float16"])
 @pytest.mark.parametrize("recipe", BUILT_IN)
 def test_the_gpu_preset_trains_resumes_samples_and_exports(recipe, tmp_path, precision):
-    (row,) = round_trip(Setup(tmp_path, way="graphs"), tmp_path, recipe, precision)
+    (row,) = round_trip(Setup(tmp_path), tmp_path, recipe, precision)
     assert row["the export differs by"] < 0.008
 
 

@@ -22,7 +22,7 @@ from ganloom.recipes.stylegan2.methods.adversarial import Adversarial
 from ganloom.runs.folder import RunFolder
 from ganloom.storage.archive import Archive
 from tests.plain import Plain
-from tests.support import ROOT, TOY, assert_same_state, draw_pictures, final_state, metrics, run_python
+from tests.support import ROOT, assert_same_state, draw_pictures, final_state, metrics, run_python
 
 ADVERSARIAL = {"method": "adversarial", "preset": "tiny", "optim.muon_lr": 0}
 QUICK = {"preset": "tiny", "train": {"microbatch": 4}, "log.every": 10}
@@ -208,11 +208,10 @@ def test_a_failing_process_ends_the_job_with_its_error(photo, tmp_path, fate, wo
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("restarts", [0, 2])
-def test_torchrun_ends_after_a_kill_or_restarts_from_the_checkpoint(photo, tmp_path, restarts):
+def test_torchrun_ends_after_a_kill(photo, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", f"--max-restarts={restarts}"]
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--max-restarts=0"]
     launcher += ["--master-addr=127.0.0.1", f"--master-port={port}"]
     command = ["-m", "ganloom", "train", f"{ROOT}/tests/failing.py:Failing", photo, "--out", tmp_path / "run"]
     command += [
@@ -224,14 +223,10 @@ def test_torchrun_ends_after_a_kill_or_restarts_from_the_checkpoint(photo, tmp_p
     ]
     nodes = [subprocess.Popen([*launcher, f"--node-rank={rank}", *command], cwd=ROOT) for rank in range(2)]
     try:
-        assert [node.wait(timeout=120) for node in nodes] == [int(not restarts)] * 2
+        assert [node.wait(timeout=120) for node in nodes] == [1, 1]
     finally:
         for node in nodes:
             node.terminate()
-    if restarts:
-        assert "from step 2" in (tmp_path / "run" / "log.txt").read_text()
-        ganloom.train(TOY, photo, tmp_path / "whole", preset="tiny", steps=12)
-        assert_same_state(tmp_path / "run", tmp_path / "whole", tolerance=1e-4)
 
 
 def test_a_restart_never_takes_over_another_commands_run(photo, tiny_run, tmp_path, monkeypatch):

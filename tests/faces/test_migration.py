@@ -43,7 +43,7 @@ def test_any_settings_get_a_method_that_keeps_their_values(fixture, changes, met
     after = flatten(
         settings.model_dump(mode="json", exclude_none=True, exclude={"method", "preset", "averages_photos"})
     )
-    assert after.pop("scales_by_type") and after.pop("faces.literal_layout")
+    assert after.pop("check_device") and after.pop("scales_by_type") and after.pop("faces.literal_layout")
     assert after.pop("loss.toned", 0) == 0  # which no release had
     assert after == {name: before[name] for name in after}
 

@@ -1,5 +1,7 @@
 """LPIPS against its authors' package, and where it is offered."""
 
+from pathlib import Path
+
 import pytest
 import torch
 from safetensors.torch import save_file
@@ -9,6 +11,7 @@ from ganloom import InputError
 from ganloom.backend.randomness import seeded
 from ganloom.losses import lpips as ours
 from ganloom.losses.lpips import LPIPS
+from ganloom.weights.pickles import read_pickle
 from tests.support import ROOT, blobs, draw_photo, metrics, run_here
 
 lpips = pytest.importorskip("lpips")
@@ -17,7 +20,11 @@ RUNS = ROOT / "tests" / "fixtures" / "format-2"
 
 def theirs_with(distance):
     """On the same VGG-16, which the package would download from elsewhere."""
-    theirs = lpips.LPIPS(net="vgg", pnet_rand=True, verbose=False)
+    theirs = lpips.LPIPS(net="vgg", pretrained=False, pnet_rand=True, verbose=False)
+    heads = read_pickle(
+        Path(lpips.__file__).parent / "weights" / "v0.1" / "vgg.pth"
+    )  # too old for torch.load
+    assert not theirs.load_state_dict(heads, strict=False).unexpected_keys
     pairs = zip(theirs.net.state_dict(), distance.maps.state_dict().values(), strict=True)
     theirs.net.load_state_dict(dict(pairs))
     return theirs

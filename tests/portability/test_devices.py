@@ -29,6 +29,7 @@ def pooled(padding):
         (cuda, lambda: torch.ones(2, device="cuda").numpy(), "numpy"),
         (cuda, lambda: pooled(1), "padded pooling"),
         (mps, lambda: torch.ones(2, device="cuda").double(), "float64"),
+        (mps, lambda: torch.special.airy_ai(torch.ones(2, device="cuda")), "special_airy_ai"),
         (mps, lambda: pooled(0), "not contiguous"),
     ],
 )

@@ -55,7 +55,8 @@ def train(recipe, method, folder, **given):
         "singan": {"pyramid.max_size": 20, "pyramid.min_side": 12},
         "simswap": {"recogniser.examples": 8},
     }.get(recipe, {})
-    options |= {"model.heads": (2, 2)} if recipe == "vec2face" and "model.width" in options else {}
+    if recipe == "vec2face" and "model.width" in options:
+        options |= {"model.heads": (2, 2), "model.groups": 2}
     if recipe == "arcface":
         del options["recogniser.examples"]
     with pytest.MonkeyPatch.context() as patch:

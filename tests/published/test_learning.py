@@ -180,7 +180,8 @@ def vec2face(folder, monkeypatch):
 
 
 STRIPES = {"change along the stripes": 0.58}  # beside that across them, so noise has 1
-SLIDING = {"wrong speed": 0.6, "up or down": 0.7}  # in real speeds
+# In real speeds. Over four seeds they reach 0.6 and 0.8. Without the term, the first is 0.8 or more.
+SLIDING = {"wrong speed": 0.7, "up or down": 1.0}
 SWAPS = {"unlike": 0.7, "lead": 1.8}
 # Each run's function, its options, and the most that each of its errors may be.
 RUNS = {

@@ -69,7 +69,7 @@ class Source:
         else:
             cause = "is not a folder, a shard or a whole zip file" if path.exists() else "does not exist"
             raise InputError(f"{path} {cause}. Give the folder that holds the data.")
-        self.names = sorted(name for name in names if not any(map(is_clutter, name.split("/"))))
+        self.names = sorted(name for name in names if not any(map(is_clutter, set(name.split("/")) - {"."})))
         self._known, self._media = set(self.names), dict[str, Medium | None]()
 
     @contextmanager

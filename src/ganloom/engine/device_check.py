@@ -73,7 +73,7 @@ class Twin:
     def gradients(self, precision: str = "float32", seed: int = 0) -> Gradients:
         """`seed` is that of the device's own generator, from which dropout draws."""
         runner, found = self.runner(precision), Gradients()
-        names = {weight: name for name, weight in self.recipe.named_parameters()}
+        names: dict[Tensor, str] = {weight: name for name, weight in self.recipe.named_parameters()}
         examples = runner.loader.read(0, self.size) if runner.loader else None
         reseed(self.device, "check", seed)
         for progress, due in runner.kinds_of_step(self.stage, STEPS):

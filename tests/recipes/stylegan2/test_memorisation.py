@@ -144,7 +144,9 @@ def test_utility_needs_pictures_that_were_never_trained_on(labelled_run, scoring
 def test_copies_are_redrawn_and_the_other_samples_stay(labelled_run, tmp_path, monkeypatch):
     # The samples of so short a run are all alike.
     monkeypatch.setattr(
-        StyleGAN2, "synthesise", lambda _, styles, noise: blobs(1, int(1e4 * noise[0].abs().sum()))
+        StyleGAN2,
+        "synthesise",
+        lambda _, styles, noise: torch.cat([blobs(1, int(1e4 * one.abs().sum())) for one in noise[0]]),
     )
     model, data = ganloom.load(labelled_run), draw_pictures(tmp_path)
     model.sample(2)[1].save(data / "odd" / "copied.png")

@@ -52,6 +52,7 @@ def test_settings_go_to_a_method_that_has_all_that_took_effect(run, changes, met
         "preset",
         "pictures.literal_layout",
         "scales_by_type",
+        "check_device",
         "model.channel_min",  # whose 1 was fixed
         "pictures.labels_from",
         "pictures.plain_split",

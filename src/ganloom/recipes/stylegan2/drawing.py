@@ -101,7 +101,7 @@ class Drawing(Model):
         for start in range(0, len(samples), block):
             some = samples[start : start + block]
             latents, labels, noise = zip(
-                *map(self._draws_of, [*some, *some[:1] * (block - len(some))]), strict=True
+                *map(self._draws_of, [*some, *[some[0]] * (block - len(some))]), strict=True
             )
             with evaluating(self):
                 styles = self._styled(

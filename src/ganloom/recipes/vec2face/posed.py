@@ -19,16 +19,21 @@ class Posed(Vec2FaceRecipe):
     settings: PosedSettings
 
     @cached_property
+    def measured(self) -> tuple[Tensor, Tensor]:
+        """Yaws and expressions on the CPU, for use before the recipe has moved to its device."""
+        people, faces = self.data.training, self.settings.faces
+        yaws = measure_yaws(people, 2 if faces.mirror else 1)
+        if not self.model.expressions:
+            return yaws, torch.zeros(len(people), 0)
+        return yaws, measure_expressions(people, yaws[:, 0], faces.template)
+
+    @cached_property
     def yaws(self) -> Tensor:
-        views = 2 if self.settings.faces.mirror else 1
-        return measure_yaws(self.data.training, views).to(self.model.device)
+        return self.measured[0].to(self.model.device)
 
     @cached_property
     def expressions(self) -> Tensor:
-        people, template = self.data.training, self.settings.faces.template
-        if not self.model.expressions:
-            return torch.zeros(len(people), 0, device=self.model.device)
-        return measure_expressions(people, self.yaws[:, 0].cpu(), template).to(self.model.device)
+        return self.measured[1].to(self.model.device)
 
     def precompute(self) -> None:
         super().precompute()

@@ -164,9 +164,10 @@ class Autoencoder(Posed):
 
     @cached_property
     def examples(self) -> Doubles:  # type: ignore[override]
-        expressions = self.expressions[:, None].expand(-1, self.yaws.shape[1], -1)
-        traits = torch.cat([STRENGTH * self.yaws[..., None], expressions[..., :1]], 2)
-        return Doubles(self.data.training, traits.cpu(), self.settings.seed)
+        yaws, expressions = self.measured
+        expressions = expressions[:, None].expand(-1, yaws.shape[1], -1)
+        traits = torch.cat([STRENGTH * yaws[..., None], expressions[..., :1]], 2)
+        return Doubles(self.data.training, traits, self.settings.seed)
 
     def generator_stages(self) -> list[Stage]:
         steps = math.ceil(self.settings.optim.sketching_examples / self.settings.train.batch)
