@@ -44,9 +44,9 @@ class Setup:
             options["identity_encoder"] = self.identity_encoder
         section = None if (recipe, method) == ("stylegan2", "published") else BACKBONE_SECTIONS.get(recipe)
         if section and not self.tiny:
-            options |= (
-                {f"{section}.backbone": DEFAULT_MAPS} if method else {}
-            )  # the only one that is asked for
+            if method:  # ResNet-18 stands in for the paper's network, which would be another download
+                options[f"{section}.backbone"] = DEFAULT_MAPS
+                options |= {"loss.lpips": "none"} if recipe == "vec2face" else {}
             if self.backbone:
                 options[f"{section}.backbone_weights"] = self.backbone
             elif not _has_backbone():

@@ -34,12 +34,12 @@ class Goal(NamedTuple):
 
 # Each value is what the default of commit efdac83 reached in one minute on two cores of a 2.6 GHz Xeon.
 GOALS = {
-    "singan": Goal(tasks.Gravel, tasks.DEFAULT, "SIFID", 0, is_distance=True),
-    "stylegan2": Goal(tasks.Horses, tasks.DEFAULT, "Fréchet distance", 0, is_distance=True),
-    "mocogan-hd": Goal(tasks.Shapes, tasks.DEFAULT, "clip distance", 0, is_distance=True),
-    "cmcgan": Goal(tasks.Digits, tasks.DEFAULT, "sounds right", 1),
-    "simswap": Goal(tasks.RealSwaps, "no file, split 0", "source_retrieval_in_targets_colour", 1),
-    "vec2face": Goal(tasks.RealRedrawings, "no file, split 0", "retrieval", 1),
+    "singan": Goal(tasks.Gravel, tasks.DEFAULT, "SIFID", 0.406, is_distance=True),
+    "stylegan2": Goal(tasks.Horses, tasks.DEFAULT, "Fréchet distance", 793, is_distance=True),
+    "mocogan-hd": Goal(tasks.Shapes, tasks.DEFAULT, "clip distance", 3.71, is_distance=True),
+    "cmcgan": Goal(tasks.Digits, tasks.DEFAULT, "sounds right", 0.913),
+    "simswap": Goal(tasks.RealSwaps, "no file, split 0", "source_retrieval_in_targets_colour", 0.648),
+    "vec2face": Goal(tasks.RealRedrawings, "no file, split 0", "retrieval", 0.552),
 }
 
 
@@ -68,7 +68,7 @@ class Racer:
         config.unlink()
 
     def search(self, most: float) -> Iterator[None]:
-        """Bisects `MINUTES`, and pauses after each try. A rival begins at the most, where one miss ends it."""
+        """Bisects `MINUTES`, and pauses after each try. A rival begins at the most: one miss ends it."""
         left = [minutes for minutes in MINUTES if minutes <= most]
         tried = FIRST_TRY if self.name == "default" and FIRST_TRY in left else left[-1]
         while left:

@@ -1,5 +1,6 @@
-"""Every recipe's speed, memory and engine overhead. Run it on an otherwise idle machine."""
+"""Each recipe's minutes to a score, speed, memory and engine overhead. Run it on an idle machine."""
 
+import sys
 import tempfile
 import time
 from contextlib import ExitStack
@@ -13,6 +14,7 @@ from torch.utils.data import default_collate
 
 import ganloom
 from benchmarks.measuring import drawn_data, main, peak_gflops
+from benchmarks.racing import GOALS, race
 from benchmarks.stepper import Stepper
 from ganloom import Batch
 from ganloom.engine.step import StageRunner
@@ -33,6 +35,15 @@ REUSING_FAKES = NARROW | {"method": "adversarial", "optim": {"muon_lr": 0, "clip
 def options_for(recipe, identity_encoder):
     has_encoder = identity_encoder and recipe in ("simswap", "vec2face")
     return {"identity_encoder": identity_encoder} if has_encoder else {}
+
+
+def quality(recipes, data, out, older, most, turns):
+    """Minutes to a fixed score, and in brackets the score then. The last columns are those of `steps`."""
+    if not data:
+        sys.exit("Give --data, the folder of data sets that docs/results.md describes.")
+    for recipe in (recipe for recipe in recipes if recipe in GOALS):
+        minutes, (pace,) = race(recipe, data, out, older, most), steps([recipe], None, turns)
+        yield {"recipe": recipe} | minutes | {n: pace[n] for n in ("of the peak", "gain over one thread")}
 
 
 def steps(recipes, identity_encoder, turns):
@@ -126,7 +137,11 @@ def _overhead(recipe, options):
 if __name__ == "__main__":
     main(
         __doc__,
-        [steps, straightforward, overhead],
+        [quality, steps, straightforward, overhead],
+        data={"type": Path},
+        out={"type": Path, "default": Path("speed-results"), "help": "keeps each try's score"},
+        older={"type": Path, "help": "a checkout of another commit, whose defaults run too"},
+        most={"type": float, "default": 10, "help": "minutes, after which a method has not got there"},
         turns={"type": int, "default": 3},
         recipes={"nargs": "+", "default": list(BUILT_IN)},
         identity_encoder={"help": "for simswap and vec2face; by default they train their own"},

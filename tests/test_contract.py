@@ -173,10 +173,13 @@ def test_accumulation_matches_a_larger_batch(case, tmp_path):
     sizes = Record.read(case.finished / "config.toml").settings["train"]
     assert sizes["microbatch"] < sizes["batch"]
     case.train(tmp_path / "whole", train={"microbatch": sizes["batch"]})
-    # On average, since Adam takes a whole step either way where a gradient is zero but for its rounding.
-    parts, whole = final_state(case.finished), final_state(tmp_path / "whole")
-    networks = [name for name in whole if name.startswith("recipe.")]
-    assert not [name for name in networks if (parts[name].float() - whole[name].float()).abs().mean() > 5e-4]
+    if case.recipe == "stylegan2" and case.options.get("method") in (None, "blend"):
+        # Some of their gradients are zero but for rounding, and there Adam takes a whole step either way.
+        for ours, whole in zip(metrics(case.finished), metrics(tmp_path / "whole"), strict=True):
+            norms = [name for name in whole if name.endswith("gradient_norm")]
+            assert [ours[name] for name in norms] == pytest.approx([whole[name] for name in norms], rel=0.02)
+    else:
+        assert_same_state(case.finished, tmp_path / "whole", tolerance=1e-3)
     # Adam hides a wrong gradient scale, so compare the norms as well.
     assert first_step(case.finished) == pytest.approx(first_step(tmp_path / "whole"), rel=1e-3, abs=1e-6)
 

@@ -13,7 +13,7 @@ from ganloom.config.defaults import shown, shown_defaults
 from ganloom.config.files import read_toml
 from ganloom.config.methods import every_option, owners_of, presets_of, settings_of
 from ganloom.config.resolve import resolve
-from ganloom.recipes import BUILT_IN
+from ganloom.recipes import BUILT_IN, find_recipe
 from tests.cases import DATA
 from tests.support import EXAMPLE, ROOT, assert_same_state, draw_pictures, metrics, run_here
 
@@ -172,3 +172,20 @@ def test_the_stored_config_of_a_users_own_recipe_starts_a_new_run(tmp_path):
 def test_a_recipe_without_methods_has_no_such_option(tmp_path):
     with pytest.raises(InputError, match="Unknown option method"):
         ganloom.check(EXAMPLE, draw_pictures(tmp_path), method="published")
+
+
+@pytest.mark.parametrize(
+    ("recipe", "width_of"),
+    [
+        ("singan", lambda model: model.width),
+        ("cmcgan", lambda model: model.width),
+        ("simswap", lambda model: model.widths[-1]),
+        ("vec2face", lambda model: model.components),
+        *((recipe, lambda model: 1) for recipe in ("stylegan2", "mocogan-hd")),  # their layers are equalised
+    ],
+)
+def test_a_gpu_presets_rates_are_the_cpus_over_the_root_of_the_widening(recipe, width_of):
+    cpu, gpu = (resolve(find_recipe(recipe).settings_type, {}, None, preset) for preset in ("cpu", "gpu"))
+    root = (width_of(gpu.model) / width_of(cpu.model)) ** 0.5
+    expected = pytest.approx((cpu.optim.lr / root, cpu.optim.muon_lr / root), rel=0.05)
+    assert (gpu.optim.lr, gpu.optim.muon_lr) == expected

@@ -100,7 +100,8 @@ def prepare_for_training(device: torch.device) -> None:
         # By default glibc returns freed activations to the kernel, and every step faults them in again.
         trim_threshold, mmap_threshold = -1, -3  # mallopt's parameter numbers
         libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_threshold, 32 << 20)
+        for megabytes in (32, 64):  # before 2.35, glibc refuses the second
+            libc.mallopt(mmap_threshold, megabytes << 20)
         libc.mallopt(trim_threshold, 512 << 20)
 
 

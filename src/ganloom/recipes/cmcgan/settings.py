@@ -165,8 +165,8 @@ class MatchingOptimisation(Optimisation):
 class MatchingSettings(CMCGANSettings):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": {"optim": {"lr": 0.0002, "muon_lr": 0.0002}},
-        "cpu": {"train.batch": 32},
-        "gpu": {"optim": {"lr": 0.0004, "muon_lr": 0.0004, "ema": 0.998}},
+        "cpu": {"train.batch": 32, "optim": {"lr": 0.002, "muon_lr": 0.002}},
+        "gpu": {"optim": {"lr": 0.001, "muon_lr": 0.001, "ema": 0.998}},
     }
 
     sound: AugmentedSound = AugmentedSound()

@@ -91,7 +91,7 @@ class LayerFitting(Section):
 
 
 class LayersOptimisation(Section):
-    steps: PositiveInt = 6000
+    steps: PositiveInt = 12_000
     """Steps of the motion stage when no length is given. Otherwise, its weight against the other stages'."""
     lr: LearningRate = 0.008
     muon_lr: MuonRate = 0.024

@@ -77,7 +77,7 @@ class LayersSettings(MoCoGANSettings):
             "train.batch": 128,
             "model": {"content": 48, "pose": 12, "layers": 32, "bases": 256, "hidden": 256, "state": 384},
             "fit.steps": 60_000,
-            "optim.steps": 10_000,
+            "optim.steps": 72_000,
         },
     }
 

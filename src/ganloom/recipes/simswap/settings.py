@@ -228,13 +228,17 @@ class VectorSettings(AdditionsSettings):
 
 
 _ON_WARPS: dict[str, Any] = {"adversarial": 0.3, "features": 5, "disguised": 0.9, "invented": 0.1}
+_WITH_WARPS: dict[str, dict[str, Any]] = {
+    "tiny": AdditionsSettings.presets["tiny"] | {"optim.reposing_examples": 160},
+    "cpu": _CPU,
+    "gpu": AdditionsSettings.presets["gpu"] | {"optim.reposing_examples": 600_000},
+}
 
 
 class WarpSettings(AdditionsSettings):
-    presets: ClassVar[dict[str, dict[str, Any]]] = {
-        "tiny": AdditionsSettings.presets["tiny"] | {"optim.reposing_examples": 160},
-        "cpu": _CPU,
-        "gpu": AdditionsSettings.presets["gpu"] | {"optim.reposing_examples": 600_000},
+    presets: ClassVar[dict[str, dict[str, Any]]] = _WITH_WARPS | {
+        "cpu": _CPU | {"optim.lr": 0.0014, "optim.muon_lr": 0.0014},
+        "gpu": _WITH_WARPS["gpu"] | {"optim.lr": 0.0007, "optim.muon_lr": 0.0007},
     }
 
     loss: Losses = Losses(identity=9, leakage=13, toned=0.75, **_ON_WARPS)
@@ -246,6 +250,8 @@ class WarpSettings(AdditionsSettings):
 
 
 class WarpCycleSettings(WarpSettings):
+    presets: ClassVar[dict[str, dict[str, Any]]] = _WITH_WARPS
+
     loss: ScheduledLosses = ScheduledLosses(identity=3, leakage=4, **_ON_WARPS)
 
 

@@ -109,7 +109,7 @@ class AutoencoderOptions(FittedOptions):
     model: EncodingNetworks = EncodingNetworks(
         channel_base=1024, channel_max=128, channel_min=USABLE_WIDTH, latent=128
     )
-    fit: Encoding = Encoding(share=0.2, weight=12)
+    fit: Encoding = Encoding(share=0.1, weight=12)
 
 
 class FittingCodes(Fitting):

@@ -132,9 +132,8 @@ _GPU: dict[str, Any] = {
 class AutoencoderSettings(AutoencoderOptions, StyleGAN2Settings):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tiny": _TINY | {"fit": {"backbone": "random", "bank": 8}, "model.code": 8, "optim.muon_lr": 0.002},
-        "cpu": {"size": 32, "train.batch": 16, "precision": "auto", "optim.ema_examples": 2500},
-        # Muon's rate is per entry, so a wider layer needs a lower one.
-        "gpu": _GPU | {"model.latent": 128, "fit": {"window": 256, "bank": 512}, "optim.muon_lr": 0.016},
+        "cpu": {"size": 32, "train.batch": 8, "precision": "auto", "optim.ema_examples": 2500},
+        "gpu": _GPU | {"model.latent": 128, "fit": {"window": 256, "bank": 512}},
     }
 
     def idle_options(self) -> dict[str, str]:
