@@ -13,7 +13,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from ganloom.demo import PHOTO
-from tests.studio.browsing import browser_page, click, studio_command
+from tests.studio.browsing import browser_page, click, field, studio_command
 
 RUNS, REPEATS = 200, 5
 
@@ -52,8 +52,8 @@ def use(page, times: dict[str, list[float]], when: str, first_seed: int) -> None
         times[f"a run opens, {when}"].append(shown(page, ".facts", clicked=".card"))
         times[f"the list of {RUNS} opens, {when}"].append(shown(page, ".card", RUNS, "[data-action=list]"))
         click(page, "Make", "tab")
-        page.get_by_label("count").fill("1")
-        page.get_by_label("seed").fill(str(seed))
+        field(page, "count").fill("1")
+        field(page, "seed").fill(str(seed))
         time.sleep(1)
         sample = f"img[alt^='sample-{seed}-']"
         times[f"a sample appears, {when}"].append(shown(page, sample, clicked=".buttons .primary"))
@@ -89,9 +89,11 @@ def main(run: Path) -> None:
             with subprocess.Popen(
                 [sys.executable, "-m", "ganloom", *words], stdout=subprocess.DEVNULL
             ) as busy:
-                time.sleep(10)
-                use(page, times, "while training", REPEATS)
-                busy.kill()
+                try:
+                    time.sleep(10)
+                    use(page, times, "while training", REPEATS)
+                finally:
+                    busy.kill()
             page.goto("about:blank")
     for name, seconds in times.items():
         print(f"{name:48} median {statistics.median(seconds):.2f} s, longest {max(seconds):.2f} s")

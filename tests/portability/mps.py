@@ -28,7 +28,6 @@ def _declarations():
     return {entry["func"].partition("(")[0]: entry for entry in entries}
 
 
-@functools.cache
 def has_kernel(operator):
     """Of a name such as `add.Tensor`. One that is not declared is generated from others."""
     entry = _declarations().get(operator, {})

@@ -29,7 +29,6 @@ def pooled(padding):
         (cuda, lambda: torch.ones(2, device="cuda").numpy(), "numpy"),
         (cuda, lambda: pooled(1), "padded pooling"),
         (mps, lambda: torch.ones(2, device="cuda").double(), "float64"),
-        (mps, lambda: torch.special.airy_ai(torch.ones(2, device="cuda")), "special_airy_ai"),
         (mps, lambda: pooled(0), "not contiguous"),
     ],
 )
@@ -38,6 +37,15 @@ def test_a_planted_mistake_is_noted(device, mistake, fault):
         rules.is_in_step = True
         mistake()
     assert fault in str(rules.faults)
+
+
+def test_a_kernel_that_mps_lacks_is_noted(monkeypatch):
+    """The gap is planted, since each release of PyTorch closes real ones."""
+    declared = {"sin": {"dispatch": {"CPU, CUDA": "sin"}}, "cos": {"dispatch": {"CPU, MPS": "cos"}}}
+    monkeypatch.setattr(mps, "_declarations", lambda: declared)
+    with mps.imitated() as rules:
+        torch.ones(2, device="cuda").sin().cos()
+    assert rules.faults == {"the test": {"sin"}}
 
 
 def test_mps_gets_contiguous_maps():
