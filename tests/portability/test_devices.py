@@ -86,6 +86,10 @@ def test_faster_ways_are_taken_where_they_pass_and_the_choice_is_kept(photo, tmp
         spoil_convolutions(patch, torch.bfloat16)
         patch.setattr(Graphs, "_capture", lambda graphs, function: cache(lambda: function(graphs.inputs)))
         stage = train(photo, tmp_path / "faulty")
+        ganloom.resume(tmp_path / "sound", steps=5)  # as on another card
+    moved = Record.read(tmp_path / "sound" / "config.toml").stages[-1]
+    assert (moved.precision, moved.cuda_graphs) == ("float32", False)
+    assert "so it uses float32" in (tmp_path / "sound" / "log.txt").read_text()
     assert (stage.precision, stage.cuda_graphs) == ("float32", False)
     assert "without CUDA graphs" in (tmp_path / "faulty" / "log.txt").read_text()
     with cuda.imitated():

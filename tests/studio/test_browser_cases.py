@@ -88,6 +88,12 @@ def test_the_picture_follows_the_sliders_and_favourites_become_a_film(page, url,
     expect(page.locator(".result code")).to_contain_text("0002.png --through")
     expect(page.locator(".result video")).to_have_js_property("duration", 6)
 
+    ganloom.resume(runs / "stylegan2", steps=6)
+    page.get_by_alt_text("Favourite 0002.png").click()
+    shown_place(page, start="0002-6.png")
+    click(page, "Shuffle")
+    shown_place(page, start=None)
+
     choose(page, "run", "mocogan-hd")
     expect(page.locator(".stage code")).to_contain_text("stylegan2 edit runs/mocogan-hd")
     expect(page.locator(".strip img")).to_have_count(0)

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import time
+import wave
 from collections import Counter
 
 import pytest
@@ -13,6 +14,7 @@ from ganloom.recipes import BUILT_IN
 from ganloom.runs.folder import RunFolder
 from ganloom.runs.metrics_log import MetricsLog
 from ganloom.studio import results, views
+from ganloom.studio.survey import survey
 from ganloom.studio.workspace import Workspace
 from tests.support import ROOT, assert_same_state, draw_clips, draw_pictures, run_python
 
@@ -150,3 +152,15 @@ def test_without_gradio_the_command_says_what_to_install(tmp_path):
     script = "import sys; sys.modules['gradio'] = None; from ganloom.cli import main; sys.exit(main())"
     result = run_python("-c", script, "studio", tmp_path)
     assert result.returncode == 2 and "[studio]" in result.stderr
+
+
+def test_a_survey_finds_both_of_two_kinds_of_file_that_alternate(photo, tmp_path):
+    for number in range(150):
+        shutil.copy(photo, tmp_path / f"{number}.png")
+        (tmp_path / f"{number}.json").write_text("{}")
+    assert survey(tmp_path)["media"] == {"picture": 150}
+    for sidecar in tmp_path.glob("*.json"):
+        with wave.open(str(sidecar.with_suffix(".wav")), "wb") as sound:
+            sound.setparams((1, 2, 8000, 80, "NONE", ""))
+            sound.writeframes(bytes(160))
+    assert survey(tmp_path)["media"].keys() == {"picture", "sound"}

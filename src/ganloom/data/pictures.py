@@ -29,7 +29,7 @@ from ganloom.data.grids import Grid, Pair, find_grid
 from ganloom.data.kept import KeptPictures
 from ganloom.data.label_tables import standard_tables
 from ganloom.data.labels import Labelling, arrange
-from ganloom.data.pixel_art import LINE_ON_PIXEL_ART
+from ganloom.data.pixel_art import LINE_ON_PIXEL_ART, extent_of, outsize_warnings
 from ganloom.data.scales import Span, scale_of, scale_summary, scale_warnings
 from ganloom.data.sources import Source
 from ganloom.data.sprites import cells_of, grid_summary
@@ -165,7 +165,8 @@ class PictureFiles(PictureSet):
     cache: KeptPictures | None  # filled as pictures are first used
     tables: list[str] = field(default_factory=list)  # those that list the pictures
     deep: set[str] = field(default_factory=set)  # the names of those that keep more than 8 bits
-    is_pixel_art: bool = False
+    sprite_side: int = 0
+    """Of pixel art: the longest side in its files."""
 
     def __getitem__(self, index: int) -> tuple[Tensor, int]:
         picture = None if self.cache is None else self.cache.get(index)
@@ -180,18 +181,19 @@ class PictureFiles(PictureSet):
         return super().pictures(indices) if kept is None else kept / 127.5 - 1
 
     def _read(self, name: str) -> Tensor:
-        enough = None if self.is_pixel_art else max(self.shape[1:])
+        enough = None if self.sprite_side else max(self.shape[1:])
         with self.source.reading_again(name):
             picture, _ = decode_picture(self.source.read(name), enough, self.value_scale)
         return self.fitted(picture, name)
 
     def fitted(self, picture: Tensor, name: str) -> Tensor:
-        return to_levels(fitted(picture, self.shape, self.is_pixel_art), name in self.deep)
+        return to_levels(fitted(picture, self.shape, self.sprite_side), name in self.deep)
 
 
-def fitted(picture: Tensor, shape: tuple[int, int, int], is_pixel_art: bool) -> Tensor:
+def fitted(picture: Tensor, shape: tuple[int, int, int], sprite_side: int) -> Tensor:
     """In the form of a set's examples."""
-    return (on_grid if is_pixel_art else cover)(with_channels(picture, shape[0]), shape[1:])
+    picture = with_channels(picture, shape[0])
+    return on_grid(picture, shape[1:], sprite_side) if sprite_side else cover(picture, shape[1:])
 
 
 def batch_for(shape: Sequence[int]) -> int:
@@ -276,14 +278,17 @@ def read_pictures(
     numbers = {name: number for number, name in enumerate(classes)}
     names, labels = list(origins), [numbers[named[file]] if classes else 0 for file in origins.values()]
     digest.update(repr(labels).encode())
+    extent = extent_of(sizes) if is_pixel_art else None
     if isinstance(size, int):
-        size = usual_size(sizes, size, aspect)
+        size = usual_size(Counter([extent]) if extent else sizes, size, aspect)
     shape = (channels or _common_channels(modes), *size)
     deep_files = deep_names(files, scale) if keep_depth else set()
     deep = {name for name, file in origins.items() if file in deep_files}
     is_cached = bool(tile) or (len(names) + 3 * len(deep)) * shape[0] * size[0] * size[1] <= cache_bytes
     small = sum(count for (height, width), count in sizes.items() if height < size[0] or width < size[1])
-    if small and not is_pixel_art:
+    if extent:
+        warnings += outsize_warnings(sizes, extent)
+    elif small:
         warnings.append(f"{small:,} of the pictures are smaller than that, and are enlarged.")
     found = PictureFiles(
         summary=f"{len(names):,} {'pictures' if len(names) > 1 else 'picture'}"
@@ -309,7 +314,7 @@ def read_pictures(
         shape=shape,
         cache=(kept := KeptPictures(len(names), shape)) if is_cached else None,
         deep=deep,
-        is_pixel_art=is_pixel_art,
+        sprite_side=max(extent or [0]),
         value_scale=scale,
         tables=arranged.tables,
         held_out=frozenset(n for n, file in enumerate(origins.values()) if file in arranged.held_out),

@@ -1,10 +1,11 @@
 """Recognising pixel art by its few colours, hard edges and grid, before a run's settings are fixed."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from torch import Tensor
@@ -22,10 +23,13 @@ from ganloom.media.pixel_art import colours_in
 LOOKED_AT = 32  # files, and cells of a sheet
 LARGEST_FILE, LARGEST_GRID = 4096, 128  # pixels along a side
 MOST_COLOURS, MOST_GREYS = 80, 16  # in one picture
+OUTSIZE = 2  # times the side that nine pictures in ten keep within
 LEAST_USE = 3  # pixels for each colour
 LEAST_DETAIL = 0.4
 MOST_SOFT = 0.05  # the share of the visible pixels that are partly transparent
 LINE_ON_PIXEL_ART = "; as pixel art, so results have its palette and hard edges"
+
+Size: TypeAlias = tuple[int, int]  # height and width
 
 
 def pixel_art_defaults(path: Path, settings: Settings, section: str) -> dict[str, Any]:
@@ -45,24 +49,43 @@ def pixel_art_defaults(path: Path, settings: Settings, section: str) -> dict[str
     return {}
 
 
+def extent_of(sizes: Counter[Size]) -> Size:
+    """The canvas that holds all sprites, but not a preview or a whole sheet that lies among them."""
+    limit = OUTSIZE * np.quantile([max(size) for size in sizes.elements()], 0.9, method="higher")
+    heights, widths = zip(*(size for size in sizes if max(size) <= limit), strict=True)
+    return max(heights), max(widths)
+
+
+def outsize_warnings(sizes: Counter[Size], extent: Size) -> list[str]:
+    count = sum(count for size, count in sizes.items() if max(size) > max(extent))
+    text = f"The sprites fit {extent[1]}×{extent[0]}, except for {count:,} far larger, which lose pixels."
+    return [f"{text} Move those out of the set."] * bool(count)
+
+
 def _grid_of(path: Path, tile: tuple[int, int] | None, is_told: bool) -> int | None:
     """The longer side of the largest picture, counted in its own pixels. None unless it is pixel art."""
-    sides, details, factor, others, is_sprite = [], [], 0, 0, is_told or bool(tile)
+    sizes, details, factor, others, is_sprite = Counter[Size](), [], 0, 0, is_told or bool(tile)
     with suppress(InputError, OSError):  # reading the data will say why
         source = Source(path, may_be_one_file=True)
-        names = [name for name in source.names if medium_by_name(name)]
-        names = names[:: 1 + len(names) // LOOKED_AT]
+        every = [name for name in source.names if medium_by_name(name)]
+        names = every[:: 1 + len(every) // LOOKED_AT]
         for picture in (_small_picture(source, name) for name in names):
             if picture is not None and (is_told or all(map(_is_drawn_by_pixel, _cells(picture, tile)))):
-                sides.append(max(tile or picture.shape[1:]))
                 details.append(_detail_of(picture))
                 factor = int(np.gcd.reduce([factor, *(tile or ()), *_edges(picture)]))
                 is_sprite |= len(picture) in (2, 4)
             elif 10 * (others := others + 1) > len(names):
                 return None
-    if not sides or max(sides) > LARGEST_GRID * factor:
-        return None
-    return max(sides) // factor if is_sprite or factor > 1 or np.median(details) > LEAST_DETAIL else None
+        if details and (is_sprite or factor > 1 or np.median(details) > LEAST_DETAIL):
+            sizes.update([tile] if tile else _sizes(source, every))
+    side = max(extent_of(sizes)) if sizes else 0
+    return side // factor if 0 < side <= LARGEST_GRID * factor else None
+
+
+def _sizes(source: Source, names: list[str]) -> Iterator[Size]:
+    for name in names:
+        with suppress(OSError, UnreadablePicture), source.open(name) as file, open_picture(file) as image:
+            yield image.height, image.width
 
 
 def _small_picture(source: Source, name: str) -> Tensor | None:

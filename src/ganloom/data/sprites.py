@@ -12,6 +12,7 @@ from ganloom.media.pixel_art import Palette, in_palette
 
 LARGEST_TILE = 64  # pixels; larger ones train at this size unless --size says otherwise
 FEWEST_DOLLS, MOST_LEFT_OVER = 30, 0.05  # pictures; a share of their variance
+TWINS = 0.3  # their squared distance, as such a share
 HAZE, MOST_HAZY = 0.2, 0.1  # an opacity; the share of pixels, which smooth edges stay under
 
 
@@ -56,7 +57,9 @@ def pair_of(text: str | None) -> tuple[int, int] | None:
 
 def share_their_parts(pictures: Tensor) -> bool:
     """Whether a picture is nearly a sum of the others, which a paper doll is and a free drawing is not."""
-    rows = pictures.flatten(1).double().unique(dim=0)
+    rows = pictures.flatten(1).double()
+    are_twins = torch.cdist(rows, rows).square() <= TWINS * rows.var(0, correction=0).sum()
+    rows = rows[~are_twins.tril(-1).any(1)]  # or any drawing would be explained by its blinking copy
     if len(rows) < FEWEST_DOLLS:
         return False
     products = (rows := rows - rows[0]) @ rows.T

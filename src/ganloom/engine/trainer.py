@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ganloom.backend.compiling import compiled
-from ganloom.backend.devices import fastest_kernels
+from ganloom.backend.devices import choose_precision, fastest_kernels
 from ganloom.backend.randomness import reseed
 from ganloom.backend.threads import ThreadSchedule
 from ganloom.base.errors import InputError, RunFailed, is_out_of_memory
@@ -93,6 +93,12 @@ class Trainer:
         return steps is not None and self.at.stage_step >= steps and not is_extended
 
     @property
+    def precision(self) -> str:
+        """This stage's, which a check of the device may have chosen."""
+        chosen = self._stage.precision if self.device.type == "cuda" else None
+        return chosen or choose_precision(self.settings.precision, self.device)
+
+    @property
     def is_between_stages(self) -> bool:
         return self._runner is None or self.stage_is_over
 
@@ -120,7 +126,7 @@ class Trainer:
 
     def begin_stage(self) -> str | None:
         """Set up the first stage, or the one after the stage that is over. May return a note for the user."""
-        closing_seconds, notes = 0.0, list[str]()
+        closing_seconds = 0.0
         if self._runner:
             closing_seconds = self.now() - (self._step_ended or self.now())
             self.at = Position(self.at.step, self.at.stage + 1, stage_began=self.now())
@@ -128,15 +134,7 @@ class Trainer:
         reseed(self.device, self.settings.seed, "begin", self.at.stage)
         with torch.no_grad(), self.world.together():
             self.recipe.begin_stage(self.at.stage)
-        self._runner = runner = self._new_runner()
-        if (verdict := self._checked(runner)) and self._stage.precision is None:
-            self._stage.precision, self._stage.cuda_graphs, notes = (
-                verdict.precision,
-                verdict.is_captured,
-                verdict.notes,
-            )
-            if (getattr(torch, verdict.precision), verdict.is_captured) != (runner.dtype, runner.is_captured):
-                self._runner = self._new_runner()
+        self._runner, notes = self._checked_runner()
         if self.plan.fits_microbatch and not self._stage.microbatch:
             notes = [*notes, *filter(None, [self._fit_to_memory(self._runner)])]
         self._timer = self._new_timer(closing_seconds)
@@ -165,14 +163,13 @@ class Trainer:
         self.is_step_open = False
 
     def _new_runner(self) -> StageRunner:
-        precision = self._stage.precision if self.device.type == "cuda" else None
         with self.world.together():
             runner = StageRunner(
                 self.recipe,
                 self.at.stage,
                 self.world,
                 self.device,
-                precision or "",
+                self.precision,
                 self._stage.cuda_graphs is not False,
             )
         if most := self._stage.microbatch:
@@ -180,6 +177,18 @@ class Trainer:
         return runner
 
     # Fitting the machine
+
+    def _checked_runner(self) -> tuple[StageRunner, list[str]]:
+        """With notes for the user. A recorded choice stays, unless it fails on what may be another card."""
+        stage, runner = self._stage, self._new_runner()
+        if not (verdict := self._checked(runner)):
+            return runner, []
+        if stage.precision != "float32":
+            stage.precision = verdict.precision
+        stage.cuda_graphs = runner.is_captured and verdict.is_captured
+        if (getattr(torch, stage.precision), stage.cuda_graphs) == (runner.dtype, runner.is_captured):
+            return runner, verdict.notes
+        return self._new_runner(), verdict.notes
 
     def _checked(self, runner: StageRunner) -> Verdict | None:
         """Stages with the same phases share one check. If one process must use float32, all do."""
@@ -358,18 +367,21 @@ class Trainer:
                 f"The checkpoint does not fit config.toml: {error}. Undo edits to that file."
             ) from None
 
-    def restore(self, checkpoint: Archive) -> None:
+    def restore(self, checkpoint: Archive) -> str | None:
+        """May return a note for the user."""
         self.load_weights(checkpoint)
         training = checkpoint.config["training"]
         self.at, self.is_step_open = Position.of(checkpoint), training["is_step_open"]
         self._clock_origin, self._step_ended = self._started - self.at.seconds, None
         self._unlogged = defaultdict(list, {name: [*values] for name, values in training["unlogged"].items()})
         self._runner = None
-        if self.at.stage_step:
-            self._threads.apply(self.at.step - self.at.stage_step)  # as when the stage's caches were made
-            self._checked(runner := self._new_runner())  # this may be another card
-            runner.restore(strip_prefix("optimizer.", checkpoint.tensors), training["scalers"])
-            self._runner, self._timer = runner, self._new_timer()
+        if not self.at.stage_step:
+            return None
+        self._threads.apply(self.at.step - self.at.stage_step)  # as when the stage's caches were made
+        runner, notes = self._checked_runner()
+        runner.restore(strip_prefix("optimizer.", checkpoint.tensors), training["scalers"])
+        self._runner, self._timer = runner, self._new_timer()
+        return " ".join(notes) or None
 
 
 def _as_floats(values: list[Tensor | float]) -> list[float]:

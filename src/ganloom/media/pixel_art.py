@@ -58,9 +58,12 @@ def in_palette(picture: Tensor, palette: Palette) -> Tensor:
     return result.to(picture.device)
 
 
-def by_whole_factor(picture: Tensor, side: int) -> Tensor:
-    """Enlarged as far as fits that longer side, or thinned out to about that."""
-    own = max(size_of(picture))
+def by_whole_factor(picture: Tensor, side: int, longest: int = 0) -> Tensor:
+    """Enlarged as far as fits that longer side, or thinned out to about that.
+
+    Given the `longest` side in its set, it takes the same factor as the others.
+    """
+    own = max(longest, *size_of(picture))
     if side >= own:
         return picture.repeat_interleave(side // own, -2).repeat_interleave(side // own, -1)
     step = round(own / side)
@@ -68,9 +71,9 @@ def by_whole_factor(picture: Tensor, side: int) -> Tensor:
     return picture[..., top::step, left::step]
 
 
-def on_grid(picture: Tensor, size: tuple[int, int]) -> Tensor:
+def on_grid(picture: Tensor, size: tuple[int, int], longest: int = 0) -> Tensor:
     """In the middle of a clear or white canvas of `size`."""
-    picture = by_whole_factor(picture, max(size))
+    picture = by_whole_factor(picture, max(size), longest)
     rows, columns = (ours - theirs for ours, theirs in zip(size, size_of(picture), strict=True))
     margins = columns // 2, columns - columns // 2, rows // 2, rows - rows // 2
     return torch.cat([F.pad(picture[:3], margins, value=1), F.pad(picture[3:], margins, value=-1)])

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from ganloom.backend.devices import (
     choose_device,
-    choose_precision,
     describe_device,
     prepare_for_training,
     unusable_gpu,
@@ -61,8 +60,9 @@ def train_as_main(run: Run, recipe_cls: type[Recipe], data: Path, checkpoint: Ar
         keeper = Keeper(run, validation) if (validation := run.recipe.validation()) else None
         if keeper and (settings.minutes or run.record.deadline):
             trainer.reserved_seconds = keeper.closing_seconds()
-        if checkpoint:
-            trainer.restore(checkpoint)
+        if checkpoint and (note := trainer.restore(checkpoint)):
+            run.say(note)
+            run.record.write(folder.config)
         if superseded := checkpoints.rewind(folder, run.step):
             run.say(f"What came after step {run.step} is kept in {superseded}.")
         _introduce(run, trainer)
@@ -118,7 +118,7 @@ def _introduce(run: Run, trainer: Trainer) -> None:
     processes = "1 process" if world.size == 1 else f"{world.size} processes"
     run.say(
         f"Training {run.record.recipe} ({settings.preset}) on {describe_device(device)} in "
-        f"{choose_precision(settings.precision, device)}, {processes}."
+        f"{trainer.precision}, {processes}."
     )
     if device.type == "cpu" and (working := run.recipe.working_bytes()):
         run.say(memory_note(working, settings.processes))

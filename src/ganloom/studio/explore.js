@@ -6,7 +6,9 @@ let isDrawing = false, isStale = false, version = null;
 function asked() {
   const [truncation, ...directions] = Array.from(element.querySelectorAll("[type=range]"), (input) => input.valueAsNumber);
   const seed = Math.trunc(part("[name=seed]").valueAsNumber) || 0;
-  return { key: part("[data-key]").dataset.key, version, place: { seed, truncation, directions } };
+  const { key, start } = part("[data-key]").dataset;
+  const isOwnSeed = part("[name=seed]").value === part("[name=seed]").defaultValue;
+  return { key, version, place: { seed, start: (isOwnSeed && start) || null, truncation, directions } };
 }
 
 async function draw() {

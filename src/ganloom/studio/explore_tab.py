@@ -1,6 +1,5 @@
 """Explore: a picture that follows the sliders, the favourites, and their film."""
 
-import json
 import random
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,9 +8,10 @@ from typing import Any
 import gradio as gr
 
 from ganloom.base.errors import InputError, cause_of
+from ganloom.base.files import write_atomically
 from ganloom.studio import results
 from ganloom.studio.bench import Bench
-from ganloom.studio.favourites import DIRECTIONS, FURTHEST, Favourites, Place
+from ganloom.studio.favourites import DIRECTIONS, FURTHEST, Favourite, Favourites, Place
 from ganloom.studio.forms import entries_of, tool_named
 from ganloom.studio.navigation import Navigation
 from ganloom.studio.shelf import RunChoice, Shelf
@@ -95,14 +95,31 @@ class ExploreTab:
     def _draw(self, asked: dict[str, Any]) -> tuple[dict[str, Any], Place, list[str]]:
         """The page keeps the `version` of the model while sliders move, even if training saves another."""
         run, place = self.workspace.run(asked["key"]), Place.model_validate(asked["place"])
-        words = [*self.explorer.edit.split(), self.workspace.typed(run.files.path), *place.words()]
-        version = asked.get("version") or f"{run.identity}-{run.model_step}"
+        paths = [run.files.path, *([self._favourites(run.key).folder / place.start] if place.start else [])]
+        words = [*self.explorer.edit.split(), *map(self.workspace.typed, paths), *place.words()]
+        version = asked.get("version") or self._version(run.key)
         self.places[run.key] = place
         return (
             self.workspace.painter.ask_in_turn(draw=words, version=version) | {"version": version},
             place,
             words,
         )
+
+    def _version(self, key: str) -> str:
+        run = self.workspace.run(key)
+        return f"{run.identity}-{run.model_step}"
+
+    def _place_of(self, key: str, favourite: Favourite) -> Place:
+        """In a model that has trained on, its seed shows something else, so its picture is followed there."""
+        if favourite.version == self._version(key):
+            return favourite.place
+        file = self._favourites(key).file(favourite)
+        followed = file.with_stem(f"{file.stem}-{self.workspace.run(key).model_step}")
+        if not followed.exists():
+            drawn, _, _ = self._draw({"key": key, "place": {"start": favourite.name}})
+            write_atomically(followed, results.bytes_of(drawn["file"]))
+        self.places[key] = Place(seed=favourite.place.seed, start=followed.name)
+        return self.places[key]
 
     def _frame(self, asked: dict[str, Any]) -> dict[str, Any]:
         try:
@@ -115,7 +132,9 @@ class ExploreTab:
     def _keep(self, key: str, event: gr.EventData) -> str:
         try:
             drawn, place, _ = self._draw(event.asked)
-            self._favourites(key).add(results.bytes_of(drawn["file"]), drawn["suffix"], place)
+            self._favourites(key).add(
+                results.bytes_of(drawn["file"]), drawn["suffix"], place, drawn["version"]
+            )
         except (InputError, OSError) as error:
             return self._strip(key, cause_of(error))
         return self._strip(key)
@@ -123,7 +142,9 @@ class ExploreTab:
     def _act(self, key: str, event: gr.EventData) -> tuple[Any, Any]:
         try:
             if event.action == "return":
-                return self._stage(key, Place.model_validate(json.loads(event.subject))), gr.skip()
+                return self._stage(
+                    key, self._place_of(key, Favourite.model_validate_json(event.subject))
+                ), gr.skip()
             self._favourites(key).move(event.subject, {"earlier": -1, "later": 1}.get(event.action))
         except (InputError, OSError) as error:
             return gr.skip(), self._strip(key, cause_of(error))

@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 from pathlib import Path
 from threading import Lock
+from typing import Annotated, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -14,29 +15,32 @@ from ganloom.base.version import FORMAT_VERSION
 DIRECTIONS, FURTHEST = 8, 3  # sliders; standard deviations
 _CHANGING = Lock()
 
+FileName: TypeAlias = Annotated[str, Field(pattern=r"^[0-9]+(-[0-9]+)?\.[a-z]+$")]
+
 
 class Place(BaseModel):
     """Where the sliders stand."""
 
     model_config = ConfigDict(allow_inf_nan=False)
     seed: int = 0
+    start: FileName | None = None
+    """A picture in the favourites' folder, which the sliders move instead of the seed's."""
     truncation: float = 1
     directions: list[float] = Field([], max_length=DIRECTIONS)
 
     def words(self) -> list[str]:
+        """Those after the start."""
         moves = (f"{number}={amount:g}" for number, amount in enumerate(self.directions, 1) if amount)
         truncation = ["--truncation", f"{self.truncation:g}"] * (self.truncation != 1)
-        return [
-            "--seed",
-            str(self.seed),
-            *(word for move in moves for word in ("--direction", move)),
-            *truncation,
-        ]
+        seed = [] if self.start else ["--seed", str(self.seed)]
+        return [*seed, *(word for move in moves for word in ("--direction", move)), *truncation]
 
 
 class Favourite(BaseModel):
-    name: str = Field(pattern=r"^[0-9]+\.[a-z]+$")
+    name: FileName
     place: Place
+    version: str = ""
+    """Of the model that drew it."""
 
 
 class Favourites:
@@ -59,11 +63,12 @@ class Favourites:
     def file(self, favourite: Favourite) -> Path:
         return self.folder / favourite.name
 
-    def add(self, picture: bytes, suffix: str, place: Place) -> None:
+    def add(self, picture: bytes, suffix: str, place: Place, version: str) -> None:
         with _CHANGING:
             kept, taken = self.all(), (file.stem for file in self.folder.glob("*"))
             number = 1 + max(map(int, filter(str.isdecimal, taken)), default=0)
-            write_atomically(self.file(new := Favourite(name=f"{number:04d}{suffix}", place=place)), picture)
+            new = Favourite(name=f"{number:04d}{suffix}", place=place, version=version)
+            write_atomically(self.file(new), picture)
             self._store([*kept, new])
 
     def move(self, name: str, by: int | None) -> None:

@@ -2,11 +2,13 @@
 
 import base64
 import io
+import os
 import posixpath
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 from PIL import Image
 
@@ -14,6 +16,7 @@ from ganloom.data.changes import facts_of
 from ganloom.data.scales import scale_of
 from ganloom.data.sources import Source
 from ganloom.media.containers import UnreadableMedia
+from ganloom.media.kinds import medium_by_name
 from ganloom.media.picture_files import UnreadablePicture
 from ganloom.media.pictures import decode_picture, to_pil
 from ganloom.media.video import first_frame
@@ -31,9 +34,9 @@ def survey(path: Path, unpack_to: str | None = None) -> dict[str, Any]:
     is a place to `unpack_to`, "instead" is a path of the picture itself.
     """
     source = Source(path, may_be_one_file=path.suffix.lower() != ".zip")
-    names = [
-        name for name in source.names[:: -(-len(source.names) // MOST_SURVEYED) or 1] if source.medium(name)
-    ]
+    # Not every n-th, which would miss one of two kinds of file that alternate.
+    drawn = sorted(source.names, key=lambda name: (not medium_by_name(name), crc32(os.fsencode(name))))
+    names = [name for name in sorted(drawn[:MOST_SURVEYED]) if source.medium(name)]
     found: dict[str, Any] = {"media": Counter(map(source.medium, names)), "pictures": []}
     found["folders"] = len(set(map(posixpath.dirname, names)) - {""})
     shown, side = (

@@ -8,6 +8,7 @@ import torch
 from PIL import Image, ImageSequence
 
 import ganloom
+from ganloom.data.pictures import read_pictures
 from ganloom.data.sprites import share_their_parts
 from ganloom.media.pictures import read_picture, with_channels
 from ganloom.runs.record import Record
@@ -49,6 +50,11 @@ def test_it_trains_at_its_own_grid_and_delivers_whole_pixels(factor, tmp_path):
     film = ganloom.run_tool("stylegan2 interpolate", model, frames=6, out=tmp_path).files[0]
     for frame in ImageSequence.Iterator(Image.open(film)):
         assert_in_palette(frame)
+    options = {"preset": "tiny", "steps": 1, "init_from": tmp_path / "run"}
+    assert (
+        ganloom.train("stylegan2", tmp_path / "set", tmp_path / "tuned", **options).spec.arch
+        == model.spec.arch
+    )
 
 
 def test_options_overrule_it_and_other_pictures_are_left_alone(tmp_path):
@@ -71,23 +77,43 @@ def test_a_gan_keeps_the_palette_too(tmp_path):
     )
 
 
-def test_clips_keep_it(tmp_path):
+@pytest.mark.parametrize("method", ["layers", "replay"])
+def test_clips_keep_it(method, tmp_path):
     (tmp_path / "set").mkdir()
     for number in range(3):
         first, *rest = (Image.fromarray(np.roll(doll(LOOKS[number]), shift, 1)) for shift in range(6))
         first.save(
             tmp_path / f"set/{number}.webp", save_all=True, append_images=rest, lossless=True, duration=100
         )
-    model = ganloom.train("mocogan-hd", tmp_path / "set", tmp_path / "run", preset="tiny", steps=4)
+    model = ganloom.train(
+        "mocogan-hd", tmp_path / "set", tmp_path / "run", preset="tiny", steps=4, method=method
+    )
     clip = Image.open(ganloom.run_tool("sample", model, count=1, size=24, out=tmp_path).files[0])
     assert (clip.format, clip.size) == ("WEBP", (24, 24))
     for frame in ImageSequence.Iterator(clip):
         assert_in_palette(frame)
+    assert_in_palette(ganloom.run_tool("stylegan2 edit", model).content)
 
 
 def test_free_drawings_do_not_share_their_parts():
     drawings = COLOURS[np.random.default_rng(1).integers(0, 12, (50, 12, 12))]
-    assert not share_their_parts(torch.from_numpy(drawings).movedim(3, 1).float())
+    blinking = drawings.copy()
+    blinking[:, 3, 4:6] = COLOURS[0]
+    for pictures in (drawings, np.r_[drawings, blinking]):
+        assert not share_their_parts(torch.from_numpy(pictures).movedim(3, 1).float())
+
+
+def test_sprites_of_several_sizes_keep_every_pixel_at_one_scale(tmp_path):
+    sizes = [(8, 6)] * 40 + [(60, 60)]  # the last is a preview
+    sizes[1], sizes[3] = (6, 16), (12, 8)  # among the files that recognition does not decode
+    for number, size in enumerate(sizes):
+        pixels = COLOURS[np.random.default_rng(number).integers(0, 12, size)]
+        Image.fromarray(np.pad(pixels[1:], ((1, 0), (0, 0), (0, 0)))).save(tmp_path / f"{number:02}.png")
+    found = ganloom.check("stylegan2", tmp_path, preset="tiny")
+    assert "used at 16×12" in found["summary"]
+    assert "except for 1 far larger" in str(found["warnings"])
+    solid = (read_pictures(tmp_path, 16, is_pixel_art=True).pictures(range(40))[:, 3] > 0).sum((1, 2))
+    assert solid.tolist() == [(height - 1) * width for height, width in sizes[:40]]
 
 
 def test_parts_draws_true_dolls_that_the_set_lacks(tmp_path):

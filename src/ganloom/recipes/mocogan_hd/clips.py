@@ -39,7 +39,8 @@ class ClipSet(Data):
     shape: tuple[int, int, int]
     cache: list[Tensor] = field(default_factory=list)  # every clip whole, or none
     is_deep: bool = False
-    is_pixel_art: bool = False
+    sprite_side: int = 0
+    """Of pixel art: the longest side in its files."""
     value_scale: Scale | None = None
 
     def __post_init__(self) -> None:
@@ -57,10 +58,10 @@ class ClipSet(Data):
     def read(self, clip: int, frames: range) -> Tensor:
         if self.cache:
             return self.cache[clip][frames.start : frames.stop : frames.step]
-        enough = max(self.clips[clip].size if self.is_pixel_art else self.shape[1:])
+        enough = max(self.clips[clip].size if self.sprite_side else self.shape[1:])
         with self.source.reading_again(self.clips[clip].file):
             pictures = self.clips[clip].read(self.source, frames, self.rate, enough, self.value_scale)
-            shaped = (fitted(picture, self.shape, self.is_pixel_art) for picture in pictures)
+            shaped = (fitted(picture, self.shape, self.sprite_side) for picture in pictures)
             return torch.stack([to_levels(picture, self.is_deep) for picture in shaped])
 
     def whole(self, clip: int) -> Iterator[Tensor]:

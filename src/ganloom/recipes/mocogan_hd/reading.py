@@ -19,7 +19,7 @@ from ganloom.data.changes import (
 )
 from ganloom.data.holding_out import USUAL_SHARE, choose_held_out, count_to_hold_out, without_duplicates
 from ganloom.data.pictures import usual_size
-from ganloom.data.pixel_art import LINE_ON_PIXEL_ART
+from ganloom.data.pixel_art import LINE_ON_PIXEL_ART, extent_of, outsize_warnings
 from ganloom.data.scales import Span, scale_of, scale_summary, scale_warnings
 from ganloom.data.sources import Source
 from ganloom.data.splits import places_of
@@ -100,8 +100,9 @@ def read_clips(
         raise NoClips(f"{path} holds no usable clip{example}.", remedy)
 
     sizes = Counter(clip.size for clip in clips)
+    extent = extent_of(sizes) if is_pixel_art else None
     if isinstance(size, int):
-        size = usual_size(sizes, size, aspect)
+        size = usual_size(Counter([extent]) if extent else sizes, size, aspect)
     stills = stills_of(clips)
     filmed = [clip.name for clip in clips if isinstance(clip, Video)]
     scale = value_scale or scale_of(path, stills, value_range, filmed)
@@ -133,7 +134,8 @@ def read_clips(
         stride=stride,
         shape=(channels, *size),
         is_deep=is_deep,
-        is_pixel_art=is_pixel_art,
+        sprite_side=max(extent or [0]),
+        warnings=outsize_warnings(sizes, extent) if extent else [],
         value_scale=scale,
     )
     if is_cached:

@@ -54,6 +54,10 @@ class MoCoGANRecipe(Recipe):
 
     def spec_with(self, image: ImageSpec, **motion: Any) -> Spec:
         data, options = self.data, self.settings.clips
+        palette = []
+        if options.pixel_art:
+            palette = palette_of(frame for clip in data.spread(PALETTE_CLIPS) for frame in clip)
+            image = image.model_copy(update={"palette": palette})  # for StyleGAN2's tools
         return Spec(
             image=image,
             frames=data.frames,
@@ -62,9 +66,7 @@ class MoCoGANRecipe(Recipe):
             size=data.shape[1:],
             value_scale=data.value_scale,
             has_alpha=image.arch.channels == 4 and options.channels != 3,
-            palette=palette_of(f for clip in data.spread(PALETTE_CLIPS) for f in clip)
-            if options.pixel_art
-            else [],
+            palette=palette,
             held_out=[clip.checksum for clip in data.held_out[:MOST_HELD_OUT]],
             **options.model_dump(include={"tile", "margin", "gap", "literal_layout"}),
             **motion,

@@ -78,7 +78,7 @@ class Steered(MoCoGANRecipe):
             **settings.model.model_dump(include={"state", "step_size", "feedback"}),
         )
         self.model = MoCoGAN(spec)
-        self.model.image = image
+        self.model.image, image.spec = image, spec.image
         self.critics: Any = self.build_critics()
 
     @cached_property

@@ -104,7 +104,8 @@ class Drawing(Model):
             self.stack.require_reconstruction("variety below 1 or start_level")
         require_drawable(canvas)
         if not start_level and self._is_panorama(canvas):
-            scene = self._generated((canvas[0], stack.sizes[-1][1]), 0, 0, (wrap[0], False), rng)
+            rearranged = variety if variety > self.spec.variety else 0  # or landmarks would repeat sooner
+            scene = self._generated((canvas[0], stack.sizes[-1][1]), rearranged, 0, (wrap[0], False), rng)
             return Panorama(scene).of_width(canvas[1], variety, wrap[1], numpy_generator(rng))
         sizes, below = stack.pyramid.stretched_to(canvas, wrap), None
         if start_level:

@@ -1,6 +1,6 @@
 """Drawing what a picture lacks: under a mask, or past its edges. Pictures are (channels, height, width).
 
-The gap gets a layout, the generators draw that, and the patch search adds the picture's own detail.
+A hole gets a layout, the generators draw that, and the patch search adds the picture's own detail.
 """
 
 import math
@@ -62,7 +62,7 @@ def _windows_around(hole: Tensor, size: Size) -> tuple[Window, Window]:
 
 
 def extend(stack: Stack, photo: Tensor, margins: Margins, rng: torch.Generator) -> Tensor:
-    """Above and below, the margins are filled like holes. To the sides, it goes on as a panorama does."""
+    """Above and below, the margins are filled like holes. To the sides go pieces of the photo."""
     trained = stack.sizes[-1]
     growth = [photo.shape[axis] / trained[axis] for axis in (-1, -1, -2, -2)]
     left, right, top, bottom = (

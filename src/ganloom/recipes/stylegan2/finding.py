@@ -135,9 +135,9 @@ class Finding(Drawing):
     def as_target(self, picture: PictureLike) -> Tensor:
         """In the form of the generator's pictures."""
         arch, given = self.spec.arch, read_picture(picture, self.value_scale)
-        return fitted(given, (arch.channels, arch.height, arch.width), bool(self.spec.palette)).to(
-            self.device
-        )
+        # A small sprite is not enlarged, and a sample that was delivered large is thinned again.
+        sprite_side = max(arch.height, arch.width) if self.spec.palette else 0
+        return fitted(given, (arch.channels, arch.height, arch.width), sprite_side).to(self.device)
 
     def _encoded(self, picture: Tensor, label: str | None) -> Tensor:
         """The encoder's w. Without a label, that of the class which draws the picture best."""

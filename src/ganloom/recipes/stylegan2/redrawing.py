@@ -98,5 +98,5 @@ def _finder(model: StyleGAN2, request: Sample, redraws: bool) -> CopyFinder | No
         if request.drop_copies:
             raise
         where = f"cannot be read at {model.training_data}" if model.training_data else "are unknown"
-        warn(f"The training pictures {where}, so nothing was checked for copies. Give them as --data.")
+        warn(f"The training pictures {where}, so nothing was checked for copies. Give `sample` --data.")
         return None

@@ -30,6 +30,7 @@ def matching_settings(arch: Architecture, state: Mapping[str, Tensor] | None) ->
         | _matching_widths(arch.widths),
     }
     if arch.settling is not None:
+        matched["method"] = "parts"  # which the source's data chose, not the user
         matched["model"] = {"latent": arch.latent, "bases": arch.widths[0], "settling": arch.settling}
     elif arch.encoded:
         matched["model.code"] = arch.encoded
