@@ -24,7 +24,7 @@ def distance(pictures, others):
 # Without fitted codes, a batch of 8 misses some of the places in some runs.
 ADVERSARIAL = {"steps": 800, "method": "adversarial", "train.batch": 24, "model.channel_max": 16}
 METHODS = {
-    "autoencoder": {"steps": 200, "fit.prior_noise": 0.2},  # as for a large set, since novelty is not judged
+    "autoencoder": {"steps": 400, "fit.prior_noise": 0.2},  # as for a large set, since novelty is not judged
     "blend": {"steps": 200, "method": "blend"},
     "adversarial": ADVERSARIAL,
 }
