@@ -71,7 +71,7 @@ class LayersSettings(MoCoGANSettings):
             "optim": {"steps": 20, "muon_lr": 0.002},
             "log.every": 1,
         },
-        "cpu": {"size": 64, "train.batch": 48},
+        "cpu": {"size": 64, "train.batch": 48, "precision": "auto"},
         "gpu": {
             "size": 128,
             "train.batch": 128,

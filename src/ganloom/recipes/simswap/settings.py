@@ -237,7 +237,7 @@ _WITH_WARPS: dict[str, dict[str, Any]] = {
 
 class WarpSettings(AdditionsSettings):
     presets: ClassVar[dict[str, dict[str, Any]]] = _WITH_WARPS | {
-        "cpu": _CPU | {"optim.lr": 0.0014, "optim.muon_lr": 0.0014},
+        "cpu": _CPU | {"precision": "auto", "optim.lr": 0.0014, "optim.muon_lr": 0.0014},
         "gpu": _WITH_WARPS["gpu"] | {"optim.lr": 0.0007, "optim.muon_lr": 0.0007},
     }
 

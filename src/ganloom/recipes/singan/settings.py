@@ -196,6 +196,7 @@ class FastSettings(SinGANSettings):
 class SplicedSettings(FastSettings):
     presets: ClassVar[Presets] = {
         "tiny": {"optim.bank": 8},
+        "cpu": {"precision": "auto"},
         "gpu": {"model.width": 128, "optim": {"crop": 96, "lr": 0.0017, "muon_lr": 0.0017}, "train.batch": 4},
     }
 

@@ -118,7 +118,7 @@ class AutoencoderSettings(PosedSettings):
         | {"train": {"batch": 4, "microbatch": 2}, "recogniser.length": 16}
         | {"model": {"components": 16, "sharpener": [8, 8]}}
         | {"optim.sketching_examples": 100, "optim.muon_lr": 0.00005, "optim.pairs": 64},
-        "cpu": {"size": 64, "train.batch": 16},
+        "cpu": {"size": 64, "train.batch": 16, "precision": "auto"},
         "gpu": {
             "size": 112,
             "train": {"batch": 64, "workers": 8},
