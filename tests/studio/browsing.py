@@ -86,3 +86,9 @@ def make(page, command, button="Make"):
     click(page, button)
     expect(newest := page.locator(".result:visible").first).to_contain_text(command)
     return newest
+
+
+def with_address(page):
+    """The address follows the page on a timer of 100 ms, which fires before this longer one."""
+    page.evaluate("new Promise((done) => setTimeout(done, 150))")
+    return page

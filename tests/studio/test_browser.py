@@ -10,7 +10,17 @@ from playwright.sync_api import expect
 
 import ganloom
 from ganloom.recipes import BUILT_IN
-from tests.studio.browsing import CHROMIUM, choose, click, download, field, make, studio_command, use
+from tests.studio.browsing import (
+    CHROMIUM,
+    choose,
+    click,
+    download,
+    field,
+    make,
+    studio_command,
+    use,
+    with_address,
+)
 from tests.support import EXAMPLE, ROOT, draw_pictures
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="needs Debian's chromium")]
@@ -65,7 +75,7 @@ def test_a_dropped_folder_trains_outlives_the_studio_and_stops_and_resumes(page,
             expect(page.locator(".state.stopped")).to_be_visible()
             stopped_at = json.loads((run / "status.json").read_text())["step"]
             next(run.parent.glob("uploads/**/0*.png")).unlink()
-            page.reload()
+            with_address(page).reload()
             click(page, "Resume")
             expect(page.get_by_role("alert")).to_contain_text("is not the data")
             click(page, "Continue on the data as it is now")
@@ -94,7 +104,7 @@ def test_runs_are_compared_downloaded_and_used(page, tiny_run, photo, tmp_path):
         assert download(page, "Download report") == (tiny_run / "report.html").read_bytes()
         page.get_by_label("compare with").select_option(label=ODD)
         expect(steps := page.get_by_role("row", name="steps 12 2").first).to_be_visible()
-        page.reload()
+        with_address(page).reload()
         expect(steps).to_be_visible()
         page.get_by_label("compare with").select_option("")
         click(page, "Export PyTorch")

@@ -13,7 +13,17 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import ganloom
-from tests.studio.browsing import CHROMIUM, choose, click, download, field, make, studio_command, use
+from tests.studio.browsing import (
+    CHROMIUM,
+    choose,
+    click,
+    download,
+    field,
+    make,
+    studio_command,
+    use,
+    with_address,
+)
 from tests.support import (
     ROOT,
     draw_face,
@@ -81,7 +91,7 @@ def test_the_picture_follows_the_sliders_and_favourites_become_a_film(page, url,
     (kept,) = runs.glob("made/stylegan2/favourites-*/0002.png")
     assert np.array_equal(Image.open("explored.png"), Image.open(kept))
 
-    page.reload()
+    with_address(page).reload()
     page.get_by_alt_text("Favourite 0001.png").click()
     shown_place(page, directions=[0] * 8)
     click(page, "Make the film")
@@ -97,7 +107,7 @@ def test_the_picture_follows_the_sliders_and_favourites_become_a_film(page, url,
     choose(page, "run", "mocogan-hd")
     expect(page.locator(".stage code")).to_contain_text("stylegan2 edit runs/mocogan-hd")
     expect(page.locator(".strip img")).to_have_count(0)
-    page.go_back()
+    with_address(page).go_back()
     expect(page.locator(".strip img")).to_have_count(2)
 
 
@@ -156,7 +166,7 @@ def test_strokes_belong_to_their_picture(page, url, runs):
     field(page, "picture").fill("other.png")
     click(page, "Make")
     expect(page.get_by_role("alert")).to_contain_text("Paint on the picture")
-    page.reload()
+    with_address(page).reload()
     expect(field(page, "picture")).to_have_value("other.png")
     assert not list(runs.glob("uploads/*/mask.png"))
 
