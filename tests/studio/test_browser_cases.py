@@ -112,6 +112,7 @@ def test_the_picture_follows_the_sliders_and_favourites_become_a_film(page, url,
 
 
 def test_consent_holds_for_one_set_of_faces_and_a_swap_has_its_label(page, url, runs):
+    earlier = set(runs.glob("made/simswap/*"))
     for number in (1, 2):
         draw_face(number).save(runs.parent / f"face-{number}.png")
     open_tool(page, url, "simswap", "swap")
@@ -123,7 +124,7 @@ def test_consent_holds_for_one_set_of_faces_and_a_swap_has_its_label(page, url, 
     expect(field(page, "has agreed")).not_to_be_checked()
     click(page, "Make")
     expect(page.get_by_role("alert")).to_be_in_viewport()
-    assert not (runs / "made" / "simswap").exists()
+    assert set(runs.glob("made/simswap/*")) == earlier
     field(page, "has agreed").check()
     expect(page.get_by_role("alert")).to_have_count(0)
     make(page, "--label-crops")
