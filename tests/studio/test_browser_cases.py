@@ -128,7 +128,7 @@ def test_consent_holds_for_one_set_of_faces_and_a_swap_has_its_label(page, url, 
     field(page, "has agreed").check()
     expect(page.get_by_role("alert")).to_have_count(0)
     make(page, "--label-crops")
-    assert Image.open(next(runs.glob("made/simswap/*/*.png"))).getpixel((-1, -1)) == (30, 30, 30)
+    assert Image.open(max(runs.glob("made/simswap/*/*.png"))).getpixel((-1, -1)) == (30, 30, 30)
 
     click(page, "Train", "tab")
     page.get_by_label("data").first.fill(str(draw_faces(runs.parent)))
